@@ -51,6 +51,23 @@ def llama(llama_dir) -> Iterator[Model]:
 
 
 @pytest.fixture(scope="session")
+def padded_dir(llama_dir) -> Path:
+    return llama_dir
+
+
+@pytest.fixture(scope="session")
+def padded(llama_dir) -> Iterator[Model]:
+    """The llama, batched as on a GPU."""
+    from assistant.models.embedded import model, padded
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(model, "batch_for", padded.PaddedBatch)
+        opened = next(opening := _embedded(llama_dir))
+    yield opened
+    next(opening, None)
+
+
+@pytest.fixture(scope="session")
 def hybrid(hybrid_dir) -> Iterator[Model]:
     yield from _embedded(hybrid_dir)
 

@@ -61,13 +61,13 @@ def said(reply):
     return reply.completions[0].text, list(reply.completions[0].logprobs)
 
 
-@pytest.fixture(params=["llama", "hybrid"])
+@pytest.fixture(params=["llama", "padded", "hybrid"])
 def model_and_folder(request):
     return request.getfixturevalue(request.param), request.getfixturevalue(f"{request.param}_dir")
 
 
 @pytest.mark.parametrize(
-    "model_and_folder", ["llama", "hybrid", pytest.param("smollm2", marks=pytest.mark.model)], indirect=True
+    "model_and_folder", ["llama", "padded", "hybrid", pytest.param("smollm2", marks=pytest.mark.model)], indirect=True
 )
 async def test_greedy_text_is_the_same_with_and_without_prefix_reuse_and_batching(model_and_folder):
     model, folder = model_and_folder

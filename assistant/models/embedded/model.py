@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,6 +16,7 @@ from assistant.models.download import download
 from assistant.models.embedded.job import Job, fail
 from assistant.models.embedded.lockstep import LockstepBatch
 from assistant.models.embedded.packed import PackedBatch
+from assistant.models.embedded.padded import PaddedBatch
 from assistant.models.embedded.vocabulary import Vocabulary
 from assistant.models.embedded.weights import load_network
 from assistant.models.protocol import Reply, Request
@@ -23,6 +25,14 @@ from assistant.models.settings import ModelSettings
 log = logging.getLogger(__name__)
 
 _CLOSED = "The model has been closed."
+
+Batch = PackedBatch | PaddedBatch | LockstepBatch
+
+
+def batch_for(network: Any) -> Batch:
+    if not PackedBatch.suits(network):
+        return LockstepBatch(network)
+    return PackedBatch(network) if network.device.type == "cpu" else PaddedBatch(network)
 
 
 class EmbeddedModel:
@@ -38,9 +48,9 @@ class EmbeddedModel:
         self.identity = f"embedded/{checkpoint.id}/{commit}/{str(network.dtype).removeprefix('torch.')}"
         self._vocabulary = Vocabulary(folder, network)
         self._context = getattr(network.config.get_text_config(), "max_position_embeddings", sys.maxsize)
-        self._batch: PackedBatch | LockstepBatch | None
-        self._batch = PackedBatch(network) if PackedBatch.suits(network) else LockstepBatch(network)
-        self._batch_size = settings.batch_size or self._batch.default_size
+        batch = batch_for(network)
+        self._batch: Batch | None = batch
+        self._batch_size = settings.batch_size or batch.default_size
         self._waiting: deque[tuple[Request, Future[Reply]]] = deque()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
 
@@ -61,7 +71,7 @@ class EmbeddedModel:
         await asyncio.sleep(0)  # pending wake-ups go first, and fail their requests
         await asyncio.to_thread(self._thread.shutdown)
 
-    def _work(self, batch: PackedBatch | LockstepBatch) -> None:
+    def _work(self, batch: Batch) -> None:
         jobs: list[Job] = []
         with torch.inference_mode():
             while self._batch is not None and (jobs or self._waiting):
@@ -77,7 +87,7 @@ class EmbeddedModel:
             for future in [job.future for job in jobs] + [future for _, future in list(self._waiting)]:
                 fail(future, Unavailable(_CLOSED))
 
-    def _admit(self, batch: PackedBatch | LockstepBatch, jobs: list[Job]) -> None:
+    def _admit(self, batch: Batch, jobs: list[Job]) -> None:
         room = self._batch_size - sum(job.open_samples for job in jobs)
         while self._waiting and room > 0:
             request, future = self._waiting.popleft()

@@ -60,10 +60,8 @@ class PackedBatch:
 
     @staticmethod
     def suits(network: Any) -> bool:
-        return (
-            network.device.type == "cpu"
-            and network.config.model_type in _MODEL_TYPES
-            and all(type(layer) is DynamicLayer for layer in DynamicCache(config=network.config).layers)
+        return network.config.model_type in _MODEL_TYPES and all(
+            type(layer) is DynamicLayer for layer in DynamicCache(config=network.config).layers
         )
 
     def __init__(self, network: Any) -> None:
