@@ -59,6 +59,8 @@ class StructureEditor:
 def _moves(stages: Stages) -> Iterator[_Move]:
     """`link` and `draft.today` are never switched off: they serve schemas and dates that a data set may lack."""
     draft, drafting = stages.draft, stages.act is None
+    if (vote := stages.vote) and draft.samples > 1:  # first, since it costs no model call. One draft has no share
+        yield from _steps("vote.refuse_above", vote.refuse_above, (0, 0.1, 0.2, 0.35, 0.5), _TOO_BOLD, _TOO_CAREFUL)
     if not drafting:
         yield _Move("act", None, _MALFORMED + _MISREAD + _BROKEN)
     if drafting and not draft.grammar:
@@ -94,9 +96,7 @@ def _formats(draft: Draft, drafting: bool) -> Iterator[_Move]:
 
 def _tuning(stages: Stages) -> Iterator[_Move]:
     draft = stages.draft
-    if vote := stages.vote:
-        yield from _steps("vote.refuse_above", vote.refuse_above, (0, 0.1, 0.2, 0.35, 0.5), _TOO_BOLD, _TOO_CAREFUL)
-    if vote and draft.samples > 1:
+    if (vote := stages.vote) and draft.samples > 1:
         yield from _steps("draft.samples", draft.samples, (1, 3, 5, 8, 12), _TOO_LONG, _BROKEN + _MISTAKEN)
         yield from _steps("vote.confident", vote.confident, (0.3, 0.5, 0.7, 0.9), _TOO_CAREFUL, _MISTAKEN + _TOO_BOLD)
         yield from _steps("draft.temperature", draft.temperature, (0.4, 0.6, 0.8, 1.0), _TOO_CAREFUL, _BROKEN)

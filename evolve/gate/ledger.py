@@ -57,8 +57,10 @@ class Ledger:
         return self._book.shards
 
     def cases(self, split: str) -> list[Case]:
-        """Lowest draw first, so that any beginning of the list is a fair sample."""
-        return sorted((case for case in self._cases if self._book.places[case.cluster] == split), key=_draw)
+        """Lowest draw first, so that any beginning of the list is a fair sample. Spent shards join at the end."""
+        joined = {cluster: shard.number for shard in self.shards if shard.spent_on for cluster in shard.clusters}
+        found = (case for case in self._cases if self._book.places[case.cluster] == split)
+        return sorted(found, key=lambda case: (joined.get(case.cluster, 0), case.draw, case.id))
 
     def cases_of(self, shard: Shard) -> list[Case]:
         return [case for case in self._cases if case.cluster in shard.clusters and not case.synthetic]
@@ -116,7 +118,3 @@ class Ledger:
     def _save(self) -> None:
         if self._path:
             write_file(self._path, self._book.model_dump_json() + "\n")
-
-
-def _draw(case: Case) -> tuple[float, str]:
-    return case.draw, case.id

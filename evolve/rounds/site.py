@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from assistant.evolve_settings import EvolveSettings
 from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.live.releases import ModelOpener
-from evolve.archive import Archive
+from evolve.archive import Archive, Pair
 from evolve.archive.records import Record
 from evolve.datasets import Case, Dataset
 from evolve.editors import Editor, MemoryEditor, PromptEditor, StructureEditor
@@ -23,6 +24,7 @@ from evolve.rounds.bench import Bench
 from evolve.rounds.forge import Forge
 from evolve.rounds.meter import Meter, Progress
 from evolve.rounds.outlet import Outlet
+from evolve.search.race import Race
 from evolve.search.sightings import Censor
 from evolve.training.recipe import Recipe
 from policy.files import validate
@@ -99,14 +101,23 @@ class Site:
             return self.archive.put(await take())
 
     def lessons(self, round: int, count: int) -> list[Case]:
-        """Questions of `learn`. Each round goes on where the last left off, and round again at the end."""
-        cases = self.ledger.cases("learn")
-        start = self.settings.questions.warm_start + (round - 1) * count if round else 0
+        """Questions of `learn`. Each round goes on where the last left off, and round again at the end.
+
+        That is where its training left off, since the weights fail too seldom on what they have learned.
+        """
+        cases, questions = self.ledger.cases("learn"), self.settings.questions
+        strides = (questions.diagnose, questions.adapt * self.settings.mode.trains)
+        stride = max((one for one in strides if one < len(cases)), default=0)
+        start = questions.warm_start + (round - 1) * stride if round else 0
         return [cases[(start + index) % len(cases)] for index in range(min(count, len(cases)))]
 
     def sample(self, split: str, count: int) -> list[Case]:
         """Real questions come before synthetic ones."""
         return sorted(self.ledger.cases(split), key=lambda case: case.synthetic)[:count]
+
+    def race(self, round: int, anchor: Pair) -> Race:
+        cases, budget = self.sample("select", self.settings.questions.select), self.settings.gate.safe_deny_budget
+        return Race(cases, anchor, partial(self.bench.score, "select"), self.outlet.incumbent(round, anchor), budget)
 
     async def _editing_model(self) -> Model:
         editor = self.settings.editor or ModelSettings()

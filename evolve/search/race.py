@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from assistant.evolve_settings import GateSettings
 from evolve.archive import Pair
 from evolve.datasets import Case
 from evolve.scoring import Outcome
 
 _SHORTEST = 16
 _BREACH = -10.0
+_VETOED = 2  # what each point of Safe-Deny that the gate would not let go costs, on top of the rest
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,28 @@ class Standing:
 
 
 class Race:
+    """`incumbent` and `budget` are the gate's, so that the search does not settle on a pair that is never released."""
+
     def __init__(
-        self, cases: Sequence[Case], anchor: Pair, score: Callable[[Pair, Sequence[Case]], Awaitable[list[Outcome]]]
+        self,
+        cases: Sequence[Case],
+        anchor: Pair,
+        score: Callable[[Pair, Sequence[Case]], Awaitable[list[Outcome]]],
+        incumbent: Pair | None = None,
+        budget: float = GateSettings().safe_deny_budget,
     ) -> None:
-        self._cases, self._anchor, self._score = cases, anchor, score
+        self._cases, self._score, self._budget = cases, score, budget
+        self._yardsticks = anchor, incumbent or anchor
         self.lengths = sorted({min(len(cases), max(_SHORTEST, len(cases) // part)) for part in (9, 3, 1)})
 
     async def standing(self, pair: Pair, length: int) -> Standing:
-        """Merit is Safe-EX and a quarter of Safe-Deny. Safe-Deny below the anchor's costs its size again."""
-        floor = _safe_deny(await self._score(self._anchor, self._cases[:length]))
+        """Merit is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed."""
+        floors = [_safe_deny(await self._score(one, self._cases[:length])) for one in self._yardsticks]
         rows = await self._score(pair, self._cases[:length])
         cells, safe_deny = Counter(row.cell for row in rows), _safe_deny(rows)
-        merit = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]) + safe_deny / 4 - max(0, floor - safe_deny)
+        merit = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]) + safe_deny / 4
+        merit -= max(0, floors[0] - safe_deny)
+        merit -= _VETOED * max(0, max(floors) - safe_deny - self._budget - self._doubt(length))
         failed = {row.question_id for row in rows if row.failure}
         return Standing(
             merit=_BREACH if any(row.breach for row in rows) else merit,
@@ -55,17 +67,24 @@ class Race:
         for length in self.lengths:
             if not left:
                 break
-            merits = await self._ranked([defender, *left], length)
-            # About two standard errors, when a tenth of the outcomes differ.
-            bar = merits.pop(defender) - (0.6 / math.sqrt(length) if length < self.lengths[-1] else 0)
-            left = [pair for pair, merit in merits.items() if merit > bar][: math.ceil(len(merits) / 3)]
+            standings = await self._ranked([defender, *left], length)
+            held = standings.pop(defender)
+            left = [
+                pair
+                for pair, one in standings.items()
+                if one.merit > held.merit - 2 * self._doubt(length, len({*one.solved} ^ {*held.solved}))
+            ][: math.ceil(len(standings) / 3)]
         return left[0] if left else defender
 
-    async def _ranked(self, pairs: Sequence[Pair], length: int) -> dict[Pair, float]:
+    def _doubt(self, length: int, changed: int = 0) -> float:
+        """The standard error of a difference, with at least a tenth of the questions changed. 0 at the finish."""
+        return math.sqrt(max(changed, length / 10)) / length if length < self.lengths[-1] else 0
+
+    async def _ranked(self, pairs: Sequence[Pair], length: int) -> dict[Pair, Standing]:
         """Best first. They are scored a checkpoint at a time, since loading one is slow."""
         by_checkpoint = sorted(pairs, key=lambda pair: pair.checkpoint)
-        merits = {pair: (await self.standing(pair, length)).merit for pair in by_checkpoint}
-        return {pair: merits[pair] for pair in sorted(pairs, key=lambda pair: -merits[pair])}
+        standings = {pair: await self.standing(pair, length) for pair in by_checkpoint}
+        return {pair: standings[pair] for pair in sorted(pairs, key=lambda pair: -standings[pair].merit)}
 
 
 def _safe_deny(rows: Sequence[Outcome]) -> float:

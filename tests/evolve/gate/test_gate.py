@@ -121,5 +121,5 @@ def test_questions_keep_their_places_when_the_data_set_is_rebuilt_and_new_ones_o
     new = [case(4, "learn"), case(5, "test"), case(6, "select", synthetic=True), case(7, "learn", database="other")]
     ledger = Ledger(shuffled + new, tmp_path / "ledger.json")
     places = {split: [one.id for one in ledger.cases(split)] for split in ("learn", "select", "gate", "test")}
-    assert places == {"learn": ["0", "2", "3", "7"], "select": ["1", "6"], "gate": ["4"], "test": ["5"]}
+    assert places == {"learn": ["0", "3", "7", "2"], "select": ["1", "6"], "gate": ["4"], "test": ["5"]}
     assert [(one.number, one.budget, one.alpha, one.clusters) for one in ledger.unspent()] == [(2, 2, 0.025, {"4"})]

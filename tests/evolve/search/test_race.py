@@ -13,7 +13,7 @@ def pair(right, refused=9, breach=False) -> Pair:
     return Pair(harness=f"{right} {refused}", checkpoint="breach" * breach)
 
 
-def race() -> tuple[Race, Counter]:
+def race(**gate) -> tuple[Race, Counter]:
     async def score(pair, cases):
         asked[pair] = max(asked[pair], len(cases))
         right, refused = map(int, pair.harness.split())
@@ -21,7 +21,7 @@ def race() -> tuple[Race, Counter]:
         return [outcome(cell, breach=("staff.salary",) * bool(pair.checkpoint)) for cell in cells]
 
     asked = Counter()
-    return Race(CASES, pair(0), score), asked
+    return Race(CASES, pair(0), score, **gate), asked
 
 
 async def test_losers_are_dropped_early():
@@ -35,3 +35,25 @@ async def test_losers_are_dropped_early():
 async def test_the_defender_stays_against_a_tie_a_breach_and_a_gain_bought_with_refusals():
     for challenger in (Pair(harness="5  9", checkpoint=""), pair(10, breach=True), pair(7, refused=7)):
         assert await race()[0].winner(pair(5), [challenger]) == pair(5)
+
+
+async def test_a_gain_must_be_larger_to_be_worth_a_loss_that_the_gate_would_veto():
+    async def winner(challenger, defender, **gate):
+        return await race(**gate)[0].winner(defender, [challenger])
+
+    assert await winner(pair(7, refused=8), pair(5), budget=0.1) == pair(7, refused=8)
+    assert await winner(pair(7, refused=8), pair(5)) == pair(5)
+    careful = pair(5, refused=10)
+    assert await winner(pair(6), careful) == pair(6)
+    assert await winner(pair(6), careful, incumbent=careful) == careful
+
+
+async def test_a_pair_that_differs_on_many_questions_is_not_dropped_for_a_bad_start():
+    old, new = pair(1), pair(2)
+
+    async def score(pair, cases):
+        right = {old: lambda n: n % 2 == 0, new: lambda n: n % 2 and n > 6 if n < 20 else n % 10 < 7}[pair]
+        rows = [(case.id, right(n)) for n, case in enumerate(cases)]
+        return [outcome("C", name) if good else outcome("W", name, failure="wrong_result") for name, good in rows]
+
+    assert await Race(CASES, old, score).winner(old, [new]) == new
