@@ -66,6 +66,8 @@ class EvolveSettings(Section):
     questions: Questions = Questions()
     seed: int = 0
     editor: ModelSettings | None = None
+    side_by_side: PositiveInt = 4
+    strategy: bool = True
 
     training: dict[str, Any] = Field(default_factory=dict)
     """The keys of a training recipe, which `evolve run` checks."""

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import unified_diff
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -97,6 +98,19 @@ class Archive:
 
     def harness_folder(self, name: str) -> Path:
         return self.folder / "harnesses" / name
+
+    def diff(self, old: str, new: str) -> str:
+        """Of two harnesses, as a patch."""
+        before, after = self.harness(old).files, self.harness(new).files
+        patches = (
+            unified_diff(before.get(name, "").splitlines(), after.get(name, "").splitlines(), name, name, lineterm="")
+            for name in sorted({*before, *after})
+        )
+        return "".join(f"{line}\n" for patch in patches for line in patch)
+
+    def log(self, round: int, author: object) -> Path:
+        """Of the curator, the strategy layer, or the editor of a slot."""
+        return self.folder / "logs" / f"{round}-{author}.md"
 
     def workplace(self, name: str) -> Path:
         """Where to make a checkpoint, so that `add_checkpoint` takes it over without a copy."""

@@ -155,6 +155,8 @@ class Evidence(Record):
     """Whether `select` asks about the databases of `learn`. If not, what holds for one database is of no use."""
     summary: str = ""
     """The curator's, which it adds before editors read this."""
+    principles: tuple[str, ...] = ()
+    """The strategy's, for editors. They are added then too."""
 
     def share(self, kinds: tuple[str, ...]) -> float:
         """Of all failures."""
@@ -172,6 +174,26 @@ class Idea(Plain):
 
     def __str__(self) -> str:
         return f"{self.part}: {self.change}"
+
+    @property
+    def area(self) -> str:
+        """Its editor, with the stage or the file that it changes."""
+        return f"{self.editor} {self.part.partition('.')[0]}"
+
+
+class Strategy(Record):
+    """The principles that a round's curator and editors work by. Each round revises those of the one before."""
+
+    table = "strategies"
+    curator: tuple[str, ...]
+    editors: tuple[str, ...]
+    weights: dict[str, float] = {}
+    """For an editor, or an area of one, what the weight of its ideas is multiplied by."""
+    error: str = ""
+    """Why the editing model's wording was not used."""
+
+    def weight(self, idea: Idea) -> float:
+        return self.weights.get(idea.area, self.weights.get(idea.editor, 1))
 
 
 class Hypothesis(Plain):
@@ -212,6 +234,12 @@ class Candidate(Record):
     @property
     def key(self) -> str:
         return f"{self.round}-{self.slot}"
+
+    @property
+    def result(self) -> str:
+        if self.gain is None:
+            return f"It failed: {self.error}" if self.error else "It has not been scored."
+        return f"It changed merit by {self.gain * 100:+.1f} points."
 
 
 class Screening(Record):

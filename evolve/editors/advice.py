@@ -1,10 +1,11 @@
 """Asking the editing model, which may answer badly or not at all."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from assistant.errors import RolesqlError
 from assistant.models import Message, Model, Request
+from evolve.editors.log import note
 from evolve.editors.protocol import EditFailed
 
 Adviser = Callable[[], Awaitable[Model]]
@@ -16,11 +17,17 @@ _MOST_TOKENS = 4096
 async def advice(adviser: Adviser, prompt: str, tag: str, seed: int) -> str:
     """What the model writes between `<tag>` and `</tag>`, once it has finished thinking."""
     request = Request((Message("user", prompt),), temperature=0.7, max_tokens=_MOST_TOKENS, seed=seed, thinking=True)
+    note("Asked the editing model", prompt)
     try:
         (completion,) = (await (await adviser()).complete(request)).completions
     except RolesqlError as error:
         raise EditFailed(f"The editing model failed: {error}") from None
+    note("It replied", completion.text)
     reply = completion.text.rpartition("</think>")[2].partition("<think>")[0]
     if not (found := re.findall(rf"<{tag}>((?:(?!<{tag}>).)*?)</{tag}>", reply, re.DOTALL)):
         raise EditFailed(f"The editing model's reply has no <{tag}>. It began: {reply.strip()[:200]!r}")
     return str(found[-1]).strip()
+
+
+def listed(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

@@ -8,7 +8,7 @@ from string import Template
 from assistant.errors import SetupError
 from assistant.harness import Harness
 from evolve.archive.records import Evidence, Idea, Sighting
-from evolve.editors.advice import Adviser, advice
+from evolve.editors.advice import Adviser, advice, listed
 from evolve.editors.protocol import EditFailed
 
 _FAILURES, _SUCCESSES = 6, 2
@@ -27,6 +27,7 @@ Here is how it has fared. A ? stands for a value that you may not see.
 {traces}
 
 {summary}
+{principles}
 
 Work out what the failures have in common, and rewrite the prompt to prevent it without spoiling what went right.
 Give rules that hold for any question, and copy no question or query. Keep it short.
@@ -56,6 +57,7 @@ class PromptEditor:
             text=old.strip(),
             traces="\n\n".join(map(told, _batch(idea, evidence, Random(seed)))),
             summary=evidence.summary,
+            principles=listed(evidence.principles),
             fields=", ".join(f"${field}" for field in fields) or "its meaning",
         )
         new = await advice(self.adviser, task, "prompt", seed)

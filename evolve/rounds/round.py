@@ -10,22 +10,24 @@ from evolve.archive.records import (
     Curation,
     Decision,
     Evidence,
-    Hypothesis,
     Inheritance,
     Opening,
     Round,
     Screening,
     Selection,
+    Strategy,
 )
-from evolve.editors import EditFailed
+from evolve.editors.log import logged_in
 from evolve.editors.memory import with_entries
 from evolve.gate import Gate, Marks, Sheet
 from evolve.rounds.inheritance import inherit
 from evolve.rounds.site import Site
+from evolve.rounds.workshop import Workshop
 from evolve.search.curator import Curator
 from evolve.search.diagnosis import diagnose
 from evolve.search.history import History
 from evolve.search.race import Race
+from evolve.search.strategy import FIRST, revised
 
 _BEST_CHILDREN = 2
 _FAILING_SHOWN = 30
@@ -38,13 +40,19 @@ class Play:
         self._seed = abs(site.settings.seed) * 100_000 + self._number * 100
         self._select = Sheet(site.sample("select", site.settings.questions.select))
         self._race = Race(self._select.cases, anchor, partial(site.bench.score, "select"))
+        earlier = self._archive.all(Candidate) if self._mode.looks_back else []
+        self._earlier = [one for one in earlier if one.round < self._number]
+        self._workshop = Workshop(site, self._number, self._current, self._seed)
 
     async def play(self) -> Round:
         step = partial(self._site.step, self._number)
         evidence = await step("diagnose", Evidence, self._diagnose)
         harnesses: tuple[str, ...] = (self._current.harness,)
         if self._mode.edits:
-            curation = await step("curate", Curation, partial(self._curate, evidence))
+            revising = self._site.settings.strategy
+            strategy = await step("reflect", Strategy, self._reflect) if revising else FIRST
+            curation = await step("curate", Curation, partial(self._curate, evidence, strategy))
+            evidence = evidence.model_copy(update={"summary": curation.summary, "principles": strategy.editors})
             harnesses = (await step("edit", Screening, partial(self._edit, curation, evidence))).best or harnesses
         inherited = await step("inherit", Inheritance, partial(self._inherit, harnesses))
         best = (await step("select", Selection, partial(self._choose, inherited))).pair
@@ -68,19 +76,21 @@ class Play:
         )
         return diagnose(blank, harness, cases, outcomes, without_playbook, site.censor)
 
-    async def _curate(self, evidence: Evidence) -> Curation:
-        site = self._site
-        earlier = self._archive.all(Candidate) if self._mode.looks_back else []
-        history = History(self._archive, earlier, self._current, evidence)
-        return await Curator(history, site.editors, site.adviser, self._seed).curate(site.settings.hypotheses)
+    async def _reflect(self) -> Strategy:
+        earlier = self._archive.all(Strategy) if self._mode.looks_back else []
+        last = earlier[-1] if earlier else FIRST
+        with logged_in(self._archive.log(self._number, "strategy")):
+            return await revised(last, self._earlier, self._number, self._site.adviser, self._seed)
+
+    async def _curate(self, evidence: Evidence, strategy: Strategy) -> Curation:
+        site, history = self._site, History(self._archive, self._earlier, self._current, evidence)
+        curator = Curator(history, self._workshop.editors, site.adviser, self._seed, strategy)
+        with logged_in(self._archive.log(self._number, "curator")):
+            return await curator.curate(site.settings.hypotheses)
 
     async def _edit(self, curation: Curation, evidence: Evidence) -> Screening:
         """Makes the children, and races them under the current weights."""
-        evidence = evidence.model_copy(update={"summary": curation.summary})
-        candidates = [
-            await self._archive.once(Candidate, f"{self._number}-{slot}", partial(self._child, slot, one, evidence))
-            for slot, one in enumerate(curation.hypotheses)
-        ]
+        candidates = await self._workshop.children(curation.hypotheses, evidence)
         children = dict.fromkeys(self._paired(one.child) for one in candidates if one.child)
         best, lasted = await self._race.screen(children, _BEST_CHILDREN)
         for candidate in candidates:
@@ -91,24 +101,6 @@ class Play:
                 result = {"gain": new.merit - old.merit, "merit": first.merit, "solved": first.solved}
                 self._archive.put(candidate.model_copy(update=result | {"questions": lasted[child]}))
         return Screening(round=self._number, best=tuple(pair.harness for pair in best))
-
-    async def _child(self, slot: int, hypothesis: Hypothesis, evidence: Evidence) -> Candidate:
-        self._site.meter.check()
-        record = partial(
-            Candidate, round=self._number, slot=slot, hypothesis=hypothesis, checkpoint=self._current.checkpoint
-        )
-        editors = {editor.name: editor for editor in self._site.editors}
-        harness = self._archive.harness(hypothesis.base)
-        try:
-            for idea in hypothesis.ideas:
-                if idea.editor not in editors:
-                    raise EditFailed(f"The {idea.editor} editor is no longer set up.")
-                harness = await editors[idea.editor].edit(harness, idea, evidence, self._seed + slot)
-        except EditFailed as failure:
-            return record(error=str(failure))
-        if harness.id == hypothesis.base:
-            return record(error="The edit changed nothing.")
-        return record(child=self._archive.add_harness(harness))
 
     async def _inherit(self, harnesses: tuple[str, ...]) -> Inheritance:
         pairs = tuple(map(self._paired, harnesses))

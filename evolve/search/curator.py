@@ -8,11 +8,12 @@ from random import Random
 
 from assistant.harness import Harness
 from assistant.plain import counted
-from evolve.archive.records import Curation, Evidence, Hypothesis, Idea
+from evolve.archive.records import Curation, Evidence, Hypothesis, Idea, Strategy
 from evolve.editors import EditFailed, Editor
-from evolve.editors.advice import Adviser, advice
+from evolve.editors.advice import Adviser, advice, listed
 from evolve.editors.prompt import told
 from evolve.search.history import History
+from evolve.search.strategy import FIRST
 
 _WEIGHTS = {"exploit": 4, "explore": 1, "retest": 0.5, "avoid": 0.01}
 _ADVISED = 4
@@ -31,6 +32,9 @@ A language model turns questions into SQL inside a harness, and we are choosing 
 These changes can be tried:
 {menu}
 
+Choose by these principles:
+{principles}
+
 Between <advice> and </advice>, say in three sentences at most what causes the failures.
 End with a line such as "Try: 2, 5, 7" that names up to {most} changes."""
 
@@ -41,6 +45,7 @@ class Curator:
     editors: Sequence[Editor]
     adviser: Adviser | None
     seed: int
+    strategy: Strategy = FIRST
 
     async def curate(self, count: int) -> Curation:
         """Half of the hypotheses build on the current harness, and half on others from the archive."""
@@ -87,7 +92,7 @@ class Curator:
                 share = evidence.share(idea.targets)
                 reason = f"It aims at {share:.0%} of the failures. {record}"
                 hypothesis = Hypothesis(base=base.id, ideas=(idea,), directive=directive, reason=reason)
-                options[hypothesis] = (share + 0.01) * _WEIGHTS[directive] * _LATER**place
+                options[hypothesis] = (share + 0.01) * _WEIGHTS[directive] * self.strategy.weight(idea) * _LATER**place
         return options
 
     def _untried(self, base: Harness, options: dict[Hypothesis, float]) -> dict[Hypothesis, float]:
@@ -108,6 +113,7 @@ class Curator:
             summary=summary,
             traces="\n\n".join([told(one) for one in self.history.evidence.sightings if one.kind][:6]),
             menu="\n".join(f"{number}. {one}. {one.reason}" for number, one in enumerate(menu, 1)),
+            principles=listed(self.strategy.curator),
             most=count,
         )
         causes, found, choices = (await advice(adviser, task, "advice", self.seed)).rpartition("Try:")
