@@ -1,11 +1,14 @@
 """Time-outs, retries, failing over and messages, which the vllm and openai back ends share."""
 
 import asyncio
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from assistant.errors import Unavailable
 from assistant.models import Message, Request
+from assistant.models.remote import servers
 from tests.models.stand_in import error
 
 pytestmark = pytest.mark.parametrize("backend", ["vllm", "openai"])
@@ -40,6 +43,34 @@ async def test_fails_over_and_comes_back(backend, serve, connect):
         await model.complete(ASK)
     await first.start(first.port)
     assert (await model.complete(ASK)).completions[0].text == "SELECT 1"
+
+
+async def test_a_reply_that_a_stopping_server_broke_off_is_asked_for_elsewhere(backend, serve, connect):
+    stopping, sound = await serve(), await serve()
+    model = await connect(backend, stopping, sound)
+    half = {"choices": [{"message": {"content": "SELECT na"}, "finish_reason": "abort"}]}
+    stopping.intercept = lambda path, body: (200, half)
+    assert (await model.complete(ASK)).completions[0].text == "SELECT 1"
+    sound.stop()
+    with pytest.raises(Unavailable):
+        await model.complete(ASK)
+
+
+async def test_a_server_that_failed_is_named_once_and_tried_with_one_request(
+    backend, serve, connect, caplog, monkeypatch
+):
+    failed, sound = await serve(hang), await serve()
+    model = await connect(backend, failed, sound)
+    failed.intercept = lambda path, body: error(503, "going down")
+    await asyncio.gather(*(model.complete(ASK) for _ in range(6)))
+    assert caplog.text.count(f"{failed.url} answered 503") == 1
+
+    failed.intercept, failed.seen = lambda path, body: None, []
+    monkeypatch.setattr(servers, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+    trial, *others = [asyncio.create_task(model.complete(ASK)) for _ in range(6)]
+    await asyncio.wait_for(asyncio.gather(*others), 10)
+    assert len(failed.bodies()) == 1
+    trial.cancel()
 
 
 async def test_opens_while_one_server_is_down(backend, serve, connect):

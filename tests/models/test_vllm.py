@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 
 import pytest
 
@@ -33,6 +34,13 @@ async def test_loads_it_again_after_the_server_restarts(serve, connect, adapter)
     await asyncio.gather(*(model.complete(ASK) for _ in range(8)))
     assert len(server.bodies("load_lora_adapter")) == 2
     assert {body["model"] for body in server.bodies()} == server.adapters.keys()
+
+
+async def test_does_not_lean_on_a_copy_that_another_loaded_and_may_delete(serve, connect, adapter, tmp_path):
+    server = await serve()
+    await connect("vllm", server, adapter=shutil.copytree(adapter, tmp_path / "copy"))
+    await (await connect("vllm", server, adapter=adapter)).complete(ASK)
+    assert server.adapters[server.bodies()[0]["model"]] == adapter
 
 
 async def test_never_falls_back_on_the_base_model(serve, connect, adapter):

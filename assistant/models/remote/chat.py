@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from assistant.models.protocol import Completion, ContextOverflow, Reply, Request
-from assistant.models.remote.servers import Rejected, Server
+from assistant.models.remote.servers import Rejected, Server, ServerFault
 
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|maximum model length|max_model_len|prompt is too long", re.IGNORECASE
@@ -45,7 +45,7 @@ class Choice(BaseModel):
 
     @property
     def finished(self) -> bool:
-        return self.finish_reason not in ("length", "content_filter", "abort", "error")
+        return self.finish_reason not in ("length", "content_filter", "repetition")
 
 
 class _PromptDetails(BaseModel):
@@ -86,7 +86,7 @@ def chat_body(model: str, request: Request) -> dict[str, Any]:
 
 async def chat(server: Server, body: dict[str, Any]) -> Chat:
     try:
-        return await server.post("chat/completions", body, Chat)
+        answer = await server.post("chat/completions", body, Chat)
     except Rejected as error:
         if not _OVERFLOW.search(error.detail):
             raise
@@ -95,6 +95,11 @@ async def chat(server: Server, body: dict[str, Any]) -> Chat:
                 f"The prompt is longer than the model can read. Shorten the question or the conversation, or serve "
                 f"the model with a longer context. The server said: {error.detail}."
             ) from None
+    else:
+        # A vLLM that is told to stop answers 200, with as much of each reply as it had written.
+        if any(choice.finish_reason in ("abort", "error") for choice in answer.choices):
+            raise ServerFault(f"The model server at {server.name} broke its reply off. It may be shutting down.")
+        return answer
     # Servers count the room for the reply too. With no limit set, the reply gets what room is left, if there is any.
     return await chat(server, {key: value for key, value in body.items() if key not in _LIMITS})
 

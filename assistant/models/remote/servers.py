@@ -1,6 +1,7 @@
 """HTTP to one or several model servers: spreading, failing over, and saying plainly what went wrong."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,10 +14,13 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 from assistant.errors import Unavailable
 from assistant.models.settings import ModelSettings
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _CONNECT_SECONDS = 5
+_IDLE_SECONDS = 3  # vLLM hangs up after five, and a request sent just then would be lost
 _REST_SECONDS = 10
 _RETRIES = 2
 _BACK_OFF = wait_random_exponential(multiplier=0.5, max=2)
@@ -62,14 +66,15 @@ class Server:
             base_url=address,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
             # A proxy that the environment names must not see prompts meant for this machine.
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
         )
 
     @property
     def resting(self) -> bool:
-        return time.monotonic() < self.rests_until
+        """After its rest it takes one request at a time until one succeeds, since a dead host can fail slowly."""
+        return time.monotonic() < self.rests_until or bool(self.rests_until and self.in_flight)
 
     async def models(self) -> list[Listed]:
         seconds = min(self._seconds, _CONNECT_SECONDS)
@@ -158,13 +163,11 @@ class Servers:
     async def each(self, work: Callable[[Server], Awaitable[object]]) -> None:
         """Run `work` on all servers. One success is enough; those that fail are rested."""
         results = await asyncio.gather(*map(work, self.all), return_exceptions=True)
-        errors = []
-        for server, result in zip(self.all, results, strict=True):
-            if isinstance(result, BaseException):
-                server.rests_until = time.monotonic() + _REST_SECONDS
-                errors.append(result)
+        errors = {server: one for server, one in zip(self.all, results, strict=True) if isinstance(one, BaseException)}
         if len(errors) == len(self.all):
-            raise errors[0]
+            raise errors[self.all[0]]
+        for server, error in errors.items():
+            self._rest(server, error)
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.all))
@@ -175,13 +178,18 @@ class Servers:
         server.used_at = time.monotonic()
         try:
             result = await work(server)
-        except ServerFault:
-            server.rests_until = time.monotonic() + _REST_SECONDS
+        except ServerFault as error:
+            self._rest(server, error)
             raise
         finally:
             server.in_flight -= 1
         server.rests_until = 0
         return result
+
+    def _rest(self, server: Server, cause: BaseException) -> None:
+        was_sound, server.rests_until = not server.rests_until, time.monotonic() + _REST_SECONDS
+        if was_sound and self._any_fresh():  # the caller will see no error, so nothing else would tell of it
+            log.warning("Going on without a model server until it answers again. %s", cause)
 
     def _any_fresh(self) -> bool:
         return not all(server.resting for server in self.all)

@@ -55,8 +55,9 @@ class VllmModel:
         self._servers = servers
         self._base = base
         self._adapter = adapter
-        # Named for its content, so replicas share one copy, and a name never comes to mean other weights.
-        self._adapter_name = f"rolesql-{checkpoint_id}"
+        # Named for its content, so replicas share one copy, and a name never comes to mean other weights. And for its
+        # place: vLLM reads an evicted adapter again from where it first did, and another's folder may be gone by then.
+        self._adapter_name = f"rolesql-{checkpoint_id}-{hashlib.sha256(bytes(adapter or Path())).hexdigest()[:8]}"
         self._on_close = on_close
         self._served_as: dict[Server, str] = {}
         self._preparing = {server: asyncio.Lock() for server in servers.all}
