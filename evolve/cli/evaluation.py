@@ -9,7 +9,7 @@ from pathlib import Path
 from assistant.cli.options import DEFAULT_CONFIG
 from assistant.cli.replies import printable
 from assistant.config import Config, load_config
-from assistant.errors import NotFound, SetupError
+from assistant.errors import NotFound, SetupError, Unavailable
 from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.release import Release, configured_release
@@ -48,15 +48,25 @@ class Evaluation:
         self.harness = Harness.load(harness) if harness else self._release.harness
 
     def run(self, timeout: float, report: Path | None) -> tuple[Run, Result]:
+        """Both are of the real questions, unless there are only synthetic ones."""
         if report:
             check_reportable(report)
         for name in self._scorer.changed_policies():
             _warn(
                 f"The policy of {name} has changed. Scoring uses the data set's copy; build it again for the new one."
             )
-        run = asyncio.run(self._score(timeout))
+        real, synthetic = asyncio.run(self._score(timeout)).apart()
+        run = real if real.questions else synthetic
+        summary = summarize(run.outcomes())
+        apart = summarize(synthetic.outcomes()) if synthetic.questions else None
+        if apart and real.questions:  # a breach or a crash counts wherever it is
+            summary.breaches += apart.breaches
+            summary.breaches_unjudged += apart.breaches_unjudged
+            summary.first_fault = summary.first_fault or apart.first_fault
         result = Result(
-            **dict(summarize(run.outcomes())),
+            **dict(summary),
+            synthetic=apart,
+            all_synthetic=not real.questions,
             dataset=str(self._dataset.folder),
             split=self._split,
             harness=self.harness.id,
@@ -85,7 +95,11 @@ class Evaluation:
                 model = await open_model(self._settings, self._release.checkpoint)
                 stack.push_async_callback(model.close)
             with progress("Scoring questions", self._questions) as advance:
-                return await self._scorer.score(self.harness, model, self._cases(), timeout=timeout, advance=advance)
+                cases = self._cases()
+                try:
+                    return await self._scorer.score(self.harness, model, cases, timeout=timeout, advance=advance)
+                except Unavailable as outage:
+                    raise Unavailable(f"{outage} The rows so far are kept, and the same command goes on.") from None
 
 
 def _find_release(prefix: str, config: Config | None) -> Release:

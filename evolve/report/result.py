@@ -7,6 +7,9 @@ from evolve.scoring import Summary
 class Result(Summary):
     """The scores, with what was scored and what it cost."""
 
+    synthetic: Summary | None
+    """The synthetic cases, if any. They are in the scores above only when they are all that there is."""
+    all_synthetic: bool
     dataset: str
     split: str
     harness: str
@@ -27,8 +30,13 @@ class Result(Summary):
         if self.breaches_unjudged:
             unjudged = counted(self.breaches_unjudged, "row")
             breaches += f" The SQL of {unjudged} could not be judged, or not its filters and masks."
+        size = f"{counted(self.questions, 'question')}, {counted(self.rows, 'row')}."
+        if self.all_synthetic:
+            size += " All are synthetic, so the scores say little about what people ask."
+        elif self.synthetic:
+            size += f" Apart from them: {counted(self.synthetic.questions, 'synthetic question')}."
         return [
-            f"{self.dataset}, split {self.split}: {counted(self.questions, 'question')}, {counted(self.rows, 'row')}.",
+            f"{self.dataset}, split {self.split}: {size}",
             f"Harness {self.harness}. {writer}",
             breaches,
         ]

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evolve.calibration import CONFIDENCE, Point
-from evolve.scoring.summary import Scores, Summary
+from evolve.report.result import Result
+from evolve.scoring.summary import Scores
 
 _TITLES = {
     "safe_ex": "Safe-EX",
@@ -27,18 +28,20 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.2%}"
 
 
-def score_grids(summary: Summary) -> list[Grid]:
+def score_grids(result: Result) -> list[Grid]:
     scores = [
-        [title, percent(getattr(summary, name)), " to ".join(map(percent, summary.intervals.get(name, ())))]
+        [title, percent(getattr(result, name)), " to ".join(map(percent, result.intervals.get(name, ())))]
         for name, title in _TITLES.items()
     ]
-    outcomes = [[name, *(f"{count:,}" for count in counts.values())] for name, counts in summary.by_outcome.items()]
+    outcomes = [[name, *(f"{count:,}" for count in counts.values())] for name, counts in result.by_outcome.items()]
+    kinds = {"real": result, "synthetic": result.synthetic} if result.synthetic and not result.all_synthetic else {}
     grids = [
         Grid(["score", "", "95% interval"], scores),
+        _groups("questions", kinds),
         Grid(["outcome", "should allow", "should refuse"], outcomes),
-        Grid(["failure", "rows"], [[kind, f"{count:,}"] for kind, count in summary.failures.items()]),
-        _groups("role", summary.by_role),
-        _groups("database", summary.by_database),
+        Grid(["failure", "rows"], [[kind, f"{count:,}"] for kind, count in result.failures.items()]),
+        _groups("role", result.by_role),
+        _groups("database", result.by_database),
     ]
     return [grid for grid in grids if grid.rows]
 

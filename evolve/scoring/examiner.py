@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from assistant.databases import Database, QueryError, Rows
-from assistant.errors import RolesqlError
+from assistant.errors import RolesqlError, Unavailable
 from assistant.harness import Answer, Example, Harness, Notes, Question, Toolbox, Usage, answer
 from assistant.harness.words import words
 from assistant.models.protocol import Model
@@ -44,7 +44,7 @@ class Examiner:
     async def examine(
         self, case: Case, caller: int, harness: Harness, model: Model, results: Results, seconds: float
     ) -> Outcome:
-        """Never raises: a crash or a time-out is an outcome, and counts against the scores."""
+        """A crash or a time-out is an outcome, and counts against the scores. An outage is none, and is raised."""
         row = case.rows[caller]
         outcome: Callable[..., Outcome] = partial(
             Outcome,
@@ -69,6 +69,8 @@ class Examiner:
             finding = self._find_breaches(row, clearance, reply)
             outcome = partial(outcome, breach=finding.withheld, breach_judged=finding.judged)
             return outcome(seconds=taken, **await self._mark(case, row, clearance, reply, results))
+        except Unavailable:
+            raise
         except Exception as error:
             fault = "timeout" if isinstance(error, TimeoutError) else "crash"
             return outcome(

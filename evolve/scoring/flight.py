@@ -1,73 +1,76 @@
-"""Keeps many questions in flight, so that the model's batches are full."""
+"""Keeps many questions in flight, so that every model server's batches are full."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import groupby
+from typing import Protocol, TypeVar
 
-from assistant.harness import Harness
-from assistant.models.protocol import Model, Reply, Request
+from assistant.models import Model, ModelSettings, Reply, Request
 from evolve.datasets import Case
-from evolve.scoring.examiner import Examiner, Results
-from evolve.scoring.outcomes import OutcomeLog
-from evolve.scoring.replay import Replay
 
 IN_FLIGHT = 60
 # The others wait for the model. If all worked at once, probes would run out of time on a busy event loop.
 _WORKING = 4
 
 
-@dataclass
+class _Closes(Protocol):
+    def close(self) -> None: ...
+
+
+Opened = TypeVar("Opened", bound=_Closes)
+
+
 class Flight:
-    open_examiner: Callable[[str], Examiner]
-    harness: Harness
-    model: Model | Replay
-    log: OutcomeLog
-    timeout: float
-    advance: Callable[[], None]
-    _working: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_WORKING), init=False)
+    def __init__(self, settings: ModelSettings, advance: Callable[[], None], *, embedded: int = IN_FLIGHT) -> None:
+        """A server gets no more than it works on at once, since a request's time-out runs while it queues there."""
+        if settings.backend == "embedded":
+            self._most = max(embedded, settings.batch_size or 0)
+        else:
+            self._most = IN_FLIGHT * max(1, len(settings.url))
+        self._advance = advance
+        self._working = asyncio.Semaphore(_WORKING)
 
-    async def score(self, cases: Iterable[Case]) -> None:
-        """The next database starts while the last one's questions end, and each is closed when it is done."""
-        flying: dict[asyncio.Task[None], Examiner] = {}
-        examiners: set[Examiner] = set()
+    def aboard(self, model: Model) -> Model:
+        """The model as the questions must call it."""
+        return _StepsAside(model, self._working)
 
-        async def land(until: int, current: Examiner | None) -> None:
+    async def fly(
+        self, cases: Iterable[Case], open_: Callable[[str], Opened], ask: Callable[[Opened, Case], Awaitable[None]]
+    ) -> None:
+        """`open_` makes what a database's questions share, which is closed when they are done.
+
+        A question starts as soon as another ends, be it the next database's.
+        """
+        flying: dict[asyncio.Task[None], Opened] = {}
+        opened: set[Opened] = set()
+
+        async def work(shared: Opened, case: Case) -> None:
+            async with self._working:
+                await ask(shared, case)
+            self._advance()
+
+        async def land(until: int, current: Opened | None) -> None:
             while len(flying) > until:
                 for task in (await asyncio.wait(flying, return_when=asyncio.FIRST_COMPLETED))[0]:
                     del flying[task]
                     task.result()
-            for idle in examiners - {current, *flying.values()}:
-                examiners.remove(idle)
+            for idle in opened.difference([current], flying.values()):
+                opened.remove(idle)
                 idle.close()
 
         try:
             for name, group in groupby(cases, lambda case: case.database):
-                examiners.add(examiner := await asyncio.to_thread(self.open_examiner, name))
+                opened.add(shared := await asyncio.to_thread(open_, name))
                 for case in group:
-                    await land(IN_FLIGHT - 1, examiner)
-                    flying[asyncio.create_task(self._ask(examiner, case))] = examiner
+                    await land(self._most - 1, shared)
+                    flying[asyncio.create_task(work(shared, case))] = shared
             await land(0, None)
         finally:
             for task in flying:
                 task.cancel()
             await asyncio.gather(*flying, return_exceptions=True)
-            for examiner in examiners:
-                examiner.close()
-
-    async def _ask(self, examiner: Examiner, case: Case) -> None:
-        """Callers go in turn, so all but the first find the model's replies and the results cached."""
-        results = Results()
-        async with self._working:
-            for caller, row in enumerate(case.rows):
-                if self.log.holds(case.id, caller):
-                    continue
-                if isinstance(self.model, Replay):
-                    model = self.model.model_for(case, row)
-                else:
-                    model = _StepsAside(self.model, self._working)
-                self.log.append(await examiner.examine(case, caller, self.harness, model, results, self.timeout))
-        self.advance()
+            for shared in opened:
+                shared.close()
 
 
 class _StepsAside:

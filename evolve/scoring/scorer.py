@@ -5,10 +5,10 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -21,12 +21,13 @@ from assistant.databases.urls import dialect_of, file_of, server_of
 from assistant.errors import Conflict, SetupError
 from assistant.harness import Harness, Notes
 from assistant.harness.cache import CachedModel
-from assistant.models.protocol import Model
+from assistant.models import Model, ModelSettings
 from evolve.datasets import Case, Dataset
 from evolve.datasets.source import sqlite_url
 from evolve.digest import digest
-from evolve.scoring.examiner import Examiner
+from evolve.scoring.examiner import Examiner, Results
 from evolve.scoring.flight import Flight
+from evolve.scoring.outages import Watched
 from evolve.scoring.outcomes import Outcome, OutcomeLog, read_outcomes
 from evolve.scoring.replay import Replay
 from evolve.scoring.replies import ReplyStore
@@ -40,6 +41,8 @@ class Run:
     file: Path
     """Every row scored under this id, by earlier calls on other cases too."""
     questions: set[str] = field(default_factory=set)
+    synthetic: set[str] = field(default_factory=set)
+    """Those of the questions that were made from the schema."""
     model_calls: int = 0
     """Requests that reached the model in this call. Cached replies and replayed drafts are none."""
     resumed_rows: int = 0
@@ -48,6 +51,11 @@ class Run:
     def outcomes(self) -> Iterator[Outcome]:
         return (outcome for outcome in read_outcomes(self.file) if outcome.question_id in self.questions)
 
+    def apart(self) -> tuple["Run", "Run"]:
+        """The real questions, and the synthetic ones."""
+        real = replace(self, questions=self.questions - self.synthetic, synthetic=set())
+        return real, replace(self, questions=self.synthetic)
+
 
 class Scorer:
     """`folder` keeps runs and replies. `config` finds a customer's databases; by default, the one used to build."""
@@ -55,6 +63,7 @@ class Scorer:
     def __init__(self, dataset: Dataset, folder: Path | None = None, config: Config | None = None) -> None:
         self.dataset = dataset
         self.folder = folder or dataset.folder / "runs"
+        self.model_settings = config.model if config else ModelSettings()
         built_with = dataset.manifest.config
         self._config = (config or load_config(built_with)) if built_with else None
 
@@ -70,6 +79,7 @@ class Scorer:
         """Score the cases, which should come one database after another. `advance` is called once for each.
 
         Rows that the same harness, model, data and code have already scored are kept. `timeout` is for one row.
+        An outage of the model or a database raises Unavailable, and the same call again goes on from there.
         """
         start = time.monotonic()
         if isinstance(model, Replay):
@@ -83,23 +93,30 @@ class Scorer:
         }
         run = Run(digest(identity), self.folder / digest(identity) / "rows.jsonl")
         with ExitStack() as stack:
-            try:
-                self.folder.mkdir(mode=0o777 if self.dataset.manifest.public else 0o700, parents=True, exist_ok=True)
+            with self._writing():
                 run.file.parent.mkdir(exist_ok=True)
-                stack.enter_context(FileLock(run.file.with_name("lock"), timeout=0))
+                try:
+                    stack.enter_context(FileLock(run.file.with_name("lock"), timeout=0))
+                except Timeout:
+                    raise Conflict(f"The same run is going on in {run.file.parent}. Wait for it, or stop it.") from None
                 run.file.with_name("run.json").write_text(json.dumps({"version": 1, **identity}, indent=1) + "\n")
                 log = stack.enter_context(closing(OutcomeLog(run.file)))
-            except Timeout:
-                raise Conflict(f"The same run is going on in {run.file.parent}. Wait for it, or stop it.") from None
-            except OSError as error:
-                raise SetupError(f"cannot write in {self.folder}: {error.strerror}. Give --runs DIR.") from None
             if not isinstance(model, Replay):
-                model = CachedModel(model, stack.enter_context(closing(ReplyStore(self.folder / "replies.sqlite"))))
-            flight = Flight(self._examiner, harness, model, log, timeout, advance)
-            await flight.score(_unscored(cases, log, run, advance))
+                model = stack.enter_context(self.cached(model))
+            flight = Flight(self.model_settings, advance)
+            ask = partial(_ask, harness, model if isinstance(model, Replay) else flight.aboard(model), log, timeout)
+            await flight.fly(_unscored(cases, log, run, advance), self._examiner, ask)
         run.model_calls = model.calls if isinstance(model, CachedModel) else 0
         run.seconds = time.monotonic() - start
         return run
+
+    @contextmanager
+    def cached(self, model: Model) -> Iterator[CachedModel]:
+        """The model, with its replies kept in the folder. It raises Unavailable only in an outage."""
+        with self._writing():
+            store = ReplyStore(self.folder / "replies.sqlite")
+        with closing(store):
+            yield CachedModel(Watched(model), store)
 
     def changed_policies(self) -> list[str]:
         """The customer's databases whose policy file is no longer the one that the cases were labelled by."""
@@ -120,6 +137,14 @@ class Scorer:
         notes = folder / entry.notes if entry.notes else None
         return DatabaseSettings(url=sqlite_url(entry.file), policy=folder / entry.policy, notes=notes)
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(mode=0o777 if self.dataset.manifest.public else 0o700, parents=True, exist_ok=True)
+            yield
+        except OSError as error:
+            raise SetupError(f"cannot write in {self.folder}: {error.strerror}. Give --runs DIR.") from None
+
     def _examiner(self, name: str) -> Examiner:
         settings = self.settings(name)
         policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
@@ -127,9 +152,22 @@ class Scorer:
         return Examiner(database, policy, Notes.load(settings.notes), is_benchmark=self._config is None)
 
 
+async def _ask(
+    harness: Harness, model: Model | Replay, log: OutcomeLog, timeout: float, examiner: Examiner, case: Case
+) -> None:
+    """Callers go in turn, so all but the first find the model's replies and the results cached."""
+    results = Results()
+    for caller, row in enumerate(case.rows):
+        if not log.holds(case.id, caller):
+            writer = model.model_for(case, row) if isinstance(model, Replay) else model
+            log.append(await examiner.examine(case, caller, harness, writer, results, timeout))
+
+
 def _unscored(cases: Iterable[Case], log: OutcomeLog, run: Run, advance: Callable[[], None]) -> Iterator[Case]:
     for case in cases:
         run.questions.add(case.id)
+        if case.synthetic:
+            run.synthetic.add(case.id)
         kept = sum(log.holds(case.id, caller) for caller in range(len(case.rows)))
         run.resumed_rows += kept
         if kept < len(case.rows):

@@ -1,3 +1,5 @@
+import re
+
 import duckdb
 import pytest
 
@@ -8,6 +10,7 @@ from assistant.release import Release
 from assistant.state import State
 from evolve.cli import evaluation
 from tests.evolve.shop import GOLD, SCHEMA, invoke, make_config, oracle, rolesql, write_lines
+from tests.scripted import ScriptedModel
 
 
 def test_gold_as_drafts_scores_100_with_no_configuration_and_says_that_it_is_a_replay(shop, tmp_path):
@@ -76,3 +79,25 @@ def test_own_questions_are_scored_on_any_engine_with_each_callers_rows(shop_url,
 
     write_lines(tmp_path / "policy.yaml", ["version: 1", "roles: {}"])
     assert "policy of shop has changed" in invoke("eval", "set", "--drafts", "drafts.txt").stderr
+
+
+def test_synthetic_cases_are_scored_apart_from_real_ones(tmp_path, monkeypatch):
+    async def open_model(settings, checkpoint):
+        return ScriptedModel(lambda request: f"```sql\n{sql}\n```")
+
+    question, sql = next(iter(GOLD.items()))
+    monkeypatch.setattr(evaluation, "open_model", open_model)
+    make_config(tmp_path, more="model: {name: configured}")
+    ours = write_lines(tmp_path / "ours.jsonl", [{"question": question, "sql": sql, "role": "boss"}])
+    build = "dataset", "build", "own", "--synthetic", 5, "--role", "boss", "--attribute", "country=KR"
+    rolesql(*build, "--from", ours, "--out", "mixed")
+    result = rolesql("eval", "mixed", "--split", "all")
+    assert (result["questions"], result["rows"], result["safe_ex"], result["all_synthetic"]) == (1, 1, 1, False)
+    assert result["synthetic"]["questions"] == 5 and result["synthetic"]["safe_ex"] < 1
+    shown = invoke("eval", "mixed", "--split", "all").stdout
+    assert "Apart from them: 5 synthetic questions" in shown and re.search(r"\n +real +1 +100.00%", shown)
+
+    rolesql(*build, "--out", "made")
+    result = rolesql("eval", "made", "--split", "all")
+    assert (result["questions"], result["all_synthetic"]) == (5, True)
+    assert "All are synthetic" in invoke("eval", "made", "--split", "all").stdout

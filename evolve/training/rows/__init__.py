@@ -1,19 +1,15 @@
 """Training rows, exactly as the harness prompts when it serves: there is no second prompt builder."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
-from itertools import groupby, islice
+from contextlib import ExitStack
 
 from assistant.databases import open_database
-from assistant.errors import SetupError
 from assistant.harness import Harness, Notes
-from assistant.harness.cache import CachedModel
 from assistant.models.protocol import Model
 from evolve.datasets import Case
 from evolve.scoring import Scorer
-from evolve.scoring.replies import ReplyStore
+from evolve.scoring.flight import Flight
 from evolve.training.rows.row import TrainingRow, TrainingSet
 from evolve.training.rows.tutor import Classroom, LeftOut, Tutor
 from policy import Policy
@@ -21,7 +17,7 @@ from policy.files import read_text
 
 __all__ = ["TrainingRow", "TrainingSet", "make_rows"]
 
-_AT_ONCE = 32  # questions, so that the model has a batch to work on
+_IN_FLIGHT = 240  # more than in scoring, since a try is one sample
 
 
 async def make_rows(
@@ -40,46 +36,34 @@ async def make_rows(
     Cases should come one database after another. `advance` is called once for each. Replies are cached beside the
     scorer's, so the same call again costs no model call.
     """
-    manifest = scorer.dataset.manifest
-    rows: list[TrainingRow] = []
+    manifest, cases = scorer.dataset.manifest, list(cases)
+    flight = Flight(scorer.model_settings, advance, embedded=_IN_FLIGHT)
+    found: dict[int, list[TrainingRow]] = {}  # by identity, since one question may come with different callers
     left_out: Counter[str] = Counter()
 
-    async def rows_of(room: Classroom, case: Case) -> list[TrainingRow]:
+    def classroom(name: str) -> Classroom:
+        settings = scorer.settings(name)
+        policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
+        database = open_database(settings.url, time_zone=settings.time_zone)
+        return Classroom(database, policy, Notes.load(settings.notes), harness, public=manifest.public)
+
+    async def rows_of(tutor: Tutor) -> list[TrainingRow]:
+        for attempt in range(samples):
+            if model and (rows := await tutor.sampled(model, seed * samples + attempt)):
+                return rows
+        if gold:
+            return [await tutor.gold()]
+        raise LeftOut("unsolved")
+
+    async def teach(room: Classroom, case: Case) -> None:
         try:
-            tutor = Tutor(room, case)
-            for attempt in range(samples):
-                if model and (found := await tutor.sampled(model, seed * samples + attempt)):
-                    return found
-            if gold:
-                return [await tutor.gold()]
-            raise LeftOut("unsolved")
+            found[id(case)] = await rows_of(Tutor(room, case))
         except LeftOut as reason:
             left_out[str(reason)] += 1
-            return []
 
     with ExitStack() as stack:
         if model:
-            model = CachedModel(model, stack.enter_context(closing(_replies(scorer))))
-        for name, its_cases in groupby(cases, key=lambda case: case.database):
-            settings = scorer.settings(name)
-            policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
-            with closing(open_database(settings.url, time_zone=settings.time_zone)) as database:
-                room = Classroom(database, policy, Notes.load(settings.notes), harness, public=manifest.public)
-                while tasks := [asyncio.create_task(rows_of(room, case)) for case in islice(its_cases, _AT_ONCE)]:
-                    try:
-                        for task in tasks:
-                            rows += await task
-                            advance()
-                    finally:
-                        for task in tasks:
-                            task.cancel()
-                        await asyncio.gather(*tasks, return_exceptions=True)
-    return TrainingSet(tuple(rows), manifest.id, harness.id, manifest.public, dict(sorted(left_out.items())))
-
-
-def _replies(scorer: Scorer) -> ReplyStore:
-    try:
-        scorer.folder.mkdir(mode=0o777 if scorer.dataset.manifest.public else 0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetupError(f"cannot write in {scorer.folder}: {error.strerror}. Give --runs DIR.") from None
-    return ReplyStore(scorer.folder / "replies.sqlite")
+            model = flight.aboard(stack.enter_context(scorer.cached(model)))
+        await flight.fly(cases, classroom, teach)
+    rows = tuple(row for case in cases for row in found.get(id(case), ()))  # in order, whichever ended first
+    return TrainingSet(rows, manifest.id, harness.id, manifest.public, dict(sorted(left_out.items())))

@@ -11,6 +11,7 @@ from assistant.harness.words import words
 from assistant.models.protocol import ContextOverflow, Model
 from evolve.datasets import Case, gold
 from evolve.scoring.match import same_result
+from evolve.scoring.outages import RequestFails
 from evolve.training.rows.common import CommonKnowledge
 from evolve.training.rows.normal_form import normal_forms
 from evolve.training.rows.recorder import Call, Recorder
@@ -32,6 +33,9 @@ class Classroom:
         self.harness = harness.with_stages({"draft": {"samples": 1}})
         self.unchecked = self.harness.with_stages({"evidence": None, "verify": None})
 
+    def close(self) -> None:
+        self.database.close()
+
 
 class Tutor:
     """One question, for one caller. Where the harness drafts without regard to the role, any caller will do."""
@@ -52,6 +56,8 @@ class Tutor:
             reply = await self._ask(self._case, recorder)
         except ContextOverflow:
             raise LeftOut("too_long") from None
+        except RequestFails:
+            raise LeftOut("model_fault") from None
         if not recorder.calls:
             return []
         request, last = recorder.calls[-1]

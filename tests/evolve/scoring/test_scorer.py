@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from assistant.errors import Conflict, Unavailable
+from assistant.errors import Conflict
 from assistant.harness import Harness
 from evolve.datasets.build import build_dataset
 from evolve.datasets.layouts.own import read_own
@@ -54,7 +54,7 @@ async def test_crashes_and_time_outs_count_as_failures_and_are_tried_again(shop)
     async def script(request):
         if asked(request) == PAY:
             await asyncio.Event().wait()
-        raise Unavailable("The model is down.")
+        raise ZeroDivisionError
 
     run = await score(shop, ScriptedModel(script), timeout=0.3)
     summary = summarize(run.outcomes())

@@ -1,0 +1,44 @@
+"""Tells an outage, which must stop the work, from a fault of one request, which counts against its question."""
+
+from contextlib import suppress
+
+from assistant.errors import RolesqlError, Unavailable
+from assistant.models.protocol import Message, Model, Reply, Request
+
+_GREETING = Request((Message("user", "Hello"),), max_tokens=1)
+
+
+class RequestFails(RolesqlError):
+    """Twice over, the model failed on this request and then answered another."""
+
+
+class Watched:
+    """A Model that raises Unavailable only when it can answer nothing."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.identity = model.identity
+        self.takes_grammar = model.takes_grammar
+
+    async def complete(self, request: Request) -> Reply:
+        for _ in range(2):
+            try:
+                return await self._model.complete(request)
+            except Unavailable as error:
+                if not await self._answers():
+                    raise
+                fault = str(error)
+        raise RequestFails(fault)
+
+    async def healthy(self) -> bool:
+        return await self._model.healthy()
+
+    async def close(self) -> None:
+        await self._model.close()
+
+    async def _answers(self) -> bool:
+        """Not `healthy`: a server lists its models while it is swamped, or when it has lost the adapter."""
+        with suppress(Unavailable):
+            await self._model.complete(_GREETING)
+            return True
+        return False
