@@ -76,7 +76,7 @@ class Bench:
                 run = await self.scorers[split].score(release.harness, model, in_order, advance=advance)
             outcomes = list(run.outcomes())
             if not any(outcome.outcome in FAULTS for outcome in outcomes):
-                break
+                return run.id, outcomes
         if model.outage:
             raise model.outage
         return run.id, outcomes
