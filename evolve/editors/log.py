@@ -1,14 +1,14 @@
 """What an editor was told, what it answered and what came of it, for a person to read."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 
+from assistant.plain import printable
+
 _FILE: ContextVar[Path | None] = ContextVar("log", default=None)
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def note(title: str, text: str) -> None:
     """The text is indented, so that nothing that a model writes can pass for a heading or drive a terminal."""
     if file := _FILE.get():
         file.parent.mkdir(parents=True, exist_ok=True)
-        lines = _UNPRINTABLE.sub("\ufffd", text).strip("\n").splitlines()
+        lines = printable(text, keep="\n\t").strip("\n").splitlines()
         body = "\n".join(f"    {line}".rstrip() for line in lines)
         with file.open("a", encoding="utf-8") as log:
             log.write(f"## {datetime.now(UTC):%H:%M:%S} {title}\n\n{body}\n\n")

@@ -26,7 +26,6 @@ from evolve.rounds.workshop import Workshop
 from evolve.search.curator import Curator
 from evolve.search.diagnosis import diagnose
 from evolve.search.history import History
-from evolve.search.race import Race
 from evolve.search.strategy import FIRST, revised
 
 _BEST_CHILDREN = 2
@@ -39,7 +38,7 @@ class Play:
         self._number, self._mode, self._current = opening.round, opening.mode, opening.current
         self._seed = abs(site.settings.seed) * 100_000 + self._number * 100
         self._select = Sheet(site.sample("select", site.settings.questions.select))
-        self._race = Race(self._select.cases, anchor, partial(site.bench.score, "select"))
+        self._race = site.race(self._number, anchor)
         earlier = self._archive.all(Candidate) if self._mode.looks_back else []
         self._earlier = [one for one in earlier if one.round < self._number]
         self._workshop = Workshop(site, self._number, self._current, self._seed)

@@ -17,7 +17,6 @@ from assistant.service.live.releases import ModelOpener
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Record
 from evolve.datasets import Case, Dataset
-from evolve.editors import Editor, MemoryEditor, PromptEditor, StructureEditor
 from evolve.editors.advice import Adviser
 from evolve.gate import Ledger
 from evolve.rounds.bench import Bench
@@ -74,8 +73,6 @@ class Site:
         self.outlet = Outlet(archive, plan.config, plan.own_database)
         self.censor = Censor(self.bench.scorers["learn"])
         self.adviser: Adviser | None = self._editing_model if plan.settings.editor else None
-        self.editors: list[Editor] = [StructureEditor(), MemoryEditor()]
-        self.editors += [PromptEditor(self.adviser)] if self.adviser else []
 
         if plan.own_database in self.bench.scorers["learn"].changed_policies():
             raise SetupError(

@@ -89,7 +89,7 @@ class Curator:
         for editor in self.editors:
             for place, idea in enumerate(editor.ideas(base, evidence)):
                 directive, record = self.history.directive(idea, base)
-                share = evidence.share(idea.targets)
+                share = self.history.share(idea)
                 reason = f"It aims at {share:.0%} of the failures. {record}"
                 hypothesis = Hypothesis(base=base.id, ideas=(idea,), directive=directive, reason=reason)
                 options[hypothesis] = (share + 0.01) * _WEIGHTS[directive] * self.strategy.weight(idea) * _LATER**place
