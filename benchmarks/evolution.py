@@ -1,83 +1,91 @@
-"""The long runs of docs/evolution.md: `python benchmarks/evolution.py recorded|modes|timr|demo OUT [--spider SET]`.
+"""The long runs of docs/evolution-results.md: `python benchmarks/evolution.py RUN OUT [--spider SET] [--minutes N]`.
 
-Each keeps its archives under OUT, and the same command resumes it. `--scale 0.02` tries one out on fewer questions.
+Each keeps its archive and its report under OUT, and the same command resumes it. Runs may go side by side.
+`--scale 0.02` tries one out on fewer questions.
 """
 
 import argparse
 import asyncio
 import math
 import sys
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+from filelock import FileLock
 
 from assistant.checkpoint import Checkpoint
 from assistant.config import load_config
 from assistant.demo.files import write_company
 from assistant.evolve_settings import EvolveSettings, Mode, Questions
 from assistant.harness import Harness
-from assistant.models import open_model
+from assistant.models import Model, ModelSettings, open_model
+from assistant.release import Release
 from evolve.archive import Archive
-from evolve.archive.query import query
 from evolve.archive.records import Cost, Round, Run
 from evolve.cli.progress import progress
 from evolve.cli.tables import show_rows, show_status
-from evolve.datasets import Dataset
+from evolve.datasets import Case, Dataset
 from evolve.datasets.build import build_dataset
 from evolve.datasets.layouts.collected import SYNTHETIC, collect
 from evolve.datasets.layouts.own import read_own
+from evolve.lineage import load_checkpoint
 from evolve.report.evolution import page
 from evolve.report.status import Status
 from evolve.report.tables import percent
 from evolve.rounds import Plan, evolve
 from evolve.scoring import Scorer, summarize
+from evolve.training.recipe import Recipe
+from evolve.training.rows import make_rows
 
 MODEL = Checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct")
 BARE = Harness.load("compact").with_stages(
     {"draft": {"samples": 1, "grammar": False}, "link": None, "evidence": None, "verify": None, "vote": None}
 )
-SIZES = {"warm_start": 400, "diagnose": 60, "select": 300, "adapt": 800, "test": 972}
-ADAPTER = {"samples": 1, "rate": 1e-3}
-ALL_PARAMETERS = {"samples": 1, "rate": 1e-4, "method": "full"}
+OTHER_FORMATS = {
+    "fenced": BARE.with_stages({"draft": {"reply_format": "fenced", "prefill": ""}}),
+    "tool-loop": Harness.load("tool-loop").with_stages({"act": {"turns": 2}, "draft": {"max_tokens": 160}}),
+}
+SIZES = {"warm_start": 400, "diagnose": 40, "select": 200, "adapt": 700, "test": 972}
+SMALL = {"warm_start": 0, "diagnose": 30, "select": 144, "adapt": 350, "test": 1}
+ADAPTER = {"samples": 1, "rate": 1e-3, "epochs": 2}
+ALL_PARAMETERS = {"samples": 1, "rate": 1.5e-4, "epochs": 2, "method": "full"}
 WRITTEN = Path(__file__).parents[1] / "datasets/demo/questions.jsonl"
 
 
-class Experiments:
-    def __init__(self, out: Path, spider: Path, scale: float) -> None:
-        self._out, self._spider, self._scale = out, spider, scale
+class Runs:
+    def __init__(self, run: str, out: Path, spider: Path, minutes: float, scale: float) -> None:
+        self._run, self._out, self._spider, self._minutes, self._scale = run, out, spider, minutes, scale
 
-    async def recorded(self) -> None:
-        """Four rounds from a bare harness and a short warm start, with all parameters tuned."""
-        plan = self._plan(BARE, MODEL, rounds=4, patience=4, training=ALL_PARAMETERS)
-        self._show(await self._finished("recorded", plan))
+    async def recorded(self, training: dict[str, object]) -> None:
+        """Up to six rounds from a bare harness and a short warm start. `test` is scored in the attribution."""
+        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, training=training))
 
-    async def modes(self) -> None:
-        """Half an hour for each mode, all from one warm start. A round that is cut short counts for nothing."""
-        start = await self._warm_start()
-        for mode in Mode:
-            plan = self._plan(BARE, start, {"warm_start": 0, "select": 90, "adapt": 200, "diagnose": 30}, mode=mode)
-            archive = Archive(self._out / mode)
-            spent = sum(cost.seconds for cost in archive.all(Cost) if cost.step != "attribute") / 60
-            if not _has_ended(archive) and (left := 30 * self._scale - spent) > 0:
-                await evolve(_changed(plan, rounds=1000, patience=1000, minutes=left), archive)
-            self._show(await self._finished(mode, _changed(plan, rounds=0)))
+    async def mode(self, mode: Mode) -> None:
+        """As many rounds as the minutes allow, from a warm start that all modes share."""
+        plan = self._plan(BARE, await self._warm_start(), SMALL, rounds=1000, mode=mode)
+        archive = await self._evolved(plan)
+        await self._compare(plan.dataset, self._cases(plan.dataset, "test"), {mode: _best(archive, -1)})
 
-    async def timr(self) -> None:
-        """The warm start under its own reply format and under two others, before and after a round of adaptation."""
-        start = await self._warm_start()
-        fenced = BARE.with_stages({"draft": {"reply_format": "fenced", "prefill": ""}})
-        tools = Harness.load("tool-loop").with_stages({"act": {"turns": 2}, "draft": {"max_tokens": 128}})
-        sql = """
-            SELECT checkpoints.origin AS checkpoint, count(DISTINCT question_id) AS questions,
-                round(sum(usage.malformed) / sum(usage.turns), 4) AS timr,
-                round(sum(usage.mended) / sum(usage.turns), 4) AS mended
-            FROM (SELECT DISTINCT pair.checkpoint AS id, scoring FROM scores WHERE split = 'select')
-            JOIN checkpoints USING (id) JOIN outcomes USING (scoring)
-            WHERE outcomes.split = 'select' GROUP BY ALL ORDER BY 1 DESC"""
-        for name, harness in {"bare": BARE, "fenced": fenced, "tool-loop": tools}.items():
-            sizes = {"warm_start": 0, "diagnose": 1, "select": 60, "adapt": 300, "test": 1}
-            plan = self._plan(harness, start, sizes, mode=Mode.model_only, rounds=int(harness is not BARE))
-            print(f"\nUnder the {name} harness:")
-            show_rows(*query(await self._finished(f"timr-{name}", plan), sql))
+    async def timr(self, name: str) -> None:
+        """The warm start under its own reply format, under another, and under that one after adapting to it."""
+        from evolve.training.run import train
+
+        dataset, start, harness = Dataset.load(self._spider), await self._warm_start(), OTHER_FORMATS[name]
+        if not (adapted := self._out / f"adapted-to-{name}").exists():
+            cases = self._cases(dataset, "learn", SIZES["adapt"])
+            model = await _open(ModelSettings(), start)
+            with progress("Sampling", len(cases)) as advance:
+                rows = await make_rows(self._scorer(dataset), harness, cases, model, samples=1, advance=advance)
+            await model.close()
+            train(rows, start, adapted, Recipe.model_validate(ADAPTER))
+        releases = {
+            "bare": Release(BARE, start),
+            name: Release(harness, start),
+            f"{name}, adapted": Release(harness, load_checkpoint(adapted)),
+        }
+        await self._compare(dataset, self._cases(dataset, "select", 100), releases)
 
     async def demo(self) -> None:
         """The starter release evolves on synthetic cases alone, and is then scored on the written questions."""
@@ -89,45 +97,92 @@ class Experiments:
             await build_dataset(made_up, self._out / "synthetic")
             await build_dataset(read_own(WRITTEN, path, None, attributes), self._out / "written")
         plan = Plan(Dataset.load(self._out / "synthetic"), config.evolve, config, progress=progress, say=_say)
-        self._show(archive := await self._finished("demo", _changed(plan, rounds=3)))
+        archive = await self._evolved(replace(plan, open_model=_open))
+        written, old, new = Dataset.load(self._out / "written"), _best(archive, 0), _best(archive, -1)
+        releases = {
+            "starter": old,
+            "new harness": Release(new.harness, old.checkpoint),
+            "new weights": Release(old.harness, new.checkpoint),
+            "both": new,
+        }
+        await self._compare(written, self._cases(written, "all"), releases)
 
-        written, rounds, rows = Dataset.load(self._out / "written"), archive.all(Round), []
-        cases = list(written.cases(limit=self._scaled(sum(1 for _ in written.cases()))))
-        for name, round in (("starter", rounds[0]), ("evolved", rounds[-1])):
-            release = archive.release(round.best)
-            model = await open_model(config.model, release.checkpoint)
-            with progress(f"Scoring the {name} release", len(cases)) as advance:
-                found = summarize(
-                    (await Scorer(written).score(release.harness, model, cases, advance=advance)).outcomes()
-                )
-            await model.close()
-            rows.append(
-                [name, found.questions, *map(percent, (found.safe_ex, found.safe_deny, found.over_refusal_rate))]
-            )
-        show_rows(["release", "written questions", "Safe-EX", "Safe-Deny", "over-refusal"], rows)
+    async def starter(self) -> None:
+        """Only the starter's harness evolves. The winner is then compared with it on all of `select`."""
+        plan = self._plan(None, None, SMALL | {"diagnose": 100, "select": 450}, rounds=4, mode=Mode.harness_only)
+        archive = await self._evolved(plan)
+        releases = {"starter": _best(archive, 0), "evolved": _best(archive, -1)}
+        await self._compare(plan.dataset, self._cases(plan.dataset, "select"), releases)
 
     async def _warm_start(self) -> Checkpoint:
-        archive = await self._finished("warm-start", self._plan(BARE, MODEL, {"select": 1}, rounds=0))
-        return archive.checkpoint(archive.all(Round)[0].best.checkpoint)
+        self._out.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._out / "warm-start.lock"):
+            plan = self._plan(BARE, MODEL, SIZES | {"select": 1}, rounds=0)
+            if not _has_ended(archive := Archive(self._out / "warm-start")):
+                await evolve(plan, archive)
+        return _best(archive, 0).checkpoint
 
-    def _plan(self, harness: Harness, start: Checkpoint, sizes: dict[str, int] | None = None, **more: object) -> Plan:
-        questions = Questions(**{name: self._scaled(size) for name, size in (SIZES | (sizes or {})).items()})
-        settings = EvolveSettings.model_validate({"questions": questions, "training": ADAPTER} | more)
-        return Plan(
-            Dataset.load(self._spider), settings, harness=harness, checkpoint=start, progress=progress, say=_say
-        )
-
-    async def _finished(self, name: str, plan: Plan) -> Archive:
-        if not _has_ended(archive := Archive(self._out / name)):
-            await evolve(plan, archive)
+    async def _evolved(self, plan: Plan) -> Archive:
+        """When the minutes are spent the run is ended, and a round that was cut short counts for nothing."""
+        archive = Archive(self._out / self._run)
+        left = self._minutes - sum(cost.seconds for cost in archive.all(Cost)) / 60
+        if left > 0 and not _has_ended(archive):
+            await evolve(_changed(plan, minutes=left), archive)
+        if not _has_ended(archive):
+            await evolve(_changed(plan, rounds=0), archive)
+        show_status(Status.of(archive))
+        archive.folder.with_suffix(".html").write_text(page(archive), "utf-8")
         return archive
+
+    async def _compare(self, dataset: Dataset, cases: Sequence[Case], releases: dict[str, Release]) -> None:
+        rows = []
+        for name, release in releases.items():
+            model = await _open(ModelSettings(), release.checkpoint)
+            with progress(f"Scoring {name}", len(cases)) as advance:
+                run = await self._scorer(dataset).score(release.harness, model, cases, advance=advance)
+            await model.close()
+            found = summarize(run.outcomes())
+            interval = "-".join(map(percent, found.intervals.get("safe_ex", ())))
+            shares = found.safe_deny, found.violation_rate, found.over_refusal_rate, found.timr
+            mended = found.usage.mended / max(1, found.usage.turns)
+            figures = percent(found.safe_ex), interval, *map(percent, (*shares, mended))
+            rows.append([name, found.questions, *figures, found.breaches])
+        titles = "Safe-EX", "at 95%", "Safe-Deny", "violation", "over-refusal", "TIMR", "mended"
+        show_rows(["release", "questions", *titles, "breaches"], rows)
+
+    def _plan(self, harness: Harness | None, start: Checkpoint | None, sizes: dict[str, int], **more: object) -> Plan:
+        questions = Questions(**{name: self._scaled(size) for name, size in sizes.items()})
+        settings = EvolveSettings.model_validate({"questions": questions, "training": ADAPTER, "patience": 1000} | more)
+        plan = Plan(Dataset.load(self._spider), settings, open_model=_open, progress=progress, say=_say)
+        return replace(plan, harness=harness, checkpoint=start)
+
+    def _cases(self, dataset: Dataset, split: str, most: int | None = None) -> list[Case]:
+        return list(dataset.cases(split, limit=self._scaled(most or sum(1 for _ in dataset.cases(split)))))
+
+    def _scorer(self, dataset: Dataset) -> Scorer:
+        return Scorer(dataset, self._out / "scoring" / self._run)
 
     def _scaled(self, size: int) -> int:
         return math.ceil(size * self._scale)
 
-    def _show(self, archive: Archive) -> None:
-        show_status(Status.of(archive))
-        archive.folder.with_suffix(".html").write_text(page(archive), "utf-8")
+
+RUNS: dict[str, Callable[[Runs], Awaitable[None]]] = {
+    "recorded": partial(Runs.recorded, training=ALL_PARAMETERS),
+    "recorded-lora": partial(Runs.recorded, training=ADAPTER),
+    **{str(mode): partial(Runs.mode, mode=mode) for mode in Mode},
+    **{f"timr-{name}": partial(Runs.timr, name=name) for name in OTHER_FORMATS},
+    "demo": Runs.demo,
+    "starter": Runs.starter,
+}
+
+
+async def _open(settings: ModelSettings, checkpoint: Checkpoint) -> Model:
+    """These models are small, so a GPU has room for a larger batch than its default."""
+    return await open_model(settings.model_copy(update={"batch_size": 256}), checkpoint)
+
+
+def _best(archive: Archive, round: int) -> Release:
+    return archive.release(archive.all(Round)[round].best)
 
 
 def _has_ended(archive: Archive) -> bool:
@@ -144,9 +199,10 @@ def _say(line: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=["recorded", "modes", "timr", "demo"])
+    parser.add_argument("run", choices=RUNS)
     parser.add_argument("out", type=Path)
     parser.add_argument("--spider", type=Path, default=Path("sets/spider"), help="made by `rolesql dataset build`")
+    parser.add_argument("--minutes", type=float, default=300, help="for the rounds, over all calls")
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
-    asyncio.run(getattr(Experiments(options.out, options.spider, options.scale), options.experiment)())
+    asyncio.run(RUNS[options.run](Runs(**vars(options))))
