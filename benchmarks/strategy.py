@@ -1,0 +1,85 @@
+"""The strategy layer on and off: `python benchmarks/strategy.py OUT [on|off --seed N]`.
+
+Each arm edits the harness alone, from round 0 of OUT/warm-start, which `benchmarks/evolution.py` makes. Arms can run
+side by side, and the same command resumes one. Without an arm, it compares those in OUT, over the rounds that both arms
+of a seed have finished.
+"""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+from assistant.evolve_settings import EvolveSettings
+from evolve.archive import Archive
+from evolve.archive.records import Candidate, Round, Run, Strategy
+from evolve.cli.progress import progress
+from evolve.cli.tables import show_rows
+from evolve.datasets import Dataset
+from evolve.report.status import Status
+from evolve.report.tables import percent
+from evolve.rounds import Plan, evolve
+
+ARMS = ("on", "off")
+
+
+async def run(options: argparse.Namespace) -> None:
+    archive, start = (
+        Archive(options.out / f"strategy-{options.seed}-{options.arm}"),
+        Archive(options.out / "warm-start"),
+    )
+    if not (first := start.get(Round, 0)):
+        sys.exit(f"{start.folder} has no round 0. Make it with benchmarks/evolution.py.")
+    settings = EvolveSettings(
+        mode="harness-only",
+        strategy=options.arm == "on",
+        seed=options.seed,
+        rounds=options.rounds,
+        patience=options.rounds,
+        minutes=options.minutes,
+        hypotheses=4,  # few, so that it matters which are chosen
+        questions={"diagnose": 36, "select": options.select, "test": options.select},
+        editor=options.editor and {"name": options.editor},
+    )
+    release = start.release(first.best)
+    plan = Plan(
+        Dataset.load(options.spider), settings, None, None, release.harness, release.checkpoint, progress=progress
+    )
+    if not any(one.ended for one in archive.all(Run)):
+        print((await evolve(plan, archive)).message)
+
+
+def compare(out: Path) -> None:
+    rows = []
+    for seed in sorted({folder.name.split("-")[1] for folder in out.glob("strategy-*-on")}):
+        archives = {arm: Archive(out / f"strategy-{seed}-{arm}") for arm in ARMS}
+        if not (rounds := min(Status.of(archive).rounds for archive in archives.values())):
+            continue
+        for arm, archive in archives.items():
+            first, *_, last = Status.of(archive).history[: rounds + 1]
+            # Round 1 has no record to learn from, so it is the same in both arms.
+            gains = [one.gain or 0 for one in archive.all(Candidate) if 1 < one.round <= rounds]
+            scores = [
+                f"{percent(first.scores[name])} → {percent(last.scores[name])}" for name in ("safe_ex", "safe_deny")
+            ]
+            mean = f"{sum(gains) / max(1, len(gains)) * 100:+.1f}"
+            rows.append([seed, arm, rounds, *scores, f"{sum(gain > 0 for gain in gains)} of {len(gains)}", mean])
+        print(f"Seed {seed} ended with: {archives['on'].get(Strategy, rounds)!r}")
+    show_rows(["seed", "strategy", "rounds", "Safe-EX on select", "Safe-Deny", "later edits that gained", "mean"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("arm", nargs="?", choices=ARMS)
+    parser.add_argument("--spider", type=Path, default=Path("sets/spider"), help="made by `rolesql dataset build`")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--select", type=int, default=144, help="questions")
+    parser.add_argument("--editor", help="an editing model, which also rewrites the principles")
+    options = parser.parse_args()
+    if options.arm:
+        asyncio.run(run(options))
+    else:
+        compare(options.out)
