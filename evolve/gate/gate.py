@@ -1,13 +1,14 @@
 """Whether a challenger takes the incumbent's place."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from assistant.evolve_settings import GateSettings
 from assistant.plain import counted
 from evolve.archive.records import Decision, Pair
+from evolve.datasets import Case
 from evolve.gate.ledger import ALPHAS, Ledger, Shard
 from evolve.gate.paired import Change, Marks, Sheet, holm
 
@@ -50,11 +51,13 @@ class Gate:
                 reasons = (news, "The synthetic cases veto it.", *made_up.vetoes)
                 return decision(verdict="rejected", reasons=reasons, newly_failing=made_up.newly_failing)
 
-        shards = self.ledger.unspent()
-        at_hand = len(self.ledger.cases_of(shards[0])) if shards else 0
-        wanted = len(select.cases) * seen.safe_ex.scale_needed(shards[0].alpha if shards else ALPHAS[0])
-        if (needs := math.ceil(wanted) - at_hand) <= 0:
-            return await self._test(decision, challenger, incumbent, self.ledger.spend(test))
+        shards, at_hand = self.ledger.unspent(), self.ledger.at_hand()
+        scale = seen.safe_ex.scale_needed(shards[0].alpha if shards else ALPHAS[0])
+        # A sample of select parts most paraphrases. A shard holds them all, and so tells less for its size.
+        crowding = _paraphrases(self.ledger.cases_of(shards[0]) if shards else ()) / _paraphrases(select.cases)
+        wanted = math.ceil(len(select.cases) * scale * crowding)
+        if (needs := wanted - at_hand) <= 0:
+            return await self._test(decision, challenger, incumbent, self.ledger.spend(test, wanted))
         return decision(
             verdict="inconclusive",
             reasons=(
@@ -112,6 +115,11 @@ class Gate:
 
     def _margin(self) -> str:
         return f"That is no gain of {self.settings.margin * 100:g} points, the least that is worth a release."
+
+
+def _paraphrases(cases: Sequence[Case]) -> float:
+    """The questions to a cluster."""
+    return len(cases) / len({case.cluster for case in cases}) if cases else 1
 
 
 def _points(change: float) -> str:

@@ -1,7 +1,10 @@
 """Which split each question is in, and what the gate has spent. It outlives runs, and rebuilt data sets."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +35,8 @@ class _Book(BaseModel):
     databases: set[str] = set()
     places: dict[str, str] = {}
     """The split of each cluster that has ever been seen."""
+    kin: dict[str, str] = {}
+    """The cluster of each question's wording, by its hash, and of each query that came as a known question's answer."""
     shards: list[Shard] = []
 
 
@@ -44,11 +49,9 @@ class Ledger:
             self._book = book = _Book.model_validate_json(path.read_bytes()) if path and path.exists() else _Book()
         except ValidationError:
             raise SetupError(f"{path} is damaged, or from a newer rolesql. Restore it from a backup.") from None
-        real = {case.cluster for case in cases if not case.synthetic}
-        self._cases = [case for case in cases if not (case.synthetic and case.cluster in real)]
-        for case in self._cases:
-            is_news = case.database in book.databases and not case.synthetic and case.split != "test"
-            book.places.setdefault(case.cluster, "gate" if is_news else case.split)
+        placed = [one for case in sorted(cases, key=lambda case: case.synthetic) if (one := self._placed(case))]
+        real = {case.cluster for case in placed if not case.synthetic}
+        self._cases = [case for case in placed if not (case.synthetic and case.cluster in real)]
         book.databases |= {case.database for case in cases}
         self._save()
 
@@ -71,17 +74,33 @@ class Ledger:
     def unspent(self) -> list[Shard]:
         """The rest of the open budget, or else the shards that the waiting questions would be cut into."""
         left = [shard for shard in self.shards if not shard.spent_on and self.cases_of(shard)]
-        return left or self._cut()
+        if not left and len(left := self._cut()) > 1:
+            self._book.shards += left  # kept, or more questions would only make more shards that are too small
+            self._save()
+        return left
 
-    def spend(self, test: str) -> Shard:
-        """Written down before the first of its questions is asked, so that no kill can buy a second look."""
+    def at_hand(self) -> int:
+        """The most questions that the next test could have: its shard's, and those that wait for one."""
+        kept = [shard for shard in self.unspent() if shard.number <= len(self.shards)]
+        return sum(len(self.cases_of(shard)) for shard in kept[:1]) + sum(one.total() for one in self._waiting())
+
+    def spend(self, test: str, wanted: int = 0) -> Shard:
+        """Written down before the first of its questions is asked, so that no kill can buy a second look.
+
+        A shard with fewer than `wanted` questions takes in waiting ones, up to twice that for good odds.
+        """
         for abandoned in [shard for shard in self.shards if shard.spent_on and shard.passed is None]:
             self.settle(abandoned, passed=False)
         unspent = self.unspent()
         self._book.shards += [shard for shard in unspent if shard.number > len(self.shards)]
-        unspent[0].spent_on = test
+        shard = unspent[0]
+        size = len(self.cases_of(shard))
+        for group in self._waiting() if size < wanted else ():
+            if size < 2 * wanted:
+                shard.clusters, size = shard.clusters.union(group), size + group.total()
+        shard.spent_on = test
         self._save()
-        return unspent[0]
+        return shard
 
     def settle(self, shard: Shard, passed: bool) -> None:
         """Its questions move to `learn`. A test that passed hands its alpha on within its budget."""
@@ -94,21 +113,44 @@ class Ledger:
             heirs[0].alpha += shard.alpha
         self._save()
 
-    def _cut(self) -> list[Shard]:
+    def _placed(self, case: Case) -> Case | None:
+        """The case in the cluster of its query or else of its wording, so that a corrected answer is no new question.
+
+        None if those two lie apart, since it would carry the answer from one to the other.
+        """
+        book, wording = self._book, _wording(case.database, case.question)
+        by_query = book.kin.get(case.cluster) or (case.cluster if case.cluster in book.places else None)
+        cluster = book.kin.setdefault(wording, by_query or case.cluster)
+        if by_query and by_query != cluster:
+            shared = book.places[by_query] == book.places[cluster] != "gate"
+            return replace(case, cluster=by_query) if shared else None
+        is_news = case.database in book.databases and not case.synthetic and case.split != "test"
+        book.places.setdefault(cluster, "gate" if is_news else case.split)
+        if cluster == case.cluster:
+            return case
+        book.kin[case.cluster] = cluster
+        return replace(case, cluster=cluster)
+
+    def _waiting(self) -> list[Counter[str]]:
+        """The gate's real questions that no shard has, by cluster, in groups that stay together. Largest first."""
         taken = {cluster for shard in self.shards for cluster in shard.clusters}
-        waiting = [case for case in self.cases("gate") if case.cluster not in taken and not case.synthetic]
         # A database that nothing has learned from stays whole: learning from one shard must not reveal the next.
         learned = {case.database for case in self._cases if self._book.places[case.cluster] == "learn"}
         groups: dict[str, Counter[str]] = defaultdict(Counter)
-        for case in waiting:
-            groups[case.cluster if case.database in learned else case.database][case.cluster] += 1
-        count = min(len(ALPHAS), len(groups), max(1, len(waiting) // SHARD_QUESTIONS))
+        for case in self._cases:
+            if self._book.places[case.cluster] == "gate" and case.cluster not in taken and not case.synthetic:
+                groups[case.cluster if case.database in learned else case.database][case.cluster] += 1
+        return [groups[name] for name in sorted(groups, key=lambda name: (-groups[name].total(), digest(name)))]
+
+    def _cut(self) -> list[Shard]:
+        groups = self._waiting()
+        count = min(len(ALPHAS), len(groups), max(1, sum(group.total() for group in groups) // SHARD_QUESTIONS))
         piles: list[Counter[str]] = [Counter() for _ in range(count)]
         sizes = [0] * count
-        for name in sorted(groups, key=lambda name: (-groups[name].total(), digest(name))):
+        for group in groups:
             smallest = sizes.index(min(sizes))
-            piles[smallest].update(groups[name])
-            sizes[smallest] += groups[name].total()
+            piles[smallest].update(group)
+            sizes[smallest] += group.total()
         budget = self.shards[-1].budget + 1 if self.shards else 1
         return [
             Shard(number=len(self.shards) + 1 + place, budget=budget, alpha=ALPHAS[place], clusters=frozenset(pile))
@@ -118,3 +160,8 @@ class Ledger:
     def _save(self) -> None:
         if self._path:
             write_file(self._path, self._book.model_dump_json() + "\n")
+
+
+@cache
+def _wording(database: str, question: str) -> str:
+    return digest(database, re.findall(r"\w+", question.casefold()))

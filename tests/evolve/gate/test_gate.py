@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -123,3 +124,35 @@ def test_questions_keep_their_places_when_the_data_set_is_rebuilt_and_new_ones_o
     places = {split: [one.id for one in ledger.cases(split)] for split in ("learn", "select", "gate", "test")}
     assert places == {"learn": ["0", "3", "7", "2"], "select": ["1", "6"], "gate": ["4"], "test": ["5"]}
     assert [(one.number, one.budget, one.alpha, one.clusters) for one in ledger.unspent()] == [(2, 2, 0.025, {"4"})]
+
+
+def test_a_known_question_with_a_corrected_answer_is_no_new_question(tmp_path):
+    learned, tested = replace(case(0, "learn"), question="Top pay?"), case(1, "gate")
+    Ledger([learned, tested], tmp_path / "ledger.json")
+    corrected = replace(case(2, "gate"), question="top  pay")
+    paraphrase = case(3, "gate", cluster=2)
+    bridge = replace(case(4, "gate", cluster=1), question="Top pay!")
+    ledger = Ledger([tested, corrected, paraphrase, bridge], tmp_path / "ledger.json")
+    assert [[one.id for one in ledger.cases(split)] for split in ("learn", "gate")] == [["2", "3"], ["1"]]
+
+
+async def test_as_many_more_questions_as_the_verdict_asks_for_bring_a_test(tmp_path):
+    async def decide(gate):
+        world = World(0, [case(n, "select" if n < 500 else "learn" if n == 500 else "gate") for n in range(2000)])
+        challenger, answers = world.candidate(changed=0), world.truth[INCUMBENT][1, :500]
+        for outcome, count in ((False, 30), (True, 18)):
+            world.truth[challenger][1, np.flatnonzero(answers == outcome)[:count]] = not outcome
+        ledger = Ledger(world.cases[: 501 + gate], tmp_path / "ledger.json")
+        return await replace(world.gate, ledger=ledger).decide(1, challenger, INCUMBENT, world.select)
+
+    first = await decide(1000)
+    assert (first.verdict, first.needs) == ("inconclusive", 641 - 500)
+    assert (await decide(1000 + first.needs - 1)).needs == 1
+    assert (await decide(1000 + first.needs)).reasons[0].startswith("On the 641 questions of shard 1")
+
+
+async def test_paraphrases_in_a_shard_do_not_pass_for_more_questions():
+    world = World(1, [case(n, "select") if n < 100 else case(n, "gate", cluster=n // 2 * 2) for n in range(180)])
+    challenger = world.candidate(changed=0)
+    world.truth[challenger][1, np.flatnonzero(~world.truth[INCUMBENT][1, :100])[:10]] = True
+    assert (await world.decide(challenger)).needs == 2 * 60 - 80
