@@ -12,7 +12,6 @@ from evolve.datasets.roles import Roles, generate_roles, policy_text, readable, 
 from evolve.datasets.source import Entry, Origin
 from evolve.digest import digest
 from policy import Catalog, Guard, Policy, PolicyError, Verdict
-from policy.files import read_text
 from policy.rules.names import written_form
 from policy.rules.policy import GrantRule, Role, Written
 
@@ -61,7 +60,7 @@ async def label(
     name: str, entries: Sequence[Entry], origin: Origin, database: Database, seed: int, advance: Callable[[], None]
 ) -> Labelled:
     catalog = database.catalog()
-    written = Policy.from_yaml(read_text(origin.policy), str(origin.policy)) if origin.policy else None
+    written = origin.policy
     usable, unusable = await _check_gold(entries, _everything(catalog, written), origin, database, advance)
     warnings = []
 
@@ -76,7 +75,7 @@ async def label(
     else:
         policy = _ColumnLists(generate_roles(catalog, [reads for _, reads in usable], Random(digest(seed, name))))
     if not policy.roles:
-        raise SetupError(f"{origin.policy} has no roles, so nobody can ask the questions. Add one.")
+        raise SetupError(f"The policy of {name} has no roles, so nobody can ask the questions. Add one.")
 
     cases: dict[object, Case] = {}
     disputed = []

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from evolve.datasets.records import Record
 from evolve.datasets.roles import Roles
+from policy import Policy
 
 # Benchmarks name no date. A fixed one keeps prompts, and so scores and cached replies, the same on any day.
 BENCHMARK_DATE = datetime(2024, 1, 1, tzinfo=UTC)
@@ -42,7 +43,7 @@ class Origin:
 
     url: str
     file: Path | None = None
-    policy: Path | None = None
+    policy: Policy | None = None
     roles: Roles | None = None
     notes: str | None = None
     time_zone: str = "UTC"

@@ -34,6 +34,8 @@ async def evolve(plan: Plan, archive: Archive) -> Ending:
             plan.say(f"Resuming run {run.number} at round {before}.")
         else:
             run = archive.put(Run(round=max(1, before), number=len(runs) + 1, dataset=plan.dataset.manifest.id))
+        if before and (plan.harness or plan.checkpoint):
+            plan.say(f"warning: {archive.folder} has its round 0, so --harness and --checkpoint are not used.")
         ended: Literal["rounds", "patience", "budget"]
         try:
             ended = await _rounds(site, run)

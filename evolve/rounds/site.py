@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TypeVar
 
 from assistant.checkpoint import Checkpoint
-from assistant.config import Config
+from assistant.config import Config, load_config
 from assistant.errors import BadRequest, SetupError
 from assistant.evolve_settings import EvolveSettings
 from assistant.harness import Harness
@@ -23,6 +23,7 @@ from evolve.rounds.bench import Bench
 from evolve.rounds.forge import Forge
 from evolve.rounds.meter import Meter, Progress
 from evolve.rounds.outlet import Outlet
+from evolve.rounds.secrecy import check_not_narrowed, check_policy
 from evolve.search.race import Race
 from evolve.search.sightings import Censor
 from evolve.training.recipe import Recipe
@@ -74,11 +75,9 @@ class Site:
         self.censor = Censor(self.bench.scorers["learn"])
         self.adviser: Adviser | None = self._editing_model if plan.settings.editor else None
 
-        if plan.own_database in self.bench.scorers["learn"].changed_policies():
-            raise SetupError(
-                f"The policy of {plan.own_database} has changed, and what may enter a release depends on it. "
-                f"Build {plan.dataset.folder} again."
-            )
+        if (database := plan.own_database) and (path := plan.dataset.manifest.config):
+            check_policy(plan.config or load_config(path), database, plan.dataset)
+            check_not_narrowed(archive, self.censor.common(database))
         self.cases = list(plan.dataset.cases(database=plan.own_database))
         # Tried out first: the ledger keeps each question's place for good, and must not keep an unusable division.
         ledger = archive.folder / "ledger.json"

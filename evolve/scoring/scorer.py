@@ -23,6 +23,7 @@ from assistant.harness import Harness, Notes
 from assistant.harness.cache import CachedModel
 from assistant.models import Model, ModelSettings
 from evolve.datasets import Case, Dataset
+from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.source import sqlite_url
 from evolve.digest import digest
 from evolve.scoring.examiner import Examiner, Results
@@ -119,12 +120,12 @@ class Scorer:
             yield CachedModel(Watched(model), store)
 
     def changed_policies(self) -> list[str]:
-        """The customer's databases whose policy file is no longer the one that the cases were labelled by."""
+        """The customer's databases whose policy is no longer the one that the cases were labelled by."""
         return [
             name
             for name, entry in self.dataset.manifest.databases.items()
             if self._config
-            and read_text(self._config.database(name)[1].policy) != read_text(self.dataset.folder / entry.policy)
+            and enforced_policy(self._config, name).text != read_text(self.dataset.folder / entry.policy)
         ]
 
     def settings(self, name: str) -> DatabaseSettings:

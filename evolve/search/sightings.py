@@ -25,13 +25,13 @@ class Censor:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._is_public = scorer.dataset.manifest.public
-        self._common = cache(self._read_common)
+        self.common = cache(self._read_common)
 
     def shareable(self, case: Case) -> tuple[str, str] | None:
         """The question and its gold SQL, with invented values in the place of withheld ones; or None."""
         if self._is_public:
             return case.question, case.sql
-        return self._common(case.database).scrub(case.question, case.sql)
+        return self.common(case.database).scrub(case.question, case.sql)
 
     def sighting(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> Sighting | None:
         if not (shared := self.shareable(case)):
@@ -39,7 +39,7 @@ class Censor:
         row = min(rows, key=lambda row: (not row.failure, not row.should_allow))
         drafted = (step.detail.partition(": ")[2] for step in row.trace if step.stage == "authorize")
         draft = row.query or next(drafted, "")
-        common = self._common(case.database)
+        common = self.common(case.database)
         reader = common.reader(case.rows[row.caller].attributes)
         reads, verdict = reader.check(case.sql).reads, reader.check(draft)
         named = draft.casefold()

@@ -12,11 +12,11 @@ from assistant.databases import open_database
 from assistant.errors import SetupError
 from assistant.harness import Notes
 from assistant.plain import counted
+from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import Record
 from evolve.datasets.source import Entry, Origin, Source
 from evolve.datasets.synthetic import synthesize
-from policy import Guard, Policy
-from policy.files import read_text
+from policy import Clearance, Guard
 
 SYNTHETIC = 400
 _MOST_FEEDBACK = 1_000_000
@@ -35,7 +35,7 @@ async def collect(
     """One database's cases, as far as one role may run them. `written` ones take the place of notes and feedback."""
     config = load_config(config_path)
     name, settings = config.database(database)
-    policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
+    policy = enforced_policy(config, name)
     if not (role := role or config.evolve.role):
         raise SetupError(
             f"Name the role that evolution reads data as: give --role, or set `evolve.role` in {config_path}. "
@@ -55,16 +55,23 @@ async def collect(
     warnings = [f"{count:,} of the questions are synthetic."] if (count := len({one[0] for one in made})) else []
     if not written:
         found = [*_verified(name, notes, zone, attributes), *_accepted(name, config, zone)]
-        kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not reader.check(one.sql).withheld]
+        kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not _barred(one, reader, guard)]
         entries += kept
         if left_out := len(found) - len(kept):
             cases = counted(left_out, "case")
             warnings.append(f"Left out {cases} that {role} may not run, or whose asker's role is gone.")
     if not (entries := source.entries + entries):
         raise SetupError(f"{name} has no verified query, accepted feedback or table that {role} may read.")
-    origin = Origin(settings.url, policy=settings.policy, time_zone=settings.time_zone)
+    origin = Origin(settings.url, policy=policy, time_zone=settings.time_zone)
     databases = {**source.databases, name: origin}
     return replace(source, entries=entries, databases=databases, warnings=(*source.warnings, *warnings))
+
+
+def _barred(entry: Entry, reader: Clearance, guard: Guard) -> bool:
+    """To the reader, a hidden name looks like a slip in the SQL. Real slips stay, for the build to report."""
+    verdict = reader.check(entry.sql)
+    unknown = verdict.unresolved and not guard.check(entry.sql, list(guard.policy.roles), entry.attributes).unresolved
+    return bool(verdict.withheld or unknown)
 
 
 def _verified(database: str, notes: Notes, zone: ZoneInfo, attributes: Mapping[str, Any]) -> Iterator[Entry]:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from assistant.config import load_config
 from assistant.errors import BadRequest, NotFound
 from evolve.datasets.case import SPLITS
+from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import Record, read_records
 from evolve.datasets.source import Entry, Origin, Source
 from evolve.datasets.splits import unknown_split
@@ -37,7 +38,8 @@ def read_own(path: Path, config_path: Path, database: str | None, attributes: Ma
             name, settings = config.database(record.text("database") or database)
         except (BadRequest, NotFound) as error:
             raise record.fault(str(error)) from None
-        origins[name] = Origin(settings.url, policy=settings.policy, time_zone=settings.time_zone)
+        if name not in origins:
+            origins[name] = Origin(settings.url, policy=enforced_policy(config, name), time_zone=settings.time_zone)
         if (split := record.text("split").lower()) and split not in SPLITS:
             raise record.fault(unknown_split(split))
         entry = Entry(

@@ -66,7 +66,7 @@ class CommonKnowledge:
         tree, names = self._parsed(verdict), {word for label in verdict.reads for word in words_in(label)}
         literals = list(tree.find_all(*_LITERALS))
         values = [literal for literal in literals if not _shapes(literal)]
-        reads_openly = all(self._is_open(self.schema.named(label)) for label in verdict.reads)
+        reads_openly = all(self.is_open(self.schema.named(label)) for label in verdict.reads)
         secrets = [] if reads_openly else [one.name for one in values if self._is_secret(one)]
         kept = [one.name for one in literals if one.name not in secrets]
         # A question can hold a secret that its SQL does not: "Does Ada really earn 9,100?"
@@ -104,7 +104,7 @@ class CommonKnowledge:
             return False
         comparison = literal.find_ancestor(exp.Predicate, exp.Select)
         columns = list(comparison.find_all(exp.Column)) if isinstance(comparison, exp.Predicate) else []
-        return not columns or not all(map(self._is_open, map(self._name_of, columns)))
+        return not columns or not all(map(self.is_open, map(self._name_of, columns)))
 
     def _name_of(self, column: exp.Column) -> Name | None:
         """None beside a subquery or a CTE, whose outputs may pass for any column."""
@@ -117,7 +117,7 @@ class CommonKnowledge:
         )
         return None if renamed or shadowed else scope.name_of(column)
 
-    def _is_open(self, name: Name | None) -> bool:
+    def is_open(self, name: Name | None) -> bool:
         """Whether every role reads it, on every row and unmasked."""
         if name is None:
             return False

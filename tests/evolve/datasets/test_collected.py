@@ -80,3 +80,11 @@ def test_templates_run_on_postgres_with_awkward_names_and_values(postgres, tmp_p
     assert (len(cases), manifest["unusable"]) == (30, {})
     questions = " ".join(one.question for one in cases)
     assert all(part in questions for part in ("it's {a|b} <t>", "unit price", "sold in 202", "of staff"))
+
+
+def test_a_case_on_a_table_that_is_hidden_from_the_role_is_left_out_and_a_slip_is_reported(tmp_path):
+    make_config(tmp_path, more="    notes: notes.yaml\nevolve: {role: local, attributes: {country: KR}}")
+    queries = ["SELECT name FROM staff", "SELECT budget FROM teams", "SELECT nmae FROM staff"]
+    write_lines(tmp_path / "notes.yaml", [{"verified": [{"question": sql, "sql": sql} for sql in queries]}])
+    manifest, cases = built(tmp_path, "--synthetic", 0)
+    assert ([one.sql for one in cases], manifest["unusable"]) == (queries[:1], {"gold_invalid": 1})
