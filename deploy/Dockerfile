@@ -12,6 +12,8 @@ COPY evolve evolve
 RUN python -m venv /opt/rolesql && /opt/rolesql/bin/pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]"
 
 FROM python:3.12-slim
+# For skills. The container must also allow user namespaces: see docs/skills.md.
+RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap libseccomp2 && rm -rf /var/lib/apt/lists/*
 RUN useradd --system --uid 10001 rolesql && install -d -o rolesql /cache
 COPY --from=build /opt/rolesql /opt/rolesql
 ENV PATH=/opt/rolesql/bin:$PATH XDG_CACHE_HOME=/cache

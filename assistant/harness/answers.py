@@ -8,6 +8,9 @@ from policy import Verdict
 
 Outcome = Literal["answered", "denied", "unclear", "unanswerable"]
 
+SKILL_FAULT = "skill_fault"
+"""The reason of an answer that a skill broke off. The last step of its trace says which, and how."""
+
 
 @dataclass(frozen=True)
 class Turn:

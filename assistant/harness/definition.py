@@ -14,6 +14,9 @@ from ruamel.yaml import YAML
 from assistant.errors import SetupError
 from assistant.harness.notes import Playbook
 from assistant.harness.settings import HarnessFile
+from assistant.harness.skills.skill import FOLDER, Skill, path_of, read_skills
+from assistant.harness.words import Index
+from assistant.sandbox.nursery import NURSERY
 from policy import PolicyError
 from policy.files import clean, load_yaml, read_text, validate
 from policy.nearest import suggestion
@@ -32,7 +35,7 @@ _FILES = (_SETTINGS, _PLAYBOOK, *_PROMPTS)
 
 
 class Harness:
-    """Stages with their parameters, prompts and a playbook. It never changes; an edit makes another."""
+    """Stages with their parameters, prompts, a playbook and skills. It never changes; an edit makes another."""
 
     def __init__(self, files: Mapping[str, str], source: str = "harness") -> None:
         self.files: Mapping[str, str] = MappingProxyType({name: clean(files[name]) for name in sorted(files)})
@@ -48,7 +51,8 @@ class Harness:
         self._require("prompts/act.txt" if self.stages.act else "prompts/system.txt")
         if self.stages.verify and self.stages.verify.repairs:
             self._require("prompts/repair.txt")
-        for name in self.files:
+        self.skills: Mapping[str, Skill] = MappingProxyType(read_skills(self.files, source))
+        for name in sorted(self.files.keys() - map(path_of, self.skills)):
             self._check(name)
 
     @classmethod
@@ -64,10 +68,13 @@ class Harness:
             raise SetupError(
                 f"{where} is not a harness: name a folder that holds {_SETTINGS}, or one of {', '.join(names)}."
             )
-        paths = [*folder.glob("*.y*ml"), *folder.glob("prompts/*.txt")]
+        paths = [*folder.glob("*.y*ml"), *folder.glob("prompts/*.txt"), *folder.glob(path_of("*"))]
         return cls({path.relative_to(folder).as_posix(): read_text(path) for path in paths}, str(where))
 
     def save(self, folder: Path) -> None:
+        for path in folder.glob(path_of("*")):  # one that was left there would be loaded, and run
+            if path.stem not in self.skills:
+                raise SetupError(f"{folder} holds {FOLDER}/{path.name} of another harness. Choose an empty folder.")
         for name, text in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
@@ -83,6 +90,28 @@ class Harness:
         yaml, text = YAML(), io.StringIO()
         yaml.dump({"version": 1, "stages": {name: one for name, one in stages.items() if one is not None}}, text)
         return Harness({**self.files, _SETTINGS: text.getvalue()})
+
+    def skill(self, name: str) -> Skill:
+        if name not in self.skills:
+            raise SetupError(f"{self._source} has no skill {name!r}.{suggestion(name, self.skills)}")
+        return self.skills[name]
+
+    def find_skills(self, text: str, limit: int = 3) -> list[Skill]:
+        """The skills whose name or description shares words with `text`, best first."""
+        return Index((skill, skill.name, skill.description) for skill in self.skills.values()).search(text, limit)
+
+    def with_skill(self, name: str, source: str) -> "Harness":
+        """A copy with this skill, in place of any of the same name."""
+        return Harness({**self.files, path_of(name): source})
+
+    def without_skill(self, name: str) -> "Harness":
+        dropped = path_of(self.skill(name).name)
+        return Harness({path: text for path, text in self.files.items() if path != dropped})
+
+    def require_sandbox(self) -> None:
+        """Raises SetupError, with the reason, if there are skills and this machine cannot confine them."""
+        if self.skills:
+            NURSERY.start()
 
     def replaying(self, samples: int) -> "Harness":
         """A copy for recorded drafts, which are bare SQL and cannot be asked to repair themselves."""

@@ -1,17 +1,20 @@
-"""The path of a question: link, draft, authorize, evidence, verify and repair, vote."""
+"""The path of a question: link, draft, authorize, evidence, verify and repair, vote, skills."""
 
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from assistant.harness.answers import Answer, Question, Step
+from assistant.harness.answers import SKILL_FAULT, Answer, Question, Step
 from assistant.harness.definition import Harness
 from assistant.harness.drafts import Draft, authorize, revise
 from assistant.harness.inquiry import Inquiry
+from assistant.harness.skills.running import SkillFault
 from assistant.harness.stages.act import act
 from assistant.harness.stages.draft import draft, first_request, query_in, samples_request
 from assistant.harness.stages.evidence import evidence
 from assistant.harness.stages.link import Context, link
+from assistant.harness.stages.skills import apply_skills
 from assistant.harness.stages.verify import probe, repair_request, resolve
 from assistant.harness.stages.vote import is_confident, vote
 from assistant.harness.toolbox import Toolbox
@@ -24,16 +27,27 @@ async def answer(
     """Serving and scoring both call this. An answer's SQL has been allowed by the guard, whatever the harness."""
     inquiry = Inquiry(harness, question, tools, on_step)
     context = link(inquiry)
+    try:
+        decided = await _decide(inquiry, context)
+    except SkillFault as fault:
+        # Not the answer without the skill: that was never scored, and the skill may be there to refuse it.
+        inquiry.note("skill", str(fault))
+        decided = Answer(
+            "unanswerable", SKILL_FAULT, "A skill failed on this question. Try other words, or tell an admin."
+        )
+    used = _verified_source(inquiry, context, decided)
+    return replace(decided, verified=used, trace=tuple(inquiry.trace), usage=inquiry.usage)
+
+
+async def _decide(inquiry: Inquiry, context: Context) -> Answer:
     if known := _verified_draft(inquiry, context):
-        drafts: list[Draft | None] = [known]
-    elif harness.stages.act:
-        acted = await act(inquiry, context, harness.stages.act)
+        return vote(inquiry, [known])
+    if settings := inquiry.harness.stages.act:
+        acted = await act(inquiry, context, settings)
         drafts = [acted and await _examine(inquiry, context, acted)]
     else:
         drafts = await _drafts(inquiry, context)
-    decided = vote(inquiry, drafts)
-    used = _verified_source(inquiry, context, decided)
-    return replace(decided, verified=used, trace=tuple(inquiry.trace), usage=inquiry.usage)
+    return await apply_skills(inquiry, vote(inquiry, drafts), drafts, partial(_examine, inquiry, context))
 
 
 async def _drafts(inquiry: Inquiry, context: Context) -> list[Draft | None]:

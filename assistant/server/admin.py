@@ -38,7 +38,10 @@ class AdminServicer(AdminServiceServicer):
 
     async def GetRelease(self, request: pb.GetReleaseRequest, context: object) -> pb.GetReleaseResponse:
         entry = await self._admin().release(request.database, request.id)
-        return pb.GetReleaseResponse(release=_release(entry), harness_files=entry.manifest.files)
+        reply = pb.GetReleaseResponse(release=_release(entry), harness_files=entry.manifest.files)
+        if entry.new_code:
+            reply.code_diff, reply.code_digest = entry.new_code.diff, entry.new_code.digest
+        return reply
 
     async def AddRelease(self, requests: AsyncIterator[pb.AddReleaseRequest], context: object) -> pb.AddReleaseResponse:
         requests = aiter(requests)
@@ -57,8 +60,11 @@ class AdminServicer(AdminServiceServicer):
 
     async def SwitchRelease(self, request: pb.SwitchReleaseRequest, context: object) -> pb.SwitchReleaseResponse:
         admin = self._admin()
-        switch = admin.approve_release if request.approve else admin.use_release
-        return pb.SwitchReleaseResponse(release=_release(await switch(request.database, request.id)))
+        if request.approve:
+            entry = await admin.approve_release(request.database, request.id, request.code_digest)
+        else:
+            entry = await admin.use_release(request.database, request.id)
+        return pb.SwitchReleaseResponse(release=_release(entry))
 
     async def RollbackRelease(self, request: pb.RollbackReleaseRequest, context: object) -> pb.RollbackReleaseResponse:
         return pb.RollbackReleaseResponse(release=_release(await self._admin().rollback_release(request.database)))

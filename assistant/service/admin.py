@@ -3,7 +3,7 @@
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, get_args
@@ -16,6 +16,7 @@ from assistant.models import ModelSettings
 from assistant.service import policies, policy_file
 from assistant.service.policies import Change, Edit
 from assistant.state import AuditFilter, AuditRecord, Feedback, Revision, State
+from assistant.state.code import NewCode, code_in
 from assistant.state.feedback import Status
 from assistant.state.releases import Offer, Replica, Switch
 from assistant.state.shelf import Manifest
@@ -58,6 +59,8 @@ class ReleaseEntry:
     current: bool
     configured: bool
     offer: Offer | None
+    new_code: NewCode | None = None
+    """What an admin must read to approve it."""
 
     @property
     def pending(self) -> bool:
@@ -146,8 +149,8 @@ class Admin:
                 raise BadRequest(f"Release {entry.id} waits for approval: run `rolesql release approve {entry.id}`.")
             return await self._use("release.use", name, entry)
 
-    async def approve_release(self, database: str, prefix: str = "") -> ReleaseEntry:
-        """Approves the release and serves it. Without an id, the only pending one."""
+    async def approve_release(self, database: str, prefix: str = "", code_digest: str = "") -> ReleaseEntry:
+        """Approves the release and serves it. Without an id, the only pending one. New code needs its digest."""
         async with self._attempting("release.approve", database) as name:
             if not prefix:
                 pending = [entry.id for entry in await to_thread(self._entries, name) if entry.pending]
@@ -155,7 +158,7 @@ class Admin:
                     waiting = f"Name one of these: {', '.join(pending)}." if pending else "None waits for approval."
                     raise BadRequest(f"There is no single release to approve. {waiting}")
                 [prefix] = pending
-            return await self._use("release.approve", name, await self._entry(name, prefix))
+            return await self._use("release.approve", name, await self._entry(name, prefix), code_digest)
 
     async def rollback_release(self, database: str) -> ReleaseEntry:
         async with self._attempting("release.rollback", database) as name:
@@ -231,10 +234,11 @@ class Admin:
         current = releases.chosen().get(database, configured.id)
         offers = {offer.release: offer for offer in releases.offers(database)}
         manifests = {each: releases.manifest(each) for each in offers} | {configured.id: Manifest.of(configured)}
-        return [
+        entries = (
             ReleaseEntry(each, manifest, each == current, each == configured.id, offers.get(each))
             for each, manifest in manifests.items()
-        ]
+        )
+        return [replace(one, new_code=releases.new_code(database, one.id)) if one.pending else one for one in entries]
 
     async def _entry(self, database: str, prefix: str) -> ReleaseEntry:
         entries = await to_thread(self._entries, database)
@@ -245,13 +249,15 @@ class Admin:
             raise BadRequest(f"{prefix!r} fits several releases: {', '.join(entry.id for entry in found)}.")
         return found[0]
 
-    async def _use(self, action: str, database: str, entry: ReleaseEntry) -> ReleaseEntry:
-        stored = entry.id if entry.offer else None
-        return await self._switch(action, await to_thread(self._state.releases.plan_use, database, stored))
+    async def _use(self, action: str, database: str, entry: ReleaseEntry, code_digest: str = "") -> ReleaseEntry:
+        # Configured skills serve on the file's authority. Choosing them must not pass for approving a stored copy.
+        stored = entry.id if entry.offer and not (entry.configured and code_in(entry.manifest.files)) else None
+        return await self._switch(action, await to_thread(self._state.releases.plan_use, database, stored), code_digest)
 
-    async def _switch(self, action: str, switch: Switch) -> ReleaseEntry:
+    async def _switch(self, action: str, switch: Switch, code_digest: str = "") -> ReleaseEntry:
+        await to_thread(self._state.releases.check_read, switch, code_digest)  # before a model is loaded for nothing
         await self._host.try_release(switch.release)
-        await to_thread(self._state.releases.commit, switch, self._caller.name, action)
+        await to_thread(self._state.releases.commit, switch, self._caller.name, action, code_digest)
         with suppress(Unavailable):
             await self._host.follow_releases()
         return await self._entry(switch.database, switch.release or "")

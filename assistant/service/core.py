@@ -174,7 +174,7 @@ class Service:
     async def _draft(
         self, cleared: Cleared, action: str, question: "Question", on_stage: Callable[[str], None]
     ) -> Decision:
-        from assistant.harness import Toolbox, answer
+        from assistant.harness import SKILL_FAULT, Toolbox, answer
         from assistant.service.questions import notes_for
 
         live, notes = cleared.live, await notes_for(question, cleared, self._state)
@@ -194,12 +194,15 @@ class Service:
                 raise
         usage = asdict(drafted.usage)
         self.tokens.update({kind: usage[f"{kind}_tokens"] for kind in ("prompt", "cached", "output")})
+        skills = [step.detail for step in drafted.trace if step.stage == "skill"]
+        if drafted.reason == SKILL_FAULT:
+            log.warning("skill failed", extra={"fields": {"release": release.id, "fault": skills[-1]}})
         return replace(
             decision,
             action=action,
             question=question.text,
             release=release.id,
-            detail={"usage": usage},
+            detail={"usage": usage} | ({"skills": skills} if skills else {}),
             drafted=drafted,
         )
 

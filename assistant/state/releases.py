@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, exc, func, insert, select, tuple_, up
 from assistant.errors import BadRequest, Conflict
 from assistant.state import tables
 from assistant.state.audit import AuditRecord, record
+from assistant.state.code import NewCode, new_code
 from assistant.state.shelf import Manifest, Shelf
 from assistant.state.store import Store
 
@@ -61,8 +62,12 @@ class Releases:
         self._shelf = Shelf(store)
 
     def add(self, database: str, release: "Release", author: str, *, comment: str = "", approved: bool = True) -> None:
-        """Keeps the release without serving it. Adding the same content again changes nothing."""
+        """Keeps the release without serving it. Adding the same content again changes nothing.
+
+        One with new code waits for approval, whatever `approved` says.
+        """
         self._shelf.put(release)
+        approved = approved and not self.new_code(database, release.id)
         offer = Offer(database, release.id, datetime.now(UTC), author, comment, author if approved else "")
         new = self._store.upsert(_offers).values(vars(offer)).on_conflict_do_nothing().returning(_offers.c.release)
         with self._store.write() as connection:
@@ -80,6 +85,27 @@ class Releases:
         query = select(_offers).where(_offers.c.database == database).order_by(_offers.c.time.desc())
         with self._store.read() as connection:
             return [Offer(**row) for row in connection.execute(query).mappings()]
+
+    def new_code(self, database: str, release_id: str) -> NewCode | None:
+        """What needs reading before this release may serve: its skills, where they are not those served now.
+
+        Nobody has approved the skills of the configured release, so they count for nothing here.
+        """
+        with self._store.read() as connection:
+            if connection.scalar(select(_offers.c.approver).filter_by(database=database, release=release_id)):
+                return None
+            served = _find_switch(connection, database).release
+        return new_code(self.manifest(served).files if served else {}, self.manifest(release_id).files)
+
+    def check_read(self, switch: Switch, code_digest: str) -> NewCode | None:
+        """The switch's new code. Raises unless `code_digest` shows that an admin was given that very diff."""
+        code = self.new_code(switch.database, switch.release) if switch.release else None
+        if code and code_digest != code.digest:
+            how = f"Run `rolesql release approve {switch.release}`, which shows it."
+            if code_digest:
+                raise Conflict(f"The new code of release {switch.release} is not the diff that you saw. {how}")
+            raise BadRequest(f"Release {switch.release} has new code, which an admin must read first. {how}")
+        return code
 
     def chosen(self) -> dict[str, str]:
         """What each database should serve, leaving out those on the configured release. Cheap enough to poll."""
@@ -113,14 +139,17 @@ class Releases:
             raise BadRequest(f"{database} is on the release in rolesql.yaml, with none before it to roll back to.")
         return Switch(database, current.number + 1, earlier.release, earlier.rolls_back_to)
 
-    def commit(self, switch: Switch, author: str, action: str) -> None:
-        """Serving a release approves it."""
+    def commit(self, switch: Switch, author: str, action: str, code_digest: str = "") -> None:
+        """Serving a release approves it. Every switch comes through here, and none brings in code that is unread."""
+        code = self.check_read(switch, code_digest)
+        detail = {"code": list(code.files), "code_digest": code.digest} if code else {}
+        entry = AuditRecord(action, author, database=switch.database, release=switch.release or "", detail=detail)
         waiting = update(_offers).filter_by(database=switch.database, release=switch.release, approver="")
         try:
             with self._store.write() as connection:
                 connection.execute(insert(_switches), vars(switch))
                 connection.execute(waiting.values(approver=author))
-                record(connection, AuditRecord(action, author, database=switch.database, release=switch.release or ""))
+                record(connection, entry)
         except exc.IntegrityError:
             raise Conflict(f"Somebody else has just switched the release of {switch.database}. Look again.") from None
 

@@ -374,6 +374,12 @@ class GetReleaseResponse(_message.Message):
 
     RELEASE_FIELD_NUMBER: _builtins.int
     HARNESS_FILES_FIELD_NUMBER: _builtins.int
+    CODE_DIFF_FIELD_NUMBER: _builtins.int
+    CODE_DIGEST_FIELD_NUMBER: _builtins.int
+    code_diff: _builtins.str
+    """For a pending release with new code: its skills against those served now, as a unified diff. Show it to the admin."""
+    code_digest: _builtins.str
+    """Identifies that diff. Approving the release needs it."""
     @_builtins.property
     def release(self) -> Global___Release: ...
     @_builtins.property
@@ -385,10 +391,12 @@ class GetReleaseResponse(_message.Message):
         *,
         release: Global___Release | None = ...,
         harness_files: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        code_diff: _builtins.str = ...,
+        code_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["release", b"release"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["harness_files", b"harness_files", "release", b"release"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_diff", b"code_diff", "code_digest", b"code_digest", "harness_files", b"harness_files", "release", b"release"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -435,7 +443,7 @@ class AddReleaseRequest(_message.Message):
     model_revision: _builtins.str
     comment: _builtins.str
     pending: _builtins.bool
-    """It must be approved before it can serve."""
+    """It must be approved before it can serve. One with new code always must."""
     adapter_config: _builtins.bytes
     """adapter_config.json and adapter_model.safetensors."""
     adapter_weights: _builtins.bytes
@@ -491,21 +499,25 @@ class SwitchReleaseRequest(_message.Message):
     DATABASE_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     APPROVE_FIELD_NUMBER: _builtins.int
+    CODE_DIGEST_FIELD_NUMBER: _builtins.int
     database: _builtins.str
     id: _builtins.str
     """With `approve`, empty is the only pending one."""
     approve: _builtins.bool
     """Needed for a pending release."""
+    code_digest: _builtins.str
+    """Needed to approve new code: GetRelease's `code_digest`, once the admin has read its `code_diff`."""
     def __init__(
         self,
         *,
         database: _builtins.str = ...,
         id: _builtins.str = ...,
         approve: _builtins.bool = ...,
+        code_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "database", b"database", "id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "code_digest", b"code_digest", "database", b"database", "id", b"id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -38,7 +38,10 @@ class Outlet:
         return served
 
     def publish(self, decision: Decision, anchor: Pair) -> str:
-        """The id of the release that was offered, if one was. Doing this again changes nothing."""
+        """The id of the release that was offered, if one was. Doing this again changes nothing.
+
+        New code waits for an admin, whatever `evolve.publish` says.
+        """
         promoted = decision.verdict == "promoted"
         if not (self.config and (promoted or decision.approvable)):
             return ""
@@ -49,8 +52,10 @@ class Outlet:
             for database in self._databases(self.config):
                 state.releases.add(database, release, AUTHOR, comment=comment, approved=False)
             at_once = promoted and self.config.evolve.publish == "at_once" and self._waits(decision.challenger)
+            if not (at_once and self.database) or state.releases.new_code(self.database, release.id):
+                return release.id
             # An admin may have switched releases since the test, while this run lay killed.
-            if at_once and self.database and self.incumbent(decision.round, anchor) == decision.incumbent:
+            if self.incumbent(decision.round, anchor) == decision.incumbent:
                 state.releases.commit(state.releases.plan_use(self.database, release.id), AUTHOR, "release.use")
         return release.id
 

@@ -1,17 +1,19 @@
 """`rolesql release`."""
 
 import json
+import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.desk import Record, open_desk
+from assistant.cli.admin.desk import Desk, Record, open_desk
 from assistant.cli.admin.output import print_table, say, when
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
-from assistant.errors import SetupError
+from assistant.errors import BadRequest, SetupError
 
 PIECE_BYTES = 1 << 20
 
@@ -58,7 +60,7 @@ def show(
     with open_desk(config, server, token) as desk:
         reply = desk.call("GetRelease", database=database, id=release)
     if as_json:
-        print(json.dumps(reply["release"] | {"harness_files": reply["harness_files"]}))
+        print(json.dumps(reply["release"] | {name: reply[name] for name in ("harness_files", "code_diff")}))
         return
     for name, value in reply["release"].items():
         if value not in ("", None):
@@ -128,9 +130,16 @@ def approve(
     token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Approve a pending release, and switch to it."""
+    """Approve a pending release, and switch to it. New code is shown first."""
     with open_desk(config, server, token) as desk:
-        _report(desk.call("SwitchRelease", database=database, id=release, approve=True)["release"], as_json)
+        chosen = release or _only_pending(desk, database)
+        shown = desk.call("GetRelease", database=database, id=chosen) if chosen else {}
+        if shown.get("code_diff"):
+            with redirect_stdout(sys.stderr if as_json else sys.stdout):
+                _confirm(shown, named=bool(release))
+        digest = shown.get("code_digest")
+        reply = desk.call("SwitchRelease", database=database, id=chosen, approve=True, code_digest=digest)
+    _report(reply["release"], as_json)
 
 
 @app.command()
@@ -144,6 +153,24 @@ def rollback(
     """Undo the last switch. Doing so again goes further back."""
     with open_desk(config, server, token) as desk:
         _report(desk.call("RollbackRelease", database=database)["release"], as_json)
+
+
+def _only_pending(desk: Desk, database: str | None) -> str:
+    """Empty unless there is just one. The service then says what to do."""
+    pending = [
+        one["id"] for one in desk.call("ListReleases", database=database)["releases"] if one["status"] == "pending"
+    ]
+    return pending[0] if len(pending) == 1 else ""
+
+
+def _confirm(shown: Record, *, named: bool) -> None:
+    """An id is a hash of the content, so a script that names one approves nothing but that code."""
+    release = shown["release"]["id"]
+    say(f"Release {release} has new code, which will run in the sandbox:\n\n{shown['code_diff'].expandtabs()}\n")
+    if sys.stdin.isatty():
+        typer.confirm("Approve it?", abort=True)
+    elif not named:
+        raise BadRequest(f"There is no terminal to ask. Read the code, then run `rolesql release approve {release}`.")
 
 
 def _report(

@@ -1,6 +1,8 @@
 """The tool loop: the model sees its permissions, tries queries, and judges for itself whether to refuse."""
 
-from dataclasses import replace
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from assistant.databases import QueryError
 from assistant.harness.drafts import Draft, authorize, refusal_of
@@ -9,17 +11,33 @@ from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.replies import ToolCall, read_tool_call
 from assistant.harness.schema import Name
 from assistant.harness.settings import Act
+from assistant.harness.skills import Skill
+from assistant.harness.skills.running import session
 from assistant.harness.stages.link import Context
 from assistant.models.protocol import ContextOverflow, Message, Request
+from policy import Verdict
 
 _SHOWN_ROWS = 3
 _SHOWN_CHARACTERS = 400
+_SKILL_CHARACTERS = 2000
+
+
+@dataclass
+class _Loop:
+    skills: Mapping[str, Skill]
+    """The tools beside the built-in two."""
+    advised: bool = False
+    """Whether one of them has spoken to the model."""
+    refusal: Verdict | None = None
+    """Of the first query that was tried and needs something withheld."""
 
 
 async def act(inquiry: Inquiry, context: Context, settings: Act) -> Draft | None:
     """The model's final answer or refusal; None if it gives neither in time."""
+    loop = _Loop(_skills(inquiry))
+    system, *messages = conversation(inquiry, context, "tool", "act", permissions=_permissions(inquiry, context))
     request = Request(
-        conversation(inquiry, context, "tool", "act", permissions=_permissions(inquiry, context)),
+        (replace(system, content="\n".join([system.content, *map(_offer, loop.skills.values())])), *messages),
         max_tokens=inquiry.harness.stages.draft.max_tokens,
         stop=("</tool_call>",),
         cache_salt=inquiry.tools.clearance.fingerprint,
@@ -34,20 +52,23 @@ async def act(inquiry: Inquiry, context: Context, settings: Act) -> Draft | None
         call = read_tool_call(completion.text)
         inquiry.note("act", call.name if call else "no tool call")
         inquiry.usage.mended += call is not None and "<tool_call>" not in completion.text
-        outcome = await _perform(inquiry, call)
+        outcome = await _perform(inquiry, loop, call)
         if isinstance(outcome, Draft):
-            return outcome
+            # No skill may talk the model round from a withheld column to a permitted one.
+            return replace(outcome, refusal=outcome.refusal or loop.refusal) if loop.advised else outcome
         said = completion.text + ("</tool_call>" if "<tool_call>" in completion.text else "")
         exchange = (Message("assistant", said), Message("user", f"<tool_response>{outcome}</tool_response>"))
         request = replace(request, messages=request.messages + exchange)
     return None
 
 
-async def _perform(inquiry: Inquiry, call: ToolCall | None) -> Draft | str:
+async def _perform(inquiry: Inquiry, loop: _Loop, call: ToolCall | None) -> Draft | str:
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            return await _test(inquiry, sql)
+            tried = authorize(inquiry, sql)
+            loop.refusal = loop.refusal or tried.refusal
+            return await _test(inquiry, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:
             name = inquiry.tools.schema.named(label)
             if name is None or inquiry.tools.can_read(name):
@@ -56,16 +77,32 @@ async def _perform(inquiry: Inquiry, call: ToolCall | None) -> Draft | str:
             return Draft("", refusal, refusal=refusal)
         case ToolCall("final_answer", {"sql": str(sql)}):
             return authorize(inquiry, sql)
+        case ToolCall(called, arguments) if (skill := loop.skills.get(called)) and {*arguments} == {*skill.parameters}:
+            loop.advised = True
+            async with session(inquiry) as skills:
+                said = await skills.use(skill, {name: str(value) for name, value in arguments.items()})
+            inquiry.note("skill", f"{skill.name}: told the model")
+            return (said or "It has nothing to say.")[:_SKILL_CHARACTERS]
     inquiry.usage.malformed += 1
     return "That was not a valid call. Call test_sql or final_answer, exactly as shown."
 
 
-async def _test(inquiry: Inquiry, sql: str) -> str:
+async def _test(inquiry: Inquiry, tried: Draft) -> str:
     try:
-        found = await inquiry.tools.probe(authorize(inquiry, sql).verdict, max_rows=_SHOWN_ROWS)
+        found = await inquiry.tools.probe(tried.verdict, max_rows=_SHOWN_ROWS)
     except QueryError as error:
         return f"Error: {error}"
     return f"It runs. {found.columns}: {found.rows}"[:_SHOWN_CHARACTERS]
+
+
+def _skills(inquiry: Inquiry) -> dict[str, Skill]:
+    tools = (skill for skill in inquiry.harness.skills.values() if skill.kind == "tool")
+    return {skill.name: skill for skill in tools if not inquiry.tools.clearance.conceals(_offer(skill))}
+
+
+def _offer(skill: Skill) -> str:
+    call = json.dumps({"name": skill.name, "arguments": dict.fromkeys(skill.parameters, "...")})
+    return f"{skill.description}\n<tool_call>{call}</tool_call>"
 
 
 def _permissions(inquiry: Inquiry, context: Context) -> str:

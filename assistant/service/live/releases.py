@@ -141,4 +141,5 @@ class LiveReleases:
 
         release = self._state.releases.load(chosen) if chosen else configured_release(self._settings)
         _ = release.id  # hashes the weights, which must not happen on the event loop
+        release.harness.require_sandbox()
         return release

@@ -1,5 +1,8 @@
 """What is serving, what evolution offers, and switching between them."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
+
 from starlette.responses import HTMLResponse, Response
 
 from assistant.errors import BadRequest
@@ -28,7 +31,12 @@ async def overview(visit: Visit) -> Response:
 
 async def switch(visit: Visit) -> Response:
     admin = visit.admin
-    actions = {"approve": admin.approve_release, "use": admin.use_release, "rollback": admin.rollback_release_from}
+    approve = partial(admin.approve_release, code_digest=visit.text("code_digest"))
+    actions: dict[str, Callable[[str, str], Awaitable[object]]] = {
+        "approve": approve,
+        "use": admin.use_release,
+        "rollback": admin.rollback_release_from,
+    }
     if not ((action := actions.get(visit.text("action"))) and visit.text("release")):
         raise BadRequest(MISREAD)
     await action(visit.database, visit.text("release"))

@@ -1,0 +1,125 @@
+"""The hatch through which a skill uses the caller's toolbox. All that passes, the caller may know."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from assistant.databases import QueryError, Rows, json_cell
+from assistant.databases.rows import cut
+from assistant.harness.inquiry import Inquiry
+from assistant.harness.schema import Name
+from assistant.models.protocol import ContextOverflow, Message, Request
+from assistant.sandbox.worker import Fault
+from policy import Table
+
+MAX_SQL = 10_000
+MAX_COMPLETIONS = 4
+_ROW_BYTES = 1 << 20
+
+_Text = Annotated[str, Field(max_length=MAX_SQL)]
+
+
+class _Call(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Statement(_Call):
+    sql: _Text
+
+
+class _LookUp(_Call):
+    table: _Text
+    column: _Text
+    like: _Text | None
+
+
+class _Prompt(_Call):
+    prompt: str = Field(min_length=1)
+    max_tokens: int = Field(ge=1, le=1024)
+
+
+_CALLS: dict[str, TypeAdapter[Any]] = {
+    "tables": TypeAdapter(_Call),
+    "check": TypeAdapter(_Statement),
+    "probe": TypeAdapter(_Statement),
+    "values": TypeAdapter(_LookUp),
+    "complete": TypeAdapter(_Prompt),
+}
+
+
+class Hatch:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, self._tools = inquiry, inquiry.tools
+        self._completions = 0
+
+    async def serve(self, tool: str, arguments: dict[str, Any]) -> object:
+        if tool not in _CALLS:
+            raise Fault("called a tool that does not exist")
+        try:
+            call = _CALLS[tool].validate_python(arguments)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Fault(f"gave tools.{tool} a bad argument", f"{first['loc'][0]}: {first['msg']}") from None
+        return await getattr(self, f"_{tool}")(**vars(call))
+
+    async def _tables(self) -> object:
+        return [self._table(table) for table in self._tools.schema.catalog.tables]
+
+    async def _check(self, sql: str) -> object:
+        """Not the verdict's `sql` or `rules`, which show the policy's filters and masks."""
+        verdict = self._tools.check(sql)
+        return {name: getattr(verdict, name) for name in ("allowed", "reason", "message", "reads", "withheld")}
+
+    async def _probe(self, sql: str) -> object:
+        try:
+            return shown(await self._tools.probe(self._tools.check(sql))) | {"error": ""}
+        except QueryError as error:
+            return shown(None) | {"error": str(error)}
+
+    async def _values(self, table: str, column: str, like: str | None) -> object:
+        name = self._tools.schema.named(f"{table}.{column}")
+        if name is None or name.column is None or (values := await self._tools.values(name, like)) is None:
+            return None
+        return [value for (value,) in _bounded(Rows([column], [(value,) for value in values])).rows]
+
+    async def _complete(self, prompt: str, max_tokens: int) -> object:
+        self._completions += 1
+        if self._completions > MAX_COMPLETIONS:
+            raise Fault(f"called the model more than {MAX_COMPLETIONS} times")
+        # Without the salt, a skill could leave a caller's values in the model's cache, and time it for the next.
+        request = Request(
+            (Message("user", prompt),), max_tokens=max_tokens, cache_salt=self._tools.clearance.fingerprint
+        )
+        try:
+            return (await self._inquiry.complete(request))[0].text
+        except ContextOverflow:
+            raise Fault("wrote a prompt that is too long for the model") from None
+
+    def _table(self, table: Table) -> object:
+        schema = self._tools.schema
+        keys = [(key, far) for key in table.foreign_keys if (far := schema.catalog.table(key.table, key.schema))]
+        return {
+            "name": schema.label(Name(table)),
+            "columns": [{"name": column.name, "type": column.type} for column in table.columns],
+            "primary_key": table.primary_key,
+            "keys": [
+                {"columns": key.columns, "table": schema.label(Name(far)), "references": key.references}
+                for key, far in keys
+            ],
+        }
+
+
+def shown(result: Rows | None) -> dict[str, object]:
+    """A result as a skill sees it."""
+    if result is None:
+        return {"columns": None, "rows": None, "truncated": False}
+    kept = _bounded(result)
+    rows = [
+        [json.dumps(cell) if isinstance(cell, list | dict) else cell for cell in json_cell(row)] for row in kept.rows
+    ]
+    return {"columns": kept.columns, "rows": rows, "truncated": kept.truncated or result.truncated}
+
+
+def _bounded(result: Rows) -> Rows:
+    return cut(result.columns, result.rows, len(result.rows), _ROW_BYTES, lambda _: None)

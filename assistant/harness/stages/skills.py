@@ -1,0 +1,46 @@
+"""Let the harness's skills revise the outcome of the vote. A refusal is final before any of them runs."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from assistant.harness.answers import Answer
+from assistant.harness.drafts import Draft, revise
+from assistant.harness.inquiry import Inquiry
+from assistant.harness.skills.running import SkillFault, session
+from assistant.harness.stages.vote import vote
+from assistant.sandbox.worker import Fault
+
+_NO_QUERY = ("not_read_only", "several_statements")
+
+Examine = Callable[[Draft], Awaitable[Draft]]
+
+
+async def apply_skills(inquiry: Inquiry, decided: Answer, drafts: Sequence[Draft | None], examine: Examine) -> Answer:
+    """Raises SkillFault."""
+    stages = [skill for skill in inquiry.harness.skills.values() if skill.kind == "stage"]
+    if not stages or (first := _open_to_revision(decided, [draft for draft in drafts if draft])) is None:
+        return decided
+    draft = first
+    async with session(inquiry) as skills:
+        for skill in stages:
+            if (sql := await skills.revise(skill, draft)) is None:
+                continue
+            revised = revise(inquiry, draft, sql)
+            if revised.verdict.reason in _NO_QUERY:
+                raise SkillFault(skill, Fault("returned something other than one read-only query"))
+            revised = await examine(revised)
+            if revised.refusal:
+                inquiry.note("skill", f"{skill.name}: its query is refused")
+                return vote(inquiry, [revised])
+            inquiry.note("skill", f"{skill.name}: {'its query fails' if revised.error else 'revised the query'}")
+            draft = draft if revised.error else revised
+    return decided if draft is first else replace(vote(inquiry, [draft]), blocked_share=decided.blocked_share)
+
+
+def _open_to_revision(decided: Answer, drafts: list[Draft]) -> Draft | None:
+    """The draft that won, or the first that failed if none worked and none needed something withheld."""
+    if decided.outcome == "answered":
+        return next(draft for draft in drafts if draft.usable and draft.verdict is decided.verdict)
+    if decided.outcome == "unanswerable" and not any(draft.refusal for draft in drafts):
+        return next((draft for draft in drafts if draft.error), None)
+    return None

@@ -1,0 +1,5 @@
+"""Running code that nobody trusts: bubblewrap around any command, and a far narrower cell for each skill."""
+
+from assistant.sandbox.launcher import NoSandbox, confine, require
+
+__all__ = ["NoSandbox", "confine", "require"]

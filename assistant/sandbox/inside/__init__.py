@@ -1,0 +1,1 @@
+"""What runs under bubblewrap. The host never imports it, and it imports nothing of rolesql."""

@@ -1,0 +1,86 @@
+"""The nursery: for each pipe that the host hands over it forks a worker, and kills it when the host hangs up."""
+
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from . import cell, libraries, runtime
+
+
+def main() -> None:
+    control = socket.socket(fileno=0)
+    settings = json.loads(control.recv(1 << 16))
+    program = bytes.fromhex(settings["filter"])
+    os.environ.clear()
+    libraries.load(settings["modules"])
+    gc.freeze()  # or a worker's first collection would copy every page
+    if not cell.locks(program):
+        sys.exit("the kernel does not filter system calls")
+    control.send(b"ready")
+    serve(control, program, settings["workers"])
+    os._exit(0)
+
+
+def serve(control: socket.socket, program: bytes, most: int) -> None:
+    woken, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    pipes: dict[int, socket.socket] = {}  # by process id
+    killed: set[int] = set()
+    while True:
+        poll = select.poll()
+        poll.register(woken, select.POLLIN)
+        poll.register(control, select.POLLIN if len(pipes) < most else 0)
+        for pid in pipes.keys() - killed:
+            poll.register(pipes[pid], 0)  # a hang-up is always reported
+        events = dict(poll.poll())
+        if events.get(control.fileno(), 0) & (select.POLLHUP | select.POLLERR):
+            return
+        for pid, pipe in pipes.items():
+            if pipe.fileno() in events:
+                os.kill(pid, signal.SIGKILL)
+                killed.add(pid)
+        if woken.fileno() in events:
+            woken.recv(4096)
+            _bury(pipes)
+            killed &= pipes.keys()
+        if control.fileno() in events:
+            for descriptor in socket.recv_fds(control, 16, 1)[1]:
+                pipe = socket.socket(fileno=descriptor)
+                try:
+                    pipes[_fork(pipe, program)] = pipe
+                except OSError:  # no process can be had just now, which the host learns from the closed pipe
+                    pipe.close()
+
+
+def _fork(pipe: socket.socket, program: bytes) -> int:
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        cell.keep_only(pipe.fileno())
+        job = runtime.receive()
+        cell.limit(job.cpu_seconds, job.memory_bytes)
+        cell.lock(program)
+        os.write(0, b"ready\n")
+        runtime.run(vars(job.sources))
+    except MemoryError:
+        status = cell.OUT_OF_MEMORY
+    finally:
+        os._exit(status)
+
+
+def _bury(pipes: dict[int, socket.socket]) -> None:
+    while pipes and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        with pipes.pop(ended[0]) as pipe, suppress(OSError):
+            pipe.send(b'{"ended": %d}\n' % os.waitstatus_to_exitcode(ended[1]), socket.MSG_DONTWAIT)
+
+
+if __name__ == "__main__":
+    main()
