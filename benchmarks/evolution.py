@@ -60,7 +60,8 @@ class Runs:
 
     async def recorded(self, training: dict[str, object]) -> None:
         """Up to six rounds from a bare harness and a short warm start. `test` is scored in the attribution."""
-        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, training=training))
+        gate = {"safe_deny_budget": 0.02}
+        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, training=training, gate=gate))
 
     async def mode(self, mode: Mode) -> None:
         """As many rounds as the minutes allow, from a warm start that all modes share."""
