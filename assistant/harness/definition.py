@@ -108,6 +108,9 @@ class Harness:
         dropped = path_of(self.skill(name).name)
         return Harness({path: text for path, text in self.files.items() if path != dropped})
 
+    def without_skills(self) -> "Harness":
+        return Harness({path: self.files[path] for path in self.files.keys() - map(path_of, self.skills)})
+
     def require_sandbox(self) -> None:
         """Raises SetupError, with the reason, if there are skills and this machine cannot confine them."""
         if self.skills:

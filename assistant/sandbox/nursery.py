@@ -25,8 +25,6 @@ MODULES = (
     *("operator", "re", "sqlglot", "statistics", "string", "textwrap", "typing", "unicodedata"),
 )
 """What a skill may import. A worker can open no file, so these are loaded before it is forked."""
-WORKERS = 32
-"""At one time. Further ones wait their turn."""
 START_SECONDS = 120
 
 
@@ -68,12 +66,14 @@ class Nursery:
 
 def command(*arguments: str) -> list[str]:
     """Python with its standard library, sqlglot and `inside`, all read-only. There is no /tmp, /dev or /proc."""
-    python, library = Path(sys.executable).resolve(), Path(sqlglot.__file__).parent
-    standard = Path(sysconfig.get_path("stdlib"))
+    python, parser = Path(sys.executable).resolve(), Path(sqlglot.__file__).parent
+    libraries = Path(sysconfig.get_path("stdlib")).parent
     # A fixed hash seed orders sets alike in every run, so that scores repeat.
     environment = {"PYTHONPATH": "/app", "PYTHONHOME": sys.base_prefix, "PYTHONHASHSEED": "0"}
-    line = bubblewrap((*LIBRARIES, standard.parent, python), environment)
-    for path in (Path(__file__).with_name("inside"), library, *library.parent.glob("*__mypyc*.so")):
+    # Without /proc, the loader cannot find a libpython that lies beside its program.
+    environment |= {"LD_LIBRARY_PATH": str(libraries), "LD_ORIGIN_PATH": str(python.parent)}
+    line = bubblewrap((*LIBRARIES, libraries, libraries.resolve(), python), environment)
+    for path in (Path(__file__).with_name("inside"), parser, *parser.parent.glob("*__mypyc*.so")):
         line += ["--ro-bind", str(path), f"/app/{path.name}"]
     # As process 1, it takes every worker along when it ends.
     return [*line, "--remount-ro", "/", "--chdir", "/", "--as-pid-1", "--", str(python), "-SPBs", "-Xutf8", *arguments]
@@ -81,7 +81,7 @@ def command(*arguments: str) -> list[str]:
 
 def _launch() -> tuple[subprocess.Popen[bytes], socket.socket]:
     line = command("-m", "inside")
-    settings = {"modules": MODULES, "workers": WORKERS, "filter": seccomp_filter().hex()}
+    settings = {"modules": MODULES, "filter": seccomp_filter().hex()}
     control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     control.settimeout(START_SECONDS)
     control.send(json.dumps(settings).encode())

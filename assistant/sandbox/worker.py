@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -29,6 +30,10 @@ class Limits:
 
 
 LIMITS = Limits()
+WORKERS = 32
+"""At one time. Further questions wait their turn."""
+
+_places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 Serve = Callable[[str, dict[str, Any]], Awaitable[object]]
 
@@ -121,9 +126,7 @@ async def new_worker(sources: Mapping[str, str], serve: Serve) -> AsyncIterator[
 
     It is killed when the block ends. Raises NoSandbox, or Unavailable if the sandbox has only just died.
     """
-    pipe = await asyncio.to_thread(NURSERY.fork)
-    reader, writer = await asyncio.open_connection(sock=pipe, limit=LIMITS.message_bytes)
-    try:
+    async with _pipe() as (reader, writer):
         writer.write(_line({"sources": dict(sources), **vars(LIMITS)}))
         try:
             async with asyncio.timeout(START_SECONDS):
@@ -133,8 +136,17 @@ async def new_worker(sources: Mapping[str, str], serve: Serve) -> AsyncIterator[
         if not ready:
             raise Unavailable("The sandbox for skills did not start a worker. Try again.")
         yield Worker(reader, writer, serve)
-    finally:
-        writer.transport.abort()
+
+
+@asynccontextmanager
+async def _pipe() -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+    async with _places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(WORKERS)):
+        pipe = await asyncio.to_thread(NURSERY.fork)
+        reader, writer = await asyncio.open_connection(sock=pipe, limit=LIMITS.message_bytes)
+        try:
+            yield reader, writer
+        finally:
+            writer.transport.abort()
 
 
 def _line(message: object) -> bytes:

@@ -22,11 +22,11 @@ def main() -> None:
     if not cell.locks(program):
         sys.exit("the kernel does not filter system calls")
     control.send(b"ready")
-    serve(control, program, settings["workers"])
+    serve(control, program)
     os._exit(0)
 
 
-def serve(control: socket.socket, program: bytes, most: int) -> None:
+def serve(control: socket.socket, program: bytes) -> None:
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
@@ -36,7 +36,7 @@ def serve(control: socket.socket, program: bytes, most: int) -> None:
     while True:
         poll = select.poll()
         poll.register(woken, select.POLLIN)
-        poll.register(control, select.POLLIN if len(pipes) < most else 0)
+        poll.register(control, select.POLLIN)
         for pid in pipes.keys() - killed:
             poll.register(pipes[pid], 0)  # a hang-up is always reported
         events = dict(poll.poll())

@@ -21,7 +21,7 @@ def test_skills_are_part_of_the_id_and_come_back_from_a_folder(tmp_path):
     assert plain.id == "967797c2f5451b6d"  # as it was before there were skills
     skilled = plain.with_skill("count_distinct", EXAMPLE).with_skill("dates", skill("pass", "Mend the date formats."))
     assert len({plain.id, skilled.id, skilled.with_skill("dates", skill("return None")).id}) == 3
-    assert skilled.without_skill("dates").without_skill("count_distinct").id == plain.id
+    assert skilled.without_skill("dates").without_skill("count_distinct").id == skilled.without_skills().id == plain.id
     assert [one.name for one in skilled.find_skills("a date in the wrong format")] == ["dates"]
     assert list(skilled.with_stages({"vote": {}}).skills) == ["count_distinct", "dates"]
     skilled.save(tmp_path)

@@ -13,7 +13,7 @@ import pytest
 
 from assistant.errors import SetupError
 from assistant.harness import Notes, Question, Toolbox, answer
-from assistant.sandbox import confine, nursery, require
+from assistant.sandbox import confine, nursery, require, worker
 from assistant.sandbox.nursery import MODULES, NURSERY, Nursery
 from tests.assistant.harness.conftest import NOW
 from tests.assistant.server.site import eventually
@@ -113,7 +113,8 @@ async def test_a_skill_has_no_threads_and_no_environment(seen):
     assert await seen(NATIVE, body) == "({}, None)"
 
 
-async def test_a_worker_holds_its_own_pipe_and_no_other(company):
+async def test_workers_are_few_and_each_holds_its_own_pipe_alone(company, monkeypatch):
+    monkeypatch.setattr(worker, "WORKERS", 3)
     held, both = [], asyncio.Event()
 
     async def script(request):
@@ -123,14 +124,16 @@ async def test_a_worker_holds_its_own_pipe_and_no_other(company):
         return NAMES
 
     tools = Toolbox(ScriptedModel(script), company.clearance("hr"), company.database, Notes())
-    asking = [answer(harness_with("tools.complete('wait')"), Question("Who?", NOW), tools) for _ in range(3)]
+    asking = [answer(harness_with("tools.complete('wait')"), Question("Who?", NOW), tools) for _ in range(5)]
     tasks = list(map(asyncio.create_task, asking))
     await eventually(lambda: len(held) == 3 == len(workers()))
-    for worker in workers():
-        status = Path(f"/proc/{worker.pid}/status").read_text()
+    for one in workers():
+        status = Path(f"/proc/{one.pid}/status").read_text()
         assert all(line in status for line in ("Seccomp:\t2", "NoNewPrivs:\t1", f"CapEff:\t{'0' * 16}"))
         if os.geteuid() == 0:  # nobody else may look into a process that cannot be dumped
-            assert worker.num_fds() == 1
+            assert one.num_fds() == 1
+    await asyncio.sleep(0.2)
+    assert len(workers()) == 3
     both.set()
     assert {reply.outcome for reply in await asyncio.gather(*tasks)} == {"answered"}
 
@@ -154,10 +157,11 @@ async def test_nothing_of_one_caller_is_left_for_the_next(company, seen):
     assert [text for text in (b"MARKER-", b"Who works here", b"builtins.kept") if text in image] == []
 
 
-async def test_callers_at_the_same_time_each_see_their_own(company):
+async def test_callers_at_the_same_time_each_see_their_own(company, monkeypatch):
     """More of them than there are workers, so some wait."""
+    monkeypatch.setattr(worker, "WORKERS", 4)
     harness = harness_with("""return "SELECT %d" % len(tools.probe("SELECT name FROM employees").rows)""")
-    roles = ["hr", "lead"] * (nursery.WORKERS // 2 + 2)
+    roles = ["hr", "lead"] * 5
     model = ScriptedModel(lambda _: NAMES)
     toolboxes = [Toolbox(model, company.clearance(role), company.database, Notes()) for role in roles]
     replies = await asyncio.gather(*(answer(harness, Question("Who?", NOW), tools) for tools in toolboxes))
@@ -209,6 +213,16 @@ async def test_a_sandbox_that_dies_is_started_again(seen):
     psutil.Process(process.pid).children()[0].kill()
     process.wait()
     assert await seen("found = 1") == "1"
+
+
+def test_the_sandbox_ends_with_a_host_that_is_killed():
+    script = "from assistant.sandbox.nursery import NURSERY; pipe = NURSERY.fork(); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
+        host.stdout.readline()
+        family = psutil.Process(host.pid).children(recursive=True)
+        host.kill()
+    _, left = psutil.wait_procs(family[1:], timeout=30)
+    assert len(family) >= 2 and not left
 
 
 async def test_the_listed_modules_work_without_files(seen):
