@@ -1,5 +1,6 @@
 import asyncio
 import json
+import platform
 import shutil
 import sys
 from dataclasses import replace
@@ -9,6 +10,7 @@ import pytest
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
 from assistant.models import Message, ModelSettings, Request, open_model
+from assistant.models.embedded.lookup import look_ahead
 
 torch = pytest.importorskip("torch", reason="needs the embedded extra")
 transformers = pytest.importorskip("transformers", reason="needs the embedded extra")
@@ -176,6 +178,48 @@ async def test_runs_in_bfloat16(model_and_folder):
     assert said(await half.complete(request))[1] == pytest.approx(said(await model.complete(request))[1], abs=1.5)
     assert half.identity != model.identity
     await half.close()
+
+
+async def test_a_cpu_without_bfloat16_keeps_its_matrices_in_float16(model_and_folder, monkeypatch):
+    model, folder = model_and_folder
+    monkeypatch.setattr("assistant.models.embedded.weights.fitting_dtype", lambda _: torch.float32)
+    half = await open_model(ModelSettings(name=str(folder), device="cpu"))
+    assert half.identity.endswith("/float16" if platform.machine() in ("x86_64", "AMD64") else "/float32")
+    for request in REQUESTS:
+        text, logprobs = said(await model.complete(request))
+        assert said(await half.complete(request)) == (text, pytest.approx(logprobs, abs=0.05))
+    await half.close()
+
+
+@pytest.mark.parametrize(
+    ("seen", "barred", "guesses"),
+    [
+        ("ab", "", ""),
+        ("name, na", "", "me,"),
+        ("ax ay a", "", "y a"),  # the latest
+        ("bax cay ba", "", "x c"),  # the longest match
+        ("ax ay a", "y", "x a"),
+        ("id(i", "(", "d"),
+    ],
+)
+def test_prompt_look_up(seen, barred, guesses):
+    found = look_ahead(seen.encode(), 3, lambda tokens: chr(tokens[-1]) not in barred)
+    assert bytes(found).decode() == guesses
+
+
+@pytest.mark.parametrize("samples", [1, 3])
+async def test_guesses_save_steps_and_change_nothing(llama, llama_dir, monkeypatch, samples):
+    grammar = 'root ::= " shipments" [a-z]{3} " destinations" [a-z]{3}'
+    request = ask("guess", "shipments(destinations)", n=samples, temperature=1, grammar=grammar)
+    step, steps = llama._batch.step, []
+    monkeypatch.setattr(llama._batch, "step", lambda: steps.append(step()))
+    guessed = (await llama.complete(request)).completions
+    with_guesses = len(steps)
+    monkeypatch.setattr("assistant.models.embedded.packed._FREE_TOKENS", 0)
+    assert [one.text for one in (await llama.complete(request)).completions] == [one.text for one in guessed]
+    assert with_guesses <= len(steps) - with_guesses - 5
+    for one in guessed:
+        assert list(one.logprobs[:-1]) == Reference(llama_dir).score(request, one.text)
 
 
 async def test_an_adapter_takes_effect(model_and_folder, tiny, tmp_path):

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 
 from assistant.errors import BadRequest
+from assistant.models.embedded.lookup import look_ahead
+from assistant.models.embedded.template import Tokens
 from assistant.models.embedded.vocabulary import Vocabulary
 from assistant.models.protocol import Completion, ContextOverflow, Reply, Request
 
@@ -28,6 +30,7 @@ class _Branch:
 
     samples: list[int]
     matcher: Any
+    tokens: Tokens = ()
     text: bytes = b""
     logprobs: tuple[float, ...] = ()
 
@@ -74,7 +77,9 @@ class Job:
             for token, samples in choices.items():
                 matcher = branch.matcher.deep_copy() if branch.matcher and len(choices) > 1 else branch.matcher
                 text = branch.text if token in self._vocabulary.ends else branch.text + self._vocabulary.spell(token)
-                child = _Branch(samples, matcher, text, (*branch.logprobs, logprobs[token].item()))
+                child = _Branch(
+                    samples, matcher, (*branch.tokens, token), text, (*branch.logprobs, logprobs[token].item())
+                )
                 if not self._ends(child, token):
                     if matcher:
                         matcher.consume_token(token)
@@ -86,6 +91,17 @@ class Job:
             with suppress(InvalidStateError):  # cancelled meanwhile
                 self.future.set_result(Reply(completions, len(self.prompt), self.cached_tokens, self._output_tokens))
         return growths
+
+    def guess(self, most: int) -> list[int]:
+        """Tokens that may well come next. There are none once the samples have parted."""
+        if len(self._branches) != 1:
+            return []
+        (branch,) = self._branches
+        return look_ahead(
+            self.prompt.prefix + self.prompt.rest + branch.tokens,
+            min(most, self._max_tokens - len(branch.tokens) - 1),
+            lambda tokens: not branch.matcher or branch.matcher.validate_tokens(tokens) == len(tokens),
+        )
 
     def _choose(self, branch: _Branch, logprobs: Any) -> dict[int, list[int]]:
         if branch.matcher:

@@ -42,10 +42,10 @@ class EmbeddedModel:
         checkpoint.adapter_files()  # a wrong path should not wait for a download
         folder = download(checkpoint.base, checkpoint.revision)
         print(f"Loading {checkpoint.base}{' with its adapter' if checkpoint.adapter else ''} ...", file=sys.stderr)
-        network = load_network(folder, checkpoint, settings)
+        network, dtype = load_network(folder, checkpoint, settings)
         # A snapshot's folder is named for its commit, which tells two states of one hub name apart.
         commit = "" if folder == Path(checkpoint.base) else folder.name[:12]
-        self.identity = f"embedded/{checkpoint.id}/{commit}/{str(network.dtype).removeprefix('torch.')}"
+        self.identity = f"embedded/{checkpoint.id}/{commit}/{str(dtype).removeprefix('torch.')}"
         self._vocabulary = Vocabulary(folder, network)
         self._context = getattr(network.config.get_text_config(), "max_position_embeddings", sys.maxsize)
         batch = batch_for(network)

@@ -14,10 +14,12 @@ from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from assistant.models.embedded.job import Job
+from assistant.models.embedded.job import Growth, Job
 from assistant.models.embedded.prefixes import Prefixes
 
 _PROMPT_TOKENS_A_STEP = 256
+# Up to so many tokens, a step waits on memory and not on arithmetic, so guesses come almost free.
+_FREE_TOKENS = 6
 # Architectures whose attention is the plain kind that `_attend` computes, and that pass keywords down to it.
 _MODEL_TYPES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
@@ -30,6 +32,7 @@ class _Lane:
         self.prefix = prefix
         self.cache = cache
         self.reading = True
+        self.guesses: list[int] = []
         self._read_on()
 
     def _read_on(self) -> None:
@@ -43,16 +46,31 @@ class _Lane:
         """How many of this step's tokens, counted from the end, need logits."""
         return int(self.positions[-1] + 1 == len(self.job.prompt)) if self.reading else len(self.tokens)
 
+    def guess(self, most: int) -> None:
+        """Add likely tokens to this step. Each that is right saves a step, and no later token sees the others."""
+        self.guesses = [] if self.reading else self.job.guess(most)
+        if count := len(self.guesses):
+            self.tokens += self.guesses
+            self.positions += range(self.positions[-1] + 1, self.positions[-1] + 1 + count)
+            chain = torch.ones(count + 1, count, dtype=torch.bool).tril(-1)
+            self.visible = torch.cat([self.visible.expand(count + 1, -1), chain], dim=1)
+
     def advance(self, logits: Any) -> None:
         if not len(logits):
             self._read_on()
             return
         self.reading = False
-        growths = self.job.advance(logits)
-        ancestors = self.visible[-len(logits) :][[growth.parent for growth in growths]]
+        branches = len(logits) - len(self.guesses)
+        right = 0
+        growths = self.job.advance(logits[:branches])
+        while right < len(self.guesses) and growths == [Growth(0, self.guesses[right])]:
+            right += 1
+            growths = self.job.advance(logits[right : right + 1])
+        first = len(self.tokens) - len(logits) + right
+        ancestors = self.visible[[first + growth.parent for growth in growths]]
         self.visible = torch.cat([ancestors, torch.eye(len(growths), dtype=torch.bool)], dim=1)
         self.tokens = [growth.token for growth in growths]
-        self.positions = [self.positions[-1] + 1] * len(growths)
+        self.positions = [self.positions[first] + 1] * len(growths)
 
 
 class PackedBatch:
@@ -84,7 +102,9 @@ class PackedBatch:
             return
         tokens: list[int] = []
         wanted: list[int] = []
+        spare = _FREE_TOKENS - sum(len(lane.tokens) for lane in lanes)
         for lane in lanes:
+            lane.guess(spare // len(lanes))
             tokens += lane.tokens
             wanted += range(len(tokens) - lane.outputs, len(tokens))
         logits = self._network(

@@ -18,21 +18,24 @@ from transformers.utils.logging import disable_progress_bar
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
+from assistant.models.embedded.matrices import can_halve, prepack
 from assistant.models.settings import ModelSettings
 
 
-def load_network(folder: Path, checkpoint: Checkpoint, settings: ModelSettings) -> Any:
+def load_network(folder: Path, checkpoint: Checkpoint, settings: ModelSettings) -> tuple[Any, Any]:
+    """The network, and the dtype of its matrices, which on a CPU may be narrower than that of its arithmetic."""
     try:
         device = torch.device(settings.device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        dtype = getattr(torch, settings.dtype) if settings.dtype else fitting_dtype(device)
-        network = load_base(folder, checkpoint, dtype=dtype).to(device).eval()
+        dtype = getattr(torch, settings.dtype) if settings.dtype else _serving_dtype(device)
+        arithmetic = torch.float32 if dtype == torch.float16 and can_halve(device) else dtype
+        network = load_base(folder, checkpoint, dtype=arithmetic).to(device).eval()
     except (RuntimeError, AssertionError) as error:
         raise _unloadable(checkpoint, error) from None
     if checkpoint.adapter:
         network = _merge_adapter(network, checkpoint)
-    if device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available():
-        _prepack(network)
-    return network
+    if device.type == "cpu" and arithmetic == torch.float32:
+        prepack(network, dtype)
+    return network, dtype
 
 
 def load_base(folder: Path, checkpoint: Checkpoint, **options: Any) -> Any:
@@ -90,6 +93,11 @@ def fitting_dtype(device: Any) -> Any:
     return torch.bfloat16
 
 
+def _serving_dtype(device: Any) -> Any:
+    dtype = fitting_dtype(device)
+    return torch.float16 if dtype == torch.float32 and can_halve(device) else dtype
+
+
 def _merge_adapter(network: Any, checkpoint: Checkpoint) -> Any:
     before = _probe(network)
     network = load_adapter(network, checkpoint).merge_and_unload()
@@ -106,17 +114,6 @@ def _probe(network: Any) -> Any:
     with torch.no_grad():
         tokens = torch.arange(8, device=network.device)[None]
         return network(input_ids=tokens, use_cache=False).logits.float().log_softmax(-1)
-
-
-def _prepack(network: Any) -> None:
-    """Lay each matrix out for oneDNN once, where `F.linear` would do it again on every call."""
-    for module in network.modules():
-        if type(module) is torch.nn.Linear:
-            packed = torch.ops.mkldnn._reorder_linear_weight(module.weight.detach(), 64)
-            module.forward = lambda inputs, weight=packed, bias=module.bias: torch.ops.mkldnn._linear_pointwise(
-                inputs, weight, bias, "none", [], ""
-            )
-            module.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
 
 
 def _unloadable(checkpoint: Checkpoint, error: Exception) -> SetupError:
