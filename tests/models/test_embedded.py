@@ -222,6 +222,17 @@ async def test_guesses_save_steps_and_change_nothing(llama, llama_dir, monkeypat
         assert list(one.logprobs[:-1]) == Reference(llama_dir).score(request, one.text)
 
 
+async def test_a_grammar_may_spell_a_token_that_was_added_as_text(llama_dir, tmp_path):
+    folder = shutil.copytree(llama_dir, tmp_path / "tagged")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(["<tool_call>", "</tool_call>"])  # as Qwen's are
+    tokenizer.save_pretrained(folder)
+    model = await open_model(ModelSettings(name=str(folder), dtype="float32"))
+    reply = await model.complete(ask("call", grammar='root ::= "<tool_call>é</tool_call>"'))
+    assert (reply.completions[0].text, reply.output_tokens) == ("<tool_call>é</tool_call>", 5)
+    await model.close()
+
+
 async def test_an_adapter_takes_effect(model_and_folder, tiny, tmp_path):
     base, folder = model_and_folder
     adapter = tiny.save_adapter(folder, tmp_path)
