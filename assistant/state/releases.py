@@ -62,16 +62,18 @@ class Releases:
         self._shelf = Shelf(store)
 
     def add(self, database: str, release: "Release", author: str, *, comment: str = "", approved: bool = True) -> None:
-        """Keeps the release without serving it. Adding the same content again changes nothing.
+        """Keeps the release without serving it. One with new code waits for approval, whatever `approved` says.
 
-        One with new code waits for approval, whatever `approved` says.
+        Adding the same content again changes nothing, but that its author may reword the comment while it waits.
         """
         self._shelf.put(release)
         approved = approved and not self.new_code(database, release.id)
         offer = Offer(database, release.id, datetime.now(UTC), author, comment, author if approved else "")
         new = self._store.upsert(_offers).values(vars(offer)).on_conflict_do_nothing().returning(_offers.c.release)
+        reworded = update(_offers).filter_by(database=database, release=release.id, author=author, approver="")
+        reworded = reworded.where(_offers.c.comment != comment).values(comment=comment)
         with self._store.write() as connection:
-            if connection.scalar(new):
+            if connection.scalar(new) or (comment and connection.execute(reworded).rowcount):
                 record(connection, AuditRecord("release.add", author, database=database, release=release.id))
 
     def load(self, release_id: str) -> "Release":

@@ -79,3 +79,17 @@ def test_a_failure_to_load_is_shown_and_audited_once(state, monkeypatch):
     assert (record.action, record.outcome, record.release) == ("release.load", "failed", "new")
     monkeypatch.setattr(releases, "REPLICA_SILENCE", timedelta(0))
     assert state.releases.replicas("company") == []
+
+
+def test_the_author_may_reword_an_offer_while_it_waits(state):
+    release = Release(Harness.load("default"), Checkpoint("base"))
+
+    def offer(author, comment):
+        state.releases.add("company", release, author, comment=comment, approved=False)
+        return state.releases.offers("company")[0].comment
+
+    said = [("evolve", "Lost nothing"), ("evolve", "Passed"), ("evolve", "Passed"), ("evolve", ""), ("bo", "Mine")]
+    assert [offer(*each) for each in said] == ["Lost nothing", *["Passed"] * 4]
+    assert len(state.audit.search(AuditFilter(action="release.add"))) == 2
+    state.releases.commit(state.releases.plan_use("company", release.id), "ada", "release.approve")
+    assert offer("evolve", "Later") == "Passed"
