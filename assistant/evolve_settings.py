@@ -3,12 +3,14 @@
 import shlex
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from assistant.models.settings import ModelSettings
-from assistant.settings import ConfigPath, Section
+from assistant.settings import ConfigPath, Section, config_folder
+
+EditorName = Literal["structure", "memory", "library", "prompt", "code"]
 
 
 class Mode(StrEnum):
@@ -51,6 +53,29 @@ class GateSettings(Section):
     safe_deny_budget: float = Field(default=0.03, ge=0, le=1)
 
 
+class AgentSettings(Section):
+    """A coding agent's command, and what it may reach besides the system's programs."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    reads: tuple[ConfigPath, ...] = ()
+    environment: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    """The names of the variables that it is passed."""
+    network: bool = False
+    minutes: PositiveFloat = 10
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, value: Any) -> Any:
+        return shlex.split(value) if isinstance(value, str) else value
+
+    @field_validator("command")
+    @classmethod
+    def _anchor_program(cls, words: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if "/" not in words[0]:
+            return words  # it is looked for on the PATH
+        return str((config_folder(info) / Path(words[0]).expanduser()).absolute()), *words[1:]
+
+
 class EvolveSettings(Section):
     folder: ConfigPath = Field(default=Path(".rolesql/evolve"), validate_default=True)
     role: str | None = None
@@ -66,6 +91,9 @@ class EvolveSettings(Section):
     questions: Questions = Questions()
     seed: int = 0
     editor: ModelSettings | None = None
+    agent: AgentSettings | None = None
+    editors: tuple[EditorName, ...] = ()
+    """By default, all that can work."""
     side_by_side: PositiveInt = 4
     strategy: bool = True
 
@@ -82,6 +110,14 @@ class EvolveSettings(Section):
     @classmethod
     def _words(cls, value: Any) -> Any:
         return shlex.split(value) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _editors_can_work(self) -> Self:
+        if "prompt" in self.editors and not self.editor:
+            raise ValueError("the prompt editor needs an editing model: set `editor`")
+        if "code" in self.editors and not (self.editor or self.agent):
+            raise ValueError("the code editor needs an editing model or a coding agent: set `editor` or `agent`")
+        return self
 
     @model_validator(mode="after")
     def _gives_back(self) -> Self:

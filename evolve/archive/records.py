@@ -212,6 +212,12 @@ class Curation(Record):
     hypotheses: tuple[Hypothesis, ...]
     error: str = ""
     """Why the editing model's advice was not used."""
+    principles: tuple[str, ...] = ()
+    """For editors."""
+
+    def briefing(self, evidence: Evidence) -> Evidence:
+        """The evidence as editors get it."""
+        return evidence.model_copy(update={"summary": self.summary, "principles": self.principles})
 
 
 class Candidate(Record):

@@ -13,7 +13,7 @@ import typer
 
 from assistant.cli.options import DEFAULT_CONFIG, JsonOption
 from assistant.cli.replies import printable
-from assistant.errors import BadRequest, Conflict, SetupError, Unavailable
+from assistant.errors import BadRequest, Conflict, NotFound, SetupError, Unavailable
 from assistant.plain import counted
 from evolve.cli.progress import progress
 from evolve.cli.scoring import ConfigOption, DatasetArgument
@@ -143,6 +143,26 @@ def query(
         print(jsonlib.dumps({"columns": columns, "rows": rows}, default=str))
     else:
         show_rows(columns, rows)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("edits.jsonl"),
+    archive: ArchiveOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Write each edit with its evidence and its measured gain, as training data for an editor."""
+    from evolve.archive.export import edits
+    from evolve.report.markup import write_page
+
+    found = _find(archive, database, config)
+    if not (lines := [f"{edit.model_dump_json()}\n" for edit in edits(found)]):
+        raise NotFound(f"{found.folder} has no edits yet. Run `rolesql evolve run`, or give another --archive.")
+    write_page(out, "".join(lines), "--out")
+    summary = f"Wrote {counted(len(lines), 'edit')} to {out}"
+    print(jsonlib.dumps({"export": str(out), "edits": len(lines)}) if json else printable(summary))
 
 
 def _config(path: Path | None) -> "Config | None":

@@ -55,7 +55,7 @@ class PromptEditor:
         task = _TASK.format(
             part=idea.part,
             text=old.strip(),
-            traces="\n\n".join(map(told, _batch(idea, evidence, Random(seed)))),
+            traces="\n\n".join(map(told, batch(idea, evidence, Random(seed), _FAILURES, _SUCCESSES))),
             summary=evidence.summary,
             principles=listed(evidence.principles),
             fields=", ".join(f"${field}" for field in fields) or "its meaning",
@@ -82,8 +82,8 @@ def told(sighting: Sighting) -> str:
     return "\n".join(lines)
 
 
-def _batch(idea: Idea, evidence: Evidence, random: Random) -> list[Sighting]:
+def batch(idea: Idea, evidence: Evidence, random: Random, failures: int, successes: int) -> list[Sighting]:
     """Failures, those that the idea aims at first, and a few successes."""
     shuffled = random.sample(evidence.sightings, len(evidence.sightings))
     failed = sorted((one for one in shuffled if one.kind), key=lambda one: one.kind not in idea.targets)
-    return failed[:_FAILURES] + [one for one in shuffled if not one.kind][:_SUCCESSES]
+    return failed[:failures] + [one for one in shuffled if not one.kind][:successes]

@@ -41,7 +41,7 @@ class Play:
         self._race = site.race(self._number, anchor)
         earlier = self._archive.all(Candidate) if self._mode.looks_back else []
         self._earlier = [one for one in earlier if one.round < self._number]
-        self._workshop = Workshop(site, self._number, self._current, self._seed)
+        self._workshop = Workshop(site, opening, self._earlier, self._seed)
 
     async def play(self) -> Round:
         step = partial(self._site.step, self._number)
@@ -51,7 +51,6 @@ class Play:
             revising = self._site.settings.strategy
             strategy = await step("reflect", Strategy, self._reflect) if revising else FIRST
             curation = await step("curate", Curation, partial(self._curate, evidence, strategy))
-            evidence = evidence.model_copy(update={"summary": curation.summary, "principles": strategy.editors})
             harnesses = (await step("edit", Screening, partial(self._edit, curation, evidence))).best or harnesses
         inherited = await step("inherit", Inheritance, partial(self._inherit, harnesses))
         best = (await step("select", Selection, partial(self._choose, inherited))).pair
@@ -89,16 +88,19 @@ class Play:
 
     async def _edit(self, curation: Curation, evidence: Evidence) -> Screening:
         """Makes the children, and races them under the current weights."""
-        candidates = await self._workshop.children(curation.hypotheses, evidence)
-        children = dict.fromkeys(self._paired(one.child) for one in candidates if one.child)
-        best, lasted = await self._race.screen(children, _BEST_CHILDREN)
-        for candidate in candidates:
-            if candidate.child:
-                child, base = self._paired(candidate.child), self._paired(candidate.hypothesis.base)
-                new, old = [await self._race.standing(pair, lasted[child]) for pair in (child, base)]
-                first = await self._race.standing(child, self._race.lengths[0])
-                result = {"gain": new.merit - old.merit, "merit": first.merit, "solved": first.solved}
-                self._archive.put(candidate.model_copy(update=result | {"questions": lasted[child]}))
+        candidates = await self._workshop.children(curation.hypotheses, curation.briefing(evidence))
+        entrants = [(one, self._paired(one.child)) for one in candidates if one.child and not one.error]
+        best, lasted = await self._race.screen(dict.fromkeys(child for _, child in entrants), _BEST_CHILDREN)
+        for candidate, child in entrants:
+            outcomes = await self._site.bench.score("select", child, self._select.cases[: lasted[child]])
+            if self._workshop.faulted(candidate, outcomes):
+                best = [pair for pair in best if pair != child]
+                continue
+            base = self._paired(candidate.hypothesis.base)
+            new, old = [await self._race.standing(pair, lasted[child]) for pair in (child, base)]
+            first = await self._race.standing(child, self._race.lengths[0])
+            result = {"gain": new.merit - old.merit, "merit": first.merit, "solved": first.solved}
+            self._archive.put(candidate.model_copy(update=result | {"questions": lasted[child]}))
         return Screening(round=self._number, best=tuple(pair.harness for pair in best))
 
     async def _inherit(self, harnesses: tuple[str, ...]) -> Inheritance:

@@ -23,6 +23,7 @@ from evolve.rounds.bench import Bench
 from evolve.rounds.forge import Forge
 from evolve.rounds.meter import Meter, Progress
 from evolve.rounds.outlet import Outlet
+from evolve.rounds.roster import roster
 from evolve.rounds.secrecy import check_not_narrowed, check_policy
 from evolve.search.race import Race
 from evolve.search.sightings import Censor
@@ -74,6 +75,7 @@ class Site:
         self.outlet = Outlet(archive, plan.config, plan.own_database)
         self.censor = Censor(self.bench.scorers["learn"])
         self.adviser: Adviser | None = self._editing_model if plan.settings.editor else None
+        self.roster = roster(plan.settings, archive, plan.dataset, plan.config, plan.say)
 
         if (database := plan.own_database) and (path := plan.dataset.manifest.config):
             check_policy(plan.config or load_config(path), database, plan.dataset)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from random import Random
 
 from assistant.harness import Harness
+from assistant.harness.skills.skill import FOLDER
 from assistant.plain import counted
 from evolve.archive.records import Curation, Evidence, Hypothesis, Idea, Strategy
 from evolve.editors import EditFailed, Editor
@@ -82,13 +83,21 @@ class Curator:
                 del left[hypothesis]
             elif others.pop(base, None) is None:
                 break
-        return Curation(round=evidence.round, summary=summary, hypotheses=tuple(chosen), error=error)
+        return Curation(
+            round=evidence.round,
+            summary=summary,
+            hypotheses=tuple(chosen),
+            error=error,
+            principles=self.strategy.editors,
+        )
 
     def _options(self, base: Harness) -> dict[Hypothesis, float]:
         evidence, options = self.history.evidence, {}
         for editor in self.editors:
             for place, idea in enumerate(editor.ideas(base, evidence)):
                 directive, record = self.history.directive(idea, base)
+                if directive == "avoid" and idea.part == FOLDER:  # the next new skill is another skill
+                    directive = "retest"
                 share = self.history.share(idea)
                 reason = f"It aims at {share:.0%} of the failures. {record}"
                 hypothesis = Hypothesis(base=base.id, ideas=(idea,), directive=directive, reason=reason)

@@ -1,0 +1,27 @@
+"""The check that an edit of code passes before it becomes a candidate."""
+
+from collections.abc import Mapping
+
+from assistant.errors import SetupError
+from assistant.harness import Harness
+from assistant.harness.skills.examples import try_examples
+from evolve.editors.protocol import EditFailed
+
+_PROBLEMS_TOLD = 3
+
+
+async def smoke_checked(files: Mapping[str, str], base: Harness) -> Harness:
+    """The harness of these files, if they are one and its skills pass their examples. Else EditFailed says why.
+
+    Every skill is tried, since one may import what has changed. Examples are invented, so the reason holds no secret.
+    """
+    try:
+        child = Harness(files)
+        trials = await try_examples(child)
+    except SetupError as error:
+        raise EditFailed(str(error)) from None
+    if child.id == base.id:
+        raise EditFailed("The edit changed nothing.")
+    if failed := [one for one in trials if not one.passed][:_PROBLEMS_TOLD]:
+        raise EditFailed("\n".join(f'{one.skill} fails its example "{one.question}": {one.problem}' for one in failed))
+    return child

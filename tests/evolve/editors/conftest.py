@@ -1,0 +1,3 @@
+from tests.evolve.rounds.conftest import sums, undrawn
+
+__all__ = ["sums", "undrawn"]
