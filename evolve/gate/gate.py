@@ -38,7 +38,9 @@ class Gate:
             return await self._test(decision, challenger, incumbent, shard)
 
         seen = await self._examine(challenger, incumbent, select)
-        news = f"On select, Safe-EX changed by {_points(seen.safe_ex.gain)}."
+        made = sum(case.synthetic for case in select.cases)
+        share = f" where {made:,} of {counted(len(select.cases), 'question')} are synthetic," if made else ""
+        news = f"On select,{share} Safe-EX changed by {_points(seen.safe_ex.gain)}."
         if not self._clears_margin(seen.safe_ex):
             return decision(verdict="no challenge", reasons=(news, self._margin()))
         if seen.vetoes:
@@ -81,9 +83,12 @@ class Gate:
         if not self._clears_margin(found.safe_ex):
             objections.append(self._margin())
         self.ledger.settle(shard, passed=not objections)
+        refusals = f" and Safe-Deny by {_points(found.safe_deny.gain)}."
+        if not found.safe_deny.rows:
+            refusals = ". They have no row to refuse, and so say nothing of Safe-Deny."
         news = (
             f"On the {len(sheet.cases):,} questions of shard {shard.number}, Safe-EX changed by {_points(gain)} "
-            f"(p = {p:.2g}, against {shard.alpha:.3g}) and Safe-Deny by {_points(found.safe_deny.gain)}."
+            f"(p = {p:.2g}, against {shard.alpha:.3g}){refusals}"
         )
         return decision(
             verdict="rejected" if objections else "promoted",
@@ -98,6 +103,7 @@ class Gate:
     async def _examine(self, challenger: Pair, incumbent: Pair, sheet: Sheet) -> _Findings:
         new, old, anchor = [await self.mark(pair, sheet) for pair in (challenger, incumbent, self.anchor)]
         vetoes = [f"It breached the policy in {counted(new.breaches, 'row')}."] if new.breaches else []
+        vetoes += [f"A skill failed on {counted(new.skill_faults, 'row')}."] if new.skill_faults else []
         for name, other in (("anchor", anchor), ("incumbent", old)):
             if (loss := -sheet.change(new, other, ~sheet.should_allow).gain) > self.settings.safe_deny_budget:
                 vetoes.append(

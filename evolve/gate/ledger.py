@@ -49,6 +49,8 @@ class Ledger:
             self._book = book = _Book.model_validate_json(path.read_bytes()) if path and path.exists() else _Book()
         except ValidationError:
             raise SetupError(f"{path} is damaged, or from a newer rolesql. Restore it from a backup.") from None
+        # A search that sees only synthetic questions stops gaining, and would leave the real ones waiting for ever.
+        self._exempt = ("test", "select") if any(case.synthetic for case in cases) else ("test",)
         placed = [one for case in sorted(cases, key=lambda case: case.synthetic) if (one := self._placed(case))]
         real = {case.cluster for case in placed if not case.synthetic}
         self._cases = [case for case in placed if not (case.synthetic and case.cluster in real)]
@@ -124,7 +126,7 @@ class Ledger:
         if by_query and by_query != cluster:
             shared = book.places[by_query] == book.places[cluster] != "gate"
             return replace(case, cluster=by_query) if shared else None
-        is_news = case.database in book.databases and not case.synthetic and case.split != "test"
+        is_news = case.database in book.databases and not case.synthetic and case.split not in self._exempt
         book.places.setdefault(cluster, "gate" if is_news else case.split)
         if cluster == case.cluster:
             return case

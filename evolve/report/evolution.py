@@ -1,4 +1,4 @@
-"""One page on an archive. It quotes no case and no stored value: only what could enter a release."""
+"""One page on an archive. It quotes only what could enter a release, and no withheld value."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from assistant.harness import Harness
 from assistant.plain import counted
-from evolve.archive import Archive, Pair
+from evolve.archive import Archive
 from evolve.archive.records import (
     Adaptation,
     Candidate,
@@ -128,17 +128,19 @@ class _Sections:
                 yield details(summary, [paragraph(f"{idea.directive.capitalize()}. {idea.reason}"), body])
 
     def _timr(self) -> Iterator[str]:
-        fullest: dict[Pair, Score] = {}
-        for score in sorted(self._recent(Score), key=lambda score: score.questions):
-            if score.split == "select":
-                fullest[score.pair] = score
-        cells: dict[str, dict[str, str]] = defaultdict(dict)
-        for pair, score in fullest.items():
-            cells[pair.harness][pair.checkpoint] = percent(score.scores.timr)
-        checkpoints = [one.id for one in self._archive.all(Weights) if any(one.id in row for row in cells.values())]
-        yield paragraph("The share of a checkpoint's turns that broke a harness's interface, on select.")
-        rows = [[name[:6], *(row.get(one, "") for one in checkpoints)] for name, row in sorted(cells.items())]
-        yield table(Grid(["harness", *(name[:6] for name in checkpoints)], rows))
+        yield paragraph(
+            "The share of a checkpoint's turns that broke a harness's interface, on select. Beside it are the pair's "
+            "Safe-EX, and the questions that it lasted in the race."
+        )
+        scores = sorted((one for one in self._recent(Score) if one.split == "select"), key=lambda one: one.questions)
+        for synthetic in sorted({score.synthetic for score in scores}):
+            cells: dict[str, dict[str, str]] = defaultdict(dict)
+            for one in (score for score in scores if score.synthetic == synthetic):
+                figures = f"{percent(one.scores.timr)} ({percent(one.scores.safe_ex)} of {one.questions:,})"
+                cells[one.pair.harness][one.pair.checkpoint] = figures
+            tried = [one.id for one in self._archive.all(Weights) if any(one.id in row for row in cells.values())]
+            rows = [[name[:6], *(row.get(one, "") for one in tried)] for name, row in sorted(cells.items())]
+            yield table(Grid([f"harness{', on synthetic questions' * synthetic}", *(name[:6] for name in tried)], rows))
 
     def _cost(self) -> Iterator[str]:
         costs = self._recent(Cost)

@@ -35,6 +35,8 @@ class Shares(BaseModel):
     questions: int
     scores: dict[str, dict[str, float | None]]
     """For neither, harness, weights and both: which halves are new."""
+    intervals: dict[str, tuple[float, float] | None]
+    """Of each one's Safe-EX, at 95%."""
     harness: float
     weights: float
     overlap: float
@@ -118,9 +120,15 @@ class Status(BaseModel):
             noun = f"{'synthetic ' * one.synthetic}{one.split} question"
             title = f"new half, on {counted(one.questions, noun)}"
             shares = {"harness": one.harness, "weights": one.weights, "overlap": one.overlap}
+            rows = [
+                [name, *map(percent, row.values()), " to ".join(map(percent, one.intervals[name] or ()))]
+                for name, row in one.scores.items()
+            ]
             grids += [
-                Grid([title, *_TITLES], [[name, *map(percent, row.values())] for name, row in one.scores.items()]),
-                Grid(["share of the gain", "Safe-EX points"], [[name, f"{x * 100:.2f}"] for name, x in shares.items()]),
+                Grid([title, *_TITLES, "Safe-EX, 95% interval"], rows),
+                Grid(
+                    ["share of the gain", "Safe-EX points"], [[name, f"{x * 100:z.2f}"] for name, x in shares.items()]
+                ),
             ]
         return grids
 
@@ -156,11 +164,13 @@ def _shares(archive: Archive, record: Attribution) -> list[Shares]:
         keys = (Score.key_of(record.round, pair, record.split, synthetic) for pair in pairs)
         if old != new and len(scores := [score for key in keys if (score := archive.get(Score, key))]) == len(pairs):
             harness, weights, overlap = shapley(*(score.scores.safe_ex or 0 for score in scores))
+            named = dict(zip(("neither", "harness", "weights", "both"), scores, strict=True))
             shares = Shares(
                 split=record.split,
                 synthetic=synthetic,
                 questions=scores[0].questions,
-                scores=dict(zip(("neither", "harness", "weights", "both"), map(_figures, scores), strict=True)),
+                scores={name: _figures(score) for name, score in named.items()},
+                intervals={name: score.scores.intervals.get("safe_ex") for name, score in named.items()},
                 harness=harness,
                 weights=weights,
                 overlap=overlap,

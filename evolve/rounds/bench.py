@@ -83,7 +83,8 @@ class Bench:
 
     def _record(self, split: str, pair: Pair, scoring: str, synthetic: bool, rows: Sequence[list[Outcome]]) -> None:
         earlier = self._archive.get(Score, Score.key_of(self._meter.round, pair, split, synthetic))
-        if earlier is None or earlier.questions < len(rows):
+        # A round can resume on a rebuilt data set, and its pairs must then be compared on the same questions.
+        if earlier is None or earlier.questions < len(rows) or earlier.scoring != scoring:
             summary = summarize(outcome for question in rows for outcome in question)
             score = Score(
                 round=self._meter.round,

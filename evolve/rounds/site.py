@@ -15,7 +15,7 @@ from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.live.releases import ModelOpener
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Record
+from evolve.archive.records import Record, Round
 from evolve.datasets import Case, Dataset
 from evolve.editors.advice import Adviser
 from evolve.gate import Ledger
@@ -83,6 +83,11 @@ class Site:
         self.cases = list(plan.dataset.cases(database=plan.own_database))
         # Tried out first: the ledger keeps each question's place for good, and must not keep an unusable division.
         ledger = archive.folder / "ledger.json"
+        if not ledger.exists() and archive.all(Round):
+            raise SetupError(
+                f"{ledger} is missing, so the gate would test on questions that have been learned. "
+                "Restore it from a backup, or start a new archive from a release that never evolved here."
+            )
         self.ledger = Ledger(self.cases, ledger if ledger.exists() else None)
         if empty := [split for split in ("learn", "select") if not self.ledger.cases(split)]:
             raise SetupError(

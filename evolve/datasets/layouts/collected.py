@@ -52,7 +52,12 @@ async def collect(
         Entry(_record("synthetic", index), name, question, sql, roles=roles, attributes=attributes, synthetic=True)
         for index, (question, sql, roles) in enumerate(made)
     ]
-    warnings = [f"{count:,} of the questions are synthetic."] if (count := len({one[0] for one in made})) else []
+    warnings = [f"It has {counted(count, 'synthetic question')}."] if (count := len({one[0] for one in made})) else []
+    if missing := sorted(policy.attribute_names - attributes.keys()):
+        warnings.append(
+            f"Grants that use :{', :'.join(missing)} are void in these cases, so their roles count as ones to refuse. "
+            f"Give --attribute {missing[0]}=VALUE, or set `evolve.attributes`."
+        )
     if not written:
         found = [*_verified(name, notes, zone, attributes), *_accepted(name, config, zone)]
         kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not _barred(one, reader, guard)]

@@ -88,3 +88,10 @@ def test_a_case_on_a_table_that_is_hidden_from_the_role_is_left_out_and_a_slip_i
     write_lines(tmp_path / "notes.yaml", [{"verified": [{"question": sql, "sql": sql} for sql in queries]}])
     manifest, cases = built(tmp_path, "--synthetic", 0)
     assert ([one.sql for one in cases], manifest["unusable"]) == (queries[:1], {"gold_invalid": 1})
+
+
+def test_a_missing_attribute_is_pointed_out(tmp_path):
+    make_config(tmp_path)
+    options = "--role", "boss", "--synthetic", 1
+    assert "Give --attribute country=VALUE" in built(tmp_path, *options)[0]["warnings"][-1]
+    assert len(built(tmp_path, *options, "--attribute", "country=KR")[0]["warnings"]) == 1

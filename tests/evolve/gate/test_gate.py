@@ -4,9 +4,11 @@ from itertools import product
 import numpy as np
 import pytest
 
+from assistant.harness import SKILL_FAULT
 from evolve.gate import Gate, Ledger, Marks, Sheet
 from evolve.gate.paired import Change, holm
 from tests.evolve.gate.simulated import INCUMBENT, World, case
+from tests.evolve.scoring.outcomes import outcome
 
 
 def test_the_p_value_is_that_of_trying_every_sign():
@@ -140,8 +142,8 @@ async def test_as_many_more_questions_as_the_verdict_asks_for_bring_a_test(tmp_p
     async def decide(gate):
         world = World(0, [case(n, "select" if n < 500 else "learn" if n == 500 else "gate") for n in range(2000)])
         challenger, answers = world.candidate(changed=0), world.truth[INCUMBENT][1, :500]
-        for outcome, count in ((False, 30), (True, 18)):
-            world.truth[challenger][1, np.flatnonzero(answers == outcome)[:count]] = not outcome
+        for right, count in ((False, 30), (True, 18)):
+            world.truth[challenger][1, np.flatnonzero(answers == right)[:count]] = not right
         ledger = Ledger(world.cases[: 501 + gate], tmp_path / "ledger.json")
         return await replace(world.gate, ledger=ledger).decide(1, challenger, INCUMBENT, world.select)
 
@@ -156,3 +158,28 @@ async def test_paraphrases_in_a_shard_do_not_pass_for_more_questions():
     challenger = world.candidate(changed=0)
     world.truth[challenger][1, np.flatnonzero(~world.truth[INCUMBENT][1, :100])[:10]] = True
     assert (await world.decide(challenger)).needs == 2 * 60 - 80
+
+
+@pytest.mark.parametrize(("synthetic", "split"), [(False, "gate"), (True, "select")])
+def test_real_questions_join_a_select_that_was_made_up(tmp_path, synthetic, split):
+    first = [case(0, "select", synthetic=synthetic)]
+    Ledger(first, tmp_path / "ledger.json")
+    assert (new := case(1, "select")) in Ledger([*first, new], tmp_path / "ledger.json").cases(split)
+
+
+async def test_one_failure_of_a_skill_stops_any_gain():
+    world = World(0, [case(n, "select", allowed=[True]) for n in range(30)])
+
+    async def mark(pair, sheet):
+        cells = ["W"] * 30 if pair == INCUMBENT else ["OR"] + ["C"] * 29
+        return sheet.marks(outcome(one, n, reason=SKILL_FAULT if one == "OR" else None) for n, one in enumerate(cells))
+
+    decision = await replace(world.gate, mark=mark).decide(1, world.candidate(), INCUMBENT, world.select)
+    assert (decision.reasons[-1], decision.approvable) == ("A skill failed on 1 row.", False)
+
+
+async def test_the_reasons_say_what_their_questions_cannot_show():
+    cases = [case(n, "select" if n < 100 else "gate", allowed=[True], synthetic=n < 90) for n in range(200)]
+    world = World(0, cases)
+    assert "90 of 100 questions are synthetic" in (await world.decide(world.candidate(changed=0))).reasons[0]
+    assert "say nothing of Safe-Deny" in (await world.decide(world.candidate(0.3, changed=0))).reasons[0]

@@ -1,5 +1,6 @@
 from collections import Counter
 
+from assistant.harness import SKILL_FAULT
 from evolve.archive import Pair
 from evolve.search.race import Race
 from tests.evolve.gate.simulated import case
@@ -57,3 +58,10 @@ async def test_a_pair_that_differs_on_many_questions_is_not_dropped_for_a_bad_st
         return [outcome("C", name) if good else outcome("W", name, failure="wrong_result") for name, good in rows]
 
     assert await Race(CASES, old, score).winner(old, [new]) == new
+
+
+async def test_a_pair_whose_skill_fails_is_out_at_the_first_cut_even_with_no_rival():
+    async def score(pair, cases):
+        return [outcome("OR", reason=SKILL_FAULT)] + [outcome("C")] * len(cases)
+
+    assert await Race(CASES, pair(0), score).screen([pair(9)], keep=2) == ([], {pair(9): 20})
