@@ -192,19 +192,21 @@ async def test_a_cpu_without_bfloat16_keeps_its_matrices_in_float16(model_and_fo
 
 
 @pytest.mark.parametrize(
-    ("seen", "barred", "guesses"),
+    ("seen", "grammar", "guesses"),
     [
-        ("ab", "", ""),
-        ("name, na", "", "me,"),
-        ("ax ay a", "", "y a"),  # the latest
-        ("bax cay ba", "", "x c"),  # the longest match
-        ("ax ay a", "y", "x a"),
-        ("id(i", "(", "d"),
+        ("ab", None, ""),
+        ("name, na", None, "me,"),
+        ("ax ay a", None, "y a"),  # the latest
+        ("bax cay ba", None, "x c"),  # the longest match
+        ("ax ay a", "[^y]+", "x a"),
+        ("id(i", "[a-z]+", "d"),
+        ("q", '"ty" [a-z]', "ty"),
     ],
 )
-def test_prompt_look_up(seen, barred, guesses):
-    found = look_ahead(seen.encode(), 3, lambda tokens: chr(tokens[-1]) not in barred)
-    assert bytes(found).decode() == guesses
+def test_prompt_look_up(llama, seen, grammar, guesses):
+    vocabulary = llama._vocabulary
+    found = look_ahead(vocabulary.template.encode(seen), 3, grammar and vocabulary.matcher(f"root ::= {grammar}"))
+    assert b"".join(map(vocabulary.spell, found)).decode() == guesses
 
 
 @pytest.mark.parametrize("samples", [1, 3])

@@ -94,14 +94,11 @@ class Job:
 
     def guess(self, most: int) -> list[int]:
         """Tokens that may well come next. There are none once the samples have parted."""
-        if len(self._branches) != 1:
+        if most < 1 or len(self._branches) != 1:
             return []
         (branch,) = self._branches
-        return look_ahead(
-            self.prompt.prefix + self.prompt.rest + branch.tokens,
-            min(most, self._max_tokens - len(branch.tokens) - 1),
-            lambda tokens: not branch.matcher or branch.matcher.validate_tokens(tokens) == len(tokens),
-        )
+        seen = self._vocabulary.phrases + self.prompt.prefix + self.prompt.rest + branch.tokens
+        return look_ahead(seen, min(most, self._max_tokens - len(branch.tokens) - 1), branch.matcher)
 
     def _choose(self, branch: _Branch, logprobs: Any) -> dict[int, list[int]]:
         if branch.matcher:

@@ -4,18 +4,30 @@ A guess is only an input for the next pass, which then chooses as it would have 
 are searched, since the time that a reply takes would then tell of them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
+# Searched as if they stood before the prompt, which seldom holds any SQL.
+PHRASES = (
+    " INTERSECT SELECT EXCEPT SELECT UNION SELECT DISTINCT NOT IN (SELECT AVG( MAX( MIN( SUM("
+    " JOIN GROUP BY HAVING COUNT(*) > ORDER BY COUNT(*) DESC LIMIT 1 COUNT(*) FROM"
+)
 _LONGEST_MATCH = 3
 
 
-def look_ahead(seen: Sequence[int], most: int, allowed: Callable[[list[int]], bool]) -> list[int]:
+def look_ahead(seen: Sequence[int], most: int, matcher: Any) -> list[int]:
+    """With a grammar's matcher, the tokens that it forces come first, and those that it bars are passed over."""
+    matcher = matcher and matcher.deep_copy()
     guesses: list[int] = []
     while len(guesses) < most:
-        token = next((one for one in _followers([*seen, *guesses]) if allowed([*guesses, one])), None)
-        if token is None:
+        likely = _followers([*seen, *guesses])
+        if matcher:
+            likely = [token for token in matcher.compute_ff_tokens()[:1] + likely if matcher.validate_tokens([token])]
+        if not likely:
             break
-        guesses.append(token)
+        guesses.append(likely[0])
+        if matcher:
+            matcher.consume_token(likely[0])
     return guesses
 
 

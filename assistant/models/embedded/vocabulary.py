@@ -8,12 +8,14 @@ import llguidance.hf
 from llguidance import LLTokenizer, TokenizerWrapper
 
 from assistant.models.embedded.grammars import compile_grammar
+from assistant.models.embedded.lookup import PHRASES
 from assistant.models.embedded.template import Template
 
 
 class Vocabulary:
     def __init__(self, folder: Path, network: Any) -> None:
         self.template = Template(folder)
+        self.phrases = self.template.encode(PHRASES)
         tokenizer = self.template.tokenizer
         ends = network.generation_config.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
