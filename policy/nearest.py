@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from rapidfuzz import fuzz, process
-
 _LEAST_SIMILARITY = 60
 
 
 def nearest(name: str, names: Iterable[str]) -> str | None:
     """The most similar of `names`, ignoring case, or None when none is close."""
+    from rapidfuzz import fuzz, process  # here, since most commands misspell nothing
+
     match = process.extractOne(
         name, sorted(names), scorer=fuzz.ratio, processor=str.casefold, score_cutoff=_LEAST_SIMILARITY
     )

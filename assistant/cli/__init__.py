@@ -29,6 +29,13 @@ def _options(
 
 
 def build_app() -> typer.Typer:
+    app = _app_of(*_COMMAND_MODULES)
+    for plugin in entry_points(group="rolesql.commands"):
+        plugin.load()(app)
+    return app
+
+
+def _app_of(*modules: str) -> typer.Typer:
     app = typer.Typer(
         callback=_options,
         help="Turn a question into SQL that the asker's roles may run, or refuse and say why.",
@@ -36,22 +43,24 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for name in _COMMAND_MODULES:
+    for name in modules:
         import_module(f"{__name__}.{name}").register(app)
-    for plugin in entry_points(group="rolesql.commands"):
-        plugin.load()(app)
     return app
 
 
 def main() -> None:
     from policy import PolicyError
 
-    atexit.register(gc.freeze)  # collecting the libraries' objects at exit would take a fifth of a short command's time
+    # Searching the libraries' objects for garbage, as they load and at exit, would take a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         # Names come in any script. What goes to a file is UTF-8, as rolesql reads it, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
-        build_app()(prog_name="rolesql")
+        # Scripts call `check` over and over, and Typer would build every other command first.
+        app = _app_of("ask") if sys.argv[1:2] == ["check"] else build_app()
+        app(prog_name="rolesql")
     except (RolesqlError, PolicyError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
