@@ -4,7 +4,7 @@ TORCH := --no-deps -c constraints.txt torch
 # One thread a worker: torch jobs that share cores slow each other far more than twofold.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow lint test-gpu
+.PHONY: demo test test-slow lint test-gpu bench
 
 demo: .venv/installed
 	$(BIN)/rolesql demo
@@ -17,6 +17,14 @@ test-slow: .venv/installed
 
 test-gpu: .venv/installed
 	$(BIN)/pytest -m gpu
+
+# All of it takes a while: name some parts, as in `make bench PARTS="tables start"`.
+bench: .venv/installed build/spider/cases.jsonl
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed $(PARTS)
+
+build/spider/cases.jsonl: SPIDER = $(or $(ROLESQL_DATA),$(error Set ROLESQL_DATA: see datasets/README.md))/spider
+build/spider/cases.jsonl: | .venv/installed
+	$(BIN)/rolesql dataset build spider --from $(SPIDER) --out $(@D) --roles $(SPIDER)/roles.json --splits $(SPIDER)/splits.json
 
 lint: .venv/installed
 	$(BIN)/ruff check .
