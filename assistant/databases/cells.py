@@ -1,6 +1,7 @@
 """The values in a result."""
 
 import base64
+import json
 import math
 from datetime import date, time
 from decimal import Decimal
@@ -28,13 +29,14 @@ def json_cell(value: Any) -> Any:
 
 
 def cell_size(value: Any) -> int:
-    """About how many bytes a cell, or a row of them, takes in a reply."""
-    if isinstance(value, str):
-        return 8 + (len(value) if value.isascii() else len(value.encode(errors="replace")))
-    if isinstance(value, bytes):
-        return 8 + len(value)
-    if isinstance(value, list | tuple):
-        return 8 + sum(map(cell_size, value))
-    if isinstance(value, dict):
-        return 8 + sum(map(cell_size, value.items()))
-    return 8 + len(str(value)) if isinstance(value, Decimal) else 8
+    """About how many bytes a cell takes in a gRPC reply, where most types travel as text."""
+    match value:
+        case str():
+            return 8 + (len(value) if value.isascii() else len(value.encode(errors="replace")))
+        case None | int() | float():
+            return 12
+        case bytes():
+            return 8 + len(value)
+        case list() | tuple() | dict():
+            return 8 + len(json.dumps(json_cell(value)))
+    return cell_size(json_cell(value))

@@ -45,8 +45,11 @@ class Database:
         stamp = self._engine.stamp()
         if self._known and stamp is not None and stamp == self._stamp:
             return self._known[1]
-        with self._engine.connect() as connection:
-            listing = self._engine.listing(connection)
+        try:
+            with self._engine.connect() as connection:
+                listing = self._engine.listing(connection)
+        except QueryError as error:  # not the fault of any caller's query
+            raise self._engine.unavailable(f"its schema cannot be read. {error}") from None
         if self._known is None or self._known[0] != listing:
             self._known = listing, build_catalog(self.dialect, listing)
         self._stamp = stamp

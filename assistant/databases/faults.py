@@ -69,7 +69,7 @@ _KINDS = {
     ),
     "A number or a date is out of range for its type.": ("2200[38]|1690|integer overflow|Out of Range Error",),
     "A value cannot be converted to the type, or is not a valid argument for the function, that the query gives it.": (
-        r"22\w{3}|1210|1139|1292|1525|malformed JSON|Conversion Error|Invalid Input Error",
+        r"22\w{3}|1210|1139|1292|1300|1525|malformed JSON|Conversion Error|Invalid Input Error",
     ),
     TOO_LARGE: (r"5[34]\w{3}|1038|1114|1153|1301|string or blob too big|database or disk is full|Out of Memory Error",),
     "The database does not accept the query's syntax.": (

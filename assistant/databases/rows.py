@@ -26,7 +26,7 @@ def cut(columns: list[str], rows: Iterable[Row], max_rows: int, max_bytes: int, 
     batch: list[Row] = []
     batch_bytes = total_bytes = 0
     for number, row in enumerate(rows):
-        size = cell_size(row)
+        size = 8 + sum(map(cell_size, row))
         total_bytes += size
         if number >= max_rows or total_bytes > max_bytes:
             return Rows(columns, batch, truncated=True)

@@ -18,6 +18,7 @@ CATALOG_SECONDS = 60
 # A server also keeps the time limit itself, a little later than we do, in case this process dies.
 SERVER_GRACE_SECONDS = 2
 
+UNKNOWN_ZONE = "Give the server its time zone data, or choose another `time_zone`."
 _CLASSES = {"postgres": "Postgres", "mysql": "MySQL", "sqlite": "SQLite", "duckdb": "DuckDB"}
 
 Connection = TypeVar("Connection")

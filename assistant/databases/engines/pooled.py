@@ -52,7 +52,9 @@ class PooledEngine(Engine[Connection]):
     def connect(self) -> Iterator[Connection]:
         try:
             loan = self._source.raw_connection()
-        except (self.driver_error, SQLAlchemyError, TypeError, ValueError, OSError, RuntimeError) as error:
+        except RolesqlError:
+            raise
+        except Exception as error:  # a driver fails on a URL's options with errors of any type
             raise self.unavailable(getattr(error, "orig", error)) from None
         connection = cast(Connection, loan.driver_connection)
         try:
@@ -64,6 +66,12 @@ class PooledEngine(Engine[Connection]):
                 loan.close()
             else:
                 loan.invalidate()
+
+    def lost(self) -> RolesqlError:
+        return self.unavailable("the connection was lost", "Try again.")
+
+    def contended(self) -> RolesqlError:
+        return self.unavailable("the query gave way to a lock or to another transaction", "Try again.")
 
     def spoil(self, connection: Connection) -> None:
         """Have a connection closed when its loan ends, with whatever state it is in."""

@@ -1,5 +1,6 @@
 """PostgreSQL servers."""
 
+import socket
 from collections.abc import Generator
 from contextlib import closing
 from typing import Any
@@ -9,7 +10,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
-from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, SERVER_GRACE_SECONDS
+from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import query_error
 from assistant.databases.listing import Listing
@@ -24,10 +25,20 @@ Connection = psycopg.Connection[Any]
 _PIN = """
     SELECT pg_catalog.set_config(name, value, true) FROM (VALUES
         ('statement_timeout', %s), ('TimeZone', %s), ('standard_conforming_strings', 'on'),
-        ('search_path', pg_catalog.concat('pg_catalog, ', pg_catalog.current_setting('search_path'))),
+        ('search_path',
+            pg_catalog.rtrim(pg_catalog.concat('pg_catalog, ', pg_catalog.current_setting('search_path')), ', ')),
         ('transform_null_equals', 'off'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),
         ('extra_float_digits', '3')
     ) AS setting (name, value)"""
+# A client that waits for rows sends nothing, so only keep-alives notice a vanished server. They start after two hours
+# unless told otherwise.
+_DEFAULTS = {
+    "application_name": "rolesql",
+    "connect_timeout": CONNECT_SECONDS,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
 _MAX_TIMEOUT_MILLISECONDS = 2**31 - 1
 # Python's types would turn a month into 30 days, and round the numbers in a JSON document.
 _READ_AS_TEXT = ("interval", "json", "jsonb")
@@ -65,8 +76,7 @@ class Postgres(PooledEngine[Connection]):
     def __init__(self, url: str, time_zone: str) -> None:
         self._time_zone = time_zone
         address = server_of(url).set(drivername="postgresql+psycopg")
-        defaults = {"connect_timeout": CONNECT_SECONDS, "application_name": "rolesql", "tcp_user_timeout": 30_000}
-        options = {name: value for name, value in defaults.items() if name not in address.query}
+        options = {name: value for name, value in _DEFAULTS.items() if name not in address.query}
         options |= {"client_encoding": "utf8", "prepare_threshold": None}
         super().__init__(address, connect_args=options, use_native_hstore=False)
 
@@ -79,7 +89,10 @@ class Postgres(PooledEngine[Connection]):
 
     def select(self, connection: Connection, sql: str, seconds: float) -> Generator[Row, None, None]:
         milliseconds = int(min(1000 * (seconds + SERVER_GRACE_SECONDS), _MAX_TIMEOUT_MILLISECONDS))
-        connection.execute(_PIN, [str(milliseconds), self._time_zone])
+        try:
+            connection.execute(_PIN, [str(milliseconds), self._time_zone])
+        except psycopg.errors.InvalidParameterValue as error:
+            raise self.unavailable(error, UNKNOWN_ZONE) from None
         # Streaming holds one row at a time, and its protocol refuses a second statement.
         with connection.cursor() as cursor, closing(cursor.stream(sql.encode())) as rows:  # type: ignore[type-var]
             first = next(rows, None)
@@ -92,12 +105,20 @@ class Postgres(PooledEngine[Connection]):
                 yield from rows
 
     def interrupt(self, connection: Connection) -> None:
-        connection.cancel_safe(timeout=CONNECT_SECONDS)
+        try:
+            connection.cancel_safe(timeout=CONNECT_SECONDS)
+        except psycopg.OperationalError:
+            # psycopg has no time limit on reading, so a silent server would keep the worker for ever. Hang up.
+            with socket.socket(fileno=socket.dup(connection.fileno())) as line:
+                line.shutdown(socket.SHUT_RDWR)
 
     def translate(self, error: psycopg.Error, connection: Connection) -> RolesqlError:
-        if connection.closed or (error.sqlstate or "").startswith(("08", "57P")):
-            return self.unavailable("the connection was lost", "Try again.")
-        return query_error(error.sqlstate or "")
+        state = error.sqlstate or ""
+        if connection.closed or state.startswith(("08", "57P")):
+            return self.lost()
+        if state.startswith(("40", "55P03")):  # the first is also how a standby ends a query that holds up replication
+            return self.contended()
+        return query_error(state)
 
     def listing(self, connection: Connection) -> Listing:
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -105,6 +126,7 @@ class Postgres(PooledEngine[Connection]):
         # With nothing else on the path, a view's query comes back with its tables qualified.
         connection.execute("SET LOCAL search_path = pg_catalog; SET LOCAL jit = off")
         connection.execute(f"SET LOCAL statement_timeout = '{CATALOG_SECONDS}s'")
+        connection.execute(f"SET LOCAL lock_timeout = '{CONNECT_SECONDS}s'")  # a view waits for a migration's locks
         tables, columns, keys = (connection.execute(query).fetchall() for query in (_TABLES, _COLUMNS, _KEYS))
         return Listing(schema or "public", name, tables, columns, keys)
 

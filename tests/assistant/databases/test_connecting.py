@@ -11,6 +11,7 @@ import pytest
 from assistant.databases import QueryError, open_database
 from assistant.errors import RolesqlError, SetupError, Unavailable
 from tests.assistant.databases.conftest import on
+from tests.certificates import certify
 from tests.servers import free_port
 
 PASSWORD = "s3cr@t/:#?% 비밀"
@@ -52,6 +53,39 @@ async def test_a_login_with_an_odd_password_and_few_rights(site):
     assert "authentication failed" in str(caught.value) or "Access denied" in str(caught.value)
 
 
+@on("mysql")
+async def test_mysql_checks_the_certificate_as_the_url_asks(site, monkeypatch):
+    server, folder = site.server, site.server.folder
+    certify(folder, "server", certify(folder, "ca"))
+    certify(folder, "stranger")
+    ours, other = (f"ssl_ca={folder}/{name}.pem" for name in ("ca", "stranger"))
+
+    async def encrypted(host, options):
+        with open_database(f"{site.url.replace('127.0.0.1', host)}?{options}") as database:
+            return bool((await database.run("SHOW STATUS LIKE 'Ssl_cipher'", max_rows=1, seconds=60)).rows[0][1])
+
+    async def refused(host, options):
+        with pytest.raises(Unavailable, match="certificate verify failed"):
+            await encrypted(host, options)
+
+    command = [*server._serve_command(), f"--ssl-cert={folder}/server.pem", f"--ssl-key={folder}/server.key"]
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(server, "_serve_command", lambda: command)
+            server.restart()
+        for switch in ("", "&ssl_verify_identity=true", "&ssl_disabled=false"):
+            assert await encrypted("127.0.0.1", ours + switch)
+            await refused("127.0.0.1", other + switch)
+            await refused("localhost", ours + switch)
+        assert await encrypted("localhost", f"{ours}&ssl_verify_cert=true")
+        assert not await encrypted("localhost", "ssl_disabled=true")
+        monkeypatch.setenv("SSL_CERT_FILE", f"{folder}/ca.pem")
+        assert await encrypted("127.0.0.1", "ssl_verify_identity=true")
+        await refused("localhost", "ssl_verify_identity=true")
+    finally:
+        server.restart()
+
+
 @pytest.mark.parametrize("scheme", ["postgresql", "postgres", "mysql", "mariadb", "mysql+mysqldb", "oracle", ""])
 @pytest.mark.parametrize(
     "rest",
@@ -63,6 +97,7 @@ async def test_a_login_with_an_odd_password_and_few_rights(site):
         "/me:s3cr@PLACE/db",
         "me@PLACE/db?password=s3cr",
         "me:s3cr@PLACE/db?nonsense=1",
+        "me:s3cr@PLACE/db?ssl=true",
         "me:s3cr@PLACE/db?connect_timeout=soon",
     ],
 )

@@ -1,12 +1,16 @@
 import asyncio
 import json
 import math
+import os
+import signal
+import socket
 import threading
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from assistant.databases import QueryError, QueryTimeout, Rows, json_cell, open_database
 from assistant.databases.engines import CONNECTIONS
@@ -236,3 +240,79 @@ async def test_mysql_defaults_cannot_change_what_sql_means(site):
         ]
     finally:
         site.execute("SET GLOBAL sql_mode = DEFAULT, GLOBAL sql_select_limit = DEFAULT")
+
+
+@on("mysql")
+async def test_mysql_never_returns_a_result_that_it_cut_short(site):
+    count = "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {}) SELECT COUNT(*) FROM r"
+    concat = "SELECT LENGTH(GROUP_CONCAT(REPEAT('a', 999))) FROM seq_1_to_{}"
+    assert await site.rows(count.format(5000)) == [(5000,)]
+    assert await site.rows(concat.format(2000)) == [(1_999_999,)]
+    for sql in (count.format(200_000), concat.format(20_000), "SELECT LENGTH(REPEAT('a', 2000000000))"):
+        with pytest.raises(QueryError, match="larger value"):
+            await site.rows(sql)
+    assert await site.rows("SELECT 1 + 'a'") == [(1,)]  # another warning
+
+
+@on("mysql")
+async def test_mysql_text_that_is_not_unicode_fails_only_its_query(site):
+    with pytest.raises(QueryError, match="converted"):
+        await site.rows("SELECT CONVERT(x'EDA080' USING utf8mb4) FROM seq_1_to_3")
+    assert await site.rows("SELECT 1") == [(1,)]
+
+
+@on("postgres")
+async def test_a_postgres_login_may_have_no_search_path(site):
+    with open_database(f"{site.url}?options=-c%20search_path%3D") as database:
+        assert (await database.run("SELECT upper('a')", max_rows=1, seconds=60)).rows == [("A",)]
+
+
+@on("postgres", "mysql")
+async def test_a_time_zone_that_the_server_lacks_is_named(site):
+    zone = "Pacific/Kiritimati" if site.dialect == "mysql" else "Newly/Founded"  # MariaDB's offsets end at +13:00
+    with open_database(site.url, time_zone=zone) as database, pytest.raises(Unavailable, match=f"{zone}.*`time_zone`"):
+        await database.run("SELECT 1", max_rows=1, seconds=60)
+
+
+@on("postgres", "mysql")
+async def test_giving_way_to_a_lock_is_no_fault_of_the_query(site):
+    site.execute("CREATE TABLE t (a INT); CREATE VIEW v AS SELECT a FROM t")
+    impatient, lock = {
+        "postgres": ("options=-c%20lock_timeout%3D10", "LOCK TABLE t"),
+        "mysql": ("init_command=SET%20lock_wait_timeout%3D0", "LOCK TABLES t WRITE"),
+    }[site.dialect]
+    owner = create_engine(site.server.url(site.url.rpartition("/")[2]), poolclass=NullPool)
+    with owner.connect() as migration, open_database(f"{site.url}?{impatient}") as database:
+        migration.exec_driver_sql(lock)
+        with pytest.raises(Unavailable, match="Try again"):
+            await database.run("SELECT a FROM t", max_rows=1, seconds=60)
+
+
+@on("postgres")
+@pytest.mark.parametrize("limit", ["CONNECT_SECONDS", "CATALOG_SECONDS"])
+def test_a_catalog_behind_a_lock_is_unavailable(site, monkeypatch, limit):
+    """A replica then edits policies against the last catalog, so that a migration cannot block a revocation."""
+    monkeypatch.setattr(f"assistant.databases.engines.postgres.{limit}", 0.05)
+    site.execute("CREATE TABLE t (a INT); CREATE VIEW v AS SELECT a FROM t")
+    with site.database._engine.connect() as migration:
+        migration.execute("LOCK TABLE t")
+        with pytest.raises(Unavailable, match=r"lock|schema cannot be read"):
+            site.database.catalog()
+
+
+@on("postgres")
+async def test_a_frozen_postgres_keeps_no_worker(site, monkeypatch):
+    monkeypatch.setattr("assistant.databases.engines.postgres.CONNECT_SECONDS", 0.05)
+    [(backend,)] = await site.rows("SELECT pg_backend_pid()")
+    with site.database._engine.connect() as connection, socket.socket(fileno=os.dup(connection.fileno())) as line:
+        assert line.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 10
+    entered, left = watch_selects(site)
+    task = asyncio.create_task(site.rows("SELECT pg_sleep(60)"))
+    assert await asyncio.to_thread(entered.wait, 30)
+    with ExitStack() as thaw:
+        for process in (backend, site.server._process.pid):
+            os.kill(process, signal.SIGSTOP)
+            thaw.callback(os.kill, process, signal.SIGCONT)
+        task.cancel()
+        assert await asyncio.to_thread(left.wait, 30)
+    assert await site.rows("SELECT 1") == [(1,)]

@@ -1,13 +1,7 @@
 """Who may connect, and who may make which call."""
 
-import datetime
-import ipaddress
-
 import grpc
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from google.protobuf.message_factory import GetMessageClass
 
 from assistant.client import AsyncClient, Tls
@@ -16,6 +10,7 @@ from assistant.identity.keys import new_key
 from assistant.server import serving
 from assistant.v1 import admin_pb2, assistant_pb2, policy_pb2
 from tests.assistant.server.site import NAMES, SALARIES, is_serving
+from tests.certificates import certify
 from tests.issuer import Issuer
 
 # Read from the contract, so that a call added later is covered too.
@@ -94,26 +89,6 @@ async def test_a_port_in_use_is_not_shared(site, client):
     with pytest.raises(SetupError, match="already in use"):
         async with serving(site.config, str(client.address)):
             pass
-
-
-def certify(folder, name, authority=None):
-    """Writes NAME.pem and NAME.key, signed by `authority` or else by itself."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    subject = x509.Name.from_rfc4514_string(f"CN={name}")
-    issuer, signer = authority or (subject, key)
-    names = [x509.DNSName(name), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-    day = datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), now - day, now + day)
-        .add_extension(x509.BasicConstraints(ca=authority is None, path_length=None), critical=True)
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        .sign(signer, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (folder / f"{name}.pem").write_bytes(certificate.public_bytes(pem))
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / f"{name}.key").write_bytes(private)
-    return subject, key
 
 
 @pytest.mark.parametrize("mutual", [False, True])

@@ -1,0 +1,23 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from ipaddress import ip_interface
+from uuid import UUID
+
+import pytest
+
+from assistant.databases.rows import cut
+from assistant.v1 import assistant_pb2 as pb
+from assistant.wire.cells import write_rows
+
+VALUES = [
+    *(None, -1, 0.1, "이름", b"\xff" * 50, Decimal("1E+40"), UUID(int=7), ip_interface("2001:db8::8a2e:370:7334/64")),
+    *(date(2024, 3, 1), datetime(2024, 3, 1, 0, 0, 0, 1, UTC), [1 / 3] * 20, ["\x01😀" * 20], {"a": [UUID(int=7)]}),
+]
+
+
+@pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
+def test_the_byte_cap_bounds_the_message(value):
+    """Clients refuse a message of over 4 MiB, which is twice the cap on an answer's rows."""
+    kept = cut([], [(value,) * 12] * 500, 500, 20_000, pytest.fail)
+    assert kept.truncated
+    assert 5000 < pb.AskResponse(rows=write_rows(kept.rows)).ByteSize() < 30_000
