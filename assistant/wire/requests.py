@@ -29,11 +29,17 @@ def ask_fields(ask: Ask) -> dict[str, Any]:
     return scope_fields(ask) | {
         "question": ask.question,
         "execute": ask.execute,
-        "max_rows": ask.max_rows,
+        "max_rows": row_limit(ask.max_rows),
         "turns": [pb.Turn(question=question, query=query) for question, query in ask.turns],
         "now": ask.now and ask.now.astimezone(UTC),
         "time_zone": ask.time_zone,
     }
+
+
+def row_limit(max_rows: int | None) -> int:
+    if max_rows and max_rows < 0:
+        raise BadRequest("`max_rows` cannot be negative. Leave it out for as many rows as the server allows.")
+    return min(max_rows or 0, 2**32 - 1)
 
 
 def read_ask(message: pb.AskRequest | pb.StreamAskRequest) -> Ask:

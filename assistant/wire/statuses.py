@@ -1,5 +1,7 @@
 """Errors as gRPC statuses."""
 
+import re
+
 from grpc import StatusCode
 
 from assistant import errors
@@ -28,4 +30,11 @@ def status_of(error: Exception) -> StatusCode | None:
 
 
 def error_of(status: StatusCode, message: str) -> Exception:
+    """For a status from a servicer, or from gRPC itself, whose few words name neither the cause nor the fix."""
+    if status == StatusCode.CANCELLED:
+        return errors.Unavailable("The server dropped the call, because it is stopping or far behind. Try again.")
+    if status == StatusCode.RESOURCE_EXHAUSTED and re.search("message larger than max|metadata size exceeds", message):
+        return errors.BadRequest(f"The request or its token is too large. Shorten it. ({message})")
+    if status == StatusCode.DEADLINE_EXCEEDED and "deadline exceeded" in message.lower():
+        return QueryTimeout("No reply came within the call's deadline. Try again, or raise the client's `timeout`.")
     return next((kind for kind, known in _STATUSES if known == status), errors.RolesqlError)(message)
