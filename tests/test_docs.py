@@ -3,13 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-PAGES = [
-    ROOT / "README.md",
-    ROOT / "assistant/starter/README.md",
-    *ROOT.glob("docs/*.md"),
-    *ROOT.glob("datasets/**/*.md"),
-]
+from tests.docs.pages import PAGES, ROOT
 
 
 def anchors(page):
