@@ -249,7 +249,10 @@ async def test_an_adapter_takes_effect(model_and_folder, tiny, tmp_path):
 async def test_an_unsound_adapter_is_refused(llama_dir, hybrid_dir, tiny, tmp_path):
     cut = tiny.save_adapter(llama_dir, tmp_path / "cut")
     (cut / "adapter_model.safetensors").write_bytes(b"version https://git-lfs")
+    deeper = transformers.AutoConfig.from_pretrained(llama_dir, num_hidden_layers=3)
+    transformers.AutoModelForCausalLM.from_config(deeper).save_pretrained(tmp_path / "deeper")
     for adapter, message in [
+        (tiny.save_adapter(tmp_path / "deeper", tmp_path / "spare"), "does not fit.*unexpected"),
         (tiny.save_adapter(llama_dir, tmp_path / "idle", strength=0), "no sound effect"),
         (tiny.save_adapter(hybrid_dir, tmp_path / "other"), "does not fit"),
         (cut, "does not fit"),

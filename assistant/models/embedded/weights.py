@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import warnings
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -56,10 +55,9 @@ def load_base(folder: Path, checkpoint: Checkpoint, **options: Any) -> Any:
 
 def load_adapter(network: Any, checkpoint: Checkpoint, **options: Any) -> Any:
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", message=".*missing adapter keys")
-            return import_peft().PeftModel.from_pretrained(network, os.fspath(checkpoint.adapter or ""), **options)
-    except (UserWarning, OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        folder = os.fspath(checkpoint.adapter or "")
+        return import_peft().PeftModel.from_pretrained(network, folder, strict_adapter_check="error", **options)
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise SetupError(
             f"The adapter {checkpoint.adapter} does not fit: {_first_line(error)} "
             f"Check that it was trained on {checkpoint.base}."
@@ -100,7 +98,8 @@ def _serving_dtype(device: Any) -> Any:
 
 def _merge_adapter(network: Any, checkpoint: Checkpoint) -> Any:
     before = _probe(network)
-    network = load_adapter(network, checkpoint).merge_and_unload()
+    # PEFT would otherwise read it onto the first GPU, wherever the network is.
+    network = load_adapter(network, checkpoint, torch_device="cpu").merge_and_unload()
     after = _probe(network)
     if torch.equal(before, after) or not after.isfinite().all():
         raise SetupError(
