@@ -80,13 +80,21 @@ class SQLite(PooledEngine[sqlite3.Connection]):
         if self._listed and self._listed[0] == objects:  # all else follows from these statements
             return self._listed[1]
         listing = Listing("main", None, [], [], [])
-        # A full-text table keeps a copy of its content in shadow tables, which no wildcard should grant.
-        shadows = {row[1] for row in connection.execute("PRAGMA table_list") if row[2] == "shadow"}
+        shadows = _shadows(connection, objects)
         for name, is_view, sql in objects:
             if name not in shadows:
                 _list_table(connection, listing, name, view_query(sql) if is_view else None)
         self._listed = objects, listing
         return listing
+
+
+def _shadows(connection: sqlite3.Connection, objects: list[Row]) -> set[str]:
+    """A full-text table keeps a copy of its content in shadow tables, which no wildcard should grant."""
+    if sqlite3.sqlite_version_info >= (3, 37):
+        return {row[1] for row in connection.execute("PRAGMA table_list") if row[2] == "shadow"}
+    # An older SQLite ignores that pragma, so there all that is named like one counts.
+    owners = tuple(f"{name}_" for name, _, sql in objects if sql.startswith("CREATE VIRTUAL TABLE"))
+    return {name for name, _, _ in objects if name.startswith(owners)}
 
 
 def _list_table(connection: sqlite3.Connection, listing: Listing, table: str, query: str | None) -> None:

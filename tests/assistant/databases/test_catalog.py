@@ -85,6 +85,13 @@ def test_sloppy_sqlite(site):
     assert catalog.table("as it was").view_sql == "SELECT a FROM pet"
 
 
+@on("sqlite")
+def test_an_old_sqlite_hides_shadow_tables_too(site, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))  # as on RHEL 9
+    site.execute("create virtual table letters using fts5(body); CREATE TABLE plain (a)")
+    assert [table.name for table in site.database.catalog().tables] == ["letters", "plain"]
+
+
 def test_every_public_sqlite_file_gives_keys_that_lead_somewhere(data_dir):
     keys = 0
     for path in data_dir.rglob("*.sqlite"):
