@@ -16,7 +16,7 @@ OTHER_VERBS = frozenset(
     | {"SECURITY", "SELECT", "SET", "SHOW", "START", "TRUNCATE", "UNLOCK", "UPDATE", "VACUUM", "VALUES", "WITH"}
 )
 _MODIFIERS = ("OR REPLACE", "GLOBAL", "LOCAL", "UNLOGGED", "FOREIGN", "VIRTUAL", "MATERIALIZED", "RECURSIVE")
-_RELATIONS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "FOREIGN TABLE")
+RELATIONS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "FOREIGN TABLE")
 _AFTER_QUERY = re.compile(r" WITH ((NO )?DATA|((CASCADED|LOCAL) )?CHECK OPTION)$", re.IGNORECASE)
 
 
@@ -38,7 +38,7 @@ class _Replay:
         if statement.take("CREATE"):
             self._create(statement)
         elif statement.take("ALTER"):
-            if statement.take(*_RELATIONS):
+            if statement.take(*RELATIONS):
                 self._alter(statement)
         elif statement.take("DROP"):
             self._drop(statement)
@@ -195,7 +195,7 @@ class _Replay:
             table.comment = action.string()
 
     def _drop(self, statement: Clause) -> None:
-        kind = statement.take(*_RELATIONS, "SCHEMA")
+        kind = statement.take(*RELATIONS, "SCHEMA")
         statement.take("IF EXISTS")
         for part in statement.split() if kind else ():
             if kind == "SCHEMA":
@@ -205,7 +205,7 @@ class _Replay:
                 self._tables.pop(self._key(*self._table_name(part)), None)
 
     def _comment(self, statement: Clause) -> None:
-        kind = statement.take(*_RELATIONS, "COLUMN")
+        kind = statement.take(*RELATIONS, "COLUMN")
         if not kind:
             return
         parts = statement.dotted_name()

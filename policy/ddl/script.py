@@ -5,16 +5,14 @@ tokens lets us take the few clauses that matter and pass over the rest.
 """
 
 import re
-import string
 from collections.abc import Container, Iterator
 from functools import cache
 from typing import NamedTuple, NoReturn
 
 from policy.errors import fault_at
 from policy.files import clean
+from policy.sql.dialects import postgres_name
 
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_POSTGRES_NAME_BYTES = 63
 _PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'"
 _ESCAPED_STRING = r"'(?:[^'\\]++|\\.|'')*+'"
 _DOUBLE_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
@@ -246,7 +244,4 @@ class Clause:
 
 
 def stored_name(token: Token, dialect: str) -> str:
-    if dialect != "postgres":
-        return token.value
-    name = token.value.translate(_ASCII_LOWER) if token.kind == "word" else token.value
-    return name.encode(errors="replace")[:_POSTGRES_NAME_BYTES].decode(errors="ignore")
+    return postgres_name(token.value, quoted=token.kind != "word") if dialect == "postgres" else token.value

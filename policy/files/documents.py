@@ -1,16 +1,13 @@
-"""Reads text and YAML as people save them. Every fault is a PolicyError that gives the place and the fix."""
+"""YAML as plain values that know their lines."""
 
-import codecs
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, TypeVar, get_args
+from collections.abc import Iterator
+from typing import Any
 
 import yaml  # type: ignore[import-untyped]
-from pydantic import BaseModel, ValidationError
 
 from policy.errors import PolicyError, fault_at
-from policy.nearest import suggestion
+from policy.files.text import clean
 
 MAX_YAML_CHARACTERS = 8_000_000
 MAX_YAML_VALUES = 1_000_000  # with aliases written out
@@ -19,15 +16,7 @@ MAX_YAML_DEPTH = 40
 # libyaml reads a large policy many times faster than a parser in Python, and replicas read one at every edit.
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-_Model = TypeVar("_Model", bound=BaseModel)
 
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # YAML 1.2: `on`, `no` and dates are text. So is a number with a leading zero, which is an identifier to people.
 _CONSTANTS = {"": None, "~": None} | {
     spelling: value
@@ -40,30 +29,6 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud80
 _FALSE_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000\ufeff]")
 _SPACE_HINT = "That only looks like a space: type the spaces of this line again."
 _STAR_HINT = 'A value that starts with * needs quotes, as in "*".'
-
-
-def read_text(path: Path | str) -> str:
-    try:
-        return decode(Path(path).read_bytes(), str(path))
-    except OSError as error:
-        raise PolicyError(f"cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def decode(data: bytes, source: str = "the file") -> str:
-    """UTF-8, UTF-16 or UTF-32 as text, with no byte-order mark and with plain newlines."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None:
-        encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
-    try:
-        return clean(data.decode(encoding))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise fault_at(source, line, f"this is not {encoding.upper()} text. Save the file as UTF-8.") from None
-
-
-def clean(text: str) -> str:
-    """Text without its byte-order mark, and with plain newlines."""
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 class FoldedText(str):
@@ -245,49 +210,3 @@ def _typed(spelling: str) -> Any:
     if _INTEGER.fullmatch(spelling):
         return int(spelling)
     return float(spelling) if _FLOAT.fullmatch(spelling) else _CONSTANTS.get(spelling, spelling)
-
-
-def validate(model: type[_Model], data: Any, source: str, context: dict[str, Any] | None = None) -> _Model:
-    """Loaded YAML as a pydantic model. A fault gives its line and the nearest key, and never quotes a value."""
-    try:
-        return model.model_validate({} if data is None else data, context=context)
-    except ValidationError as error:
-        # A misspelt key is also a missing one, and the misspelling is the better message.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    path = fault["loc"]
-    place = ".".join(map(str, path))
-    if fault["type"] == "extra_forbidden":
-        keys = _keys_at(model, path[:-1])
-        hint = suggestion(str(path[-1]), keys) or (f" The keys here are: {', '.join(keys)}." if keys else "")
-        message = f"unknown key {place!r}.{hint}"
-    elif fault["type"] == "missing":
-        message = f"{place!r} is missing. Add it."
-    elif fault["type"] in ("model_type", "dict_type"):
-        message = f"{place or 'the file'} must be a mapping of keys to values."
-    else:
-        message = f"{place}: " * bool(place) + fault["msg"].removeprefix("Value error, ")
-    raise fault_at(source, _line_at(data, path), message)
-
-
-def _line_at(data: Any, path: Sequence[str | int]) -> int | None:
-    line = None
-    for step in path:
-        if isinstance(data, YamlMapping | YamlList) and step in data.lines:
-            line, data = data.lines[step], data[step]  # type: ignore[index]
-    return line
-
-
-def _keys_at(model: type[BaseModel], path: Sequence[str | int]) -> list[str]:
-    """The keys of the model at this path. Steps that are no field (a dict's key, a list's index) are passed over."""
-    models = [model]
-    for step in path:
-        fields = [field for m in models for name, field in m.model_fields.items() if step == (field.alias or name)]
-        models = [inner for field in fields for inner in _models_in(field.annotation)] or models
-    return list(dict.fromkeys(field.alias or name for m in models for name, field in m.model_fields.items()))
-
-
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models_in(argument)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from policy.catalog import TableKey
-from policy.ddl.schema import OTHER_VERBS
+from policy.ddl.schema import OTHER_VERBS, RELATIONS
 from policy.ddl.script import Clause, stored_name
 from policy.grants.privileges import PUBLIC, Privileges
 from policy.grants.row_security import RowPolicy, read_condition
@@ -13,7 +13,6 @@ _REFUSED = (
     *("SET ROLE", "SET LOCAL ROLE", "SET SESSION ROLE", "SET SESSION AUTHORIZATION", "SET LOCAL SESSION AUTHORIZATION"),
 )
 _ROLE = ("ROLE", "USER", "GROUP")
-_RELATIONS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "FOREIGN TABLE")
 _OTHER_OBJECTS = (
     *("DATABASE", "DOMAIN", "FOREIGN", "FUNCTION", "LANGUAGE", "LARGE OBJECT", "PARAMETER", "PROCEDURE", "ROUTINE"),
     *("SEQUENCE", "TABLESPACE", "TYPE", "ALL SEQUENCES", "ALL FUNCTIONS", "ALL PROCEDURES", "ALL ROUTINES"),
@@ -210,7 +209,7 @@ def _drop_policy(statement: Clause, privileges: Privileges) -> None:
 def _create(statement: Clause, privileges: Privileges) -> None:
     replaces = statement.take("OR REPLACE")
     statement.take("UNLOGGED", "RECURSIVE")
-    if kind := statement.take(*_RELATIONS):
+    if kind := statement.take(*RELATIONS):
         may_exist = statement.take("IF NOT EXISTS")
         table = privileges.table(statement.dotted_name())
         _view_options(statement.until(("AS",)), privileges, table)
@@ -222,10 +221,10 @@ def _create(statement: Clause, privileges: Privileges) -> None:
 
 
 def _alter(statement: Clause, privileges: Privileges) -> None:
-    kind = statement.take(*_RELATIONS, "SCHEMA")
+    kind = statement.take(*RELATIONS, "SCHEMA")
     if kind and privileges.schemas() and statement.has("RENAME", "SET SCHEMA", "DROP COLUMN"):
         statement.fail(f"renaming, moving or dropping after a GRANT is not followed. {_USE_LIVE}")
-    if kind in _RELATIONS:
+    if kind in RELATIONS:
         statement.take("IF EXISTS")
         statement.take("ONLY")
         table = privileges.table(statement.dotted_name())
@@ -246,7 +245,7 @@ def _view_options(clause: Clause, privileges: Privileges, view: TableKey) -> Non
 
 
 def _drop(statement: Clause, privileges: Privileges) -> None:
-    kind = statement.take(*_RELATIONS, "SCHEMA")
+    kind = statement.take(*RELATIONS, "SCHEMA")
     statement.take("IF EXISTS")
     for part in statement.split() if kind else ():
         name = part.dotted_name()

@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-POSTGRES_NAME_BYTES = 63
+_POSTGRES_NAME_BYTES = 63
 
 
 def _ascii_lower(name: str) -> str:
     return name.lower() if name.isascii() else name.translate(_ASCII_LOWER)
+
+
+def postgres_name(written: str, *, quoted: bool) -> str:
+    """As PostgreSQL stores it: folded unless it was quoted, and cut to length."""
+    name = written if quoted else _ascii_lower(written)
+    return name.encode(errors="replace")[:_POSTGRES_NAME_BYTES].decode(errors="ignore")
 
 
 @dataclass(frozen=True)
@@ -26,11 +32,7 @@ class Dialect:
     def spelling(self, identifier: exp.Expr) -> str:
         """The name that an identifier stands for."""
         name: str = identifier.args["this"]
-        if self.name != "postgres":
-            return name
-        if not identifier.args.get("quoted"):
-            name = _ascii_lower(name)
-        return name.encode()[:POSTGRES_NAME_BYTES].decode(errors="ignore")
+        return postgres_name(name, quoted=bool(identifier.args.get("quoted"))) if self.name == "postgres" else name
 
     def quote(self, name: str) -> str:
         mark = self.quote_mark

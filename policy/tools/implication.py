@@ -6,6 +6,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from policy.sql.syntax.nodes import unwrap
+
 _LONGEST = 2000  # characters; the comparison can take time that grows faster than the filters do
 
 
@@ -22,7 +24,7 @@ def implies(narrow: str, wide: str, dialect: str) -> bool:
 
 
 def _implies(narrow: exp.Expr, wide: exp.Expr, known: dict[tuple[int, int], bool]) -> bool:
-    narrow, wide = _bare(narrow), _bare(wide)
+    narrow, wide = unwrap(narrow), unwrap(wide)
     key = (id(narrow), id(wide))
     if key not in known:
         if isinstance(wide, exp.And):
@@ -36,10 +38,6 @@ def _implies(narrow: exp.Expr, wide: exp.Expr, known: dict[tuple[int, int], bool
                 or _atom_implies(narrow, wide)
             )
     return known[key]
-
-
-def _bare(node: exp.Expr) -> exp.Expr:
-    return _bare(node.this) if isinstance(node, exp.Paren) else node
 
 
 def _atom_implies(narrow: exp.Expr, wide: exp.Expr) -> bool:

@@ -18,9 +18,8 @@ class Review:
     @property
     def problems(self) -> list[str]:
         """Lint's errors and the failed tests. Warnings block nothing."""
-        return [str(finding) for finding in self.findings if finding.severity == "error"] + list(
-            map(str, self.failures)
-        )
+        errors = (finding for finding in self.findings if finding.severity == "error")
+        return [str(problem) for problem in (*errors, *self.failures)]
 
     @property
     def only_narrows(self) -> bool:
@@ -29,17 +28,6 @@ class Review:
     @property
     def accepted(self) -> bool:
         return self.only_narrows or not self.problems
-
-    @property
-    def message(self) -> str:
-        """Empty when there is no problem."""
-        if not self.problems:
-            return ""
-        if self.accepted:
-            head = "The edit only takes rights away, so it is accepted in spite of this:"
-        else:
-            head = "The policy is rejected. Mend this first, or only take rights away:"
-        return "\n  ".join([head, *self.problems])
 
 
 def review(old: Policy | None, new: Policy, catalog: Catalog) -> Review:
