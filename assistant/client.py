@@ -23,7 +23,7 @@ from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
 from assistant.wire.address import Address
 from assistant.wire.replies import read_answer, read_batch, read_schema, read_verdict
-from assistant.wire.requests import ask_fields, scope_fields
+from assistant.wire.requests import ask_fields, row_limit, scope_fields
 from assistant.wire.statuses import error_of
 
 
@@ -76,12 +76,16 @@ class _Connection(ABC):
         if token and not (token.isascii() and token.isprintable()):
             raise BadRequest("The token holds characters that no JWT or API key has. Copy it again.")
         self.address = Address.parse(address)
+        self._has_tls = tls is not None
         self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._call: dict[str, Any] = {"metadata": self.metadata, "timeout": timeout}
         options = [
             ("grpc.max_receive_message_length", -1),
             ("grpc.enable_http_proxy", int(not self.address.is_loopback)),
             ("grpc.max_reconnect_backoff_ms", 2000),
+            # Else a call with no deadline waits for ever on a server that has vanished.
+            ("grpc.keepalive_time_ms", 60_000),
+            ("grpc.http2.max_pings_without_data", 0),
         ]
         self._connect(tls.credentials() if tls else None, options)
 
@@ -98,11 +102,15 @@ class _Connection(ABC):
         except grpc.RpcError as error:
             status, details = error.code(), error.details() or ""
             if status == grpc.StatusCode.UNAVAILABLE and details.startswith(("failed to connect", "errors resolving")):
-                raise Unavailable(
-                    f"Cannot reach {self.address}. Is `rolesql serve` running there? "
-                    f"If it uses TLS, write tls://{self.address}. ({details})"
-                ) from None
+                raise Unavailable(f"Cannot reach {self.address}. {self._advice(details)} ({details})") from None
             raise error_of(status, details) from None
+
+    def _advice(self, details: str) -> str:
+        if "http1.x server" in details:
+            return "That port speaks HTTP, as the console does. Use the address of `rolesql serve --listen`."
+        if self._has_tls:
+            return "Is `rolesql serve` running there with TLS, under an authority that this client trusts?"
+        return f"Is `rolesql serve` running there? If it uses TLS, write tls://{self.address}."
 
 
 class Client(_Connection):
@@ -147,7 +155,7 @@ class Client(_Connection):
         """The verdict alone, then again with each batch of rows. Closing the iterator cancels the query."""
         with self.errors():
             call = self._stub.Execute(
-                pb.ExecuteRequest(sql=sql, max_rows=max_rows or 0, **_fields(scope)), **self._call
+                pb.ExecuteRequest(sql=sql, max_rows=row_limit(max_rows), **_fields(scope)), **self._call
             )
             with _cancelling(call):
                 for message in call:
@@ -216,7 +224,7 @@ class AsyncClient(_Connection):
     ) -> AsyncIterator[Reply]:
         with self.errors():
             call = self._stub.Execute(
-                pb.ExecuteRequest(sql=sql, max_rows=max_rows or 0, **_fields(scope)), **self._call
+                pb.ExecuteRequest(sql=sql, max_rows=row_limit(max_rows), **_fields(scope)), **self._call
             )
             with _cancelling(call):
                 async for message in call:

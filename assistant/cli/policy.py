@@ -57,7 +57,7 @@ def lint(
     from policy.errors import BrokenReference
 
     inputs = _inputs(config, database, ddl, dialect, schema)
-    file, memory = file or inputs.settings.policy, seen or inputs.seen_file
+    file, memory = file or inputs.policy_file, seen or inputs.seen_file
     if accept and memory is None:
         raise BadRequest("With --ddl, --accept needs a file to remember the columns in. Add --seen FILE.")
     try:
@@ -104,7 +104,7 @@ def test(
         print(json.dumps({"passed": not failures, "tests": [asdict(result) for result in results]}))
     else:
         for failure in failures:
-            _say(f"{file or inputs.settings.policy}, {failure}")
+            _say(f"{file or inputs.policy_file}, {failure}")
         passed = len(results) - len(failures)
         _say(f"{passed} passed, {len(failures)} failed." if results else "The policy has no `tests` yet.")
     raise typer.Exit(int(bool(failures)))
@@ -176,7 +176,7 @@ def diff(
     inputs = _inputs(config, database, ddl, dialect, schema)
     if len(files := files or []) > 2:
         raise BadRequest("Name at most two files: the old policy, then the new one.")
-    *before, after = files if len(files) == 2 else [inputs.settings.policy, *files]
+    *before, after = files if len(files) == 2 else [inputs.policy_file, *files]
     old_name, old = (str(before[0]), inputs.policy(before[0])) if before else inputs.newest_revision()
     changes = tools.diff(old, inputs.policy(after), inputs.catalog)
     if as_json:

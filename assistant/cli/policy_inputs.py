@@ -38,8 +38,14 @@ class Inputs:
     def settings(self) -> DatabaseSettings:
         return self.config.database(self.database)[1]
 
+    @property
+    def policy_file(self) -> Path:
+        """The configured one, by its short name if it is under the current folder."""
+        file = self.settings.policy
+        return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+
     def policy(self, file: Path | None) -> Policy:
-        file = file or self.settings.policy
+        file = file or self.policy_file
         return Policy.from_yaml(read_text(file), str(file))
 
     def newest_revision(self) -> tuple[str, Policy]:

@@ -31,7 +31,8 @@ roles:
   {ROLE}:
     tables:"""
 _EXAMPLE = f"""
-  # A role with more rights looks like this:
+  # A role with more rights looks like this. Grants add up, so its filters and masks do not narrow what it inherits:
+  # to limit it to some rows of a table, take that table out of {ROLE}.
   # manager:
   #   inherits: [{ROLE}]
   #   tables:

@@ -98,11 +98,13 @@ class Reader:
     def __init__(self, stack: AsyncExitStack) -> None:
         self._stack = stack
         self._addresses: dict[str, str] = {}
+        self._names: dict[str, object] = {}
 
     async def follow(self, example: Example) -> None:
         text = await self._fill_in(example.text)
         if example.language == "python":
-            await asyncio.to_thread(_run_python, text, await _given_names())
+            self._names = self._names or await _given_names()
+            await asyncio.to_thread(_run_python, text, self._names)
         elif text.startswith(("curl ", "grpcurl ")):
             await asyncio.to_thread(_call, text)
         else:

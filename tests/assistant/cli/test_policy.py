@@ -57,7 +57,7 @@ def run(tmp_path, monkeypatch, capsys):
 def test_lint_gives_line_and_suggestion(run):
     assert run("lint") == "0 errors, 0 warnings.\n"
     edit("[id, name]", "[id, nme]")
-    assert "line 6: error: 'nme' is no column of employees. Did you mean 'name'?" in run("lint", 1)
+    assert run("lint", 1).startswith("policy.yaml, line 6: error: 'nme' is no column of employees. Did you mean 'name'")
     [finding] = json.loads(run("lint --json", 1))["findings"]
     assert (finding["line"], finding["code"]) == (6, "unknown_column")
 

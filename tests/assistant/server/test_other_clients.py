@@ -35,8 +35,8 @@ async def test_node_completes_a_question(site, key):
     if not (shutil.which("node") and (NODE_CLIENT / "node_modules").is_dir()):
         pytest.skip("needs Node, and `npm install` in docs/examples/node")
     async with site.client() as client:
-        command = ["node", NODE_CLIENT / "ask.js", str(client.address), "hr", "What does each earn?"]
+        command = ["node", NODE_CLIENT / "ask.js", str(client.address), "manager", "What does each earn?", "dept=2"]
         output = await asyncio.to_thread(subprocess.check_output, command, env=os.environ | {"ROLESQL_TOKEN": key})
     reply = json.loads(output)
     assert (reply["outcome"], reply["columns"]) == ("OUTCOME_ANSWERED", ["name", "salary"])
-    assert reply["rows"] == [["Ada", "9100"], ["Bo", "7200"], ["Cy", "6300"]]
+    assert reply["rows"] == [["Bo", "7200"], ["Cy", "6300"]]
