@@ -1,12 +1,13 @@
 """Requests."""
 
-from datetime import UTC
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from typing import Any
 
 from google.protobuf.struct_pb2 import ListValue, Value
 
 from assistant.errors import BadRequest
-from assistant.messages import Ask, Scope, Statement
+from assistant.messages import Ask, Feedback, Scope, Statement
 from assistant.v1 import assistant_pb2 as pb
 
 _EXACT_IN_A_DOUBLE = 2**53
@@ -26,11 +27,13 @@ def read_scope(message: _Scoped) -> Scope:
 
 
 def ask_fields(ask: Ask) -> dict[str, Any]:
+    if not isinstance(ask.now, datetime | None):
+        raise BadRequest("`now` must be a datetime, such as datetime.fromisoformat('2026-01-31T09:00+09:00').")
     return scope_fields(ask) | {
         "question": ask.question,
         "execute": ask.execute,
         "max_rows": row_limit(ask.max_rows),
-        "turns": [pb.Turn(question=question, query=query) for question, query in ask.turns],
+        "turns": [_write_turn(turn) for turn in ask.turns],
         "now": ask.now and ask.now.astimezone(UTC),
         "time_zone": ask.time_zone,
     }
@@ -58,15 +61,26 @@ def read_ask(message: pb.AskRequest | pb.StreamAskRequest) -> Ask:
     )
 
 
+def read_feedback(message: pb.SendFeedbackRequest) -> Feedback:
+    return Feedback(message.request_id, message.helpful, message.comment, message.corrected_sql or None)
+
+
 def read_statement(message: pb.CheckRequest | pb.ExecuteRequest) -> Statement:
     max_rows = message.max_rows if isinstance(message, pb.ExecuteRequest) else 0
     return Statement(message.sql, max_rows or None, **vars(read_scope(message)))
 
 
+def _write_turn(turn: tuple[str, str] | Mapping[str, str]) -> pb.Turn:
+    match turn:
+        case (str(question), str(query)) | {"question": str(question), "query": str(query)}:
+            return pb.Turn(question=question, query=query)
+    raise BadRequest("Each of `turns` is a pair: an earlier question, and the `query` of its answer.")
+
+
 def _write_attribute(name: str, value: Any) -> Value:
     match value:
-        case str():
-            return Value(string_value=value)
+        case str() | date():  # the guard writes a date as this text too
+            return Value(string_value=str(value))
         case bool():
             return Value(bool_value=value)
         case int() | float():

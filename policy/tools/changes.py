@@ -188,7 +188,7 @@ def _compared(role: str, before: _Rights, after: _Rights, dialect: str) -> Itera
 
     for key in {**before, **after}:
         was, now = before.get(key, frozenset()), after.get(key, frozenset())
-        told = ["; ".join(sorted(map(str, terms))) for terms in (was, now)]
+        told = [_ALL_ROWS if terms >= _PLAIN else "; ".join(sorted(map(str, terms))) for terms in (was, now)]
         if not within(now, was):
             yield Change(role, "gains", *key, *told)
         if not within(was, now):

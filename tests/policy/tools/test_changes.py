@@ -113,3 +113,8 @@ FAILING_TEST = "tests: [{roles: [r], sql: SELECT name FROM customers, expect: al
 )
 def test_only_an_edit_that_takes_rights_away_gets_past_errors(old, new, accepted):
     assert review(old, new, CATALOG).accepted is accepted
+
+
+def test_all_rows_is_all_that_is_said_of_a_role_that_also_has_some():
+    both = f"roles: {{r: {{inherits: [s], tables: {{{filtered('id = 1')}}}}}, s: {{tables: {{customers: [id]}}}}}}"
+    assert "r gains customers: id" in summary(diff(one(""), policy(both), CATALOG))
