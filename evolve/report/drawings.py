@@ -37,7 +37,8 @@ def scores_by_round(lines: Sequence[Line]) -> str:
                 points = [(line.round, line.scores[name]) for line in shown if line.scores[name] is not None]
                 label = f"{title}{', synthetic' * synthetic}"
                 if points:
-                    axes.plot(*zip(*points, strict=True), "o--" if synthetic else "o-", color=colour, label=label)
+                    style, fill = ("o--", "white") if synthetic else ("o-", colour)
+                    axes.plot(*zip(*points, strict=True), style, color=colour, markerfacecolor=fill, label=label)
         for place, round in enumerate({line.round for line in lines if line.verdict == "promoted"}):
             axes.axvline(round, color="#d8dee4", linewidth=8, zorder=0, label=None if place else "promoted")
         axes.set(xlabel="round", ylim=(-0.03, 1.03))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1f2328; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1f2328; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 p { margin: .3rem 0; overflow-wrap: anywhere } svg { max-width: 100%; height: auto }
 table { display: block; overflow-x: auto; border-collapse: collapse; margin: 1.5rem 0; white-space: nowrap }
 th, td { font-variant-numeric: tabular-nums; padding: .2rem .5rem; text-align: right; border-bottom: 1px solid #d8dee4 }
