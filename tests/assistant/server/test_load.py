@@ -129,7 +129,7 @@ async def test_a_deadline_or_a_client_that_leaves_cancels_the_models_work(site, 
         await eventually(lambda: not held.waiting)
     await eventually(lambda: [record.question for record in site.audit(outcome="cancelled")] == ["Who?"] * 2)
     async with AsyncClient(str(client.address), timeout=0.5) as hurried:
-        with pytest.raises(RolesqlError, match="Deadline"):
+        with pytest.raises(RolesqlError, match="the call's deadline"):
             await hurried.ask("Who?", **STAFF)
         await eventually(lambda: not held.waiting)
 
