@@ -73,6 +73,16 @@ async def test_a_server_that_failed_is_named_once_and_tried_with_one_request(
     trial.cancel()
 
 
+async def test_a_request_reaches_the_one_sound_server_however_busy_it_is(backend, serve, connect, monkeypatch):
+    monkeypatch.setattr(servers, "_REST_SECONDS", 0)  # as when each failure takes longer than a rest
+    *dead, sound = [await serve() for _ in range(3)]
+    model = await connect(backend, *dead, sound)
+    for server in dead:
+        server.stop()
+    await asyncio.gather(*(model.complete(ASK) for _ in range(12)))
+    assert len(sound.bodies()) == 12
+
+
 async def test_opens_while_one_server_is_down(backend, serve, connect):
     down, up = await serve(), await serve()
     down.stop()

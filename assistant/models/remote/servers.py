@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -152,7 +153,7 @@ class Servers:
             wait=lambda state: 0 if self._any_fresh() else _BACK_OFF(state),
             reraise=True,
         )
-        return await retrying(self._attempt, work)
+        return await retrying(self._attempt, work, Counter())
 
     async def any_passes(self, check: Callable[[Server], Awaitable[object]]) -> bool:
         with suppress(Unavailable):
@@ -172,8 +173,10 @@ class Servers:
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.all))
 
-    async def _attempt(self, work: Callable[[Server], Awaitable[T]]) -> T:
-        server = min(self.all, key=lambda s: (s.rests_until if s.resting else 0, s.in_flight, s.used_at))
+    async def _attempt(self, work: Callable[[Server], Awaitable[T]], tried: Counter[Server]) -> T:
+        # Untried ones first. Dead servers are the least busy, and two that fail slowly outlast each other's rests.
+        server = min(self.all, key=lambda s: (tried[s], s.rests_until if s.resting else 0, s.in_flight, s.used_at))
+        tried[server] += 1
         server.in_flight += 1
         server.used_at = time.monotonic()
         try:
