@@ -23,6 +23,9 @@ _Report = Callable[[int, int], None]
 _INDEX = "model.safetensors.index.json"
 _SHARD_BYTES = 2**30
 _DOWN, _UP = ".lora_A.weight", ".lora_B.weight"
+_VARIANTS = ("rank_pattern", "alpha_pattern", "alora_invocation_tokens", "layer_replication", "use_bdlora")
+# Of PEFT's other starts, most are taken out of the base on loading, as PiSSA's is. Then the product is not the change.
+_LEAVE_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 
 
 def merge(
@@ -114,7 +117,8 @@ def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int
     names = set(files[0].keys())
     for folder, config, file in zip(folders, configs, files, strict=True):
         plain = all(name.endswith((_DOWN, _UP)) for name in names)
-        if not plain or set(file.keys()) != names or config.get("rank_pattern") or config.get("alpha_pattern"):
+        plain &= config.get("init_lora_weights", True) in _LEAVE_THE_BASE and not any(map(config.get, _VARIANTS))
+        if not plain or set(file.keys()) != names:
             raise BadRequest(f"Only plain LoRA adapters on the same layers can be merged, and {folder} is not one.")
     scales = [one["lora_alpha"] / one["r"] ** (0.5 if one.get("use_rslora") else 1) for one in configs]
     rank = rank or max(int(config["r"]) for config in configs)

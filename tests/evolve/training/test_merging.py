@@ -69,6 +69,8 @@ def test_what_cannot_be_merged_is_refused(tmp_path):
         ([Checkpoint("base"), Checkpoint("other")], {}, "no lineage.json"),
         ([one, adapter(tmp_path / "c", CHANGES[0], base="other")], {}, "of base and other"),
         ([one, adapter(tmp_path / "d", CHANGES[0], layer="other")], {}, "on the same layers"),
+        ([one, adapter(tmp_path / "pissa", CHANGES[0], init_lora_weights="pissa")], {}, "Only plain LoRA"),
+        ([one, adapter(tmp_path / "alora", CHANGES[0], alora_invocation_tokens=[1])], {}, "Only plain LoRA"),
         ([one, two], {"weights": [1]}, "one weight above 0 for each of the 2"),
         ([one, two], {"weights": [1, float("nan")]}, "one weight above 0"),
         ([one, two], {"density": 0}, "density"),
