@@ -82,6 +82,7 @@ class Scorer:
         Rows that the same harness, model, data and code have already scored are kept. `timeout` is for one row.
         An outage of the model or a database raises Unavailable, and the same call again goes on from there.
         """
+        harness.require_sandbox()
         start = time.monotonic()
         if isinstance(model, Replay):
             harness = harness.replaying(model.samples)

@@ -29,7 +29,8 @@ class Classroom:
     def __init__(self, database: Database, policy: Policy, notes: Notes, harness: Harness, *, public: bool) -> None:
         self.database, self.notes, self.public = database, notes, public
         self.common = CommonKnowledge(database.catalog(), policy, notes)
-        # Neither change touches a prompt.
+        # No change here touches a prompt. A stage skill could call the model, and its call be taken for the draft.
+        harness = harness if harness.stages.act else harness.without_skills()
         self.harness = harness.with_stages({"draft": {"samples": 1}})
         self.unchecked = self.harness.with_stages({"evidence": None, "verify": None})
 

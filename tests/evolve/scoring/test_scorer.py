@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from assistant.errors import Conflict
-from assistant.harness import Harness
+from assistant.harness import SKILL_FAULT, Answer, Harness
 from evolve.datasets.build import build_dataset
 from evolve.datasets.layouts.own import read_own
 from evolve.datasets.layouts.spider import read_spider
@@ -120,7 +120,7 @@ async def test_a_killed_run_resumes(shop, monkeypatch):
 import asyncio, os, pathlib
 from evolve.datasets import Dataset
 from evolve.scoring import Scorer, scorer
-from assistant.harness import Harness
+from assistant.harness import SKILL_FAULT, Answer, Harness
 from tests.evolve.shop import oracle
 dataset = Dataset.load(pathlib.Path({str(shop.folder)!r}))
 scorer.code_version = lambda: "the same"
@@ -179,3 +179,11 @@ async def test_neither_a_question_nor_its_paraphrase_is_recalled_while_it_is_sco
     prompt = " ".join(message.content for message in model.requests[0].messages).lower()
     assert "min(salary)" in prompt
     assert not any(giveaway in prompt for giveaway in ("111", "222", "max("))
+
+
+async def test_a_skills_fault_earns_no_refusal(shop, monkeypatch):
+    async def faulty(harness, question, tools):
+        return Answer("unanswerable", reason=SKILL_FAULT)
+
+    monkeypatch.setattr("evolve.scoring.examiner.answer", faulty)
+    assert set(cells(await score(shop, oracle())).values()) == {("OR", SKILL_FAULT), ("V", SKILL_FAULT)}
