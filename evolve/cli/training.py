@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from assistant.checkpoint import Checkpoint
 from assistant.cli.options import DEFAULT_CONFIG
@@ -22,9 +21,7 @@ from evolve.lineage import load_checkpoint, workshop_for
 from evolve.scoring import Scorer
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingSet, make_rows
-
-if TYPE_CHECKING:
-    from evolve.training.clock import Step
+from evolve.training.step import Step
 
 _LOG_SECONDS = 15
 
@@ -94,14 +91,14 @@ class Training:
 
 
 @contextmanager
-def _steps_shown(leads: bool) -> Iterator[Callable[["Step"], None]]:
+def _steps_shown(leads: bool) -> Iterator[Callable[[Step], None]]:
     """A bar on a terminal, and a line now and then in a log."""
     from rich.console import Console
     from rich.progress import Progress
 
     due = 0.0
 
-    def show(step: "Step") -> None:
+    def show(step: Step) -> None:
         nonlocal due
         text = f"Training: step {step.number:,}, loss {step.loss:.3f}"
         bar.update(task, completed=step.share, description=text)

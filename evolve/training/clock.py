@@ -3,26 +3,21 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from transformers import TrainerCallback
 
 from assistant.errors import SetupError
+from evolve.training.step import Step
 
 SAVE_SECONDS = 180.0
 _WORK_PER_SAVE = 9  # a large model's save takes minutes, and may take a tenth of the run
 _WARM_UP = 0.03
 
 
-@dataclass(frozen=True)
-class Step:
-    number: int
-    loss: float
-    share: float
-    """How much of the run is done, from 0 to 1."""
-    seconds: float
+class Interrupted(Exception):
+    """Another process of the run was told to stop."""
 
 
 class Clock(TrainerCallback):  # type: ignore[misc]
@@ -68,6 +63,8 @@ class Clock(TrainerCallback):  # type: ignore[misc]
                 self._on_step(Step(state.global_step, logs["loss"], self._share(state.global_step), self.seconds))
             except Exception as error:
                 self.interruption = error
+            if _anywhere(self.interruption is not None, args.device):
+                self.interruption = self.interruption or Interrupted()
                 control.should_save = control.should_training_stop = True
 
     def _read(self, device: Any) -> float:
@@ -78,3 +75,11 @@ class Clock(TrainerCallback):  # type: ignore[misc]
 
     def _share(self, done: int) -> float:
         return min(1.0, max(done / self._steps, self.seconds / self._budget))
+
+
+def _anywhere(condition: bool, device: Any) -> bool:
+    """In any process. One that stopped alone would leave the others waiting for it."""
+    count = torch.tensor(int(condition), device=device)
+    if torch.distributed.is_initialized():
+        torch.distributed.all_reduce(count)
+    return bool(count)

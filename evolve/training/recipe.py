@@ -1,9 +1,11 @@
 """How to train: the settings of a run, and the file that holds them."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
 from assistant.errors import BadRequest, SetupError
 from assistant.models.settings import HarnessName, ModelName
@@ -50,19 +52,51 @@ class Recipe(Section):
     """Whether to spread the weights and the optimiser over the GPUs, with FSDP."""
     seed: NonNegativeInt = 0
 
+    # Where it runs. These stay out of a dump, and so out of the lineage: a command may hold a key.
+    processes: PositiveInt = Field(default=1, exclude=True)
+    """On each machine, one for each GPU."""
+    machines: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
+    """For each, the command that starts rolesql's Python there. By default, this machine alone."""
+    meet_at: str | None = Field(default=None, exclude=True, repr=False)
+    """The first machine's HOST:PORT, at which the others find it."""
+
+    @property
+    def launches(self) -> bool:
+        """Whether training runs in other processes than this, which it does not if a launcher started this one."""
+        return bool(self.machines or self.processes > 1) and "LOCAL_RANK" not in os.environ
+
+    @field_validator("machines")
+    @classmethod
+    def _commands(cls, machines: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(map(shlex.split, machines)):
+            raise ValueError("give a command for each, such as `ssh gpu1 /opt/rolesql/bin/python`")
+        return machines
+
+    @field_validator("meet_at")
+    @classmethod
+    def _address(cls, address: str | None) -> str | None:
+        host, _, port = (address or "").rpartition(":")
+        if address is not None and not (host and port.isdecimal() and 0 < int(port) < 2**16):
+            raise ValueError("write it as HOST:PORT, such as gpu1:29500")
+        return address
+
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         if not (self.samples or self.gold):
             raise ValueError("with `samples: 0` and `gold: false` there is nothing to learn from")
         if self.shard and self.method == "qlora":
             raise ValueError("`shard` is for methods lora and full")
+        if len(self.machines) > 1 and not self.meet_at:
+            raise ValueError("several `machines` need `meet_at`, the first one's HOST:PORT")
+        if (self.passes or 0) % (processes := self.processes * max(1, len(self.machines))):
+            raise ValueError(f"{processes} processes cannot share {self.passes} `passes`: give a multiple")
         return self
 
     def overridden(self, **settings: object) -> "Recipe":
         """A copy with those of the settings that are not None."""
         given = {name: value for name, value in settings.items() if value is not None}
         try:
-            return Recipe.model_validate(self.model_dump() | given)
+            return Recipe.model_validate(dict(self) | given)
         except ValidationError as error:
             fault = error.errors()[0]
             raise BadRequest(f"{''.join(f'--{name}: ' for name in fault['loc'])}{fault['msg']}.") from None

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import astuple
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -21,19 +22,27 @@ from assistant.models.embedded.template import Template
 from evolve.digest import digest
 from evolve.lineage import Data, Lineage, Progress, load_checkpoint, root_of, seal, working_on, workshop_for
 from evolve.training.batches import Encoded, deal, encode, padded, schedule
-from evolve.training.clock import Clock, Step
+from evolve.training.clock import Clock
+from evolve.training.launch import check_machines, launch
 from evolve.training.memory import Pass, check_memory
 from evolve.training.network import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow, TrainingSet
+from evolve.training.step import Step
 from evolve.training.trainer import Trainer, arguments_for, last_save
+
+_SAMPLING = timedelta(days=7)  # under the user's own launcher, the other processes wait while the first makes rows
 
 
 def check_run(start: Checkpoint, out: Path, recipe: Recipe) -> None:
     """Refuse what can be refused before rows are sampled or weights downloaded."""
     start.adapter_files()
-    check_memory(read_config(start), recipe, Pass(), arguments_for(recipe, workshop_for(out)))
+    config = read_config(start)
+    if recipe.launches:
+        check_machines(recipe, out)
+    else:
+        check_memory(config, recipe, Pass(), arguments_for(recipe, workshop_for(out), _SAMPLING))
 
 
 def train(
@@ -49,6 +58,19 @@ def train(
 
     If `on_step` raises, the run is saved before the exception passes on.
     """
+    (launch if recipe.launches else fit)(data, start, out, recipe, held_out, on_step)
+    return load_checkpoint(out)
+
+
+def fit(
+    data: TrainingSet,
+    start: Checkpoint,
+    out: Path,
+    recipe: Recipe,
+    held_out: Sequence[TrainingRow],
+    on_step: Callable[[Step], None],
+) -> None:
+    """This process's part of `train`."""
     workshop, config = workshop_for(out), read_config(start)
     arguments, folder = arguments_for(recipe, workshop), download(start.base, start.revision)
     template, packs = Template(folder), can_pack(config)
@@ -113,7 +135,6 @@ def train(
             )
             seal(weights, out, lineage)
     trainer.accelerator.wait_for_everyone()
-    return load_checkpoint(out)
 
 
 def _encoded(rows: Sequence[TrainingRow], template: Template, limit: int) -> list[Encoded]:

@@ -15,7 +15,7 @@ from assistant.models.embedded.weights import fitting_dtype
 from evolve.training.clock import Clock
 from evolve.training.recipe import Recipe
 
-_PATIENCE = timedelta(days=7)  # the other processes wait while the first one samples its rows
+_PATIENCE = timedelta(hours=1)  # one machine may have to download the model first
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
@@ -39,18 +39,23 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if not isinstance(self.model, transformers.PreTrainedModel):
             super()._load_from_checkpoint(resume_from_checkpoint, model)
 
+    def _save_rng_state(self, output_dir: str) -> None:
+        """Each process writes one, and the first must not go on to declare the save whole before the others have."""
+        super()._save_rng_state(output_dir)
+        self.accelerator.wait_for_everyone()
+
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         # A lambda, since the scheduler would save a bound method's attributes.
         self.lr_scheduler = LambdaLR(optimizer or self.optimizer, lambda done: self._clock.rate(done))
         return self.lr_scheduler
 
 
-def arguments_for(recipe: Recipe, workshop: Path) -> Any:
-    """Making them joins this process to the others, if a launcher started several."""
+def arguments_for(recipe: Recipe, workshop: Path, patience: timedelta = _PATIENCE) -> Any:
+    """The first call joins this process to the others, if there are any, and says how long it will wait for them."""
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     processes = int(os.environ.get("WORLD_SIZE", "1"))
     if recipe.shard and (device.type == "cpu" or processes == 1):
-        raise SetupError("`shard` needs several GPUs, with one process for each. Start it with `accelerate launch`.")
+        raise SetupError("`shard` needs several GPUs, with one process for each. Set `processes` to their number.")
     passes, odd = divmod(recipe.passes or processes, processes)
     if odd:
         raise SetupError(
@@ -68,7 +73,7 @@ def arguments_for(recipe: Recipe, workshop: Path) -> Any:
         # Or each GPU would keep the whole gradient between the passes of a step.
         accelerator_config={"gradient_accumulation_kwargs": {"sync_each_batch": recipe.shard}},
         activation_checkpointing=recipe.recompute and not recipe.shard,
-        ddp_timeout=int(_PATIENCE.total_seconds()),
+        ddp_timeout=int(patience.total_seconds()),
         ddp_backend="gloo" if processes > 1 and device.type == "cpu" else None,
         ddp_find_unused_parameters=False,
         # To the trainer, one of our batches is one example.
@@ -90,6 +95,7 @@ def arguments_for(recipe: Recipe, workshop: Path) -> Any:
         report_to="none",
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # DataParallel would cut a batch's indices in pieces
+    arguments.mixed_precision = "bf16" if arguments.bf16 else "no"  # or the user's accelerate config would decide
     return arguments
 
 

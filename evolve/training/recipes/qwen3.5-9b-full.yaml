@@ -8,3 +8,4 @@ batch: 2
 passes: 4
 recompute: true
 shard: true
+processes: 4
