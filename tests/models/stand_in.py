@@ -82,9 +82,12 @@ class StandIn:
     def _moves(self, name: str) -> bool:
         if name not in self.adapters:
             return False
-        with safe_open(self.adapters[name] / "adapter_model.safetensors", "np") as weights:
+        with safe_open(self.adapters[name] / "adapter_model.safetensors", "pt") as weights:
             keys = [key for key in weights.offset_keys() if key.startswith(self.adapter_keys) and "lora_B" in key]
             return any(weights.get_tensor(key).any() for key in keys)
+
+    async def _model_named(self, name: str) -> Model:
+        return self.model
 
     async def _chat(self, body: dict) -> Response:
         if body.get("n", 1) > 1 and body["temperature"] == 0:
@@ -103,7 +106,7 @@ class StandIn:
             logprobs=body.get("logprobs", False),
             cache_salt=body.get("cache_salt"),
         )
-        reply = await self.model.complete(request)
+        reply = await (await self._model_named(body["model"])).complete(request)
         choices = [
             {
                 "message": {"content": completion.text},
