@@ -105,7 +105,20 @@ def export(
 def _wanted(*options: str) -> Record:
     *texts, since, until = options
     names = ("caller", "role", "column", "outcome", "action", "database", "request_id", "text")
-    return dict(zip(names, texts, strict=True)) | {"since": _time(since), "until": _time(until)}
+    wanted = dict(zip(names, texts, strict=True))
+    if wanted["outcome"]:
+        _check_outcome(wanted["outcome"])
+    return wanted | {"since": _time(since), "until": _time(until)}
+
+
+def _check_outcome(outcome: str) -> None:
+    """A slip would find no record, which reads as if nobody had been refused."""
+    from assistant.state.outcomes import OUTCOMES
+    from policy.nearest import suggestion
+
+    if outcome not in OUTCOMES:
+        known = ", ".join(OUTCOMES)
+        raise BadRequest(f"There is no outcome {outcome!r}. The outcomes are: {known}.{suggestion(outcome, OUTCOMES)}")
 
 
 def _time(text: str) -> datetime | None:

@@ -9,6 +9,7 @@ import typer
 from assistant.cli.admin.desk import Record, open_desk
 from assistant.cli.admin.output import print_table, say, when, writing
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
+from assistant.plain import counted
 
 app = typer.Typer()
 
@@ -108,12 +109,13 @@ def _report(change: Record, as_json: bool) -> None:
     else:
         if change["diff"] and revision and (revision["number"], change["outcome"]) != (1, "saved"):
             say(change["diff"] + "\n")
-        for line in change["effects"] + change["errors"] + change["warnings"]:
+        for line in change["effects"] + change["warnings"] + change["errors"]:
             say(line)
         in_force = f"Revision {revision['number']} is in force." if revision else "No revision is recorded."
         despite = " It only takes rights away, so its errors do not block it." if change["errors"] else ""
         words = {"saved": f"Saved.{despite}", "valid": f"Valid, and not saved.{despite}", "unchanged": "No change."}
-        say(f"{words.get(change['outcome'], 'Rejected.')} {in_force}")
+        rejected = f"Rejected for the {counted(len(change['errors']), 'error')} above."
+        say(f"{words.get(change['outcome'], rejected)} {in_force}")
     if change["outcome"] == "rejected":
         raise typer.Exit(1)
 

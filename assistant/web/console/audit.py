@@ -9,6 +9,7 @@ from starlette.responses import Response, StreamingResponse
 
 from assistant.errors import BadRequest
 from assistant.state import AuditFilter
+from assistant.state.outcomes import OUTCOMES
 from assistant.web.calls import while_connected
 from assistant.web.console.rendering import HEADERS
 from assistant.web.console.visit import Visit
@@ -16,8 +17,6 @@ from assistant.web.console.visit import Visit
 _PAGE = 50
 _MOST_REFUSED = 8
 _FILTERS = ("caller", "role", "column", "outcome", "text", "since", "until", "show")
-_OUTCOMES = ("answered", "allowed", "denied", "forbidden", "invalid", "unclear", "unanswerable", "cancelled")
-_ADMIN_OUTCOMES = ("done", "rejected", "failed")
 # Each view's title and actions.
 _VIEWS = {
     "": ("Requests", "ask,check,execute,describe"),
@@ -43,7 +42,7 @@ async def search(visit: Visit) -> Response:
         refused=refused.most_common(_MOST_REFUSED),
         filters={name: visit.text(name) for name in _FILTERS},
         views=_VIEWS,
-        outcomes=_OUTCOMES + _ADMIN_OUTCOMES,
+        outcomes=OUTCOMES,
     )
 
 
