@@ -17,15 +17,16 @@ PAGES = [
     *sorted(ROOT.glob("datasets/**/*.md")),
 ]
 
+SYNOPSIS = r"^rolesql .*\[[-A-Z]"
 _ARROWS = "[→▶]"
 # An example that matches is still parsed, and its options, files and targets must exist. Every other one is run.
 NOT_RUN = {
-    r"\[[-A-Z]": "a synopsis",
+    SYNOPSIS: "a synopsis",
     r"^\$ ": "its output is compared in tests/policy/test_docs.py",
     r"rolesql (serve|demo --console)": "it runs until it is stopped",
-    r"rolesql (train|merge|evolve)|\btrain\(": "it needs real weights, and minutes or hours",
+    r"rolesql (train|merge|evolve run)|\btrain\(": "it needs real weights, and minutes or hours",
     r"rolesql policy import --out": "it reads the roles of a PostgreSQL server",
-    r"\b(make|pytest|python\S*) ": "the project's own tests and benchmarks",
+    r"^(\S+=\S+ +)*(\S*/)?(make|pytest|python\S*) ": "the project's own tests and benchmarks",
     r"^(\.|cd|export|for|done|git|pip)( |$)": "it only prepares the reader's shell or files",
     r"^(\S+=\S+ )*(docker|kubectl|vllm) ": "it needs a container engine, a cluster or a GPU",
     _ARROWS: "a diagram",

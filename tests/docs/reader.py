@@ -12,6 +12,7 @@ import subprocess
 from contextlib import AsyncExitStack, redirect_stdout
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from assistant import starter
@@ -44,9 +45,13 @@ def rolesql(*words: str) -> str:
     return result.stdout
 
 
-async def furnish() -> None:
-    """Fill the current folder. A page that speaks of another file needs it added here."""
-    await asyncio.to_thread(_write_files)
+def furnish() -> None:
+    """Fill the current folder."""
+    _write_files()
+    asyncio.run(_leave_feedback())
+
+
+async def _leave_feedback() -> None:
     async with (
         serving(load_config("rolesql.yaml"), "127.0.0.1:0", opener=scripted) as address,
         AsyncClient(address, token=KEY) as client,
@@ -57,6 +62,7 @@ async def furnish() -> None:
 
 
 def _write_files() -> None:
+    """A page that speaks of another file needs it added here."""
     config = write_company(Path())
     rights = {"sha256": _DIGEST, "roles": ["staff", "sales"], "admin": True}
     config.write_text(f"{config.read_text()}identity: {json.dumps({'keys': {'reader': rights}})}\n")
@@ -89,7 +95,11 @@ def _write_files() -> None:
     Path("data/codes-drafts").mkdir()
     for size in (1, 3, 7, 15):
         shop.write_lines(Path(f"data/codes-drafts/codes-{size}b.txt"), shop.GOLD.values())
-    rolesql(*["dataset", "build", "spider", "--from", "data/spider", "--out", "sets/spider"])
+    rolesql("dataset", "build", "spider", "--from", "data/spider", "--out", "sets/spider")
+
+    # An archive to read: one round, which trains nothing.
+    rolesql("dataset", "build", "own", "--from", "questions.jsonl", "--out", "sets/few")
+    rolesql("evolve", "run", "sets/few", "--rounds", "1", "--mode", "harness-only")
 
 
 class Reader:
@@ -105,6 +115,8 @@ class Reader:
         if example.language == "python":
             self._names = self._names or await _given_names()
             await asyncio.to_thread(_run_python, text, self._names)
+        elif example.language == "sql":
+            duckdb.connect().execute(text)
         elif text.startswith(("curl ", "grpcurl ")):
             await asyncio.to_thread(_call, text)
         else:
@@ -122,6 +134,7 @@ class Reader:
             server = serving(load_config("rolesql.yaml"), "127.0.0.1:0", web=web, opener=scripted)
             address = await self._stack.enter_async_context(server)
             self._addresses = {r"127\.0\.0\.1:50051|HOST:PORT": address, r"http://127\.0\.0\.1:8080": web.url}
+        text = text.replace("/runs/ID/", "/runs/*/")
         if re.search(release := r"\b(ID|3fa1c2)\b", text):
             with State(load_config("rolesql.yaml").state) as state:
                 newest = max(state.releases.offers("company"), key=lambda offer: offer.time)
@@ -134,6 +147,7 @@ class Reader:
             r"\bCASES\b": "sets/spider",
             r"\bFOLDER\b": "my-harness",
             r"(?<= )/tmp/": "",
+            r"build own(?!.*--(from|synthetic))": "build own --synthetic 20",  # for speed
         }
         for name, value in values.items():
             text = re.sub(name, value, text)

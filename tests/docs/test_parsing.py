@@ -15,7 +15,7 @@ from assistant.config import Config, load_config
 from assistant.harness import Harness, Notes
 from evolve.training.recipe import Recipe
 from policy import Policy
-from tests.docs.pages import NOT_RUN, PAGES, ROOT, Example, commands, examples
+from tests.docs.pages import NOT_RUN, PAGES, ROOT, SYNOPSIS, Example, commands, examples
 
 EXAMPLES = [example for page in PAGES for example in examples(page)]
 SHELL = [example for example in EXAMPLES if example.language == "sh"]
@@ -53,7 +53,7 @@ def parse_arguments(words: list[str], *, whole: bool) -> None:
 
 
 def parse_statement(example: Example) -> None:
-    synopsis = re.search(r"\[[-A-Z]", example.text)
+    synopsis = re.search(SYNOPSIS, example.text)
     text = re.sub(r"[][|]|\.\.\.", " ", example.text) if synopsis else example.text
     for words in commands(text):
         for at, word in enumerate(words):

@@ -1,32 +1,40 @@
-"""Each page's commands and Python run in order, as they are printed. Only the model is scripted."""
+"""Each page's commands and Python run in order, with placeholders filled in. The model is scripted."""
 
-import asyncio
 import shutil
 from contextlib import AsyncExitStack, chdir
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, examples
+from tests.docs.pages import PAGES, ROOT, Example, examples
 from tests.docs.reader import KEY, Reader, furnish, scripted
 
-STEPS = {page: [one for one in examples(page) if one.runs and one.language in ("sh", "python")] for page in PAGES}
+
+def is_step(example: Example) -> bool:
+    reads_a_run = example.language == "sql" and ".jsonl" in example.text
+    return example.runs and (example.language in ("sh", "python") or reads_a_run)
+
+
+STEPS = {page: list(filter(is_step, examples(page))) for page in PAGES}
 
 
 @pytest.fixture(scope="module")
 def furnished(tmp_path_factory):
-    with chdir(folder := tmp_path_factory.mktemp("furnished")):
-        asyncio.run(furnish())
-    return folder
+    """The folder that each page gets a copy of."""
+    folder = tmp_path_factory.mktemp("furnished")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("assistant.models.embedded.open_embedded", scripted)
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("ROLESQL_TOKEN", KEY)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        with chdir(folder):
+            furnish()
+        yield folder
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if STEPS[page]], ids=lambda page: str(page.relative_to(ROOT)))
 async def test_a_page_can_be_followed(page, furnished, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(furnished, tmp_path / "reader", symlinks=True))
-    monkeypatch.setattr("assistant.models.embedded.open_embedded", scripted)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("ROLESQL_TOKEN", KEY)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     async with AsyncExitStack() as stack:
         reader = Reader(stack)
         for example in STEPS[page]:

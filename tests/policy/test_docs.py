@@ -32,9 +32,9 @@ def engine(request):
         yield engine
 
 
-def asker(engine, heading, role):
+def asker(engine, heading, role, page=FORMAT):
     """Gives a statement's rows under this section's policy, or the reason for its refusal."""
-    guard = engine.guard(block(FORMAT, heading), SCHEMA)
+    guard = engine.guard(block(page, heading), SCHEMA)
     assert lint(guard.policy, guard.catalog) == []
     assert all(result.passed for result in run_tests(guard.policy, guard.catalog))
 
@@ -52,6 +52,12 @@ def test_the_first_example(engine):
     ask = asker(engine, "The policy file", "sales")
     assert ask("SELECT name, email FROM customers", country="KR") == "('Alder', '***') ('Cedar', '***')"
     assert ask("SELECT card_last4 FROM customers", country="KR") == "column_withheld"
+
+
+def test_the_readmes_example(engine):
+    ask = asker(engine, "On your own database", "sales", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert ask("SELECT name, email FROM customers", country="KR") == "('Alder', '***') ('Cedar', '***')"
+    assert ask("SELECT name FROM employees ORDER BY salary") == "column_withheld"
 
 
 def test_a_managers_own_reports(engine):
