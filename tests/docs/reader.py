@@ -114,7 +114,7 @@ class Reader:
         text = await self._fill_in(example.text)
         if example.language == "python":
             self._names = self._names or await _given_names()
-            await asyncio.to_thread(_run_python, text, self._names)
+            await asyncio.to_thread(run_python, text, self._names)
         elif example.language == "sql":
             duckdb.connect().execute(text)
         elif text.startswith(("curl ", "grpcurl ")):
@@ -180,7 +180,7 @@ async def _given_names() -> dict[str, object]:
     }
 
 
-def _run_python(source: str, names: dict[str, object]) -> None:
+def run_python(source: str, names: dict[str, object]) -> None:
     """A comment on the line below an expression is the value that it must have."""
     source = re.sub(r"(?m)^(\w[\w.]*\(.*)\n# ([\[{'\d].*)$", r"assert (\1) == \2\n", source)
     with redirect_stdout(io.StringIO()):

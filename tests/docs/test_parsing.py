@@ -12,9 +12,10 @@ import typer
 
 from assistant.cli import build_app
 from assistant.config import Config, load_config
+from assistant.errors import RolesqlError
 from assistant.harness import Harness, Notes
 from evolve.training.recipe import Recipe
-from policy import Policy
+from policy import Policy, PolicyError
 from tests.docs.pages import NOT_RUN, PAGES, ROOT, SYNOPSIS, Example, commands, examples
 
 EXAMPLES = [example for page in PAGES for example in examples(page)]
@@ -144,3 +145,11 @@ def test_every_reason_not_to_run_is_in_use():
 def test_a_command_that_has_drifted_is_noticed(drifted):
     with pytest.raises(Exception, match=r"no command|no option|valid number|Missing|assert"):
         parse_statement(Example(ROOT / "README.md", 1, "sh", drifted))
+
+
+@pytest.mark.parametrize(
+    "drifted", ["audit: {retention: 5}", "version: 1\nroles: {staff: {table: {}}}", "stages: {drafts: {}}", "modle: {}"]
+)
+def test_a_key_that_has_drifted_is_noticed(drifted, tmp_path, monkeypatch):
+    with pytest.raises((RolesqlError, PolicyError), match="unknown key"):
+        load_yaml(drifted, tmp_path, monkeypatch)

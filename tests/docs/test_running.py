@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, chdir
 import pytest
 
 from tests.docs.pages import PAGES, ROOT, Example, examples
-from tests.docs.reader import KEY, Reader, furnish, scripted
+from tests.docs.reader import KEY, Reader, furnish, run_python, scripted
 
 
 def is_step(example: Example) -> bool:
@@ -43,3 +43,10 @@ async def test_a_page_can_be_followed(page, furnished, tmp_path, monkeypatch):
             except Exception as error:
                 error.add_note(f"At {example}: {example.text}")
                 raise
+
+
+def test_a_value_that_has_drifted_is_noticed():
+    page = ROOT / "docs/guard.md"
+    [source] = [example.text for example in examples(page) if example.language == "python"]
+    with pytest.raises(AssertionError):
+        run_python(source.replace("# ['employees.salary']", "# ['employees.name']"), {})
