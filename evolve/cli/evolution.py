@@ -3,6 +3,7 @@
 import json as jsonlib
 import signal
 import sys
+import traceback
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +14,7 @@ import typer
 
 from assistant.cli.options import DEFAULT_CONFIG, JsonOption
 from assistant.cli.replies import printable
-from assistant.errors import BadRequest, Conflict, NotFound, SetupError, Unavailable
+from assistant.errors import BadRequest, Conflict, NotFound, RolesqlError, SetupError, Unavailable
 from assistant.plain import counted
 from evolve.cli.progress import progress
 from evolve.cli.scoring import ConfigOption, DatasetArgument
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from assistant.config import Config
     from evolve.archive import Archive
 
-BREACH, BUSY, OUTAGE, PROMOTED, UNFINISHED = 1, 3, 4, 10, 11
+BREACH, BUSY, OUTAGE, CRASH, PROMOTED, UNFINISHED = 1, 3, 4, 5, 10, 11
 
 app = typer.Typer(help="Improve the harness and the weights together, and release real gains.", no_args_is_help=True)
 
@@ -51,7 +52,7 @@ def run(
 ) -> None:
     """Run rounds of evolution, or resume an unfinished run.
 
-    Exits with 0 when done, 1 on a breach, 2 on bad set-up, 3 if another run is going on, and 4 on an outage.
+    Exits with 0 when done, 1 on a breach, 2 on bad set-up, 3 if another run is going on, 4 on an outage, 5 on a crash.
     """
     _need_extra()
     import asyncio
@@ -63,6 +64,7 @@ def run(
     from evolve.datasets import Dataset
     from evolve.lineage import load_checkpoint
     from evolve.rounds import Plan, evolve
+    from policy import PolicyError
     from policy.files import validate
 
     cases = Dataset.load(dataset)
@@ -87,6 +89,11 @@ def run(
     except (Conflict, Unavailable) as error:
         _say(f"error: {error}")
         raise typer.Exit(BUSY if isinstance(error, Conflict) else OUTAGE) from None
+    except (RolesqlError, PolicyError):
+        raise
+    except Exception:  # Python's own status would say that there was a breach
+        traceback.print_exc()
+        raise typer.Exit(CRASH) from None
     finally:
         signal.signal(signal.SIGTERM, before)
     _show(opened, json, run=asdict(ending))

@@ -19,6 +19,7 @@ from evolve.archive.records import (
     Record,
     Round,
     Score,
+    Strategy,
     Weights,
 )
 from evolve.report.markup import details, document, paragraph, table, tag
@@ -60,6 +61,7 @@ class _Sections:
             "The gate": self._gate(),
             "Lineage": self._lineage(),
             "Hypotheses and their diffs": self._hypotheses(),
+            "The strategy": self._strategy(),
             "TIMR": self._timr(),
             "Cost": self._cost(),
         }.items():
@@ -123,9 +125,10 @@ class _Sections:
                 result = "failed" if one.error else "not scored yet"
                 if one.gain is not None:
                     result = f"merit {one.gain * 100:+.1f} on {counted(one.questions, 'question')}"
-                body = _diff(harness(idea.base), harness(one.child)) if one.child else paragraph(one.error)
+                body = [paragraph(f"{idea.directive.capitalize()}. {idea.reason} {one.error}")]
+                body += [_diff(harness(idea.base), harness(one.child))] if one.child else []
                 summary = f"{idea.base[:6]} → {(one.child or 'none')[:6]} · {idea} · {result}"
-                yield details(summary, [paragraph(f"{idea.directive.capitalize()}. {idea.reason}"), body])
+                yield details(summary, body)
 
     def _timr(self) -> Iterator[str]:
         yield paragraph(
@@ -141,6 +144,14 @@ class _Sections:
             tried = [one.id for one in self._archive.all(Weights) if any(one.id in row for row in cells.values())]
             rows = [[name[:6], *(row.get(one, "") for one in tried)] for name, row in sorted(cells.items())]
             yield table(Grid([f"harness{', on synthetic questions' * synthetic}", *(name[:6] for name in tried)], rows))
+
+    def _strategy(self) -> Iterator[str]:
+        if not (strategies := self._recent(Strategy)):
+            yield paragraph("It has not been revised.")
+        for one in strategies:
+            weights = ", ".join(f"{name} {weight:g}" for name, weight in one.weights.items())
+            lines = [*(f"Curator: {line}" for line in one.curator), *(f"Editors: {line}" for line in one.editors)]
+            yield details(f"Round {one.round}", map(paragraph, [*lines, f"Weights: {weights or 'all 1'}. {one.error}"]))
 
     def _cost(self) -> Iterator[str]:
         costs = self._recent(Cost)

@@ -21,6 +21,15 @@ MODEL = Checkpoint("HuggingFaceTB/SmolLM2-360M-Instruct")
 HARNESS = Harness.load("compact").with_stages(
     {"draft": {"samples": 1, "grammar": False, "max_tokens": 56}, "vote": None}
 )
+AGENT = Path(__file__).with_name("agent")
+AGENT_RUN = {
+    "mode": "harness-only",
+    "editors": ["code", "library"],
+    "agent": {"command": [str(AGENT / "run")], "reads": [str(AGENT)]},
+    "hypotheses": 1,
+    "questions": {"diagnose": 16},
+}
+"""The settings of a run in which a script stands for the coding agent."""
 
 
 async def small_spider(spider: Path, out: Path) -> Dataset:
