@@ -11,6 +11,7 @@ from typing import Any
 
 import grpc
 
+from assistant.databases import QueryTimeout
 from assistant.errors import Unauthenticated
 from assistant.identity import Authenticator, Caller
 from assistant.server.metrics import Metrics
@@ -33,9 +34,10 @@ def current_caller() -> Caller:
 
 
 class Calls(grpc.aio.ServerInterceptor):
-    def __init__(self, authenticator: Authenticator, metrics: Metrics) -> None:
+    def __init__(self, authenticator: Authenticator, metrics: Metrics, reading_seconds: float) -> None:
         self._authenticator = authenticator
         self._metrics = metrics
+        self._reading_seconds = reading_seconds
         self._handlers: dict[str, Any] = {}
 
     async def intercept_service(
@@ -60,7 +62,7 @@ class Calls(grpc.aio.ServerInterceptor):
             # Written from here, not yielded, so that a client's leaving unwinds the servicer at once.
             async with self._call(method, context), aclosing(handler.unary_stream(request, context)) as messages:
                 async for message in messages:
-                    await context.write(message)
+                    await self._write(context, message)
 
         coding = handler.request_deserializer, handler.response_serializer
         if handler.response_streaming:
@@ -68,6 +70,14 @@ class Calls(grpc.aio.ServerInterceptor):
         if handler.request_streaming:
             return grpc.stream_unary_rpc_method_handler(unary, *coding)
         return grpc.unary_unary_rpc_method_handler(unary, *coding)
+
+    async def _write(self, context: Context, message: Any) -> None:
+        """gRPC waits for ever on a client that has stopped reading, which would keep its place at the database."""
+        try:
+            async with asyncio.timeout(self._reading_seconds):
+                await context.write(message)
+        except TimeoutError:
+            raise QueryTimeout.after(self._reading_seconds) from None
 
     @asynccontextmanager
     async def _call(self, method: str, context: Context) -> AsyncIterator[None]:

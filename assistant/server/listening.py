@@ -43,6 +43,12 @@ _OPTIONS = [
     # A client that vanishes without closing its connection still has its work cancelled.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # A question can be silent for minutes, and by default gRPC hangs up on a client that pings meanwhile.
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+    ("grpc.keepalive_permit_without_calls", 1),
+    # Past a thousand waiting calls gRPC would cancel some, before our limits could answer them.
+    ("grpc.server.max_pending_requests", 20_000),
+    ("grpc.server.max_pending_requests_hard_limit", 30_000),
     ("grpc.max_receive_message_length", 8 * 2**20),  # a large policy
     ("grpc.max_metadata_size", 64 * 1024),  # a JWT that lists many groups
 ]
@@ -68,7 +74,8 @@ async def serving(
             stack.enter_context(metrics.served(_permitted(metrics_listen, config.identity)))
         authenticator = Authenticator(config.identity)
         stack.push_async_callback(authenticator.close)
-        server = grpc.aio.server(interceptors=[Calls(authenticator, metrics)], options=_OPTIONS)
+        calls = Calls(authenticator, metrics, config.limits.query_seconds)
+        server = grpc.aio.server(interceptors=[calls], options=_OPTIONS)
         credentials = server_credentials(config.identity.tls) if config.identity.tls else None
         if web:
             stack.enter_context(web.bound(_permitted(web.listen, config.identity), config.identity.tls))

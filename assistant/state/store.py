@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
 
+from assistant.databases.urls import server_of
 from assistant.errors import SetupError, Unavailable
 from assistant.state import migrations
 
@@ -71,7 +72,7 @@ def _parse(url: str) -> URL:
     try:
         address = make_url(url)
         if address.get_backend_name() in {"postgresql", "postgres"}:
-            return address.set(drivername="postgresql+psycopg")
+            return server_of(url).set(drivername="postgresql+psycopg")
         if address.get_backend_name() == "sqlite" and address.database not in {None, "", ":memory:"}:
             return address.set(drivername="sqlite")
     except (exc.ArgumentError, ValueError):
@@ -103,7 +104,12 @@ def _open_postgres(address: URL) -> Engine:
     arguments = {name: value for name, value in waits.items() if name not in address.query}
     try:
         engine = create_engine(
-            address, pool_pre_ping=True, pool_timeout=WAIT_SECONDS, client_encoding="utf8", connect_args=arguments
+            address,
+            pool_pre_ping=True,
+            pool_timeout=WAIT_SECONDS,
+            client_encoding="utf8",
+            isolation_level="READ COMMITTED",  # under a stricter default, whoever waited for a lock reads stale rows
+            connect_args=arguments,
         )
     except ImportError:
         raise SetupError(
@@ -113,6 +119,7 @@ def _open_postgres(address: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute(f"SET statement_timeout = '{WAIT_SECONDS}s'")
+        connection.execute("SET DateStyle = ISO")  # psycopg reads a time with its zone in no other style
         # Any other setting is durable already, and may be stricter than this one.
         connection.execute(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"

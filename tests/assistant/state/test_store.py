@@ -33,8 +33,12 @@ def test_the_migrations_make_the_tables_and_a_newer_store_is_refused(url, state)
         State(url)
 
 
-def test_replicas_may_start_together_on_an_empty_store(url):
+def test_replicas_may_start_together_on_an_empty_store_whatever_its_defaults(url):
     barrier = Barrier(4)
+    if url.startswith("postgresql"):
+        with connect(url) as connection:
+            for default in ("default_transaction_isolation = 'repeatable read'", "DateStyle = 'SQL, DMY'"):
+                connection.execute(text(f"ALTER DATABASE {url.rpartition('/')[2]} SET {default}"))
 
     def start(number):
         barrier.wait()
@@ -91,6 +95,7 @@ def test_a_store_that_cannot_be_opened_is_explained_without_its_password(tmp_pat
         (f"sqlite:///{tmp_path}/text/state.db", Unavailable, "Check `state`"),
         ("mysql://me:secret@db/state", SetupError, "must be a SQLite file"),
         ("postgresql://me:secret@db:port/state", SetupError, "must be a SQLite file"),
+        ("postgresql://me:a@secret@127.0.0.1/state", SetupError, "more than one @"),
         ("sqlite://", SetupError, "must be a SQLite file"),
         ("secret", SetupError, "must be a SQLite file"),
     ]:
