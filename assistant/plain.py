@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from datetime import UTC, datetime
 from typing import Any
 
 from assistant.messages import Reply
@@ -14,6 +15,19 @@ def reply_object(reply: Reply) -> dict[str, Any]:
     from assistant.databases import json_cell
 
     return vars(reply) | {"rows": [[json_cell(cell) for cell in row] for row in reply.rows]}
+
+
+def cell_text(cell: Any) -> str:
+    from assistant.databases import json_cell
+
+    plain = json_cell(cell)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def utc_time(text: str) -> datetime:
+    """From ISO 8601, taken as UTC where it has no offset. Raises ValueError or OverflowError."""
+    time = datetime.fromisoformat(text)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

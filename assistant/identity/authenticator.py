@@ -51,5 +51,12 @@ class Authenticator:
         return caller
 
 
+def bearer_token(authorization: str) -> str:
+    scheme, _, token = authorization.partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("Send the token as `authorization: Bearer TOKEN`.")
+    return token.strip()
+
+
 def _app(name: str, app: AppSettings) -> Caller:
     return Caller(name, frozenset(app.roles), app.attributes, admin=app.admin, runs_sql=app.runs_sql, delegate=True)

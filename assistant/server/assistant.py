@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from typing import TypeVar
 
-from assistant.messages import Feedback, Reply
+from assistant.messages import Reply
 from assistant.server.calls import Context, current_caller
 from assistant.service.core import Service
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceServicer
 from assistant.wire.replies import write_answer, write_batch, write_schema, write_verdict
-from assistant.wire.requests import read_ask, read_scope, read_statement
+from assistant.wire.requests import read_ask, read_feedback, read_scope, read_statement
 
 # Encoding more cells than this would hold up other calls.
 _CELLS_ON_THE_LOOP = 500
@@ -27,18 +27,12 @@ class AssistantServicer(AssistantServiceServicer):
         return await _encode(write_answer, await self._service.ask(current_caller(), read_ask(request)))
 
     async def StreamAsk(self, request: pb.StreamAskRequest, context: Context) -> AsyncIterator[pb.StreamAskResponse]:
-        stages: asyncio.Queue[str | None] = asyncio.Queue()
-        asking = asyncio.create_task(self._service.ask(current_caller(), read_ask(request), stages.put_nowait))
-        asking.add_done_callback(lambda _: stages.put_nowait(None))
-        try:
-            last = None
-            while stage := await stages.get():
-                if stage != last:
-                    yield pb.StreamAskResponse(progress=pb.Progress(stage=stage))
-                last = stage
-            yield pb.StreamAskResponse(reply=await _encode(write_answer, await asking))
-        finally:
-            asking.cancel()
+        async with aclosing(self._service.stream_ask(current_caller(), read_ask(request))) as events:
+            async for event in events:
+                if isinstance(event, Reply):
+                    yield pb.StreamAskResponse(reply=await _encode(write_answer, event))
+                else:
+                    yield pb.StreamAskResponse(progress=pb.Progress(stage=event))
 
     async def Check(self, request: pb.CheckRequest, context: Context) -> pb.CheckResponse:
         return write_verdict(await self._service.check(current_caller(), read_statement(request)))
@@ -53,8 +47,7 @@ class AssistantServicer(AssistantServiceServicer):
         return write_schema(await self._service.describe(current_caller(), read_scope(request)))
 
     async def SendFeedback(self, request: pb.SendFeedbackRequest, context: Context) -> pb.SendFeedbackResponse:
-        feedback = Feedback(request.request_id, request.helpful, request.comment, request.corrected_sql or None)
-        if verdict := await self._service.take_feedback(current_caller(), feedback):
+        if verdict := await self._service.take_feedback(current_caller(), read_feedback(request)):
             return pb.SendFeedbackResponse(accepted=verdict.ok, verdict=write_verdict(verdict))
         return pb.SendFeedbackResponse(accepted=True)
 

@@ -1,9 +1,7 @@
 """What happens around every call of ours: who is calling, and how the call ended. Servicers hold none of this."""
 
 import asyncio
-import logging
 import time
-import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
@@ -12,12 +10,10 @@ from typing import Any
 import grpc
 
 from assistant.databases import QueryTimeout
-from assistant.errors import Unauthenticated
 from assistant.identity import Authenticator, Caller
+from assistant.identity.authenticator import bearer_token
+from assistant.server.faults import report
 from assistant.server.metrics import Metrics
-from assistant.wire.statuses import status_of
-
-log = logging.getLogger(__name__)
 
 # Probes and tools use these with no credential. They tell nothing of any database's content.
 _OPEN_SERVICES = ("/grpc.health.", "/grpc.reflection.")
@@ -91,30 +87,15 @@ class Calls(grpc.aio.ServerInterceptor):
             status = grpc.StatusCode.CANCELLED
             raise
         except Exception as error:
-            fields = {"method": method, "caller": caller and caller.name, "peer": context.peer()}
-            if known := status_of(error):
-                status, message = known, str(error).encode(errors="replace")[:_MESSAGE_BYTES].decode(errors="ignore")
-                log.warning("call failed", extra={"fields": fields | {"status": status.name, "error": message}})
-            else:
-                fault = uuid.uuid4().hex
-                status, message = (
-                    grpc.StatusCode.INTERNAL,
-                    f"The server failed. Its log has the cause, as fault {fault}.",
-                )
-                log.exception("fault", extra={"fields": fields | {"fault": fault}})
-            await context.abort(status, message)
+            status, message = report(error, method=method, caller=caller and caller.name, peer=context.peer())
+            await context.abort(status, message.encode(errors="replace")[:_MESSAGE_BYTES].decode(errors="ignore"))
         finally:
             self._metrics.observe(method, status.name, time.perf_counter() - started)
 
 
 def _token(context: Context) -> str | None:
-    for key, value in context.invocation_metadata() or ():
-        if key == "authorization":
-            scheme, _, token = str(value).partition(" ")
-            if scheme.lower() != "bearer":
-                raise Unauthenticated("Send the token as `authorization: Bearer TOKEN`.")
-            return token.strip()
-    return None
+    headers = context.invocation_metadata() or ()
+    return next((bearer_token(str(value)) for key, value in headers if key == "authorization"), None)
 
 
 def _peer_certificate(context: Context) -> bytes | None:

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
@@ -79,7 +77,7 @@ async def serving(
         credentials = server_credentials(config.identity.tls) if config.identity.tls else None
         if web:
             stack.enter_context(web.bound(_permitted(web.listen, config.identity), config.identity.tls))
-        _check_free(address)
+        address.listen("--listen").close()  # gRPC would tell only after the model's slow load, and not why
         if not (credentials or address.is_loopback):
             log.warning("no TLS on %s: tokens and rows travel in the clear unless a proxy encrypts them", address)
 
@@ -109,16 +107,6 @@ def _permitted(text: str, identity: IdentitySettings) -> Address:
             "any role. Add `identity` (`rolesql key new` makes an API key), or listen on 127.0.0.1."
         )
     return address
-
-
-def _check_free(address: Address) -> None:
-    """Before the model's slow load. gRPC would tell only afterwards, and not why."""
-    try:
-        family, *_, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
-        socket.create_server(place, family=family).close()
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise SetupError(f"Cannot listen on {address}: {cause}. Choose another address with --listen.") from None
 
 
 def _bind(server: grpc.aio.Server, address: Address, credentials: grpc.ServerCredentials | None) -> Address:

@@ -68,6 +68,21 @@ class Service:
             on_stage("execute")
             return joined([batch async for batch in self._run(decision, ask.max_rows, _ANSWER_BYTES)])
 
+    async def stream_ask(self, caller: Caller, ask: Ask) -> AsyncGenerator[str | Reply]:
+        """The name of each stage as it begins, and last the reply."""
+        stages: asyncio.Queue[str | None] = asyncio.Queue()
+        asking = asyncio.create_task(self.ask(caller, ask, stages.put_nowait))
+        asking.add_done_callback(lambda _: stages.put_nowait(None))
+        try:
+            last = None
+            while stage := await stages.get():
+                if stage != last:
+                    yield stage
+                last = stage
+            yield await asking
+        finally:
+            asking.cancel()
+
     async def check(self, caller: Caller, statement: Statement) -> Reply:
         with self._allowances.spend(caller.name):
             cleared = await self._clear(caller, statement, "check")

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, func, literal, select, update
 from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import tables
 from assistant.state.audit import Audit, AuditFilter, AuditRecord, record
-from assistant.state.store import Store
+from assistant.state.store import Store, changes
 
 Status = Literal["pending", "accepted", "rejected"]
 
@@ -78,10 +78,9 @@ class FeedbackQueue:
         with self._store.write() as connection:
             # The replacement gets a new id, so that an admin never accepts a text other than the one they read.
             connection.execute(_table.delete().where(waiting))
-            row = connection.execute(new.on_conflict_do_nothing().returning(_table)).mappings().first()
-            if row is None:
+            if not changes(connection, new.on_conflict_do_nothing()):
                 raise Conflict("This answer already has feedback that can no longer be replaced.")
-            feedback = Feedback(**row)
+            feedback = Feedback(**connection.execute(select(_table).where(waiting)).mappings().one())
             record(connection, _entry("feedback.send", feedback.caller, feedback))
         return feedback
 
@@ -124,8 +123,8 @@ class FeedbackQueue:
         if correction:
             change = change.values(correction=correction)
         with self._store.write() as connection:
-            if row := connection.execute(change.returning(_table)).mappings().first():
-                feedback = Feedback(**row)
+            if changes(connection, change):
+                feedback = Feedback(**connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one())
                 record(connection, _entry("feedback.accept" if accept else "feedback.reject", reviewer, feedback))
                 return feedback
         earlier = self.get(feedback_id)

@@ -11,7 +11,7 @@ from assistant.state import tables
 from assistant.state.audit import AuditRecord, record
 from assistant.state.code import NewCode, new_code
 from assistant.state.shelf import Manifest, Shelf
-from assistant.state.store import Store
+from assistant.state.store import Store, changes
 
 if TYPE_CHECKING:
     from assistant.release import Release
@@ -69,11 +69,11 @@ class Releases:
         self._shelf.put(release)
         approved = approved and not self.new_code(database, release.id)
         offer = Offer(database, release.id, datetime.now(UTC), author, comment, author if approved else "")
-        new = self._store.upsert(_offers).values(vars(offer)).on_conflict_do_nothing().returning(_offers.c.release)
+        new = self._store.upsert(_offers).values(vars(offer)).on_conflict_do_nothing()
         reworded = update(_offers).filter_by(database=database, release=release.id, author=author, approver="")
         reworded = reworded.where(_offers.c.comment != comment).values(comment=comment)
         with self._store.write() as connection:
-            if connection.scalar(new) or (comment and connection.execute(reworded).rowcount):
+            if changes(connection, new) or (comment and connection.execute(reworded).rowcount):
                 record(connection, AuditRecord("release.add", author, database=database, release=release.id))
 
     def load(self, release_id: str) -> "Release":

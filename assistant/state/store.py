@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, exc, make_url
 
 from assistant.databases.urls import server_of
 from assistant.errors import SetupError, Unavailable
@@ -66,6 +66,11 @@ class Store:
         # SQLite fails a transaction that reads and then finds another writer; one that locks first waits its turn.
         if self.is_sqlite:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def changes(connection: Connection, statement: Executable) -> bool:
+    """Runs a write, and says whether it changed a row. RETURNING would need SQLite 3.35, which RHEL 9 lacks."""
+    return connection.execute(statement, execution_options={"preserve_rowcount": True}).rowcount > 0
 
 
 def _parse(url: str) -> URL:

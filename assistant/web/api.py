@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -18,12 +18,12 @@ from starlette.routing import Route
 
 from assistant.errors import BadRequest, Forbidden, NotFound
 from assistant.identity import Caller
-from assistant.messages import Feedback, Reply, joined
+from assistant.messages import Reply, joined
 from assistant.plain import reply_object
 from assistant.service.core import Service
 from assistant.v1 import assistant_pb2 as pb
 from assistant.web.calls import Backend, Fault, fault_of, from_own_page, read_body, while_connected
-from assistant.wire.requests import read_ask, read_scope, read_statement
+from assistant.wire.requests import read_ask, read_feedback, read_scope, read_statement
 from policy.nearest import suggestion
 
 _MAX_BODY = 8 * 2**20  # as over gRPC
@@ -64,36 +64,24 @@ async def _ask(call: _Call) -> Response:
 
 async def _stream_ask(call: _Call) -> Response:
     """JSON lines: stages, then the reply or an error. A fault before the first stage has its HTTP status."""
-    ask = read_ask(call.read(pb.StreamAskRequest()))
-    stages: asyncio.Queue[str | None] = asyncio.Queue()
+    events = call.service.stream_ask(call.caller, read_ask(call.read(pb.StreamAskRequest())))
+    first = await anext(events)
 
-    async def lines() -> AsyncGenerator[str]:
-        asking = asyncio.create_task(call.service.ask(call.caller, ask, stages.put_nowait))
-        asking.add_done_callback(lambda _: stages.put_nowait(None))
-        last = None
+    async def line(event: str | Reply) -> str:
+        if isinstance(event, Reply):
+            return await asyncio.to_thread(lambda: _line({"reply": reply_object(event)}))
+        return _line({"progress": {"stage": event}})
+
+    async def lines() -> AsyncIterator[str]:
         try:
-            while stage := await stages.get():
-                if stage != last:
-                    yield _line({"progress": {"stage": stage}})
-                last = stage
-            yield await asyncio.to_thread(lambda: _line({"reply": reply_object(asking.result())}))
+            async with aclosing(events):
+                yield await line(first)
+                async for event in events:
+                    yield await line(event)
         except Exception as error:
-            if last is None:
-                raise
             yield _line(_error(fault_of(error, call.request, call.caller)))
-        finally:
-            asking.cancel()
 
-    stream = lines()
-    first = await anext(stream)
-
-    async def whole() -> AsyncIterator[str]:
-        async with aclosing(stream):
-            yield first
-            async for line in stream:
-                yield line
-
-    return StreamingResponse(whole(), media_type="application/x-ndjson")
+    return StreamingResponse(lines(), media_type="application/x-ndjson")
 
 
 async def _check(call: _Call) -> Response:
@@ -111,9 +99,7 @@ async def _describe_schema(call: _Call) -> Response:
 
 
 async def _send_feedback(call: _Call) -> Response:
-    sent = call.read(pb.SendFeedbackRequest())
-    feedback = Feedback(sent.request_id, sent.helpful, sent.comment, sent.corrected_sql or None)
-    verdict = await call.service.take_feedback(call.caller, feedback)
+    verdict = await call.service.take_feedback(call.caller, read_feedback(call.read(pb.SendFeedbackRequest())))
     return _json({"accepted": verdict is None or verdict.ok, "verdict": verdict and reply_object(verdict)})
 
 

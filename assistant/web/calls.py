@@ -1,8 +1,6 @@
 """What every HTTP request needs, whether it is for a page or for JSON."""
 
 import asyncio
-import logging
-import uuid
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -11,14 +9,13 @@ from urllib.parse import urlsplit
 from grpc import StatusCode
 from starlette.requests import ClientDisconnect, Request
 
-from assistant.errors import BadRequest, Forbidden, Unauthenticated
+from assistant.errors import BadRequest, Forbidden
 from assistant.identity import Authenticator, Caller
+from assistant.identity.authenticator import bearer_token
+from assistant.server.faults import report
 from assistant.server.metrics import Metrics
 from assistant.service.replica import Replica
 from assistant.wire.address import Address
-from assistant.wire.statuses import status_of
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -51,9 +48,7 @@ class Backend:
             # Any web site can point a name of its own at 127.0.0.1, and its pages would then count as ours.
             raise Forbidden("With no `identity` configured, this server answers only as localhost or 127.0.0.1.")
         if (header := request.headers.get("authorization")) is not None:
-            scheme, _, token = header.partition(" ")
-            if scheme.lower() != "bearer":
-                raise Unauthenticated("Send the token as `Authorization: Bearer TOKEN`.")
+            token = bearer_token(header)
         return await self.authenticator.authenticate(token and token.strip(), request.scope["state"].get("certificate"))
 
 
@@ -67,20 +62,10 @@ class Fault(NamedTuple):
 
 
 def fault_of(error: Exception, request: Request, caller: Caller | None) -> Fault:
-    """Logs it. An error whose text was not written for callers goes to the log alone."""
     if isinstance(error, ClientDisconnect):
         return Fault(StatusCode.CANCELLED, "The client has left.")
-    fields = {
-        "path": request.url.path,
-        "caller": caller and caller.name,
-        "peer": request.client and request.client.host,
-    }
-    if status := status_of(error):
-        log.warning("call failed", extra={"fields": fields | {"status": status.name, "error": str(error)[:2000]}})
-        return Fault(status, str(error))
-    fault = uuid.uuid4().hex
-    log.error("fault", exc_info=error, extra={"fields": fields | {"fault": fault}})
-    return Fault(StatusCode.INTERNAL, f"The server failed. Its log has the cause, as fault {fault}.")
+    peer = request.client and request.client.host
+    return Fault(*report(error, path=request.url.path, caller=caller and caller.name, peer=peer))
 
 
 def from_own_page(request: Request) -> bool | None:

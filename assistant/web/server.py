@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import socket
 import ssl
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -12,7 +10,6 @@ import uvicorn
 from starlette.applications import Starlette
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from assistant.errors import SetupError
 from assistant.identity import Authenticator
 from assistant.identity.settings import TlsSettings
 from assistant.server.metrics import Metrics
@@ -42,12 +39,7 @@ class WebServer:
     @contextmanager
     def bound(self, address: Address, tls: TlsSettings | None) -> Iterator[None]:
         """Before the model's slow load, so that a port in use shows at once."""
-        try:
-            family, *_, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
-            self._socket = socket.create_server(place, family=family)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-            raise SetupError(f"Cannot listen on {address}: {cause}. Choose another address with --console.") from None
+        self._socket = address.listen("--console")
         if not (tls or address.is_loopback):
             log.warning("no TLS on %s: tokens and rows travel in the clear unless a proxy encrypts them", address)
         with self._socket:

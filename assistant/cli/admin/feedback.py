@@ -8,7 +8,7 @@ import typer
 from assistant.cli.admin.desk import Record, open_desk
 from assistant.cli.admin.output import say, when
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.replies import printable
+from assistant.plain import printable
 
 app = typer.Typer(help="Review what callers said about their answers.", no_args_is_help=True)
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from assistant.cli.replies import printable
 from assistant.errors import SetupError
+from assistant.plain import printable
 
 
 def say(text: str) -> None:

@@ -1,7 +1,6 @@
 """Try a question or a statement as one role, or as two side by side."""
 
 import asyncio
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +9,10 @@ from typing import Any
 
 from starlette.responses import Response
 
-from assistant.databases import json_cell
 from assistant.errors import BadRequest
 from assistant.harness import Step
 from assistant.messages import Ask, Statement
-from assistant.plain import typed_attribute
+from assistant.plain import cell_text, typed_attribute
 from assistant.service.decision import Trial
 from assistant.web.calls import fault_of, while_connected
 from assistant.web.console.visit import Visit
@@ -65,7 +63,7 @@ async def _try(visit: Visit, policy: Policy, side: str, role: str) -> _Side:
 
 async def _page(visit: Visit, policy: Policy, sides: Sequence[_Side]) -> Response:
     return await visit.page(
-        "try.html", policy=policy, sides=sides, marked=_marked, rule_of=_rule, runs=_runs, cell=_cell
+        "try.html", policy=policy, sides=sides, marked=_marked, rule_of=_rule, runs=_runs, cell=cell_text
     )
 
 
@@ -97,8 +95,3 @@ def _rule(policy: Policy, rule: str) -> tuple[str, int, str]:
     indent = len(first) - len(first.lstrip())
     lines = [first, *takewhile(lambda line: line.startswith(" " * (indent + 1)), rest)]
     return found[1], int(found[2]), "\n".join(line[indent:][:300] for line in lines)
-
-
-def _cell(value: Any) -> str:
-    plain = json_cell(value)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
