@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from queue import SimpleQueue
-from tempfile import NamedTemporaryFile
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
@@ -51,7 +50,8 @@ def _oversee(recipe: Recipe, out: Path, job: Job | None, on_step: Callable[[Step
     commands = [shlex.split(machine) for machine in recipe.machines] or [[sys.executable]]
     news: SimpleQueue[tuple[int, str | None]] = SimpleQueue()
     with ExitStack() as stack:
-        beacon = Path(stack.enter_context(NamedTemporaryFile(dir=workshop_for(out).parent, prefix=".")).name)
+        (beacon := workshop_for(out).with_suffix(".beacon")).touch()
+        stack.callback(beacon.unlink, missing_ok=True)
         machines = [stack.enter_context(_started(rank, command, news)) for rank, command in enumerate(commands)]
         for rank, machine in enumerate(machines):
             order = Order(version=version("rolesql"), beacon=beacon, launcher=_arguments(recipe, rank), job=job)

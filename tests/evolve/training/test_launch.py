@@ -48,12 +48,13 @@ def test_two_machines_stop_together_and_resume_to_the_weights_of_one_process(dat
 
 
 @pytest.mark.slow
-def test_the_loss_of_a_machine_is_an_outage_and_leaves_no_process(data, llama_dir, tmp_path):
+def test_the_loss_of_a_machine_is_an_outage_and_leaves_no_process(data, llama_dir, tmp_path, monkeypatch):
     def lose_a_machine(step):
         if not started:
             started.extend(set(psutil.Process().children(recursive=True)) - others)
             next(one for one in started if "evolve.training.launch.machine" in one.cmdline()).kill()
 
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # the killed machine cannot clear up
     others, started = set(psutil.Process().children(recursive=True)), []
     recipe = QUICK.overridden(epochs=1000, **two_machines())
     with pytest.raises(Unavailable, match=r"Training machine \d cannot be used"):
