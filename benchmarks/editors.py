@@ -32,9 +32,10 @@ MODEL_RUN = {
     "editors": ["prompt", "code"],
     "editor": {"name": "HuggingFaceTB/SmolLM2-1.7B-Instruct"},
     "hypotheses": 3,
+    "side_by_side": 2,
     "questions": {"diagnose": 33, "select": 48},
 }
-LONGEST_REPLY = 450
+LONGEST_REPLY = 350
 
 
 class Frugal:

@@ -1,16 +1,20 @@
 """The strategy layer on and off: `python benchmarks/strategy.py OUT [on|off --seed N]`.
 
-Each arm edits the harness alone, from round 0 of OUT/warm-start, which `benchmarks/evolution.py` makes. Arms can run
-side by side, and the same command resumes one. Without an arm, it compares those in OUT, over the rounds that both arms
-of a seed have finished.
+Each arm edits the harness alone. It starts from OUT/warm-start if `benchmarks/evolution.py` has made that, else from
+the starter's weights under a bare harness. Arms share their model's replies and can run side by side, and the same
+command resumes one. Without an arm, it compares those in OUT, over the rounds that both arms of a seed have finished.
 """
 
 import argparse
 import asyncio
-import sys
+from dataclasses import replace
 from pathlib import Path
 
+from assistant.checkpoint import Checkpoint
 from assistant.evolve_settings import EvolveSettings
+from assistant.harness.cache import CachedModel
+from assistant.models import Model, ModelSettings, open_model
+from assistant.release import configured_release
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Round, Run, Strategy
 from evolve.cli.progress import progress
@@ -19,17 +23,25 @@ from evolve.datasets import Dataset
 from evolve.report.status import Status
 from evolve.report.tables import percent
 from evolve.rounds import Plan, evolve
+from evolve.scoring.replies import ReplyStore
 
 ARMS = ("on", "off")
+BARE = {"draft": {"samples": 1, "grammar": False, "max_tokens": 96}} | dict.fromkeys(("evidence", "verify", "vote"))
 
 
 async def run(options: argparse.Namespace) -> None:
-    archive, start = (
-        Archive(options.out / f"strategy-{options.seed}-{options.arm}"),
-        Archive(options.out / "warm-start"),
-    )
-    if not (first := start.get(Round, 0)):
-        sys.exit(f"{start.folder} has no round 0. Make it with benchmarks/evolution.py.")
+    out = options.out
+    out.mkdir(parents=True, exist_ok=True)
+    archive, start = Archive(out / f"strategy-{options.seed}-{options.arm}"), Archive(out / "warm-start")
+    if first := start.get(Round, 0):
+        release = start.release(first.best)
+    else:
+        starter = configured_release(ModelSettings())
+        release = replace(starter, harness=starter.harness.with_stages(BARE))
+
+    async def opened(settings: ModelSettings, checkpoint: Checkpoint) -> Model:
+        return CachedModel(await open_model(settings, checkpoint), ReplyStore(out / "replies.sqlite"))
+
     settings = EvolveSettings(
         mode="harness-only",
         strategy=options.arm == "on",
@@ -38,12 +50,11 @@ async def run(options: argparse.Namespace) -> None:
         patience=options.rounds,
         minutes=options.minutes,
         hypotheses=4,  # few, so that it matters which are chosen
-        questions={"diagnose": 36, "select": options.select, "test": options.select},
+        questions={"diagnose": options.select // 4, "select": options.select, "test": options.select},
         editor=options.editor and {"name": options.editor},
     )
-    release = start.release(first.best)
     plan = Plan(
-        Dataset.load(options.spider), settings, None, None, release.harness, release.checkpoint, progress=progress
+        Dataset.load(options.spider), settings, None, None, release.harness, release.checkpoint, opened, progress
     )
     if not any(one.ended for one in archive.all(Run)):
         print((await evolve(plan, archive)).message)

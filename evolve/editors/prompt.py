@@ -1,5 +1,6 @@
 """A model reads failed traces, and rewrites one prompt."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
@@ -13,6 +14,7 @@ from evolve.editors.protocol import EditFailed
 
 _FAILURES, _SUCCESSES = 6, 2
 _LONGEST = 4000
+_ROUTINE = re.compile(r"(link|draft|authorize|vote)\b.*|verify: runs", re.DOTALL)
 _EVERYTHING: tuple[str, ...] = ("malformed", "wrong_columns", "wrong_result", "empty_result", "wrongly_unanswerable")
 
 _TASK = """\
@@ -72,11 +74,12 @@ class PromptEditor:
 
 
 def told(sighting: Sighting) -> str:
+    """With only the steps that found or changed something. The rest would double its length."""
     lines = [
         f"Question: {sighting.question}",
-        f"Right query: {sighting.gold}",
-        f"Its query: {sighting.draft or 'none'}",
-        *(f"  {step}" for step in sighting.trace),
+        f"Right query: {' '.join(sighting.gold.split())}",
+        f"Its query: {' '.join(sighting.draft.split()) or 'none'}",
+        *(f"  {' '.join(step.split())}" for step in sighting.trace if not _ROUTINE.fullmatch(step)),
         f"Result: {sighting.kind or 'right'}",
     ]
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from evolve.archive.export import Edit
 from evolve.archive.records import Candidate, Curation, Decision, Hypothesis, Idea, Round
 from evolve.rounds.site import Site
 from evolve.search.curator import Curator
-from tests.evolve.shop import rolesql
+from tests.evolve.shop import invoke, rolesql
 from tests.skills import hostile, needs_sandbox, skill
 
 pytestmark = [needs_sandbox, pytest.mark.usefixtures("undrawn")]
@@ -126,3 +126,14 @@ async def test_without_a_sandbox_the_code_editor_is_left_out_or_refused_with_the
     assert ("code" in site.roster, "`bwrap` is not on the PATH" in said[0]) == (False, True)
     with pytest.raises(SetupError, match="`bwrap` is not on the PATH"):
         await sums.run(editors=("code",))
+
+
+def test_a_crash_has_an_exit_status_of_its_own(sums, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    asyncio.run(sums.build({"learn": 1, "select": 1}))
+    monkeypatch.setattr("assistant.models.open_model", sums.open_model)
+    monkeypatch.setattr(Curator, "curate", full_disk)
+    result = invoke("evolve", "run", "set")
+    assert (result.exit_code, "No space left" in result.stderr) == (5, True)
