@@ -65,7 +65,7 @@ class Runs:
 
     async def mode(self, mode: Mode) -> None:
         """As many rounds as the minutes allow, from a warm start that all modes share."""
-        plan = self._plan(BARE, await self._warm_start(), SMALL, rounds=1000, mode=mode)
+        plan = self._plan(BARE, await self.warm_start(), SMALL, rounds=1000, mode=mode)
         archive = await self._evolved(plan)
         await self._compare(plan.dataset, self._cases(plan.dataset, "test"), {mode: _best(archive, -1)})
 
@@ -73,7 +73,7 @@ class Runs:
         """The warm start under its own reply format, under another, and under that one after adapting to it."""
         from evolve.training.run import train
 
-        dataset, start, harness = Dataset.load(self._spider), await self._warm_start(), OTHER_FORMATS[name]
+        dataset, start, harness = Dataset.load(self._spider), await self.warm_start(), OTHER_FORMATS[name]
         if not (adapted := self._out / f"adapted-to-{name}").exists():
             cases = self._cases(dataset, "learn", SIZES["adapt"])
             model = await _open(ModelSettings(), start)
@@ -115,7 +115,8 @@ class Runs:
         releases = {"starter": _best(archive, 0), "evolved": _best(archive, -1)}
         await self._compare(plan.dataset, self._cases(plan.dataset, "select"), releases)
 
-    async def _warm_start(self) -> Checkpoint:
+    async def warm_start(self) -> Checkpoint:
+        """An adapter under the bare harness, made once for the runs that start from it."""
         self._out.mkdir(parents=True, exist_ok=True)
         with FileLock(self._out / "warm-start.lock"):
             plan = self._plan(BARE, MODEL, SIZES | {"select": 1}, rounds=0)
@@ -167,7 +168,8 @@ class Runs:
         return math.ceil(size * self._scale)
 
 
-RUNS: dict[str, Callable[[Runs], Awaitable[None]]] = {
+RUNS: dict[str, Callable[[Runs], Awaitable[object]]] = {
+    "warm-start": Runs.warm_start,
     "recorded": partial(Runs.recorded, training=ALL_PARAMETERS),
     "recorded-lora": partial(Runs.recorded, training=ADAPTER),
     **{str(mode): partial(Runs.mode, mode=mode) for mode in Mode},
