@@ -38,7 +38,7 @@ def _allowed() -> dict[str, list[tuple[int, int, int]]]:
         "munmap": [],
         "brk": [],
         "futex": [(1, _FUTEX_PRIVATE, _FUTEX_PRIVATE)],  # a shared one, on a library's page, could wake another worker
-        "clock_gettime": [],
+        "clock_gettime": [(0, _ALL & ~7, 0)],  # the fixed clocks: a further id names another process's CPU time
         "gettimeofday": [],
         "exit_group": [],
     }

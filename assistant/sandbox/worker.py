@@ -81,7 +81,7 @@ class Worker:
         self._seconds, self._requests = LIMITS.seconds, LIMITS.requests
 
     async def call(self, module: str, function: str, **arguments: object) -> str | None:
-        """What a function of one of the worker's modules returns. Raises Fault."""
+        """What a function of one of the worker's modules returns. Raises Fault, or Unavailable if the sandbox dies."""
         said: object = {"module": module, "function": function, "arguments": arguments}
         while isinstance(message := await self._exchange(said), _Asked):
             if (left := self._requests) == 0:
@@ -115,7 +115,7 @@ class Worker:
         except ValidationError:
             raise Fault("sent something that is no message") from None
         except (OSError, asyncio.IncompleteReadError):
-            raise Fault("ended without a result") from None
+            raise Unavailable("The sandbox for skills has died, and will be started anew. Try again.") from None
         finally:
             self._seconds -= time.monotonic() - start
 

@@ -1,6 +1,8 @@
 """The hatch through which a skill uses the caller's toolbox. All that passes, the caller may know."""
 
 import json
+import time
+from asyncio import to_thread
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -11,10 +13,12 @@ from assistant.harness.inquiry import Inquiry
 from assistant.harness.schema import Name
 from assistant.models.protocol import ContextOverflow, Message, Request
 from assistant.sandbox.worker import Fault
-from policy import Table
+from policy import Table, Verdict
 
 MAX_SQL = 10_000
 MAX_COMPLETIONS = 4
+MAX_SECONDS = 20
+"""For all the calls but the model's. The one that passes it is finished, and the next is a fault."""
 _ROW_BYTES = 1 << 20
 
 _Text = Annotated[str, Field(max_length=MAX_SQL)]
@@ -51,7 +55,7 @@ _CALLS: dict[str, TypeAdapter[Any]] = {
 class Hatch:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, self._tools = inquiry, inquiry.tools
-        self._completions = 0
+        self._completions, self._seconds = 0, 0.0
 
     async def serve(self, tool: str, arguments: dict[str, Any]) -> object:
         if tool not in _CALLS:
@@ -61,19 +65,29 @@ class Hatch:
         except ValidationError as error:
             first = error.errors()[0]
             raise Fault(f"gave tools.{tool} a bad argument", f"{first['loc'][0]}: {first['msg']}") from None
-        return await getattr(self, f"_{tool}")(**vars(call))
+        if self._seconds > MAX_SECONDS:
+            raise Fault(f"kept the guard and the database busy for more than {MAX_SECONDS} s")
+        start = time.monotonic()
+        result = await getattr(self, f"_{tool}")(**vars(call))
+        if tool != "complete":
+            self._seconds += time.monotonic() - start
+        return result
+
+    async def _verdict(self, sql: str) -> Verdict:
+        """In a thread, since a skill can send many statements that each take the guard a good part of a second."""
+        return await to_thread(self._tools.check, sql)
 
     async def _tables(self) -> object:
         return [self._table(table) for table in self._tools.schema.catalog.tables]
 
     async def _check(self, sql: str) -> object:
         """Not the verdict's `sql` or `rules`, which show the policy's filters and masks."""
-        verdict = self._tools.check(sql)
+        verdict = await self._verdict(sql)
         return {name: getattr(verdict, name) for name in ("allowed", "reason", "message", "reads", "withheld")}
 
     async def _probe(self, sql: str) -> object:
         try:
-            return shown(await self._tools.probe(self._tools.check(sql))) | {"error": ""}
+            return shown(await self._tools.probe(await self._verdict(sql))) | {"error": ""}
         except QueryError as error:
             return shown(None) | {"error": str(error)}
 

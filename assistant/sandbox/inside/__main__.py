@@ -31,30 +31,32 @@ def serve(control: socket.socket, program: bytes) -> None:
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    pipes: dict[int, socket.socket] = {}  # by process id
-    killed: set[int] = set()
+    # A pipe outlasts its worker, and is closed only after the host's end. So a host that finds it closed knows that
+    # the nursery has died, which no skill can feign.
+    pipes: dict[int, socket.socket] = {}  # by descriptor
+    living: dict[int, socket.socket] = {}  # by process id
     while True:
         poll = select.poll()
         poll.register(woken, select.POLLIN)
         poll.register(control, select.POLLIN)
-        for pid in pipes.keys() - killed:
-            poll.register(pipes[pid], 0)  # a hang-up is always reported
+        for descriptor in pipes:
+            poll.register(descriptor, 0)  # a hang-up is always reported
         events = dict(poll.poll())
         if events.get(control.fileno(), 0) & (select.POLLHUP | select.POLLERR):
             return
-        for pid, pipe in pipes.items():
+        for pid, pipe in living.items():
             if pipe.fileno() in events:
                 os.kill(pid, signal.SIGKILL)
-                killed.add(pid)
+        for descriptor in pipes.keys() & events.keys():
+            pipes.pop(descriptor).close()
         if woken.fileno() in events:
             woken.recv(4096)
-            _bury(pipes)
-            killed &= pipes.keys()
+            _bury(living)
         if control.fileno() in events:
             for descriptor in socket.recv_fds(control, 16, 1)[1]:
                 pipe = socket.socket(fileno=descriptor)
                 try:
-                    pipes[_fork(pipe, program)] = pipe
+                    living[_fork(pipe, program)] = pipes[descriptor] = pipe
                 except OSError:  # no process can be had just now, which the host learns from the closed pipe
                     pipe.close()
 
@@ -76,9 +78,10 @@ def _fork(pipe: socket.socket, program: bytes) -> int:
         os._exit(status)
 
 
-def _bury(pipes: dict[int, socket.socket]) -> None:
-    while pipes and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        with pipes.pop(ended[0]) as pipe, suppress(OSError):
+def _bury(living: dict[int, socket.socket]) -> None:
+    while living and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        pipe = living.pop(ended[0])
+        with suppress(OSError):
             pipe.send(b'{"ended": %d}\n' % os.waitstatus_to_exitcode(ended[1]), socket.MSG_DONTWAIT)
 
 

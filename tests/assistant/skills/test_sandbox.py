@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from assistant.errors import SetupError
+from assistant.errors import SetupError, Unavailable
 from assistant.harness import Notes, Question, Toolbox, answer
+from assistant.harness.skills import hatch
 from assistant.sandbox import confine, nursery, require, worker
 from assistant.sandbox.nursery import MODULES, NURSERY, Nursery
 from tests.assistant.harness.conftest import NOW
@@ -98,6 +99,7 @@ async def test_native_code_finds_no_system_call_that_lasts_or_reaches_out(seen):
         "mmap": "None, 4096, 3, 0x21, -1, ctypes.c_long(0)",  # shared memory
         "read": "3, ctypes.create_string_buffer(1), 1",
         "write": "2, b'x', 1",
+        "clock_gettime": "~1 << 3 | 2, ctypes.create_string_buffer(16)",  # another process's CPU time
     }
     tries = [f"found[{name!r}] = libc.{name}({given}), ctypes.get_errno()" for name, given in calls.items()]
     assert await seen(NATIVE, "found = {}", *tries) == repr(dict.fromkeys(calls, (-1, 1)))
@@ -184,6 +186,7 @@ async def test_callers_at_the_same_time_each_see_their_own(company, monkeypatch)
         ("tools.complete('Go', 10**6)", "gave tools.complete a bad argument"),
         ("return 7", "raised TypeError"),
         ("os._exit(0)", "ended without a result"),
+        ("""os.write(0, b'{"tool": "tables", "arguments": {}}\\n' * 9); os._exit(0)""", "ended without a result"),
         ("ctypes.string_at(0)", "ended without a result"),
         ("raise SystemExit", f"raised SystemExit at line {BODY_LINE + 1}"),
         ("raise KeyError(draft.rows)", f"raised KeyError at line {BODY_LINE + 1}"),
@@ -205,6 +208,53 @@ async def test_a_question_that_is_dropped_takes_its_worker_along(company, limit)
     await eventually(lambda: hasattr(company, "model") and len(company.model.requests) == 2)
     asking.cancel()
     await eventually(lambda: not workers())
+
+
+async def test_the_time_of_its_statements_has_a_limit_and_the_models_is_not_counted(company, monkeypatch):
+    monkeypatch.setattr(hatch, "MAX_SECONDS", 0)
+    asked = await company.ask("Who?", NAMES, harness=harness_with("tools.complete('Go'); tools.complete('On')"))
+    assert asked.outcome == "answered"
+    asked = await company.ask("Who?", NAMES, harness=harness_with("tools.probe(draft.sql); tools.probe(draft.sql)"))
+    assert fault_of(asked) == "a: kept the guard and the database busy for more than 0 s"
+
+
+async def test_calls_sent_all_at_once_do_not_keep_other_callers_waiting(company, monkeypatch):
+    turns, checked_in, check = [0], [], Toolbox.check
+
+    async def other_caller():
+        while True:
+            turns[0] += 1
+            await asyncio.sleep(0)
+
+    def noted(tools, sql):
+        checked_in.extend(turns if sql == "SELECT 7" else ())
+        return check(tools, sql)
+
+    monkeypatch.setattr(Toolbox, "check", noted)
+    calls = b'{"tool": "check", "arguments": {"sql": "SELECT 7"}}\n' * 5
+    other = asyncio.create_task(other_caller())
+    await company.ask("Who?", NAMES, harness=harness_with(f"{NATIVE}; os.write(0, {calls!r})"))
+    other.cancel()
+    assert len(set(checked_in)) == 5
+
+
+async def test_a_sandbox_that_dies_under_a_question_is_an_outage_and_no_fault_of_the_skill(company):
+    harness = harness_with(f"{NATIVE}; tools.complete('Now'); os.read(0, 1)")
+    asking = asyncio.create_task(company.ask("Who?", NAMES, harness=harness))
+    await eventually(lambda: hasattr(company, "model") and len(company.model.requests) == 2)
+    psutil.Process(NURSERY._running[0].pid).children()[0].kill()
+    with pytest.raises(Unavailable, match="sandbox for skills"):
+        await asking
+    assert (await company.ask("Who?", NAMES, harness=harness_with("pass"))).outcome == "answered"
+
+
+async def test_no_way_of_ending_leaves_a_process_or_a_descriptor(company):
+    await company.ask("Who?", NAMES, harness=harness_with("pass"))
+    processes = [psutil.Process(), *psutil.Process(NURSERY._running[0].pid).children()]
+    before = {one: one.num_fds() for one in processes}
+    for body in ("pass", "1 / 0", "os._exit(0)", "ctypes.string_at(0)") * 2:
+        await company.ask("Who?", NAMES, harness=harness_with(f"{NATIVE}; {body}"))
+    await eventually(lambda: not workers() and all(one.num_fds() <= held for one, held in before.items()))
 
 
 async def test_a_sandbox_that_dies_is_started_again(seen):
