@@ -68,11 +68,11 @@ class Harness:
             raise SetupError(
                 f"{where} is not a harness: name a folder that holds {_SETTINGS}, or one of {', '.join(names)}."
             )
-        paths = [*folder.glob("*.y*ml"), *folder.glob("prompts/*.txt"), *folder.glob(path_of("*"))]
+        paths = _unhidden(folder, "*.y*ml", "prompts/*.txt", path_of("*"))
         return cls({path.relative_to(folder).as_posix(): read_text(path) for path in paths}, str(where))
 
     def save(self, folder: Path) -> None:
-        for path in folder.glob(path_of("*")):  # one that was left there would be loaded, and run
+        for path in _unhidden(folder, path_of("*")):  # one that was left there would be loaded, and run
             if path.stem not in self.skills:
                 raise SetupError(f"{folder} holds {FOLDER}/{path.name} of another harness. Choose an empty folder.")
         for name, text in self.files.items():
@@ -140,3 +140,8 @@ class Harness:
         if name in _PROMPTS and not (template.is_valid() and set(template.get_identifiers()) <= _PROMPTS[name]):
             fields = ", ".join(f"${field}" for field in sorted(_PROMPTS[name]))
             raise SetupError(f"{self._source}/{name} may use only {fields}. Write a dollar sign as $$.")
+
+
+def _unhidden(folder: Path, *patterns: str) -> list[Path]:
+    """Editors and file managers leave hidden twins of files."""
+    return [path for pattern in patterns for path in folder.glob(pattern) if not path.name.startswith(".")]

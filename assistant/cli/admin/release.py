@@ -136,7 +136,7 @@ def approve(
         shown = desk.call("GetRelease", database=database, id=chosen) if chosen else {}
         if shown.get("code_diff"):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
-                _confirm(shown, named=bool(release))
+                _confirm(shown, release)
         digest = shown.get("code_digest")
         reply = desk.call("SwitchRelease", database=database, id=chosen, approve=True, code_digest=digest)
     _report(reply["release"], as_json)
@@ -163,13 +163,13 @@ def _only_pending(desk: Desk, database: str | None) -> str:
     return pending[0] if len(pending) == 1 else ""
 
 
-def _confirm(shown: Record, *, named: bool) -> None:
-    """An id is a hash of the content, so a script that names one approves nothing but that code."""
+def _confirm(shown: Record, named: str) -> None:
+    """An id is a hash of the content, so a script that names a whole one approves nothing but that code."""
     release = shown["release"]["id"]
     say(f"Release {release} has new code, which will run in the sandbox:\n\n{shown['code_diff'].expandtabs()}\n")
     if sys.stdin.isatty():
         typer.confirm("Approve it?", abort=True)
-    elif not named:
+    elif named != release:
         raise BadRequest(f"There is no terminal to ask. Read the code, then run `rolesql release approve {release}`.")
 
 

@@ -18,6 +18,10 @@ MAX_BYTES = 32 << 10
 MAX_TOTAL_BYTES = 512 << 10
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+# Unicode's default-ignorable characters that Python counts as printable, and the blank of Braille.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 _TAKEN = ("test_sql", "final_answer")
 _SIGNATURES = {"revise": "revise(question, draft, tools)", "tool": "tool(question, tools, ...)"}
 
@@ -96,6 +100,7 @@ def _read(path: str, source: str) -> Skill:
     if path != path_of(name) or not _NAME.fullmatch(name) or name in _TAKEN:
         raise _Malformed(f"name a skill like count_distinct.py, in lower case, and not {' or '.join(_TAKEN)}.")
     tree = _parse(source)
+    _check_names(tree)
     if not (description := " ".join((ast.get_docstring(tree) or "").split())) or not description.isprintable():
         raise _Malformed("begin it with a docstring that says in plain text what it does.")
     function = _entry(tree)
@@ -114,7 +119,7 @@ def _parse(source: str) -> ast.Module:
         raise _Malformed(f"it is longer than {MAX_BYTES >> 10} KiB. Split it.")
     for number, line in enumerate(source.split("\n"), 1):
         # Whoever approves the code must see what will run, and such characters can hide or reorder text.
-        if unseen := [character for character in line.expandtabs() if not character.isprintable()]:
+        if unseen := [one for one in line.expandtabs() if not one.isprintable()] or _BLANK.findall(line):
             raise _Malformed(f"it holds the invisible character {unseen[0]!a}. Write that as an escape.", number)
     try:
         return ast.parse(source)
@@ -122,6 +127,15 @@ def _parse(source: str) -> ast.Module:
         raise _Malformed(f"{error.msg}.", error.lineno) from None
     except (RecursionError, MemoryError):
         raise _Malformed("it is nested too deeply. Simplify it.") from None
+
+
+def _check_names(tree: ast.Module) -> None:
+    """With letters of other scripts, two different names can look the same."""
+    for node in ast.walk(tree):
+        for _, value in () if isinstance(node, ast.Constant) else ast.iter_fields(node):
+            for name in value if isinstance(value, list) else [value]:
+                if isinstance(name, str) and not name.isascii():
+                    raise _Malformed(f"write the name {name!a} in ASCII.", getattr(node, "lineno", None))
 
 
 def _entry(tree: ast.Module) -> ast.FunctionDef:

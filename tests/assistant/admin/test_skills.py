@@ -50,6 +50,7 @@ async def test_new_code_waits_for_an_approval_that_shows_it(site, rolesql):
     assert (first["status"], first["approver"]) == ("pending", "")
     assert "waits for approval" in await rolesql("release", "use", first["id"], status=2)
     assert f"then run `rolesql release approve {first['id']}`" in await rolesql("release", "approve", status=2)
+    assert "no terminal" in await rolesql("release", "approve", first["id"][:6], status=2)
     assert "none before it" in await rolesql("release", "rollback", status=2)
     shown = await rolesql("release", "approve", first["id"])
     assert "+++ b/skills/first.py" in shown and "+    return draft.sql + ' LIMIT 1'" in shown and "is current" in shown

@@ -32,6 +32,25 @@ def test_skills_are_part_of_the_id_and_come_back_from_a_folder(tmp_path):
         skilled.without_skill("date")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_folder_is_read_as_editors_and_file_managers_leave_it(tmp_path, encoding):
+    source = EXAMPLE.replace("Ada", "Zoë 김").replace("return None", "return None  # 그대로")
+    skilled = BARE.with_skill("a", source)
+    skilled.save(tmp_path)
+    (tmp_path / "skills/a.py").write_text(source, encoding, newline="\r\n")
+    for name in ("._harness.yaml", "prompts/._system.txt", "skills/._a.py"):  # from macOS
+        (tmp_path / name).write_bytes(b"\0\5\26\7\377")
+    (tmp_path / "skills/.#a.py").symlink_to("ada@host.7")  # while Emacs has it open
+    assert Harness.load(tmp_path).id == skilled.id
+    skilled.save(tmp_path)
+
+
+@needs_sandbox
+async def test_a_declared_encoding_cannot_turn_a_comment_into_code():
+    source = "# coding: raw_unicode_escape\n" + EXAMPLE + "# \\u000araise KeyError\n"
+    assert [trial.problem for trial in await try_examples(BARE.with_skill("a", source))] == ["", ""]
+
+
 def test_reading_a_skill_runs_none_of_it(tmp_path):
     trap = f"open({str(tmp_path / 'ran')!r}, 'w')"
     assert BARE.with_skill("a", f"{EXAMPLE}\n{trap}\n").skills["a"].description.startswith("Count distinct values")
@@ -59,6 +78,12 @@ def test_reading_a_skill_runs_none_of_it(tmp_path):
         ("return None", "return None  # \u202e", r"line 18: it holds the invisible character '\u202e'"),
         ("return None", "return None  # \x1b[2K", "invisible character"),
         ("return None", "return '\0\ud800'", "invisible character"),
+        ("return None", "return '\U000e0131\U000e012f'", r"invisible character '\U000e0131'"),  # selectors hide bytes
+        ("return None", "return '\ufe01'", "invisible character"),
+        ("return None", "\u3164 = None", "invisible character"),  # a letter, and blank
+        ("return None", "tr\u0435e = None", r"line 18: write the name 'tr\u0435e' in ASCII"),
+        ("return None", "return f'{draft.\u0455ql}'", "in ASCII"),
+        ("return None", "global \u0430", "in ASCII"),
         ("return None", "return " + "-" * 20_000 + "1", "nested too deeply"),
         ("return None", "return 1" + "+1" * 12_000, "nested too deeply"),
         ("return None", "#" * 40_000, "longer than 32 KiB"),
