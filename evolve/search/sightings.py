@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 
 from sqlglot import exp
 from sqlglot.tokens import Tokenizer
@@ -37,8 +38,7 @@ class Censor:
         if not (shared := self.shareable(case)):
             return None
         row = min(rows, key=lambda row: (not row.failure, not row.should_allow))
-        drafted = (step.detail.partition(": ")[2] for step in row.trace if step.stage == "authorize")
-        draft = row.query or next(drafted, "")
+        draft = self._draft(row)
         common = self.common(case.database)
         reader = common.reader(case.rows[row.caller].attributes)
         reads, verdict = reader.check(case.sql).reads, reader.check(draft)
@@ -63,6 +63,12 @@ class Censor:
             joins=tuple(ends for ends in _keys(common.catalog) if {*ends} <= {*reads} and {*ends} & {*unread}),
             recalled=recalled,
         )
+
+    def _draft(self, row: Outcome) -> str:
+        """On private data, none that a skill wrote or steered: its very shape could spell the rows that it read."""
+        steps = [*takewhile(lambda step: self._is_public or step.stage != "skill", row.trace)]
+        drafted = (step.detail.partition(": ")[2] for step in steps if step.stage == "authorize")
+        return row.query if row.query and len(steps) == len(row.trace) else next(drafted, "")
 
     def _read_common(self, name: str) -> CommonKnowledge:
         settings = self._scorer.settings(name)
