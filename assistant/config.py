@@ -47,14 +47,22 @@ class Config(Section):
     evolve: EvolveSettings = Field(default={}, validate_default=True)  # so that its default folder is anchored
 
     _folder: Path = PrivateAttr()
+    _file: Path | None = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder") or Path.cwd()
+        self._file = (context or {}).get("file")
 
     @property
     def folder(self) -> Path:
         """Where relative paths start."""
         return self._folder
+
+    @property
+    def secret_files(self) -> list[Path]:
+        """Where its passwords and keys may lie: the file that it was read from, and those beside it."""
+        tls = self.identity.tls
+        return [path for path in (self._file, self._folder / SECRETS, tls and tls.key) if path]
 
     def database(self, name: str | None = None) -> tuple[str, DatabaseSettings]:
         """The database of this name, or the only one."""
@@ -79,7 +87,7 @@ def load_config(path: Path | str) -> Config:
         if isinstance(document, YamlMapping):
             _refuse_newer(document, source)
             _substitute(document, source, folder, set())
-        return validate(Config, document, source, context={"folder": folder})
+        return validate(Config, document, source, context={"folder": folder, "file": Path(path).absolute()})
     except PolicyError as error:
         raise SetupError(str(error)) from None
 

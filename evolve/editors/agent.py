@@ -5,16 +5,15 @@ back as a tar stream, so a link, a device or a huge file is an entry to refuse, 
 """
 
 import asyncio
-import io
 import os
 import re
 import shlex
 import shutil
 import tarfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import PIPE
 from tempfile import TemporaryDirectory
 
 from assistant import sandbox
@@ -30,8 +29,8 @@ _NAME = re.compile(r"[\w/.-]{1,100}", re.ASCII)
 _SCRIPT = """
 given=$1; shift
 mkdir /tmp/home /tmp/harness && ln -s "$given/archive" /tmp/archive && cp -R "$given/harness" /tmp && cd /tmp/harness &&
-(. "$given/environment" && exec "$@" <"$given/task.md" >&2) &&
-exec tar -C /tmp/harness -cf - --exclude='.[!/]*' --exclude=__pycache__ .
+(eval "$(cat)" && exec "$@" <"$given/task.md" >&2) &&
+exec tar -C /tmp/harness --format=gnu -cf - --exclude='.[!/]*' --exclude=__pycache__ .
 """
 _PLACE = """
 You are in a copy of the harness. Edit it in place: a skill is the file skills/NAME.py. Leave no other files here.
@@ -49,15 +48,12 @@ class AgentCoder:
         note("Started the agent", f"... Your last attempt failed: {job.problem}" if job.problem else task)
         given = {f"harness/{name}": text for name, text in job.files.items()}
         given |= {f"archive/{name}": text for name, text in self.view().items()} | {"task.md": task}
-        # Its keys go in a file, since every user of this machine can read a command line.
-        passed = self.settings.environment
-        given["environment"] = "".join(f"export {name}={shlex.quote(os.environ[name])}\n" for name in passed)
         with TemporaryDirectory(prefix="rolesql-agent-") as folder:
             for name, text in given.items():
                 (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, "utf-8", "replace")
             stream = await self._run(Path(folder))
-        if any(secret.encode() in stream for secret in self._secrets()):
+        if any(os.fsencode(secret) in stream for secret in self._secrets()):
             raise EditFailed("The agent wrote one of the values of `evolve.agent.environment` into the harness.")
         return _unpacked(stream)
 
@@ -69,8 +65,12 @@ class AgentCoder:
             environment={"HOME": "/tmp/home", "PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"},
             network=settings.network,
         )
-        process = await asyncio.create_subprocess_exec(*confined, env={}, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
-        assert process.stdout and process.stderr
+        process = await asyncio.create_subprocess_exec(*confined, env={}, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        assert process.stdin and process.stdout and process.stderr
+        # Its keys go down a pipe: every user can read a command line, and a run that is killed would leave a file.
+        exports = (f"export {name}={shlex.quote(os.environ[name])}\n" for name in settings.environment)
+        process.stdin.write(os.fsencode("".join(exports)))
+        process.stdin.close()
         output = bytearray()
         printing = asyncio.create_task(_keep_the_end(process.stderr, output))
         try:
@@ -139,22 +139,28 @@ async def _keep_the_end(pipe: asyncio.StreamReader, kept: bytearray) -> None:
 
 def _unpacked(stream: bytes) -> dict[str, str]:
     """Plain files of text, by names that stay inside a folder. Whether they belong in a harness is checked later."""
-    files = {}
     try:
-        with tarfile.open(fileobj=io.BytesIO(stream), mode="r:") as tar:
-            for entry in (one for one in tar if not one.isdir()):
-                name = entry.name.removeprefix("./")
-                if not _NAME.fullmatch(name) or any(part[:1] in ("", ".") for part in name.split("/")):
-                    raise Mendable(f"{name[:100]!a} is no name for a file of a harness, so your edit was undone.")
-                if entry.type != tarfile.REGTYPE or entry.size > _LARGEST_FILE or entry.issparse():
-                    raise Mendable(
-                        f"{name} is no plain file of under {_LARGEST_FILE:,} bytes, so your edit was undone."
-                    )
-                files[name] = stream[entry.offset_data : entry.offset_data + entry.size].decode()
+        files = {name: content.decode() for name, content in _entries(stream)}
     except UnicodeDecodeError:
         raise Mendable("A file is not text in UTF-8, so your edit was undone.") from None
-    except (tarfile.TarError, ValueError, OverflowError, RecursionError, MemoryError):
+    except tarfile.TarError:
         raise EditFailed("The agent's folder could not be read back.") from None
     if any(str(folder) in files for name in files for folder in Path(name).parents):
         raise EditFailed("The agent's folder could not be read back.")
     return files
+
+
+def _entries(stream: bytes) -> Iterator[tuple[str, bytes]]:
+    """Header by header, and always forwards. An agent can forge the stream, and `tarfile.open` hangs on some."""
+    start = 0
+    while any(header := stream[start : start + tarfile.BLOCKSIZE]):
+        entry = tarfile.TarInfo.frombuf(header, "utf-8", "surrogateescape")
+        name, start = entry.name.removeprefix("./"), start + tarfile.BLOCKSIZE
+        if entry.isdir():
+            continue
+        if not _NAME.fullmatch(name) or any(part[:1] in ("", ".") for part in name.split("/")):
+            raise Mendable(f"{name[:100]!a} is no name for a file of a harness, so your edit was undone.")
+        if entry.type != tarfile.REGTYPE or not 0 <= entry.size <= _LARGEST_FILE:
+            raise Mendable(f"{name} is no plain file of under {_LARGEST_FILE:,} bytes, so your edit was undone.")
+        yield name, stream[start : start + entry.size]
+        start += entry.size + -entry.size % tarfile.BLOCKSIZE

@@ -1,5 +1,6 @@
 """The check that an edit of code passes before it becomes a candidate."""
 
+import asyncio
 from collections.abc import Mapping
 
 from assistant.errors import SetupError
@@ -7,6 +8,8 @@ from assistant.harness import Harness
 from assistant.harness.skills.examples import try_examples
 from evolve.editors.protocol import EditFailed
 
+SECONDS = 600
+"""For all the examples. Each of 2,048 could else use up its own limits."""
 _PROBLEMS_TOLD = 3
 
 
@@ -17,7 +20,10 @@ async def smoke_checked(files: Mapping[str, str], base: Harness) -> Harness:
     """
     try:
         child = Harness(files)
-        trials = await try_examples(child)
+        async with asyncio.timeout(SECONDS):
+            trials = await try_examples(child)
+    except TimeoutError:
+        raise EditFailed(f"The skills' examples took more than {SECONDS} s. Make them quicker.") from None
     except SetupError as error:
         raise EditFailed(str(error)) from None
     if child.id == base.id:

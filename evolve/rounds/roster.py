@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import get_args
 
 from assistant import sandbox
-from assistant.cli.options import DEFAULT_CONFIG
 from assistant.config import Config
 from assistant.databases.urls import dialect_of, file_of
 from assistant.evolve_settings import EditorName, EvolveSettings
@@ -37,7 +36,7 @@ def _private(dataset: Dataset, config: Config | None) -> Iterator[Path | None]:
     yield from (dataset.folder, dataset.manifest.config, *(one.file for one in dataset.manifest.databases.values()))
     if config:
         databases = config.databases.values()
-        yield config.folder / DEFAULT_CONFIG
+        yield from config.secret_files
         yield from (path for one in databases for path in (one.policy, one.notes))
         urls = (config.state, *(one.url for one in databases))
         yield from (file_of(url) for url in urls if dialect_of(url) in ("sqlite", "duckdb"))

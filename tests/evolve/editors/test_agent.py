@@ -8,17 +8,21 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from psutil import process_iter
 
+from assistant.config import load_config
 from assistant.errors import SetupError
 from assistant.evolve_settings import AgentSettings
 from assistant.harness import Harness
 from assistant.harness.skills.guide import EXAMPLE
 from evolve.archive import Archive
-from evolve.editors import EditFailed
+from evolve.editors import EditFailed, smoke
 from evolve.editors.agent import AgentCoder, _unpacked
 from evolve.editors.code import CodeEditor
 from evolve.editors.library import Library
 from evolve.editors.log import logged_in
+from evolve.rounds.roster import roster
+from tests.assistant.server.site import eventually
 from tests.evolve.editors.test_code import SEEN
 from tests.evolve.rounds.sums import BARE
 from tests.skills import needs_sandbox
@@ -107,6 +111,36 @@ def test_a_forged_stream_names_no_file_outside_the_copy(names):
         _unpacked(stream.getvalue())
 
 
+@pytest.mark.parametrize(("kind", "size"), [(tarfile.REGTYPE, -512), (tarfile.XHDTYPE, 3_000_000)])
+def test_a_forged_stream_cannot_hang_the_run(kind, size):
+    """Python's own reader, before its fixes of 2024 and 2025, loops on the first and takes hours over the second."""
+    forged = tarfile.TarInfo("b")
+    forged.type, forged.size = kind, size
+    headers = (one.tobuf(tarfile.GNU_FORMAT) for one in (tarfile.TarInfo("a"), forged))
+    with pytest.raises(EditFailed, match="b is no plain file"):
+        _unpacked(b"".join(headers) + b"1" * size + bytes(2048))
+
+
+async def test_its_keys_are_in_no_file_that_a_killed_run_would_leave(monkeypatch):
+    monkeypatch.setenv("AGENT_KEY", KEY)
+    await edited(
+        f"""grep -rl 'a-key-''with' "$(readlink ../archive)/.." || echo "None has ${{#AGENT_KEY}}."; {WRITES}""",
+        environment=["AGENT_KEY"],
+    )
+    assert f"None has {len(KEY)}." in LOG.read_text()
+
+
+async def test_what_an_agent_leaves_running_ends_with_it():
+    await edited(f"setsid sleep 987.654 & {WRITES}")
+    await eventually(lambda: ["sleep", "987.654"] not in (one.info["cmdline"] for one in process_iter(["cmdline"])))
+
+
+async def test_examples_that_dawdle_fail_the_smoke_check(monkeypatch):
+    monkeypatch.setattr(smoke, "SECONDS", 0)
+    with pytest.raises(EditFailed, match="examples took more than 0 s"):
+        await edited(WRITES)
+
+
 async def test_an_agent_that_could_read_answers_or_data_is_refused_before_any_work(sums):
     await sums.build({"learn": 1, "select": 1})
     (sums.folder / "link").symlink_to(sums.folder / "set")
@@ -118,3 +152,15 @@ async def test_an_agent_that_could_read_answers_or_data_is_refused_before_any_wo
         with pytest.raises(SetupError, match=error):
             await sums.run()
     assert not sums.models
+
+
+@pytest.mark.parametrize("secret", ["production.yaml", ".rolesql/secrets", "server.key"])
+async def test_nor_may_it_read_a_configuration_of_any_name_or_the_secrets_beside_it(sums, secret):
+    await sums.build({"learn": 1, "select": 1}, agent={"command": ["sh"], "reads": [secret]})
+    (sums.folder / ".rolesql/secrets").mkdir(parents=True)
+    (sums.folder / "server.key").touch()
+    tls = "identity: {tls: {certificate: server.pem, key: server.key}}"
+    (path := sums.folder / "production.yaml").write_text(f"{(sums.folder / 'rolesql.yaml').read_text()}\n{tls}")
+    config = load_config(path)
+    with pytest.raises(SetupError, match=f"could read .*{secret}"):
+        roster(config.evolve, sums.archive, sums.plan().dataset, config, print)
