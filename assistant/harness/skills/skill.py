@@ -15,6 +15,8 @@ from assistant.sandbox.nursery import MODULES
 FOLDER = "skills"
 MAX_SKILLS = 64
 MAX_BYTES = 32 << 10
+MAX_LINES = 1000
+"""The time of a diff can grow with their cube."""
 MAX_TOTAL_BYTES = 512 << 10
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
@@ -115,8 +117,8 @@ def _read(path: str, source: str) -> Skill:
 
 
 def _parse(source: str) -> ast.Module:
-    if len(source.encode(errors="replace")) > MAX_BYTES:
-        raise _Malformed(f"it is longer than {MAX_BYTES >> 10} KiB. Split it.")
+    if len(source.encode(errors="replace")) > MAX_BYTES or source.count("\n") > MAX_LINES:
+        raise _Malformed(f"it is longer than {MAX_BYTES >> 10} KiB or {MAX_LINES:,} lines. Split it.")
     for number, line in enumerate(source.split("\n"), 1):
         # Whoever approves the code must see what will run, and such characters can hide or reorder text.
         if unseen := [one for one in line.expandtabs() if not one.isprintable()] or _BLANK.findall(line):

@@ -87,6 +87,7 @@ def test_reading_a_skill_runs_none_of_it(tmp_path):
         ("return None", "return " + "-" * 20_000 + "1", "nested too deeply"),
         ("return None", "return 1" + "+1" * 12_000, "nested too deeply"),
         ("return None", "#" * 40_000, "longer than 32 KiB"),
+        ("return None", "return None" + "\n" * 1000, "or 1,000 lines"),
     ],
     ids=lambda text: ascii(text[:20]),
 )
