@@ -1,5 +1,6 @@
 """`rolesql ask` and `rolesql check`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,8 @@ ExecuteOption = Annotated[bool, typer.Option("--execute", help="Run the SQL and 
 MaxRowsOption = Annotated[
     int | None, typer.Option("--max-rows", metavar="N", min=1, max=2**32 - 1, help="Return at most this many rows.")
 ]
+
+_QUIET_SECONDS = 30
 
 
 def register(app: typer.Typer) -> None:
@@ -51,8 +54,12 @@ def ask(
     )
 
     async def one() -> Reply:
-        async with reaching(config, server, token) as reach:
-            return await reach.ask(request)
+        reporting = asyncio.create_task(_report_waiting())
+        try:
+            async with reaching(config, server, token) as reach:
+                return await reach.ask(request)
+        finally:
+            reporting.cancel()
 
     async def many(path: Path) -> int:
         from assistant.cli.batch import ask_all, read_lines
@@ -89,6 +96,16 @@ def check(
             return await (reach.execute if execute else reach.check)(statement)
 
     _finish(asyncio.run(run()), json)
+
+
+async def _report_waiting() -> None:
+    """On a CPU, a model of billions of weights takes minutes, which would look like a hang."""
+    import asyncio
+    from itertools import count
+
+    for seconds in count(_QUIET_SECONDS, _QUIET_SECONDS):
+        await asyncio.sleep(_QUIET_SECONDS)
+        print(f"Still working after {seconds} s.", file=sys.stderr)
 
 
 def _finish(reply: Reply, json: bool) -> None:

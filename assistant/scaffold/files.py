@@ -51,6 +51,8 @@ def write_setup(url: str, config: Path, name: str | None, say: Callable[[str], N
     for variable in secrets:
         say(f"The password is in {SECRETS / variable}, readable only by you. Setting {variable} overrides it.")
     say(f"Wrote {config}, with {model.name} on the {model.backend} back end.")
+    if model.backend == "embedded":
+        say("On a CPU it may take minutes a question. For a quick try, remove `model`: the starter release is smaller.")
     say(f"Wrote {policy}. Review what it grants.")
 
 
