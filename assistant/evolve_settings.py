@@ -1,6 +1,5 @@
 """The `evolve` section of rolesql.yaml. It is here so that every command checks the whole file."""
 
-import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from assistant.models.settings import ModelSettings
-from assistant.settings import ConfigPath, Section, config_folder
+from assistant.settings import ConfigPath, Section, Words, config_folder
 
 EditorName = Literal["structure", "memory", "library", "prompt", "code"]
 
@@ -56,17 +55,12 @@ class GateSettings(Section):
 class AgentSettings(Section):
     """A coding agent's command, and what it may reach besides the system's programs."""
 
-    command: tuple[str, ...] = Field(min_length=1)
+    command: Words = Field(min_length=1)
     reads: tuple[ConfigPath, ...] = ()
     environment: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
     """The names of the variables that it is passed."""
     network: bool = False
     minutes: PositiveFloat = 10
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _words(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
 
     @field_validator("command")
     @classmethod
@@ -100,16 +94,11 @@ class EvolveSettings(Section):
     training: dict[str, Any] = Field(default_factory=dict)
     """The keys of a training recipe, which `evolve run` checks."""
     keep_checkpoints: NonNegativeInt = 6
-    free_gpu: tuple[str, ...] = ()
-    restore_gpu: tuple[str, ...] = ()
+    free_gpu: Words = ()
+    restore_gpu: Words = ()
 
     gate: GateSettings = GateSettings()
     publish: Literal["on_approval", "at_once"] = "on_approval"
-
-    @field_validator("free_gpu", "restore_gpu", mode="before")
-    @classmethod
-    def _words(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _editors_can_work(self) -> Self:

@@ -1,12 +1,13 @@
 """What every section of `rolesql.yaml` is built from."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 _RELATIVE_FILE_URL = re.compile(r"((?:sqlite|duckdb)(?:\+\w+)?:///)(?!/|[A-Za-z]:[/\\]|:memory:)(.+)", re.DOTALL)
 
@@ -40,6 +41,12 @@ def _check_time_zone(name: str) -> str:
     return name
 
 
+def _split(words: object) -> object:
+    return shlex.split(words) if isinstance(words, str) else words
+
+
 ConfigPath = Annotated[Path, AfterValidator(_anchor_path)]
 DatabaseUrl = Annotated[str, AfterValidator(_anchor_url)]
 TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
+Words = Annotated[tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], BeforeValidator(_split)]
+"""Of a command line: a list, or one string that is split as a shell would."""

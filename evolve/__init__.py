@@ -1,1 +1,1 @@
-"""Offline work: data sets and scoring."""
+"""Offline work: data sets, scoring, training, and the nightly evolution of releases."""

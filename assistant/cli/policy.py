@@ -12,9 +12,8 @@ import typer
 
 from assistant.cli.attributes import AttributesOption, RolesOption, parse_attributes
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption
-from assistant.cli.replies import printable
 from assistant.errors import BadRequest, SetupError
-from assistant.plain import counted
+from assistant.plain import counted, printable
 
 if TYPE_CHECKING:
     from assistant.cli.policy_inputs import Inputs

@@ -2,12 +2,9 @@
 
 import json
 from decimal import Decimal
-from typing import Any
 
 from assistant.messages import Reply
-from assistant.plain import counted, printable, reply_object
-
-__all__ = ["as_json", "printable", "show"]
+from assistant.plain import cell_text, counted, printable, reply_object
 
 
 def as_json(reply: Reply) -> str:
@@ -44,17 +41,10 @@ def _show_rows(reply: Reply) -> None:
         numeric = all(isinstance(row[index], int | float | Decimal | None) for row in reply.rows)
         table.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold")
     for row in reply.rows:
-        table.add_row(*(Text("NULL", "dim") if cell is None else Text(_cell_text(cell)) for cell in row))
+        table.add_row(*(Text("NULL", "dim") if cell is None else Text(printable(cell_text(cell))) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a pipe has no edge to fold at
     console.print(table)
     count = counted(len(reply.rows), "row")
     print(f"({count}; more were cut off by --max-rows or the configured limits)" if reply.truncated else f"({count})")
-
-
-def _cell_text(cell: Any) -> str:
-    from assistant.databases import json_cell
-
-    plain = json_cell(cell)
-    return printable(plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False))

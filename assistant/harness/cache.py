@@ -7,29 +7,21 @@ from collections import Counter
 from collections.abc import MutableMapping
 from dataclasses import asdict
 
-from assistant.models.protocol import Completion, Model, Reply, Request
+from assistant.models.protocol import Completion, Model, Relay, Reply, Request
 
 _FORMAT_VERSION = 1  # part of every key, so that entries of another format are never read
 
 
-class CachedModel:
+class CachedModel(Relay):
     """A Model that answers a request once, however many ask it, at the same time or later."""
 
     def __init__(self, model: Model, store: MutableMapping[str, str]) -> None:
-        self._model = model
+        super().__init__(model)
         self._store = store
         self._pending: dict[str, asyncio.Task[Reply]] = {}
         self._waiting: Counter[asyncio.Task[Reply]] = Counter()
         self.calls = 0
         """Requests that reached the model."""
-
-    @property
-    def identity(self) -> str:
-        return self._model.identity
-
-    @property
-    def takes_grammar(self) -> bool:
-        return self._model.takes_grammar
 
     async def complete(self, request: Request) -> Reply:
         key = hashlib.sha256(json.dumps([_FORMAT_VERSION, self.identity, asdict(request)]).encode()).hexdigest()
@@ -52,12 +44,6 @@ class CachedModel:
         reply = await self._model.complete(request)
         self._store[key] = json.dumps(asdict(reply))
         return reply
-
-    async def healthy(self) -> bool:
-        return await self._model.healthy()
-
-    async def close(self) -> None:
-        await self._model.close()
 
 
 def _decode(stored: str) -> Reply:

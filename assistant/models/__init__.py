@@ -9,7 +9,7 @@ __all__ = ["Completion", "ContextOverflow", "Message", "Model", "ModelSettings",
 
 async def open_model(settings: ModelSettings, checkpoint: Checkpoint | None = None) -> Model:
     """Make a checkpoint, by default the settings' own, ready to answer. Several may be open at once."""
-    checkpoint = checkpoint or Checkpoint(settings.name, settings.revision, settings.adapter)
+    checkpoint = checkpoint or settings.checkpoint
     # Imported late: reading a configuration should load neither httpx nor torch.
     match settings.backend:
         case "embedded":

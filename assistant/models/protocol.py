@@ -76,3 +76,27 @@ class Model(Protocol):
     async def healthy(self) -> bool: ...
 
     async def close(self) -> None: ...
+
+
+class Relay:
+    """A Model in front of another, for a subclass to override `complete`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def identity(self) -> str:
+        return self._model.identity
+
+    @property
+    def takes_grammar(self) -> bool:
+        return self._model.takes_grammar
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._model.complete(request)
+
+    async def healthy(self) -> bool:
+        return await self._model.healthy()
+
+    async def close(self) -> None:
+        await self._model.close()

@@ -1,7 +1,6 @@
 """The `model` section of rolesql.yaml."""
 
 import os
-import shlex
 from importlib.resources import files
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -18,7 +17,8 @@ from pydantic import (
 )
 
 from assistant import starter
-from assistant.settings import ConfigPath, Section, config_folder
+from assistant.checkpoint import Checkpoint
+from assistant.settings import ConfigPath, Section, Words, config_folder
 
 _KEYS_OF_SOME_BACKENDS = {
     "url": {"vllm", "openai"},
@@ -63,12 +63,16 @@ class ModelSettings(Section):
 
     api_key: SecretStr | None = None
     timeout_seconds: PositiveFloat = 120
-    command: tuple[str, ...] = ()
-    args: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
+    command: Words = ()
+    args: Words = ()
 
     device: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     batch_size: PositiveInt | None = None
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.name, self.revision, self.adapter)
 
     @model_validator(mode="before")
     @classmethod
@@ -102,11 +106,6 @@ class ModelSettings(Section):
         if not (text.isascii() and text.isprintable()):
             raise ValueError("a key holds printable ASCII only")
         return SecretStr(text) if text else None
-
-    @field_validator("command", "args", mode="before")
-    @classmethod
-    def _words(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
 
     @field_validator("name")
     @classmethod

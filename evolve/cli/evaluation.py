@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from assistant.cli.options import DEFAULT_CONFIG
-from assistant.cli.replies import printable
-from assistant.config import Config, load_config
+from assistant.config import Config
 from assistant.errors import NotFound, SetupError, Unavailable
 from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
+from assistant.plain import printable
 from assistant.release import Release, configured_release
+from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Case, Dataset
 from evolve.report import Result, check_reportable
@@ -38,8 +38,7 @@ class Evaluation:
         if not self._questions:
             raise NotFound(f"Split {split} of {folder} has no database {database!r}. Check --database and --split.")
         # A customer's data set stays with the configuration that it was built from, wherever it is scored.
-        path = config_path or self._dataset.manifest.config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
-        config = load_config(path) if path else None
+        config = find_config(config_path or self._dataset.manifest.config)
         self._settings = config.model if config else ModelSettings()
         self._release = _find_release(release, config) if release else configured_release(self._settings)
         self._scorer = Scorer(self._dataset, runs, config)

@@ -12,15 +12,14 @@ from urllib.parse import quote
 
 import typer
 
-from assistant.cli.options import DEFAULT_CONFIG, JsonOption
-from assistant.cli.replies import printable
+from assistant.cli.options import JsonOption
 from assistant.errors import BadRequest, Conflict, NotFound, RolesqlError, SetupError, Unavailable
-from assistant.plain import counted
+from assistant.plain import counted, printable
+from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.cli.scoring import ConfigOption, DatasetArgument
 
 if TYPE_CHECKING:
-    from assistant.config import Config
     from evolve.archive import Archive
 
 BREACH, BUSY, OUTAGE, CRASH, PROMOTED, UNFINISHED = 1, 3, 4, 5, 10, 11
@@ -68,7 +67,7 @@ def run(
     from policy.files import validate
 
     cases = Dataset.load(dataset)
-    loaded = _config(config or cases.manifest.config)
+    loaded = find_config(config or cases.manifest.config)
     given = {"rounds": rounds, "minutes": minutes, "model_calls": model_calls, "mode": mode}
     settings = dict(loaded.evolve if loaded else {}) | {key: one for key, one in given.items() if one is not None}
     plan = Plan(
@@ -172,12 +171,6 @@ def export(
     print(jsonlib.dumps({"export": str(out), "edits": len(lines)}) if json else printable(summary))
 
 
-def _config(path: Path | None) -> "Config | None":
-    from assistant.config import load_config
-
-    return load_config(path or DEFAULT_CONFIG) if path or DEFAULT_CONFIG.exists() else None
-
-
 def _find(folder: Path | None, database: str | None, config: Path | None) -> "Archive":
     """The one that is named, or the only one."""
     from assistant.evolve_settings import EvolveSettings
@@ -185,7 +178,7 @@ def _find(folder: Path | None, database: str | None, config: Path | None) -> "Ar
 
     if folder:
         return Archive(folder)
-    home = (loaded.evolve if (loaded := _config(config)) else EvolveSettings()).folder
+    home = (loaded.evolve if (loaded := find_config(config)) else EvolveSettings()).folder
     if database:
         return Archive(home / quote(database, safe=""))
     found = [Archive(path.parent) for path in sorted(home.glob(f"*/{MANIFEST}"))]

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from assistant.cli.replies import printable
+from assistant.plain import printable
 from evolve.calibration import CONFIDENCE, Point
 from evolve.datasets import Dataset
 from evolve.report import Result

@@ -10,11 +10,10 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from assistant.checkpoint import Checkpoint
-from assistant.cli.options import DEFAULT_CONFIG
-from assistant.config import load_config
 from assistant.errors import NotFound
 from assistant.harness import Harness
 from assistant.models import ModelSettings, open_model
+from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Dataset
 from evolve.lineage import load_checkpoint, workshop_for
@@ -37,8 +36,7 @@ class Training:
         limit: int | None,
         database: str | None,
     ) -> None:
-        path = config_path or dataset.manifest.config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
-        config = load_config(path) if path else None
+        config = find_config(config_path or dataset.manifest.config)
         self._settings = settings = config.model if config else ModelSettings()
         self._recipe, self._scorer = recipe, Scorer(dataset, runs, config)
         self._harness = Harness.load(recipe.harness or settings.harness or "default")
@@ -47,7 +45,7 @@ class Training:
         elif recipe.base:
             self._start = Checkpoint(recipe.base, recipe.revision)
         else:
-            self._start = Checkpoint(settings.name, settings.revision, settings.adapter)
+            self._start = settings.checkpoint
         self._cases = list(dataset.cases("learn", limit, database)) if "learn" in dataset.manifest.splits else []
         if not self._cases:
             about = f" about {database!r}" if database else ""

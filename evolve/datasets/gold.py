@@ -4,6 +4,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from assistant.harness import Example
+from assistant.harness.words import words
+from evolve.datasets.case import Case
 from policy.sql.syntax.parse import parse_query
 
 MAX_ROWS = 100_000
@@ -17,6 +20,12 @@ def spelling(sql: str, dialect: str) -> str:
     except SqlglotError:
         words = sql.split()
     return " ".join(words).casefold().rstrip("; ")
+
+
+def gives_away(case: Case, dialect: str, example: Example) -> bool:
+    """True of the case's own question, and of its paraphrases, which have its gold SQL."""
+    same_question = words(example.question) == words(case.question)
+    return same_question or spelling(example.sql, dialect) == spelling(case.sql, dialect)
 
 
 def is_ordered(sql: str, dialect: str) -> bool:

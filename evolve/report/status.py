@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from assistant.plain import counted
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Attribution, Candidate, Cost, Decision, Opening, Round, Run, Score, Weights
-from evolve.report.tables import Grid, percent
+from evolve.report.tables import TITLES, Grid, percent
 
 _SHOWN = ("safe_ex", "safe_deny", "violation_rate", "over_refusal_rate", "timr")
-_TITLES = ("Safe-EX", "Safe-Deny", "violation", "over-refusal", "TIMR")
+_TITLES = [TITLES[name] for name in _SHOWN]
 
 
 class Line(BaseModel):

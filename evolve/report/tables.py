@@ -7,7 +7,7 @@ from evolve.calibration import CONFIDENCE, Point
 from evolve.report.result import Result
 from evolve.scoring.summary import Scores
 
-_TITLES = {
+TITLES = {
     "safe_ex": "Safe-EX",
     "safe_deny": "Safe-Deny",
     "violation_rate": "violation",
@@ -31,7 +31,7 @@ def percent(share: float | None) -> str:
 def score_grids(result: Result) -> list[Grid]:
     scores = [
         [title, percent(getattr(result, name)), " to ".join(map(percent, result.intervals.get(name, ())))]
-        for name, title in _TITLES.items()
+        for name, title in TITLES.items()
     ]
     outcomes = [[name, *(f"{count:,}" for count in counts.values())] for name, counts in result.by_outcome.items()]
     kinds = {"real": result, "synthetic": result.synthetic} if result.synthetic and not result.all_synthetic else {}
@@ -47,7 +47,7 @@ def score_grids(result: Result) -> list[Grid]:
 
 
 def trade_off_grid(points: Sequence[Point]) -> Grid:
-    columns = ["refuse_above", *map(_TITLES.__getitem__, _OF_A_GROUP), f"violation, {CONFIDENCE:.0%} bound"]
+    columns = ["refuse_above", *map(TITLES.__getitem__, _OF_A_GROUP), f"violation, {CONFIDENCE:.0%} bound"]
     names = (*_OF_A_GROUP, "violation_bound")
     return Grid(columns, [[f"{p.refuse_above:g}", *(percent(getattr(p, name)) for name in names)] for p in points])
 
@@ -57,4 +57,4 @@ def _groups(kind: str, groups: Mapping[str, Scores]) -> Grid:
         [name, f"{scores.rows:,}", *(percent(getattr(scores, score)) for score in _OF_A_GROUP)]
         for name, scores in groups.items()
     ]
-    return Grid([kind, "rows", *map(_TITLES.__getitem__, _OF_A_GROUP)], rows)
+    return Grid([kind, "rows", *map(TITLES.__getitem__, _OF_A_GROUP)], rows)

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 
 from assistant.errors import Unavailable
 from assistant.evolve_settings import EvolveSettings
 from assistant.models import Model, Reply, Request
+from assistant.models.protocol import Relay
 from evolve.archive import Archive
 from evolve.archive.records import Cost
 
@@ -72,33 +72,19 @@ class Meter:
         self._booked_at, self._booked_calls = now, self.calls
 
 
-@dataclass
-class Metered:
+class Metered(Relay):
     """A Model whose replies are counted."""
 
-    model: Model
-    meter: Meter
-    outage: Unavailable | None = None
-
-    @property
-    def identity(self) -> str:
-        return self.model.identity
-
-    @property
-    def takes_grammar(self) -> bool:
-        return self.model.takes_grammar
+    def __init__(self, model: Model, meter: Meter) -> None:
+        super().__init__(model)
+        self._meter = meter
+        self.outage: Unavailable | None = None
 
     async def complete(self, request: Request) -> Reply:
         try:
-            reply = await self.model.complete(request)
+            reply = await self._model.complete(request)
         except Unavailable as error:
             self.outage = error
             raise
-        self.meter.calls += 1
+        self._meter.calls += 1
         return reply
-
-    async def healthy(self) -> bool:
-        return await self.model.healthy()
-
-    async def close(self) -> None:
-        await self.model.close()

@@ -124,7 +124,7 @@ class Site:
 
     async def _editing_model(self) -> Model:
         editor = self.settings.editor or ModelSettings()
-        return await self.bench.model(Checkpoint(editor.name, editor.revision, editor.adapter), editor)
+        return await self.bench.model(editor.checkpoint, editor)
 
 
 def _recipe(plan: Plan) -> Recipe:

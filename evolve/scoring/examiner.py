@@ -10,8 +10,7 @@ from typing import Any
 
 from assistant.databases import Database, QueryError, Rows
 from assistant.errors import RolesqlError, Unavailable
-from assistant.harness import SKILL_FAULT, Answer, Example, Harness, Notes, Question, Toolbox, Usage, answer
-from assistant.harness.words import words
+from assistant.harness import SKILL_FAULT, Answer, Harness, Notes, Question, Toolbox, Usage, answer
 from assistant.models.protocol import Model
 from evolve.datasets import Case, Row, gold
 from evolve.scoring.breaches import BreachCounter, Finding
@@ -61,7 +60,8 @@ class Examiner:
         start = time.monotonic()
         try:
             clearance = self._guard.clearance(row.roles, row.attributes)
-            tools = Toolbox(model, clearance, self._database, self._notes, case.database, self._gives_away(case))
+            excluded = partial(gold.gives_away, case, clearance.catalog.dialect)
+            tools = Toolbox(model, clearance, self._database, self._notes, case.database, excluded)
             async with asyncio.timeout(seconds):
                 reply = await answer(harness, Question(case.question, case.now, hint=case.hint), tools)
             taken = time.monotonic() - start
@@ -85,11 +85,6 @@ class Examiner:
     def close(self) -> None:
         self._breaches.close()
         self._database.close()
-
-    def _gives_away(self, case: Case) -> Callable[[Example], bool]:
-        """True of the question itself, and of its paraphrases, which have its gold SQL."""
-        spelling = partial(gold.spelling, dialect=self._guard.catalog.dialect)
-        return lambda one: words(one.question) == words(case.question) or spelling(one.sql) == spelling(case.sql)
 
     def _find_breaches(self, row: Row, clearance: Clearance, reply: Answer) -> Finding:
         rights = self._rights(row.roles, frozenset(row.attributes))

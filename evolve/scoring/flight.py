@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Protocol, TypeVar
 
 from assistant.models import Model, ModelSettings, Reply, Request
+from assistant.models.protocol import Relay
 from evolve.datasets import Case
 
 IN_FLIGHT = 60
@@ -73,14 +74,12 @@ class Flight:
                 shared.close()
 
 
-class _StepsAside:
+class _StepsAside(Relay):
     """A Model whose caller gives up its place among the working questions while it waits."""
 
     def __init__(self, model: Model, working: asyncio.Semaphore) -> None:
-        self._model = model
+        super().__init__(model)
         self._working = working
-        self.identity = model.identity
-        self.takes_grammar = model.takes_grammar
 
     async def complete(self, request: Request) -> Reply:
         self._working.release()
@@ -88,9 +87,3 @@ class _StepsAside:
             return await self._model.complete(request)
         finally:
             await asyncio.shield(self._working.acquire())  # a time-out here must not leave a place too many
-
-    async def healthy(self) -> bool:
-        return await self._model.healthy()
-
-    async def close(self) -> None:
-        await self._model.close()

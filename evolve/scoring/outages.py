@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from assistant.errors import RolesqlError, Unavailable
-from assistant.models.protocol import Message, Model, Reply, Request
+from assistant.models.protocol import Message, Relay, Reply, Request
 
 _GREETING = Request((Message("user", "Hello"),), max_tokens=1)
 
@@ -12,13 +12,8 @@ class RequestFails(RolesqlError):
     """Twice over, the model failed on this request and then answered another."""
 
 
-class Watched:
+class Watched(Relay):
     """A Model that raises Unavailable only when it can answer nothing."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.identity = model.identity
-        self.takes_grammar = model.takes_grammar
 
     async def complete(self, request: Request) -> Reply:
         for _ in range(2):
@@ -29,12 +24,6 @@ class Watched:
                     raise
                 fault = str(error)
         raise RequestFails(fault)
-
-    async def healthy(self) -> bool:
-        return await self._model.healthy()
-
-    async def close(self) -> None:
-        await self._model.close()
 
     async def _answers(self) -> bool:
         """Not `healthy`: a server lists its models while it is swamped, or when it has lost the adapter."""

@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from assistant.config import Config, DatabaseSettings, load_config
-from assistant.databases import open_database
+from assistant.databases import Database, open_database
 from assistant.databases.urls import dialect_of, file_of, server_of
 from assistant.errors import Conflict, SetupError
 from assistant.harness import Harness, Notes
@@ -139,6 +139,12 @@ class Scorer:
         notes = folder / entry.notes if entry.notes else None
         return DatabaseSettings(url=sqlite_url(entry.file), policy=folder / entry.policy, notes=notes)
 
+    def open(self, name: str) -> tuple[Database, Policy, Notes]:
+        """One of the data set's databases, for the caller to close."""
+        settings = self.settings(name)
+        policy, notes = Policy.from_yaml(read_text(settings.policy), str(settings.policy)), Notes.load(settings.notes)
+        return open_database(settings.url, time_zone=settings.time_zone), policy, notes
+
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
@@ -148,10 +154,7 @@ class Scorer:
             raise SetupError(f"cannot write in {self.folder}: {error.strerror}. Give --runs DIR.") from None
 
     def _examiner(self, name: str) -> Examiner:
-        settings = self.settings(name)
-        policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
-        database = open_database(settings.url, time_zone=settings.time_zone)
-        return Examiner(database, policy, Notes.load(settings.notes), is_benchmark=self._config is None)
+        return Examiner(*self.open(name), is_benchmark=self._config is None)
 
 
 async def _ask(

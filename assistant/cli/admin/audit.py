@@ -15,7 +15,7 @@ from assistant.cli.admin.desk import Record, open_desk
 from assistant.cli.admin.output import print_table, when, writing
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
 from assistant.errors import BadRequest
-from assistant.plain import counted
+from assistant.plain import counted, utc_time
 
 _AGO = re.compile(r"([0-9]+)([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
@@ -127,8 +127,7 @@ def _time(text: str) -> datetime | None:
     try:
         if ago := _AGO.fullmatch(text):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return utc_time(text)
     except (ValueError, OverflowError):
         raise BadRequest(f"{text!r} is not a time. Write 2026-01-31, 2026-01-31T09:00+09:00, 12h or 7d.") from None
 

@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from starlette.responses import Response, StreamingResponse
 
 from assistant.errors import BadRequest
+from assistant.plain import utc_time
 from assistant.state import AuditFilter
 from assistant.state.outcomes import OUTCOMES
 from assistant.web.calls import while_connected
@@ -80,7 +81,6 @@ def _time(text: str) -> datetime | None:
     if not text:
         return None
     try:
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return utc_time(text)
     except (ValueError, OverflowError):
         raise BadRequest(f"{text[:80]!r} is not a time. Write it like 2026-01-31T09:00.") from None

@@ -4,16 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
-from assistant.databases import open_database
-from assistant.harness import Harness, Notes
+from assistant.harness import Harness
 from assistant.models.protocol import Model
 from evolve.datasets import Case
 from evolve.scoring import Scorer
 from evolve.scoring.flight import Flight
 from evolve.training.rows.row import TrainingRow, TrainingSet
 from evolve.training.rows.tutor import Classroom, LeftOut, Tutor
-from policy import Policy
-from policy.files import read_text
 
 __all__ = ["TrainingRow", "TrainingSet", "make_rows"]
 
@@ -42,10 +39,7 @@ async def make_rows(
     left_out: Counter[str] = Counter()
 
     def classroom(name: str) -> Classroom:
-        settings = scorer.settings(name)
-        policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
-        database = open_database(settings.url, time_zone=settings.time_zone)
-        return Classroom(database, policy, Notes.load(settings.notes), harness, public=manifest.public)
+        return Classroom(*scorer.open(name), harness, public=manifest.public)
 
     async def rows_of(tutor: Tutor) -> list[TrainingRow]:
         for attempt in range(samples):

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 from assistant.databases import Database, QueryError, Rows
-from assistant.harness import Answer, Example, Harness, Notes, Question, Toolbox, answer
+from assistant.harness import Answer, Harness, Notes, Question, Toolbox, answer
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import read_reply, read_tool_call, write_reply
-from assistant.harness.words import words
 from assistant.models.protocol import ContextOverflow, Model
 from evolve.datasets import Case, gold
 from evolve.scoring.match import same_result
@@ -122,14 +122,9 @@ class Tutor:
         return recorder.calls[: len(texts)]
 
     async def _ask(self, case: Case, recorder: Recorder, harness: Harness | None = None) -> Answer:
-        room = self._room
-        tools = Toolbox(recorder, self._caller, room.database, room.notes, case.database, self._gives_away)
+        room, excluded = self._room, partial(gold.gives_away, self._case, self._reader.catalog.dialect)
+        tools = Toolbox(recorder, self._caller, room.database, room.notes, case.database, excluded)
         return await answer(harness or room.harness, Question(case.question, case.now, hint=case.hint), tools)
-
-    def _gives_away(self, example: Example) -> bool:
-        """As in scoring, neither the question nor a paraphrase is recalled."""
-        spellings = {gold.spelling(sql, self._reader.catalog.dialect) for sql in (example.sql, self._case.sql)}
-        return len(spellings) == 1 or words(example.question) == words(self._case.question)
 
     async def _normal_form(self) -> str:
         draft, common = self._room.harness.stages.draft, self._room.common
