@@ -19,11 +19,13 @@ from tempfile import TemporaryDirectory
 from assistant import sandbox
 from assistant.errors import SetupError
 from assistant.evolve_settings import AgentSettings
+from assistant.plain import printable
 from evolve.editors.code import Job, Mendable
 from evolve.editors.log import note
 from evolve.editors.protocol import EditFailed
 
 _MOST_BYTES, _LARGEST_FILE, _OUTPUT_KEPT = 4_000_000, 256_000, 64_000
+_MOST_LINES = 5000  # the time of a diff can grow with their cube
 _SHORTEST_SECRET = 8
 _NAME = re.compile(r"[\w/.-]{1,100}", re.ASCII)
 _SCRIPT = """
@@ -42,6 +44,7 @@ When you exit, each skill's examples are run. If one fails, you are started agai
 class AgentCoder:
     settings: AgentSettings
     view: Callable[[], Mapping[str, str]]
+    say: Callable[[str], None]
 
     async def attempt(self, job: Job) -> Mapping[str, str]:
         task = f"{job.task}\n{_PLACE}\n" + (f"\nYour last attempt failed: {job.problem}\n" if job.problem else "")
@@ -83,8 +86,10 @@ class AgentCoder:
             if process.returncode is None:
                 process.kill()
             await asyncio.gather(printing, _keep_the_end(process.stdout, bytearray()), process.wait())
-            note("It printed", self._without_secrets(output.decode(errors="replace")))
-        if status:
+            note("It printed", printed := self._without_secrets(output.decode(errors="replace")))
+        if status:  # most often a slip in the settings, which would else pass for a round without good ideas
+            last = printable(printed.strip().rpartition("\n")[2][:200])
+            self.say(f"warning: `evolve.agent.command` ended with status {status}. {last}")
             raise EditFailed(f"The agent's command ended with status {status}. Its log has what it printed.")
         return stream
 
@@ -145,6 +150,8 @@ def _unpacked(stream: bytes) -> dict[str, str]:
         raise Mendable("A file is not text in UTF-8, so your edit was undone.") from None
     except tarfile.TarError:
         raise EditFailed("The agent's folder could not be read back.") from None
+    if long := [name for name, text in files.items() if len(text.splitlines()) > _MOST_LINES]:
+        raise Mendable(f"{long[0]} has over {_MOST_LINES:,} lines, so your edit was undone.")
     if any(str(folder) in files for name in files for folder in Path(name).parents):
         raise EditFailed("The agent's folder could not be read back.")
     return files

@@ -36,7 +36,7 @@ class Workshop:
             editors.append(PromptEditor(adviser))
         if agent:
             files = cache(partial(view, site.archive, self._round, earlier, library))
-            editors.append(CodeEditor(AgentCoder(agent, files), library))
+            editors.append(CodeEditor(AgentCoder(agent, files, site.say), library))
         elif adviser:
             editors.append(CodeEditor(ModelCoder(adviser), library))
         self.editors = [editor for editor in editors if editor.name in site.roster]

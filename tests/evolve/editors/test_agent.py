@@ -36,7 +36,7 @@ WRITES = f"mkdir -p skills; printf %s {shlex.quote(EXAMPLE)} > skills/distinct.p
 
 async def edited(script: str, **settings) -> Harness:
     agent = AgentSettings(command=["sh", "-c", script], **settings)
-    editor = CodeEditor(AgentCoder(agent, lambda: {"README.md": "Read me."}), Library(Archive(Path("none")), []))
+    editor = CodeEditor(AgentCoder(agent, lambda: {"README.md": "Read me."}, print), Library(Archive(Path("none")), []))
     with logged_in(LOG):
         return await editor.edit(BARE, next(editor.ideas(BARE, SEEN)), SEEN, 0)
 
@@ -81,6 +81,7 @@ async def test_it_reaches_only_what_the_settings_name(tmp_path, monkeypatch, net
         ("mkfifo playbook.yaml", "playbook.yaml is no plain file"),
         ("truncate -s 300K playbook.yaml", "under 256,000 bytes"),
         ("truncate -s 1T playbook.yaml", "grew to over 4,000,000 bytes"),
+        ("seq 6000 > playbook.yaml", "over 5,000 lines"),
         ("printf '\\377' > playbook.yaml", "not text in UTF-8"),
         ("touch \"$(printf 'a\\033\\377')\"", "is no name for a file"),
         ("touch conftest.py", "conftest.py is not a file of a harness"),
@@ -94,6 +95,13 @@ async def test_what_comes_back_is_not_trusted(monkeypatch, script, error):
     monkeypatch.setenv("AGENT_KEY", KEY)
     with pytest.raises(EditFailed, match=error):
         await edited(script, environment=["AGENT_KEY"])
+
+
+async def test_the_operator_is_told_of_a_command_that_fails(monkeypatch, capsys):
+    monkeypatch.setenv("AGENT_KEY", KEY)
+    with pytest.raises(EditFailed):
+        await edited(r"""printf 'Hello.\nBad key %s\033.\n' "$AGENT_KEY"; exit 2""", environment=["AGENT_KEY"])
+    assert capsys.readouterr().out == "warning: `evolve.agent.command` ended with status 2. Bad key ***\\x1b.\n"
 
 
 async def test_an_agent_that_never_ends_is_stopped_and_its_log_stays_small():
