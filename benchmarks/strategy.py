@@ -50,6 +50,7 @@ async def run(options: argparse.Namespace) -> None:
         patience=options.rounds,
         minutes=options.minutes,
         hypotheses=4,  # few, so that it matters which are chosen
+        gate={"margin": 1},  # so that it tests nothing: the comparison is of the search
         questions={"diagnose": options.select // 4, "select": options.select, "test": options.select},
         editor=options.editor and {"name": options.editor},
     )
