@@ -10,6 +10,13 @@ from typing import NamedTuple, Self
 import psutil
 
 ROLESQL = Path(sys.executable).with_name("rolesql")
+# A process's peak memory starts at its parent's, which here may hold a model. So a small parent stands between.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print("", usage.ru_utime + usage.ru_stime, usage.ru_maxrss, sep="\\n")
+"""
 
 
 class Stopwatch:
@@ -36,11 +43,6 @@ class Cost(NamedTuple):
 def run(folder: Path, *command: str | Path) -> Cost:
     """A command's CPU time and peak memory. Python keeps its bytecode, as it does for an installed package."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command, output)
-    return Cost(
-        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10), output
-    )
+    printed = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command], cwd=folder, env=environment)
+    *output, seconds, peak = printed.splitlines()
+    return Cost(float(seconds), int(peak) / 2 ** (20 if sys.platform == "darwin" else 10), b"\n".join(output))
