@@ -1,4 +1,4 @@
-"""The long runs of docs/evolution-results.md: `python benchmarks/evolution.py RUN OUT [--spider SET] [--minutes N]`.
+"""The long runs of docs/evolution.md: `python benchmarks/evolution.py RUN OUT [--spider SET] [--minutes N]`.
 
 Each keeps its archive and its report under OUT, and the same command resumes it. Runs may go side by side.
 `--scale 0.02` tries one out on fewer questions.
@@ -47,7 +47,7 @@ OTHER_FORMATS = {
     "fenced": BARE.with_stages({"draft": {"reply_format": "fenced", "prefill": ""}}),
     "tool-loop": Harness.load("tool-loop").with_stages({"act": {"turns": 2}, "draft": {"max_tokens": 160}}),
 }
-SIZES = {"warm_start": 400, "diagnose": 40, "select": 200, "adapt": 700, "test": 972}
+SIZES = {"warm_start": 400, "diagnose": 40, "select": 300, "adapt": 600, "test": 972}
 SMALL = {"warm_start": 0, "diagnose": 30, "select": 144, "adapt": 350, "test": 1}
 ADAPTER = {"samples": 1, "rate": 1e-3, "epochs": 2}
 ALL_PARAMETERS = {"samples": 1, "rate": 1.5e-4, "epochs": 2, "method": "full"}
