@@ -54,7 +54,7 @@ def confine(
     """`command` with the system's programs, these paths, an empty /tmp, and nothing else of the machine.
 
     It ends, with all its children, when the thread that started it does. Start it with an empty environment, which
-    it could otherwise read in /proc. `environment` shows in `ps`, so pass a secret in a file. `network` is the
+    it could otherwise read in /proc. `environment` shows in `ps`, so pass a secret on a pipe. `network` is the
     host's own, with its loopback.
     """
     line = bubblewrap((*_PROGRAMS, *LIBRARIES, *(_NETWORK if network else ())), environment or {})
