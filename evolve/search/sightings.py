@@ -8,14 +8,11 @@ from itertools import takewhile
 from sqlglot import exp
 from sqlglot.tokens import Tokenizer
 
-from assistant.databases import open_database
-from assistant.harness import Notes
 from evolve.archive.records import Sighting
 from evolve.datasets import Case
 from evolve.scoring import Outcome, Scorer
 from evolve.training.rows.common import CommonKnowledge
-from policy import Catalog, Policy
-from policy.files import read_text
+from policy import Catalog
 
 _WORD_OR_TEXT = re.compile(r"'(?:[^']|'')*(?:'|$)|\w+")
 _SQL_WORDS = {word for phrase in (*Tokenizer.KEYWORDS, *exp.FUNCTION_BY_NAME) for word in phrase.casefold().split()}
@@ -71,10 +68,9 @@ class Censor:
         return row.query if row.query and len(steps) == len(row.trace) else next(drafted, "")
 
     def _read_common(self, name: str) -> CommonKnowledge:
-        settings = self._scorer.settings(name)
-        policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
-        with open_database(settings.url, time_zone=settings.time_zone) as database:
-            return CommonKnowledge(database.catalog(), policy, Notes.load(settings.notes))
+        database, policy, notes = self._scorer.open(name)
+        with database:
+            return CommonKnowledge(database.catalog(), policy, notes)
 
 
 def _blanked(draft: str, common: CommonKnowledge) -> str:
