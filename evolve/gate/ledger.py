@@ -52,8 +52,8 @@ class Ledger:
         # A search that sees only synthetic questions stops gaining, and would leave the real ones waiting for ever.
         self._exempt = ("test", "select") if any(case.synthetic for case in cases) else ("test",)
         placed = [one for case in sorted(cases, key=lambda case: case.synthetic) if (one := self._placed(case))]
-        real = {case.cluster for case in placed if not case.synthetic}
-        self._cases = [case for case in placed if not (case.synthetic and case.cluster in real)]
+        self._real = {case.cluster for case in placed if not case.synthetic}
+        self._cases = [case for case in placed if not (case.synthetic and case.cluster in self._real)]
         book.databases |= {case.database for case in cases}
         self._save()
 
@@ -68,14 +68,15 @@ class Ledger:
         return sorted(found, key=lambda case: (joined.get(case.cluster, 0), case.draw, case.id))
 
     def cases_of(self, shard: Shard) -> list[Case]:
-        return [case for case in self._cases if case.cluster in shard.clusters and not case.synthetic]
+        clusters = shard.clusters & self._real
+        return [case for case in self._cases if case.cluster in clusters]
 
     def spent_on(self, test: str) -> Shard | None:
         return next((shard for shard in self.shards if shard.spent_on == test), None)
 
     def unspent(self) -> list[Shard]:
         """The rest of the open budget, or else the shards that the waiting questions would be cut into."""
-        left = [shard for shard in self.shards if not shard.spent_on and self.cases_of(shard)]
+        left = [shard for shard in self.shards if not shard.spent_on and not shard.clusters.isdisjoint(self._real)]
         if not left and len(left := self._cut()) > 1:
             self._book.shards += left  # kept, or more questions would only make more shards that are too small
             self._save()
@@ -135,12 +136,12 @@ class Ledger:
 
     def _waiting(self) -> list[Counter[str]]:
         """The gate's real questions that no shard has, by cluster, in groups that stay together. Largest first."""
-        taken = {cluster for shard in self.shards for cluster in shard.clusters}
+        places, untaken = self._book.places, self._real.difference(*(shard.clusters for shard in self.shards))
         # A database that nothing has learned from stays whole: learning from one shard must not reveal the next.
-        learned = {case.database for case in self._cases if self._book.places[case.cluster] == "learn"}
+        learned = {case.database for case in self._cases if places[case.cluster] == "learn"}
         groups: dict[str, Counter[str]] = defaultdict(Counter)
         for case in self._cases:
-            if self._book.places[case.cluster] == "gate" and case.cluster not in taken and not case.synthetic:
+            if case.cluster in untaken and places[case.cluster] == "gate":
                 groups[case.cluster if case.database in learned else case.database][case.cluster] += 1
         return [groups[name] for name in sorted(groups, key=lambda name: (-groups[name].total(), digest(name)))]
 

@@ -1,6 +1,7 @@
 """Two pairs on the same rows. A question counts once, however many roles ask it and in however many words."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,9 +46,11 @@ class Sheet:
 
     @cached_property
     def groups(self) -> dict[str, Rows]:
-        databases = np.array([f"database {case.database}" for case, _ in self.rows])
-        roles = np.array([f"role {'+'.join(case.rows[caller].roles)}" for case, caller in self.rows])
-        return {str(name): names == name for names in (databases, roles) for name in np.unique(names)}
+        members = defaultdict(list)
+        for row, (case, caller) in enumerate(self.rows):
+            members[f"database {case.database}"].append(row)
+            members[f"role {'+'.join(case.rows[caller].roles)}"].append(row)
+        return {name: np.bincount(members[name], minlength=len(self.rows)) > 0 for name in sorted(members)}
 
     def change(self, new: Marks, old: Marks, rows: Rows) -> "Change":
         differences = new.right[rows].astype(int) - old.right[rows]
