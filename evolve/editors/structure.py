@@ -70,7 +70,8 @@ def _moves(stages: Stages) -> Iterator[_Move]:
     if stages.evidence is None:
         yield _Move("evidence", {}, _MISTAKEN + _MISREAD)
     if drafting and draft.samples == 1:
-        yield _Move("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {}})
+        # More drafts are more chances to answer what should be refused, so voting begins at its most careful.
+        yield _Move("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {"refuse_above": 0}})
     if stages.link is None:
         yield _Move("link", {}, _TOO_LONG)
     yield from _formats(draft, drafting)

@@ -48,6 +48,11 @@ async def test_the_same_stages_are_the_same_harness_in_whatever_order_they_were_
         await after(one, one)
 
 
+async def test_voting_begins_by_refusing_whenever_a_draft_is_blocked():
+    made = await children(StructureEditor(), BARE, evidence())
+    assert made["draft.samples: 5"].stages.vote.refuse_above == 0
+
+
 async def test_memory_learns_examples_terms_and_joins_for_their_own_database():
     salary = {"reads": ("staff.salary",), "unread": ("staff.salary",)}
     seen = evidence(
