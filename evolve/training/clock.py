@@ -13,7 +13,8 @@ from evolve.training.step import Step
 
 SAVE_SECONDS = 180.0
 _WORK_PER_SAVE = 9  # a large model's save takes minutes, and may take a tenth of the run
-_WARM_UP = 0.03
+_WARM_UP, _LONGEST_WARM_UP = 0.03, 0.3
+_WARM_UP_STEPS = 10  # a new optimiser's first steps move every weight by the whole rate, and undo earlier training
 
 
 class Interrupted(Exception):
@@ -35,7 +36,8 @@ class Clock(TrainerCallback):  # type: ignore[misc]
         """The share of the full rate for the step after `done`: a short climb, then a straight fall."""
         share = self._share(done)
         next_share = max(self._share(done + 1), share + share / max(done, 1))
-        return max(0.0, min(next_share / _WARM_UP, (1 - share) / (1 - _WARM_UP), 1.0))
+        climb = min(max(_WARM_UP, _WARM_UP_STEPS / self._steps), _LONGEST_WARM_UP)
+        return max(0.0, min(next_share / climb, (1 - share) / (1 - climb), 1.0))
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.seconds = max((entry.get("seconds", 0.0) for entry in state.log_history), default=0.0)

@@ -147,6 +147,13 @@ def test_a_time_budget_ends_the_run_and_brings_the_rate_to_zero(data, llama_dir,
     assert rates[3:] == sorted(rates[3:], reverse=True) and rates[-1] == 0
 
 
+@pytest.mark.parametrize(("steps", "climb"), [(1, 1), (20, 6), (100, 10), (1000, 30)])
+def test_a_short_run_too_climbs_to_its_rate(steps, climb):
+    rates = list(map(Clock(steps, minutes=None, on_step=print).rate, range(steps)))
+    assert rates[:climb] == pytest.approx([(done + 1) / climb for done in range(climb)])
+    assert rates[climb:] == sorted(rates[climb:], reverse=True)
+
+
 @pytest.mark.parametrize(("save", "saved_at"), [(1, [3, 6, 9, 12, 15, 18]), (100, [3, 18]), (200, [3])])
 def test_slow_saves_come_less_often(monkeypatch, save, saved_at):
     now, saves = 1.0, []
