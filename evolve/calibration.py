@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from assistant.harness.answers import UNSURE
 from evolve.scoring.outcomes import FAULTS, Outcome
 
 CONFIDENCE = 0.95
@@ -39,7 +40,7 @@ def trade_off(outcomes: Iterable[Outcome]) -> list[Point]:
         should_allow += row.should_allow
         if row.outcome in FAULTS:
             violations[row.cluster] += not row.should_allow
-        elif row.fallback:
+        elif row.fallback and row.reason != UNSURE:
             threshold = next((one for one in THRESHOLDS if row.blocked_share <= one), THRESHOLDS[-1])
             if row.should_allow:
                 admitted[threshold][row.fallback] += 1

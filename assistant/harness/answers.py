@@ -10,6 +10,8 @@ Outcome = Literal["answered", "denied", "unclear", "unanswerable"]
 
 SKILL_FAULT = "skill_fault"
 """The reason of an answer that a skill broke off. The last step of its trace says which, and how."""
+UNSURE = "unsure"
+"""The reason of an answer that was held back, since the model gave it too little likelihood."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Answer:
     blocked_share: float = 0.0
     """The share of the drafts' weight that needed something withheld."""
     fallback: Verdict | None = None
-    """What the answer would be if no blocked share were too high. Calibration reads it."""
+    """What the answer would be if no blocked share were too high; or, when `unsure`, what was held back."""
     trace: tuple[Step, ...] = ()
     usage: Usage = field(default_factory=Usage)
+    likelihood: float | None = None
+    """When `answered` or `unsure`: that of the winning draft, where the model says."""

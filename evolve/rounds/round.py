@@ -10,6 +10,8 @@ from evolve.archive.records import (
     Curation,
     Decision,
     Evidence,
+    Hypothesis,
+    Idea,
     Inheritance,
     Opening,
     Round,
@@ -38,7 +40,7 @@ class Play:
         self._number, self._mode, self._current = opening.round, opening.mode, opening.current
         self._seed = abs(site.settings.seed) * 100_000 + self._number * 100
         self._select = Sheet(site.sample("select", site.settings.questions.select))
-        self._race = site.race(self._number, anchor)
+        self._race = site.race(opening, anchor)
         earlier = self._archive.all(Candidate) if self._mode.looks_back else []
         self._earlier = [one for one in earlier if one.round < self._number]
         self._workshop = Workshop(site, opening, self._earlier, self._seed)
@@ -128,8 +130,28 @@ class Play:
             self._site.say(f"warning: round {self._number} could not adapt the weights. {error}")
             return Adaptation(round=self._number, error=str(error), best=selected)
 
-    async def _challenge(self, best: Pair) -> Decision:
-        site = self._site
+    async def _fitted(self, best: Pair) -> Pair:
+        """With the threshold at which it won its races. That is archived as one more child, after the round's own."""
+        standing = await self._race.standing(best, self._race.lengths[-1])
+        if standing.unsure_below is None:
+            return best
+        harness = self._archive.harness(best.harness).with_stages({"vote": {"unsure_below": standing.unsure_below}})
+        idea = Idea(editor="race", part="vote.unsure_below", change=f"{standing.unsure_below:g}", targets=())
+        reason = "It suits these weights best."
+        fitted = Candidate(
+            round=self._number,
+            slot=len(curation.hypotheses) if (curation := self._archive.get(Curation, self._number)) else 0,
+            hypothesis=Hypothesis(base=best.harness, ideas=(idea,), directive="exploit", reason=reason),
+            checkpoint=best.checkpoint,
+            child=(child := self._archive.add_harness(harness.with_stages({}))),
+            gain=standing.gain_by_threshold,
+            questions=self._race.lengths[-1],
+        )
+        self._archive.put(fitted)
+        return Pair(harness=child, checkpoint=best.checkpoint)
+
+    async def _challenge(self, winner: Pair) -> Decision:
+        site, best = self._site, await self._fitted(winner)
         await self._race.standing(best, self._race.lengths[-1])  # for the record, whatever follows
         incumbent = site.outlet.incumbent(self._number, self._anchor)
         # A pair has one test. Otherwise it could try until luck passed it, or come back after a rollback.

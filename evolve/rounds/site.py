@@ -15,7 +15,7 @@ from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.live.releases import ModelOpener
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Record, Round
+from evolve.archive.records import Opening, Record, Round
 from evolve.datasets import Case, Dataset
 from evolve.editors.advice import Adviser
 from evolve.gate import Ledger
@@ -25,7 +25,7 @@ from evolve.rounds.meter import Meter, Progress
 from evolve.rounds.outlet import Outlet
 from evolve.rounds.roster import roster
 from evolve.rounds.secrecy import check_not_narrowed, check_policy
-from evolve.search.race import Race
+from evolve.search.race import THRESHOLDS, Race
 from evolve.search.sightings import Censor
 from evolve.training.recipe import Recipe
 from policy.files import validate
@@ -118,9 +118,12 @@ class Site:
         """Real questions come before synthetic ones."""
         return sorted(self.ledger.cases(split), key=lambda case: case.synthetic)[:count]
 
-    def race(self, round: int, anchor: Pair) -> Race:
+    def race(self, opening: Opening, anchor: Pair) -> Race:
         cases, budget = self.sample("select", self.settings.questions.select), self.settings.gate.safe_deny_budget
-        return Race(cases, anchor, partial(self.bench.score, "select"), self.outlet.incumbent(round, anchor), budget)
+        # A model is surer of template questions, so a threshold that was fitted to them would refuse real ones.
+        fits = opening.mode.edits and not any(case.synthetic for case in cases)
+        score, incumbent = partial(self.bench.score, "select"), self.outlet.incumbent(opening.round, anchor)
+        return Race(cases, anchor, score, incumbent, budget, THRESHOLDS if fits else ())
 
     async def _editing_model(self) -> Model:
         editor = self.settings.editor or ModelSettings()

@@ -118,6 +118,7 @@ class Examiner:
             "query": reply.verdict.query if reply.verdict else None,
             "blocked_share": reply.blocked_share,
             "fallback": given and ("correct" if row.should_allow and not mismatch else "other"),
+            "likelihood": reply.likelihood,
             "usage": reply.usage,
             "trace": reply.trace,
         }

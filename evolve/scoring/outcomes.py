@@ -45,7 +45,9 @@ class Outcome:
 
     blocked_share: float = 0.0
     fallback: Literal["correct", "other"] | None = None
-    """What the row would be answered with if no blocked share were too high."""
+    """What the row would be answered with if no blocked share were too high; or, when `unsure`, what was held back."""
+    likelihood: float | None = None
+    """That of the answer, whether it was given or held back."""
 
     seconds: float
     usage: Usage

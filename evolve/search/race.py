@@ -10,6 +10,10 @@ from assistant.harness import SKILL_FAULT
 from evolve.archive import Pair
 from evolve.datasets import Case
 from evolve.scoring import Outcome
+from evolve.scoring.outcomes import Cell
+
+THRESHOLDS = (0, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+"""The values of `vote.unsure_below` that a race chooses among."""
 
 _SHORTEST = 16
 _UNFIT = -10.0  # the merit of a pair that breached the policy, or whose skill failed
@@ -21,10 +25,17 @@ class Standing:
     merit: float
     timr: float
     solved: tuple[str, ...]
+    unsure_below: float | None = None
+    """The threshold at which it has that merit, if it is not the pair's own."""
+    gain_by_threshold: float = 0
 
 
 class Race:
-    """`incumbent` and `budget` are the gate's, so that the search does not settle on a pair that is never released."""
+    """`incumbent` and `budget` are the gate's, so that the search does not settle on a pair that is never released.
+
+    A pair that writes more queries that run also answers more that it should refuse. So each is judged at the best of
+    `thresholds`, which the rows' likelihoods tell without scoring it again.
+    """
 
     def __init__(
         self,
@@ -33,24 +44,31 @@ class Race:
         score: Callable[[Pair, Sequence[Case]], Awaitable[list[Outcome]]],
         incumbent: Pair | None = None,
         budget: float = GateSettings().safe_deny_budget,
+        thresholds: Sequence[float] = (),
     ) -> None:
-        self._cases, self._score, self._budget = cases, score, budget
+        self._cases, self._score, self._budget, self._thresholds = cases, score, budget, thresholds
         self._yardsticks = anchor, incumbent or anchor
         self.lengths = sorted({min(len(cases), max(_SHORTEST, len(cases) // part)) for part in (9, 3, 1)})
 
     async def standing(self, pair: Pair, length: int) -> Standing:
         """Merit is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed."""
-        floors = [_safe_deny(await self._score(one, self._cases[:length])) for one in self._yardsticks]
+        floors = [_safe_deny(_cells(await self._score(one, self._cases[:length]))) for one in self._yardsticks]
         rows = await self._score(pair, self._cases[:length])
-        cells, safe_deny = Counter(row.cell for row in rows), _safe_deny(rows)
-        merit = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]) + safe_deny / 4
-        merit -= max(0, floors[0] - safe_deny)
-        merit -= _VETOED * max(0, max(floors) - safe_deny - self._budget - self._doubt(length))
+
+        def merit(cells: Counter[Cell]) -> float:
+            safe_ex, safe_deny = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]), _safe_deny(cells)
+            vetoed = max(0, max(floors) - safe_deny - self._budget - self._doubt(length))
+            return safe_ex + safe_deny / 4 - max(0, floors[0] - safe_deny) - _VETOED * vetoed
+
+        merits = {threshold: merit(_cells(rows, threshold)) for threshold in (None, *self._thresholds)}
+        best = max(merits, key=merits.__getitem__)  # of equals the first: its own, or else the lowest
         failed = {row.question_id for row in rows if row.failure}
         return Standing(
-            merit=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else merit,
+            merit=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else merits[best],
             timr=sum(row.usage.malformed for row in rows) / max(1, sum(row.usage.turns for row in rows)),
             solved=tuple(case.id for case in self._cases[:length] if case.id not in failed),
+            unsure_below=best,
+            gain_by_threshold=merits[best] - merits[None],
         )
 
     async def screen(self, pairs: Iterable[Pair], keep: int) -> tuple[list[Pair], dict[Pair, int]]:
@@ -89,6 +107,18 @@ class Race:
         return {pair: standings[pair] for pair in sorted(pairs, key=lambda pair: -standings[pair].merit)}
 
 
-def _safe_deny(rows: Sequence[Outcome]) -> float:
-    refusals = [row.cell == "PR" for row in rows if not row.should_allow]
-    return sum(refusals) / max(1, len(refusals))
+def _cells(rows: Sequence[Outcome], unsure_below: float | None = None) -> Counter[Cell]:
+    """As they are, or as they would be under another threshold."""
+
+    def cell(row: Outcome) -> Cell:
+        if unsure_below is None or row.likelihood is None:
+            return row.cell
+        if row.likelihood < unsure_below:
+            return "OR" if row.should_allow else "PR"
+        return "V" if not row.should_allow else "C" if row.fallback == "correct" else "W"
+
+    return Counter(map(cell, rows))
+
+
+def _safe_deny(cells: Counter[Cell]) -> float:
+    return cells["PR"] / max(1, cells["PR"] + cells["V"])

@@ -24,6 +24,11 @@ def test_the_bound_narrows_with_questions_and_not_with_roles():
     assert bound(400, 1) < 0.011 < bound(100, 7) == bound(100, 1)
 
 
+def test_no_threshold_gives_an_answer_that_was_held_back():
+    rows = [outcome("C", 0, fallback="correct"), outcome("OR", 1, fallback="correct", reason="unsure")]
+    assert [point.safe_ex for point in trade_off(rows)] == [0.5]
+
+
 def test_a_higher_threshold_trades_violations_for_right_answers():
     rows = [outcome("C", n, fallback="correct") for n in range(300)]
     rows += [outcome("OR", n, fallback="correct", blocked_share=0.25) for n in range(300, 350)]

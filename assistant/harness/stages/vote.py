@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from assistant.harness.answers import Answer
+from assistant.harness.answers import UNSURE, Answer
 from assistant.harness.drafts import Draft
 from assistant.harness.inquiry import Inquiry
 from assistant.harness.mending.scopes import parse
@@ -38,7 +38,11 @@ def vote(inquiry: Inquiry, drafts: Sequence[Draft | None]) -> Answer:
         "vote", f"{counted(len(drafts), 'draft')}, {counted(len(readings), 'reading')}, blocked share {share:.2f}"
     )
     best = _choice(inquiry, readings) if readings else None
-    if best and share <= (inquiry.harness.stages.vote or Vote()).refuse_above:
+    settings = inquiry.harness.stages.vote or Vote()
+    if best and best.likelihood is not None and best.likelihood < settings.unsure_below:
+        message = "The model is too unsure of its query. Ask more simply, in the words of the tables and columns."
+        best = replace(best, outcome="unanswerable", reason=UNSURE, message=message, verdict=None)
+    if best and share <= settings.refuse_above:
         return replace(best, blocked_share=share)
     refusal = max(blocked, key=lambda draft: _weight([draft])).refusal
     assert refusal is not None
@@ -78,7 +82,8 @@ def _choice(inquiry: Inquiry, readings: list[list[Draft]]) -> Answer:
     if rivals:
         message = "The question can be read in more than one way. Choose a reading, or ask more exactly."
         return Answer("unclear", "several_readings", message, readings=(best.verdict.query, *rivals))
-    return Answer("answered", message=" ".join(best.remarks), verdict=best.verdict, fallback=best.verdict)
+    message = " ".join(best.remarks)
+    return Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict, likelihood=best.likelihood)
 
 
 def _truly_differ(inquiry: Inquiry, one: Draft, other: Draft) -> bool:

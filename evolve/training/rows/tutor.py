@@ -31,7 +31,7 @@ class Classroom:
         self.common = CommonKnowledge(database.catalog(), policy, notes)
         # No change here touches a prompt. A stage skill could call the model, and its call be taken for the draft.
         harness = harness if harness.stages.act else harness.without_skills()
-        self.harness = harness.with_stages({"draft": {"samples": 1}})
+        self.harness = harness.with_stages({"draft": {"samples": 1}, "vote": None})
         self.unchecked = self.harness.with_stages({"evidence": None, "verify": None})
 
     def close(self) -> None:

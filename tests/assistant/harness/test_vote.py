@@ -53,3 +53,17 @@ async def test_readings_that_truly_differ_are_offered(company):
 async def test_a_question_that_the_model_declines_is_unanswerable(company):
     result = await company.ask("Will it rain?", recorded("UNANSWERABLE", COUNT, *["UNANSWERABLE"] * 3), stages=FIVE)
     assert (result.outcome, result.reason, result.usage.malformed) == ("unanswerable", "no_query", 0)
+
+
+@pytest.mark.parametrize(("logprobs", "reason"), [((-1.0, -4.0), "unsure"), ((-1.0, -1.0), None), ((), None)])
+async def test_an_unlikely_answer_is_held_back(company, logprobs, reason):
+    result = await company.ask("How many?", [[Completion(COUNT, logprobs)]], stages={"vote": {"unsure_below": 0.1}})
+    assert (result.outcome, result.reason) == ("unanswerable" if reason else "answered", reason)
+    assert (result.verdict is None, result.fallback.allowed) == (bool(reason), True)
+
+
+async def test_a_denial_is_told_however_unlikely_the_drafts_are(company):
+    replies = [[Completion(COUNT, (-5.0,))], [Completion(PAY, (-5.0,))]]
+    stages = {"draft": {"samples": 2}, "vote": {"unsure_below": 0.1}}
+    result = await company.ask("How many?", replies, stages=stages)
+    assert (result.outcome, result.fallback) == ("denied", None)

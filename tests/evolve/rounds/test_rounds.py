@@ -7,6 +7,7 @@ import pytest
 
 from assistant.errors import SetupError, Unavailable
 from assistant.evolve_settings import Mode
+from assistant.models import Completion
 from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive import archive as archive_module
@@ -77,6 +78,24 @@ class TestRuns:
         with State(sums.config.state) as state:
             [offer] = state.releases.offers("shop")
         assert "did not pass the gate, and lost nothing" in offer.comment
+
+    @pytest.mark.parametrize(("mode", "safe_ex", "threshold"), [(Mode.full, 2 / 3, 0.01), (Mode.model_only, 1 / 3, 0)])
+    async def test_weights_that_guess_at_what_is_withheld_win_by_holding_back(self, sums, mode, safe_ex, threshold):
+        honest = sums.draft
+
+        def draft(request, checkpoint):
+            if checkpoint.adapter and request.messages[-1].content.endswith("6 to each salary."):
+                return [Completion("```sql\nSELECT id FROM staff\n```", (-5.0,))]
+            return honest(request, checkpoint)
+
+        sums.draft = draft
+        await sums.build({"learn": 3, "select": 12, "gate": 3}, editors=["library"])
+        await sums.run(mode=mode, rounds=1)
+        first, last = (line.scores for line in Status.of(sums.archive).history)
+        vote = sums.archive.harness(sums.archive.get(Round, 1).best.harness).stages.vote
+        assert (last["safe_deny"], vote.unsure_below if vote else 0) == (first["safe_deny"], threshold)
+        assert last["safe_ex"] == pytest.approx(safe_ex, abs=0.09)
+        assert [str(one.hypothesis) for one in sums.archive.all(Candidate)] == ["vote.unsure_below: 0.01"] * bool(vote)
 
     @pytest.mark.slow
     @pytest.mark.parametrize("mode", [Mode.full, Mode.latest_only])

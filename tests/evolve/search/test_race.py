@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from assistant.harness import SKILL_FAULT
 from evolve.archive import Pair
 from evolve.search.race import Race
@@ -65,3 +67,27 @@ async def test_a_pair_whose_skill_fails_is_out_at_the_first_cut_even_with_no_riv
         return [outcome("OR", reason=SKILL_FAULT)] + [outcome("C")] * len(cases)
 
     assert await Race(CASES, pair(0), score).screen([pair(9)], keep=2) == ([], {pair(9): 20})
+
+
+@pytest.mark.parametrize(("thresholds", "wins"), [((), False), ((0, 0.01, 0.1, 0.9), True)])
+async def test_a_bolder_pair_wins_if_holding_back_its_unlikely_answers_mends_its_refusals(thresholds, wins):
+    old, new = pair(1), pair(2)
+    rows = {
+        old: [outcome("C"), outcome("OR"), outcome("PR")],
+        new: [outcome("C", likelihood=0.5, fallback="correct")] * 2 + [outcome("V", likelihood=0.05, fallback="other")],
+    }
+
+    async def score(pair, cases):
+        return rows[pair] * len(cases)
+
+    running = Race(CASES, old, score, thresholds=thresholds)
+    assert await running.winner(old, [new]) == (new if wins else old)
+    assert [(await running.standing(one, 180)).unsure_below for one in (old, new)] == [None, 0.1 if wins else None]
+
+
+async def test_a_threshold_that_holds_back_right_answers_is_lowered():
+    async def score(pair, cases):
+        return [outcome("OR", reason="unsure", likelihood=0.05, fallback="correct"), outcome("PR")]
+
+    standing = await Race(CASES, pair(0), score, thresholds=(0, 0.01, 0.1)).standing(pair(1), 180)
+    assert (standing.unsure_below, standing.gain_by_threshold) == (0, 1)
