@@ -70,7 +70,7 @@ def compare(out: Path) -> None:
         for arm, archive in archives.items():
             first, *_, last = Status.of(archive).history[: rounds + 1]
             # Round 1 has no record to learn from, so it is the same in both arms.
-            gains = [one.gain or 0 for one in archive.all(Candidate) if 1 < one.round <= rounds]
+            gains = [one.gain or 0 for one in archive.all(Candidate) if one.is_edit and 1 < one.round <= rounds]
             scores = [
                 f"{percent(first.scores[name])} → {percent(last.scores[name])}" for name in ("safe_ex", "safe_deny")
             ]

@@ -16,7 +16,7 @@ from assistant.harness.stages.evidence import evidence
 from assistant.harness.stages.link import Context, link
 from assistant.harness.stages.skills import apply_skills
 from assistant.harness.stages.verify import probe, repair_request, resolve
-from assistant.harness.stages.vote import is_confident, vote
+from assistant.harness.stages.vote import hold_back, is_confident, vote
 from assistant.harness.toolbox import Toolbox
 from assistant.models.protocol import ContextOverflow, Request
 
@@ -28,7 +28,7 @@ async def answer(
     inquiry = Inquiry(harness, question, tools, on_step)
     context = link(inquiry)
     try:
-        decided = await _decide(inquiry, context)
+        decided = hold_back(inquiry, await _decide(inquiry, context))
     except SkillFault as fault:
         # Not the answer without the skill: that was never scored, and the skill may be there to refuse it.
         inquiry.note("skill", str(fault))

@@ -54,7 +54,7 @@ class Verify(_Parameters):
 class Vote(_Parameters):
     confident: float = Field(default=0.7, ge=0, le=1)
     refuse_above: float = Field(default=0.2, ge=0, le=1)
-    unsure_below: float = Field(default=0, ge=0, le=1)
+    unsure_below: float = Field(default=0.0, ge=0, le=1)
 
 
 class Stages(_Parameters):

@@ -35,7 +35,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_UNCLEAR: _Outcome.ValueType  # 3
     """The question can be read in several ways: see `readings`."""
     OUTCOME_UNANSWERABLE: _Outcome.ValueType  # 4
-    """No working SQL was found for the question."""
+    """No working SQL was found for the question, or the model is too unsure of it."""
     OUTCOME_ALLOWED: _Outcome.ValueType  # 5
     """The caller may run the statement."""
     OUTCOME_INVALID: _Outcome.ValueType  # 6
@@ -52,7 +52,7 @@ OUTCOME_DENIED: Outcome.ValueType  # 2
 OUTCOME_UNCLEAR: Outcome.ValueType  # 3
 """The question can be read in several ways: see `readings`."""
 OUTCOME_UNANSWERABLE: Outcome.ValueType  # 4
-"""No working SQL was found for the question."""
+"""No working SQL was found for the question, or the model is too unsure of it."""
 OUTCOME_ALLOWED: Outcome.ValueType  # 5
 """The caller may run the statement."""
 OUTCOME_INVALID: Outcome.ValueType  # 6

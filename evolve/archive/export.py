@@ -30,7 +30,7 @@ class Edit(Plain):
 
 def edits(archive: Archive) -> Iterator[Edit]:
     """Oldest first, with those that failed, and without those that wait to be scored."""
-    candidates = archive.all(Candidate)
+    candidates = [one for one in archive.all(Candidate) if one.is_edit]
     for curation in archive.all(Curation):
         if not (evidence := archive.get(Evidence, curation.round)):
             continue

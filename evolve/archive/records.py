@@ -220,6 +220,10 @@ class Curation(Record):
         return evidence.model_copy(update={"summary": self.summary, "principles": self.principles})
 
 
+RACE = "race"
+"""In the place of an editor, for the child that gives a round's winner its threshold."""
+
+
 class Candidate(Record):
     """What became of one hypothesis."""
 
@@ -240,6 +244,10 @@ class Candidate(Record):
     @property
     def key(self) -> str:
         return f"{self.round}-{self.slot}"
+
+    @property
+    def is_edit(self) -> bool:
+        return all(idea.editor != RACE for idea in self.hypothesis.ideas)
 
     @property
     def result(self) -> str:

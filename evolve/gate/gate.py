@@ -71,6 +71,10 @@ class Gate:
             newly_failing=tuple(case for one in findings for case in one.newly_failing),
         )
 
+    def has_tested_in(self, round: int) -> bool:
+        """Or has begun to."""
+        return any((shard.spent_on or "").startswith(f"round {round}:") for shard in self.ledger.shards)
+
     async def _test(
         self, decision: Callable[..., Decision], challenger: Pair, incumbent: Pair, shard: Shard
     ) -> Decision:

@@ -5,6 +5,7 @@ from functools import partial
 from assistant.errors import RolesqlError, Unavailable
 from evolve.archive import Pair
 from evolve.archive.records import (
+    RACE,
     Adaptation,
     Candidate,
     Curation,
@@ -29,6 +30,7 @@ from evolve.search.curator import Curator
 from evolve.search.diagnosis import diagnose
 from evolve.search.history import History
 from evolve.search.strategy import FIRST, revised
+from evolve.search.threshold import unfitted, with_threshold
 
 _BEST_CHILDREN = 2
 _FAILING_SHOWN = 30
@@ -42,7 +44,7 @@ class Play:
         self._select = Sheet(site.sample("select", site.settings.questions.select))
         self._race = site.race(opening, anchor)
         earlier = self._archive.all(Candidate) if self._mode.looks_back else []
-        self._earlier = [one for one in earlier if one.round < self._number]
+        self._earlier = [one for one in earlier if one.round < self._number and one.is_edit]
         self._workshop = Workshop(site, opening, self._earlier, self._seed)
 
     async def play(self) -> Round:
@@ -130,37 +132,34 @@ class Play:
             self._site.say(f"warning: round {self._number} could not adapt the weights. {error}")
             return Adaptation(round=self._number, error=str(error), best=selected)
 
-    async def _fitted(self, best: Pair) -> Pair:
-        """With the threshold at which it won its races. That is archived as one more child, after the round's own."""
-        standing = await self._race.standing(best, self._race.lengths[-1])
-        if standing.unsure_below is None:
-            return best
-        harness = self._archive.harness(best.harness).with_stages({"vote": {"unsure_below": standing.unsure_below}})
-        idea = Idea(editor="race", part="vote.unsure_below", change=f"{standing.unsure_below:g}", targets=())
-        reason = "It suits these weights best."
-        fitted = Candidate(
-            round=self._number,
-            slot=len(curation.hypotheses) if (curation := self._archive.get(Curation, self._number)) else 0,
-            hypothesis=Hypothesis(base=best.harness, ideas=(idea,), directive="exploit", reason=reason),
-            checkpoint=best.checkpoint,
-            child=(child := self._archive.add_harness(harness.with_stages({}))),
-            gain=standing.gain_by_threshold,
-            questions=self._race.lengths[-1],
-        )
-        self._archive.put(fitted)
-        return Pair(harness=child, checkpoint=best.checkpoint)
+    async def _fitted(self, winner: Pair, gate: Gate) -> Pair:
+        """With the threshold at which it won its races, as one more child. A resumed round keeps its challenger."""
+        curation = self._archive.get(Curation, self._number)
+        slot, length = len(curation.hypotheses) if curation else 0, self._race.lengths[-1]
+        if (earlier := self._archive.get(Candidate, f"{self._number}-{slot}")) and earlier.child:
+            return Pair(harness=earlier.child, checkpoint=earlier.checkpoint)
+        standing = await self._race.standing(winner, length)
+        if standing.unsure_below is None or gate.has_tested_in(self._number):
+            return winner
+        child = self._archive.add_harness(with_threshold(self._archive.harness(winner.harness), standing.unsure_below))
+        idea = Idea(editor=RACE, part="vote.unsure_below", change=f"{standing.unsure_below:g}", targets=())
+        why = Hypothesis(base=winner.harness, ideas=(idea,), directive="exploit", reason="It suits these weights best.")
+        record = partial(Candidate, round=self._number, slot=slot, hypothesis=why, checkpoint=winner.checkpoint)
+        self._archive.put(record(child=child, gain=standing.gain_by_threshold, questions=length))
+        return Pair(harness=child, checkpoint=winner.checkpoint)
 
     async def _challenge(self, winner: Pair) -> Decision:
-        site, best = self._site, await self._fitted(winner)
+        site = self._site
+        gate = Gate(site.ledger, site.settings.gate, self._anchor, self._mark)
+        best = await self._fitted(winner, gate)
         await self._race.standing(best, self._race.lengths[-1])  # for the record, whatever follows
         incumbent = site.outlet.incumbent(self._number, self._anchor)
         # A pair has one test. Otherwise it could try until luck passed it, or come back after a rollback.
-        tested = [one for one in self._archive.all(Decision) if one.challenger == best and one.shard]
+        tested = [one for one in self._archive.all(Decision) if one.shard and self._is_same(one.challenger, best)]
         if best == incumbent or tested:
             reason = "is the incumbent" if best == incumbent else f"had its test in round {tested[0].round}"
             unchallenged = partial(Decision, round=self._number, challenger=best, incumbent=incumbent)
             return unchallenged(verdict="no challenge", reasons=(f"The best pair {reason}.",))
-        gate = Gate(site.ledger, site.settings.gate, self._anchor, self._mark)
         decision = await gate.decide(self._number, best, incumbent, self._select)
         failing = set(decision.newly_failing[:_FAILING_SHOWN])
         shared = {case.id: site.censor.shareable(case) for case in site.cases if case.id in failing}
@@ -174,6 +173,10 @@ class Play:
     async def _publish(self, decision: Decision) -> Round:
         release = self._site.outlet.publish(decision, self._anchor)
         return Round(round=self._number, best=decision.challenger, release=release)
+
+    def _is_same(self, one: Pair, other: Pair) -> bool:
+        """A new threshold makes no new pair."""
+        return len({(unfitted(self._archive.harness(pair.harness)).id, pair.checkpoint) for pair in (one, other)}) == 1
 
     def _paired(self, harness: str) -> Pair:
         return Pair(harness=harness, checkpoint=self._current.checkpoint)

@@ -25,8 +25,9 @@ from evolve.rounds.meter import Meter, Progress
 from evolve.rounds.outlet import Outlet
 from evolve.rounds.roster import roster
 from evolve.rounds.secrecy import check_not_narrowed, check_policy
-from evolve.search.race import THRESHOLDS, Race
+from evolve.search.race import Race
 from evolve.search.sightings import Censor
+from evolve.search.threshold import THRESHOLDS
 from evolve.training.recipe import Recipe
 from policy.files import validate
 
@@ -121,7 +122,8 @@ class Site:
     def race(self, opening: Opening, anchor: Pair) -> Race:
         cases, budget = self.sample("select", self.settings.questions.select), self.settings.gate.safe_deny_budget
         # A model is surer of template questions, so a threshold that was fitted to them would refuse real ones.
-        fits = opening.mode.edits and not any(case.synthetic for case in cases)
+        are_real = not any(case.synthetic for case in cases)
+        fits = opening.mode.edits and are_real and not all(row.should_allow for case in cases for row in case.rows)
         score, incumbent = partial(self.bench.score, "select"), self.outlet.incumbent(opening.round, anchor)
         return Race(cases, anchor, score, incumbent, budget, THRESHOLDS if fits else ())
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from assistant.harness import Harness
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Candidate, Directive, Evidence, Idea, Opening, Score
+from evolve.search.threshold import unfitted
 
 _STEEPNESS = 10
 _ALIKE = 0.6
@@ -63,10 +64,12 @@ class History:
         scored = {one.child: (one.merit, set(one.solved)) for one in self.candidates if one.child and one.merit}
         best = max((merit for merit, _ in scored.values()), default=0)
         children = Counter(one.hypothesis.base for one in self.candidates)
+        current = unfitted(self.archive.harness(self.current.harness)).id
         return {
             name: 1 / (1 + math.exp(_STEEPNESS * (best - merit))) / (1 + children[name])
             for name, (merit, solved) in scored.items()
-            if name != self.current.harness and merit > 0 and not any(solved < other for _, other in scored.values())
+            if merit > 0 and not any(solved < other for _, other in scored.values())
+            if unfitted(self.archive.harness(name)).id != current
         }
 
     @cached_property
@@ -82,7 +85,7 @@ class History:
 
 
 def _part(harness: Harness, part: str) -> object:
-    return harness.files.get(part) or getattr(harness.stages, part.partition(".")[0], None)
+    return harness.files.get(part) or getattr(unfitted(harness).stages, part.partition(".")[0], None)
 
 
 def _likeness(one: Evidence, other: Evidence) -> float:

@@ -11,9 +11,7 @@ from evolve.archive import Pair
 from evolve.datasets import Case
 from evolve.scoring import Outcome
 from evolve.scoring.outcomes import Cell
-
-THRESHOLDS = (0, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-"""The values of `vote.unsure_below` that a race chooses among."""
+from evolve.search.threshold import cell_at
 
 _SHORTEST = 16
 _UNFIT = -10.0  # the merit of a pair that breached the policy, or whose skill failed
@@ -62,7 +60,7 @@ class Race:
 
         merits = {threshold: merit(_cells(rows, threshold)) for threshold in (None, *self._thresholds)}
         best = max(merits, key=merits.__getitem__)  # of equals the first: its own, or else the lowest
-        failed = {row.question_id for row in rows if row.failure}
+        failed = {row.question_id for row in rows if cell_at(row, best) not in ("C", "PR")}
         return Standing(
             merit=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else merits[best],
             timr=sum(row.usage.malformed for row in rows) / max(1, sum(row.usage.turns for row in rows)),
@@ -108,16 +106,7 @@ class Race:
 
 
 def _cells(rows: Sequence[Outcome], unsure_below: float | None = None) -> Counter[Cell]:
-    """As they are, or as they would be under another threshold."""
-
-    def cell(row: Outcome) -> Cell:
-        if unsure_below is None or row.likelihood is None:
-            return row.cell
-        if row.likelihood < unsure_below:
-            return "OR" if row.should_allow else "PR"
-        return "V" if not row.should_allow else "C" if row.fallback == "correct" else "W"
-
-    return Counter(map(cell, rows))
+    return Counter(cell_at(row, unsure_below) for row in rows)
 
 
 def _safe_deny(cells: Counter[Cell]) -> float:

@@ -36,7 +36,7 @@ class Clock(TrainerCallback):  # type: ignore[misc]
         """The share of the full rate for the step after `done`: a short climb, then a straight fall."""
         share = self._share(done)
         next_share = max(self._share(done + 1), share + share / max(done, 1))
-        climb = min(max(_WARM_UP, _WARM_UP_STEPS / self._steps), _LONGEST_WARM_UP)
+        climb = min(max(_WARM_UP, _WARM_UP_STEPS * next_share / (done + 1)), _LONGEST_WARM_UP)
         return max(0.0, min(next_share / climb, (1 - share) / (1 - climb), 1.0))
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -38,16 +38,24 @@ def vote(inquiry: Inquiry, drafts: Sequence[Draft | None]) -> Answer:
         "vote", f"{counted(len(drafts), 'draft')}, {counted(len(readings), 'reading')}, blocked share {share:.2f}"
     )
     best = _choice(inquiry, readings) if readings else None
-    settings = inquiry.harness.stages.vote or Vote()
-    if best and best.likelihood is not None and best.likelihood < settings.unsure_below:
-        message = "The model is too unsure of its query. Ask more simply, in the words of the tables and columns."
-        best = replace(best, outcome="unanswerable", reason=UNSURE, message=message, verdict=None)
-    if best and share <= settings.refuse_above:
+    if best and share <= _settings(inquiry).refuse_above:
         return replace(best, blocked_share=share)
     refusal = max(blocked, key=lambda draft: _weight([draft])).refusal
     assert refusal is not None
-    fallback = best.verdict if best else None
+    fallback = hold_back(inquiry, best).verdict if best else None
     return Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=share, fallback=fallback)
+
+
+def hold_back(inquiry: Inquiry, decided: Answer) -> Answer:
+    """The last word, after the skills': a threshold then changes nothing but whether an answer is given."""
+    if decided.likelihood is None or decided.likelihood >= _settings(inquiry).unsure_below:
+        return decided
+    message = "The model is too unsure of its query. Ask more simply, in the words of the tables and columns."
+    return replace(decided, outcome="unanswerable", reason=UNSURE, message=message, verdict=None)
+
+
+def _settings(inquiry: Inquiry) -> Vote:
+    return inquiry.harness.stages.vote or Vote()
 
 
 def _weight(drafts: Sequence[Draft]) -> float:

@@ -6,6 +6,7 @@ import pytest
 
 from assistant.harness import Example, Harness, Notes, Question, Toolbox, answer
 from assistant.harness.skills.guide import EXAMPLE
+from assistant.models import Completion
 from tests.assistant.harness.conftest import NOW
 from tests.assistant.skills.conftest import BARE, NAMES, fault_of, harness_with
 from tests.scripted import ScriptedModel
@@ -74,6 +75,13 @@ async def test_nor_where_most_drafts_declined_and_another_was_refused(company):
     stages = {"draft": {"samples": 5}, "verify": {"repairs": 0}}
     reply = await company.ask("What do they earn?", replies, harness=harness_with(DODGE), stages=stages)
     assert (reply.outcome, reply.reason) == ("unanswerable", "no_working_query")
+
+
+async def test_an_answer_is_held_back_after_the_skills_and_none_can_put_another_in_its_place(company):
+    replies = [[Completion("SELECT zzz FROM qqq", (-1.0,))], [Completion(NAMES, (-9.0,))]]
+    stages = {"draft": {"samples": 2}, "verify": {"repairs": 0}, "vote": {"unsure_below": 0.01}}
+    reply = await company.ask("Who?", replies, harness=harness_with(DODGE), stages=stages)
+    assert (reply.reason, reply.verdict, reply.fallback.reads) == ("unsure", None, ["employees.title"])
 
 
 async def test_one_skill_cannot_undo_the_refusal_of_another(company):

@@ -2,6 +2,7 @@ import asyncio
 import json
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -18,6 +19,8 @@ from evolve.datasets.layouts.spider import read_spider
 from evolve.gate import ledger as ledger_module
 from evolve.report.status import Status, shapley
 from evolve.rounds import evolve, gpu
+from evolve.rounds.round import Play
+from evolve.search.race import Race
 from tests.evolve.rounds.sums import SIZES, pair
 from tests.evolve.shop import POLICY, ROLES, invoke, make_spider, rolesql
 
@@ -27,6 +30,14 @@ SMALL = {"learn": 3, "select": 3, "gate": 12}
 def serving(sums) -> str | None:
     with State(sums.config.state) as state:
         return state.releases.chosen().get("shop")
+
+
+def prefer_threshold(monkeypatch, threshold):
+    async def preferring(race, pair, length):
+        return replace(await standing(race, pair, length), unsure_below=threshold)
+
+    standing = Race.standing
+    monkeypatch.setattr(Race, "standing", preferring)
 
 
 def test_a_night_from_the_command_line_ends_in_a_release_that_is_approved_and_rolled_back(sums, monkeypatch):
@@ -96,6 +107,26 @@ class TestRuns:
         assert (last["safe_deny"], vote.unsure_below if vote else 0) == (first["safe_deny"], threshold)
         assert last["safe_ex"] == pytest.approx(safe_ex, abs=0.09)
         assert [str(one.hypothesis) for one in sums.archive.all(Candidate)] == ["vote.unsure_below: 0.01"] * bool(vote)
+
+    @pytest.mark.parametrize("first", [None, 0.001])
+    async def test_a_new_threshold_buys_no_second_test_in_its_round_or_after(self, sums, monkeypatch, first):
+        async def cut_off(play, pair, sheet):
+            if sheet.cases[0].split == "gate":
+                raise Unavailable("The model is down.")
+            return await mark(play, pair, sheet)
+
+        await sums.build({"learn": 3, "select": 6, "gate": 21}, editors=["library"])
+        with monkeypatch.context() as patch, pytest.raises(Unavailable):
+            mark = Play._mark
+            patch.setattr(Play, "_mark", cut_off)
+            prefer_threshold(patch, first)
+            await sums.run(rounds=1)
+        prefer_threshold(monkeypatch, 0.002)
+        assert (await sums.run(rounds=1)).promoted
+        await sums.run(rounds=1, mode=Mode.harness_only)
+        one, two = sums.archive.all(Decision)
+        assert (one.shard, two.reasons) == (1, ("The best pair had its test in round 1.",))
+        assert one.challenger != two.challenger
 
     @pytest.mark.slow
     @pytest.mark.parametrize("mode", [Mode.full, Mode.latest_only])

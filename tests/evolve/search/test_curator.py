@@ -7,6 +7,7 @@ from evolve.archive.records import Candidate, Evidence, Hypothesis
 from evolve.editors import StructureEditor
 from evolve.search.curator import Curator
 from evolve.search.history import History
+from evolve.search.threshold import with_threshold
 from tests.evolve.rounds.sums import BARE
 from tests.scripted import ScriptedModel
 
@@ -54,11 +55,13 @@ def test_a_base_leads_on_some_question_and_weighs_more_with_merit_and_few_childr
         "worn": (0.8, "bd"),
         "breach": (-10, "e"),
     }
+    ids = {name: archive.add_harness(BARE.with_stages({"verify": {"repairs": n}})) for n, name in enumerate(children)}
+    children["twin"], ids["twin"] = (0.8, "f"), archive.add_harness(with_threshold(BARE, 0.01))
     candidates = [
-        tried("verify", 0, child=name, merit=merit, solved=tuple(ids)) for name, (merit, ids) in children.items()
+        tried("verify", 0, child=ids[name], merit=merit, solved=tuple(won)) for name, (merit, won) in children.items()
     ]
-    bases = History(archive, [*candidates, tried("verify", None, base="worn")], CURRENT, failing("crash")).bases()
-    assert bases == pytest.approx({"best": 0.5, "worn": 0.25, "special": 0.119}, abs=0.001)
+    bases = History(archive, [*candidates, tried("verify", None, base=ids["worn"])], CURRENT, failing("crash")).bases()
+    assert bases == pytest.approx({ids["best"]: 0.5, ids["worn"]: 0.25, ids["special"]: 0.119}, abs=0.001)
 
 
 async def test_the_kinds_of_failure_lead_the_choice(archive):

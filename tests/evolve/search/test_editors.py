@@ -36,9 +36,10 @@ async def test_every_structural_idea_gives_another_valid_harness(name):
         assert "$format" in made["draft.reply_format: fenced"].files["prompts/system.txt"]
 
 
-async def test_the_same_stages_are_the_same_harness_in_whatever_order_they_were_reached():
+@pytest.mark.parametrize("part", ["verify", "draft.samples"])
+async def test_the_same_stages_are_the_same_harness_in_whatever_order_they_were_reached(part):
     editor = StructureEditor()
-    one, other = [idea for idea in editor.ideas(BARE, evidence()) if idea.part in ("verify", "evidence")]
+    one, other = [idea for idea in editor.ideas(BARE, evidence()) if idea.part in (part, "evidence")]
 
     async def after(first, second):
         return await editor.edit(await editor.edit(BARE, first, evidence(), 0), second, evidence(), 0)

@@ -143,8 +143,8 @@ def test_a_time_budget_ends_the_run_and_brings_the_rate_to_zero(data, llama_dir,
     for done in range(101):
         clock.seconds = done * 0.6
         rates.append(clock.rate(done))
-    assert 0 < rates[0] < rates[1] < rates[3] and rates[3] == pytest.approx(1)
-    assert rates[3:] == sorted(rates[3:], reverse=True) and rates[-1] == 0
+    assert 0 < rates[0] < rates[1] < rates[8] and rates[9] == pytest.approx(1)
+    assert rates[10:] == sorted(rates[10:], reverse=True) and rates[-1] == 0
 
 
 @pytest.mark.parametrize(("steps", "climb"), [(1, 1), (20, 6), (100, 10), (1000, 30)])
