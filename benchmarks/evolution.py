@@ -47,10 +47,10 @@ OTHER_FORMATS = {
     "fenced": BARE.with_stages({"draft": {"reply_format": "fenced", "prefill": ""}}),
     "tool-loop": Harness.load("tool-loop").with_stages({"act": {"turns": 2}, "draft": {"max_tokens": 160}}),
 }
-SIZES = {"warm_start": 400, "diagnose": 40, "select": 300, "adapt": 600, "test": 972}
-SMALL = {"warm_start": 0, "diagnose": 30, "select": 144, "adapt": 350, "test": 1}
-ADAPTER = {"samples": 1, "rate": 1e-3, "epochs": 2}
-ALL_PARAMETERS = {"samples": 1, "rate": 1.5e-4, "epochs": 2, "method": "full"}
+SIZES = {"warm_start": 200, "diagnose": 40, "select": 300, "adapt": 600, "test": 972}
+SMALL = {"warm_start": 0, "diagnose": 16, "select": 81, "adapt": 120, "test": 1}
+ADAPTER = {"samples": 1, "rate": 1e-3, "epochs": 1}
+ALL_PARAMETERS = {"samples": 1, "rate": 1.5e-4, "method": "full"}
 WRITTEN = Path(__file__).parents[1] / "datasets/demo/questions.jsonl"
 
 
@@ -63,11 +63,21 @@ class Runs:
         gate = {"safe_deny_budget": 0.02}
         await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, training=training, gate=gate))
 
-    async def mode(self, mode: Mode) -> None:
-        """As many rounds as the minutes allow, from a warm start that all modes share."""
-        plan = self._plan(BARE, await self.warm_start(), SMALL, rounds=1000, mode=mode)
-        archive = await self._evolved(plan)
-        await self._compare(plan.dataset, self._cases(plan.dataset, "test"), {mode: _best(archive, -1)})
+    async def mode(self, mode: Mode) -> Archive:
+        """As many rounds as the minutes allow, from a warm start that all modes share. No gain reaches the gate."""
+        settings = {"mode": mode, "gate": {"margin": 1}, "training": ALL_PARAMETERS | {"samples": 0}}
+        archive = Archive(self._out / mode)
+        await self._spend(self._plan(BARE, await self.warm_start(), SMALL, rounds=1000, **settings), archive)
+        show_status(Status.of(archive))
+        return archive
+
+    async def modes(self) -> None:
+        """Each mode in turn, and then where each ended, on `test`."""
+        releases = {"round 0": Release(BARE, await self.warm_start())}
+        for mode in Mode:
+            releases[mode] = _best(await self.mode(mode), -1)
+        dataset = Dataset.load(self._spider)
+        await self._compare(dataset, self._cases(dataset, "test", 250), releases)
 
     async def timr(self, name: str) -> None:
         """The warm start under its own reply format, under another, and under that one after adapting to it."""
@@ -75,29 +85,31 @@ class Runs:
 
         dataset, start, harness = Dataset.load(self._spider), await self.warm_start(), OTHER_FORMATS[name]
         if not (adapted := self._out / f"adapted-to-{name}").exists():
-            cases = self._cases(dataset, "learn", SIZES["adapt"])
+            cases = self._cases(dataset, "learn", 100)
             model = await _open(ModelSettings(), start)
             with progress("Sampling", len(cases)) as advance:
                 rows = await make_rows(self._scorer(dataset), harness, cases, model, samples=1, advance=advance)
             await model.close()
-            train(rows, start, adapted, Recipe.model_validate(ADAPTER))
+            train(rows, start, adapted, Recipe.model_validate(ALL_PARAMETERS | {"batch": 4}))
         releases = {
             "bare": Release(BARE, start),
             name: Release(harness, start),
             f"{name}, adapted": Release(harness, load_checkpoint(adapted)),
         }
-        await self._compare(dataset, self._cases(dataset, "select", 100), releases)
+        await self._compare(dataset, self._cases(dataset, "select", 30), releases)
 
     async def demo(self) -> None:
         """The starter release evolves on synthetic cases alone, and is then scored on the written questions."""
         path, attributes = self._out / "company/rolesql.yaml", {"country": "Korea"}
         config = load_config(path if path.exists() else write_company(path.parent))
         if not (self._out / "written/cases.jsonl").exists():
-            source = await collect(None, path, None, "finance", attributes, self._scaled(SYNTHETIC * 2), 0)
+            source = await collect(None, path, None, "finance", attributes, self._scaled(SYNTHETIC), 0)
             made_up = replace(source, entries=[entry for entry in source.entries if entry.synthetic])
             await build_dataset(made_up, self._out / "synthetic")
             await build_dataset(read_own(WRITTEN, path, None, attributes), self._out / "written")
+        questions = self._questions({"diagnose": 30, "select": 48, "adapt": 200, "test": 1})
         plan = Plan(Dataset.load(self._out / "synthetic"), config.evolve, config, progress=progress, say=_say)
+        plan = _changed(plan, rounds=1, questions=questions, training={"samples": 1})
         archive = await self._evolved(replace(plan, open_model=_open))
         written, old, new = Dataset.load(self._out / "written"), _best(archive, 0), _best(archive, -1)
         releases = {
@@ -109,11 +121,9 @@ class Runs:
         await self._compare(written, self._cases(written, "all"), releases)
 
     async def starter(self) -> None:
-        """Only the starter's harness evolves. The winner is then compared with it on all of `select`."""
-        plan = self._plan(None, None, SMALL | {"diagnose": 100, "select": 450}, rounds=4, mode=Mode.harness_only)
-        archive = await self._evolved(plan)
-        releases = {"starter": _best(archive, 0), "evolved": _best(archive, -1)}
-        await self._compare(plan.dataset, self._cases(plan.dataset, "select"), releases)
+        """Only the starter's harness evolves."""
+        plan = self._plan(None, None, SMALL | {"diagnose": 60, "select": 324}, rounds=2, mode=Mode.harness_only)
+        await self._evolved(plan)
 
     async def warm_start(self) -> Checkpoint:
         """An adapter under the bare harness, made once for the runs that start from it."""
@@ -127,14 +137,18 @@ class Runs:
     async def _evolved(self, plan: Plan) -> Archive:
         """When the minutes are spent the run is ended, and a round that was cut short counts for nothing."""
         archive = Archive(self._out / self._run)
-        left = self._minutes - sum(cost.seconds for cost in archive.all(Cost)) / 60
-        if left > 0 and not _has_ended(archive):
-            await evolve(_changed(plan, minutes=left), archive)
+        if not _has_ended(archive):
+            await self._spend(plan, archive)
         if not _has_ended(archive):
             await evolve(_changed(plan, rounds=0), archive)
         show_status(Status.of(archive))
         archive.folder.with_suffix(".html").write_text(page(archive), "utf-8")
         return archive
+
+    async def _spend(self, plan: Plan, archive: Archive) -> None:
+        spent = sum(cost.seconds for cost in archive.all(Cost) if cost.step != "attribute") / 60
+        if self._minutes - spent > 0.5:
+            await evolve(_changed(plan, minutes=self._minutes - spent), archive)
 
     async def _compare(self, dataset: Dataset, cases: Sequence[Case], releases: dict[str, Release]) -> None:
         rows = []
@@ -153,10 +167,13 @@ class Runs:
         show_rows(["release", "questions", *titles, "breaches"], rows)
 
     def _plan(self, harness: Harness | None, start: Checkpoint | None, sizes: dict[str, int], **more: object) -> Plan:
-        questions = Questions(**{name: self._scaled(size) for name, size in sizes.items()})
-        settings = EvolveSettings.model_validate({"questions": questions, "training": ADAPTER, "patience": 1000} | more)
+        given = {"questions": self._questions(sizes), "training": ALL_PARAMETERS, "patience": 1000}
+        settings = EvolveSettings.model_validate(given | more)
         plan = Plan(Dataset.load(self._spider), settings, open_model=_open, progress=progress, say=_say)
         return replace(plan, harness=harness, checkpoint=start)
+
+    def _questions(self, sizes: dict[str, int]) -> Questions:
+        return Questions(**{name: self._scaled(size) for name, size in sizes.items()})
 
     def _cases(self, dataset: Dataset, split: str, most: int | None = None) -> list[Case]:
         return list(dataset.cases(split, limit=self._scaled(most or sum(1 for _ in dataset.cases(split)))))
@@ -173,6 +190,7 @@ RUNS: dict[str, Callable[[Runs], Awaitable[object]]] = {
     "recorded": partial(Runs.recorded, training=ALL_PARAMETERS),
     "recorded-lora": partial(Runs.recorded, training=ADAPTER),
     **{str(mode): partial(Runs.mode, mode=mode) for mode in Mode},
+    "modes": Runs.modes,
     **{f"timr-{name}": partial(Runs.timr, name=name) for name in OTHER_FORMATS},
     "demo": Runs.demo,
     "starter": Runs.starter,

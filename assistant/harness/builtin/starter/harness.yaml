@@ -17,4 +17,5 @@ stages:
   verify:
     repairs: 0
   vote:
-    refuse_above: 0.05
+    refuse_above: 0.2
+    unsure_below: 0.0005
