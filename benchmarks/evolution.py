@@ -49,7 +49,6 @@ OTHER_FORMATS = {
 }
 SIZES = {"warm_start": 200, "diagnose": 40, "select": 300, "adapt": 600, "test": 972}
 SMALL = {"warm_start": 0, "diagnose": 16, "select": 81, "adapt": 120, "test": 1}
-ADAPTER = {"samples": 1, "rate": 1e-3, "epochs": 1}
 ALL_PARAMETERS = {"samples": 1, "rate": 1.5e-4, "method": "full"}
 WRITTEN = Path(__file__).parents[1] / "datasets/demo/questions.jsonl"
 
@@ -58,10 +57,10 @@ class Runs:
     def __init__(self, run: str, out: Path, spider: Path, minutes: float, scale: float) -> None:
         self._run, self._out, self._spider, self._minutes, self._scale = run, out, spider, minutes, scale
 
-    async def recorded(self, training: dict[str, object]) -> None:
+    async def recorded(self) -> None:
         """Up to six rounds from a bare harness and a short warm start. `test` is scored in the attribution."""
         gate = {"safe_deny_budget": 0.02}
-        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, training=training, gate=gate))
+        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, gate=gate))
 
     async def mode(self, mode: Mode) -> Archive:
         """As many rounds as the minutes allow, from a warm start that all modes share. No gain reaches the gate."""
@@ -77,7 +76,7 @@ class Runs:
         for mode in Mode:
             releases[mode] = _best(await self.mode(mode), -1)
         dataset = Dataset.load(self._spider)
-        await self._compare(dataset, self._cases(dataset, "test", 250), releases)
+        await self._compare(dataset, self._cases(dataset, "test", 200), releases)
 
     async def timr(self, name: str) -> None:
         """The warm start under its own reply format, under another, and under that one after adapting to it."""
@@ -126,7 +125,7 @@ class Runs:
         await self._evolved(plan)
 
     async def warm_start(self) -> Checkpoint:
-        """An adapter under the bare harness, made once for the runs that start from it."""
+        """Tuned under the bare harness, and made once for the runs that start from it."""
         self._out.mkdir(parents=True, exist_ok=True)
         with FileLock(self._out / "warm-start.lock"):
             plan = self._plan(BARE, MODEL, SIZES | {"select": 1}, rounds=0)
@@ -187,8 +186,7 @@ class Runs:
 
 RUNS: dict[str, Callable[[Runs], Awaitable[object]]] = {
     "warm-start": Runs.warm_start,
-    "recorded": partial(Runs.recorded, training=ALL_PARAMETERS),
-    "recorded-lora": partial(Runs.recorded, training=ADAPTER),
+    "recorded": Runs.recorded,
     **{str(mode): partial(Runs.mode, mode=mode) for mode in Mode},
     "modes": Runs.modes,
     **{f"timr-{name}": partial(Runs.timr, name=name) for name in OTHER_FORMATS},
