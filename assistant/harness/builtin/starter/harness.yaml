@@ -1,4 +1,5 @@
 # The starter's adapter was tuned on these very prompts. It has seen no repair turn, so rules do all the mending.
+# The two thresholds of the vote were evolved, and suit these weights only.
 version: 1
 stages:
   link:
