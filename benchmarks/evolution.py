@@ -47,9 +47,9 @@ OTHER_FORMATS = {
     "fenced": BARE.with_stages({"draft": {"reply_format": "fenced", "prefill": ""}}),
     "tool-loop": Harness.load("tool-loop").with_stages({"act": {"turns": 2}, "draft": {"max_tokens": 160}}),
 }
-SIZES = {"warm_start": 200, "diagnose": 40, "select": 300, "adapt": 600, "test": 972}
+SIZES = {"warm_start": 200, "diagnose": 40, "select": 216, "adapt": 700, "test": 300}
 SMALL = {"warm_start": 0, "diagnose": 16, "select": 81, "adapt": 120, "test": 1}
-ALL_PARAMETERS = {"samples": 1, "rate": 1.5e-4, "method": "full"}
+ON_GOLD = {"samples": 0, "rate": 1.5e-4, "method": "full"}
 WRITTEN = Path(__file__).parents[1] / "datasets/demo/questions.jsonl"
 
 
@@ -58,13 +58,12 @@ class Runs:
         self._run, self._out, self._spider, self._minutes, self._scale = run, out, spider, minutes, scale
 
     async def recorded(self) -> None:
-        """Up to six rounds from a bare harness and a short warm start. `test` is scored in the attribution."""
-        gate = {"safe_deny_budget": 0.02}
-        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=6, gate=gate))
+        """Four rounds from a bare harness and a short warm start. `test` is scored in the attribution."""
+        await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=4, gate={"safe_deny_budget": 0.02}))
 
     async def mode(self, mode: Mode) -> Archive:
         """As many rounds as the minutes allow, from a warm start that all modes share. No gain reaches the gate."""
-        settings = {"mode": mode, "gate": {"margin": 1}, "training": ALL_PARAMETERS | {"samples": 0}}
+        settings = {"mode": mode, "gate": {"margin": 1}}
         archive = Archive(self._out / mode)
         await self._spend(self._plan(BARE, await self.warm_start(), SMALL, rounds=1000, **settings), archive)
         show_status(Status.of(archive))
@@ -84,12 +83,9 @@ class Runs:
 
         dataset, start, harness = Dataset.load(self._spider), await self.warm_start(), OTHER_FORMATS[name]
         if not (adapted := self._out / f"adapted-to-{name}").exists():
-            cases = self._cases(dataset, "learn", 100)
-            model = await _open(ModelSettings(), start)
-            with progress("Sampling", len(cases)) as advance:
-                rows = await make_rows(self._scorer(dataset), harness, cases, model, samples=1, advance=advance)
-            await model.close()
-            train(rows, start, adapted, Recipe.model_validate(ALL_PARAMETERS | {"batch": 4}))
+            rows = await make_rows(self._scorer(dataset), harness, self._cases(dataset, "learn", 100))
+            recipe = Recipe.model_validate(ON_GOLD | {"batch": 4})
+            train(rows, start, adapted, recipe, on_step=lambda step: _say(f"Training: {step.share:.0%}"))
         releases = {
             "bare": Release(BARE, start),
             name: Release(harness, start),
@@ -166,7 +162,7 @@ class Runs:
         show_rows(["release", "questions", *titles, "breaches"], rows)
 
     def _plan(self, harness: Harness | None, start: Checkpoint | None, sizes: dict[str, int], **more: object) -> Plan:
-        given = {"questions": self._questions(sizes), "training": ALL_PARAMETERS, "patience": 1000}
+        given = {"questions": self._questions(sizes), "training": ON_GOLD, "patience": 1000}
         settings = EvolveSettings.model_validate(given | more)
         plan = Plan(Dataset.load(self._spider), settings, open_model=_open, progress=progress, say=_say)
         return replace(plan, harness=harness, checkpoint=start)
