@@ -47,7 +47,7 @@ OTHER_FORMATS = {
     "fenced": BARE.with_stages({"draft": {"reply_format": "fenced", "prefill": ""}}),
     "tool-loop": Harness.load("tool-loop").with_stages({"act": {"turns": 2}, "draft": {"max_tokens": 160}}),
 }
-SIZES = {"warm_start": 200, "diagnose": 40, "select": 216, "adapt": 700, "test": 300}
+SIZES = {"warm_start": 200, "diagnose": 40, "select": 216, "adapt": 700, "test": 200}
 SMALL = {"warm_start": 0, "diagnose": 16, "select": 81, "adapt": 120, "test": 1}
 ON_GOLD = {"samples": 0, "rate": 1.5e-4, "method": "full"}
 WRITTEN = Path(__file__).parents[1] / "datasets/demo/questions.jsonl"
