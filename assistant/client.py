@@ -18,6 +18,7 @@ from typing import Any, Self, TypedDict, Unpack
 import grpc
 
 from assistant.errors import BadRequest, SetupError, Unavailable
+from assistant.identity.owner_token import find_token
 from assistant.messages import Ask, Reply, Schema, Scope, joined
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
@@ -67,9 +68,18 @@ class _Connection(ABC):
     """What the two clients share."""
 
     def __init__(
-        self, address: str, *, token: str | None = None, tls: Tls | None = None, timeout: float | None = None
+        self,
+        address: str,
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        timeout: float | None = None,
+        config_folder: str | Path = ".",
     ) -> None:
-        """`address` is HOST:PORT, or tls://HOST:PORT. `timeout` is each call's deadline, in seconds."""
+        """`address` is HOST:PORT, or tls://HOST:PORT. `timeout` is each call's deadline, in seconds.
+
+        With no `token`, it finds the one that a server without `identity` keeps beside rolesql.yaml, in `config_folder`.
+        """
         if address.startswith("tls://"):
             address, tls = address.removeprefix("tls://"), tls or Tls.from_environment()
         token = token and token.strip()
@@ -77,8 +87,9 @@ class _Connection(ABC):
             raise BadRequest("The token holds characters that no JWT or API key has. Copy it again.")
         self.address = Address.parse(address)
         self._has_tls = tls is not None
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        self._call: dict[str, Any] = {"metadata": self.metadata, "timeout": timeout}
+        self._token = token
+        self._timeout = timeout
+        self._config_folder = Path(config_folder).absolute()
         options = [
             ("grpc.max_receive_message_length", -1),
             ("grpc.enable_http_proxy", int(not self.address.is_loopback)),
@@ -88,6 +99,16 @@ class _Connection(ABC):
             ("grpc.http2.max_pings_without_data", 0),
         ]
         self._connect(tls.credentials() if tls else None, options)
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        """For the next call. The server may have started, or stopped, since the last."""
+        token = find_token(self._config_folder, self.address) if self._token is None else self._token
+        return (("authorization", f"Bearer {token}"),) if token else ()
+
+    @property
+    def _call(self) -> dict[str, Any]:
+        return {"metadata": self.metadata, "timeout": self._timeout}
 
     @abstractmethod
     def _connect(self, credentials: grpc.ChannelCredentials | None, options: list[tuple[str, int]]) -> None: ...

@@ -12,14 +12,12 @@ from assistant.errors import BadRequest, NotFound, SetupError
 from assistant.evolve_settings import EvolveSettings
 from assistant.identity.settings import IdentitySettings
 from assistant.models.settings import ModelSettings
+from assistant.secret_folder import SECRETS
 from assistant.service.settings import Limits
 from assistant.settings import ConfigPath, DatabaseUrl, Section, TimeZone
 from policy.errors import PolicyError, fault_at
 from policy.files import YamlList, YamlMapping, load_yaml, read_text, validate
 from policy.nearest import suggestion
-
-# A variable that the environment lacks is read from the file of its name here.
-SECRETS = Path(".rolesql/secrets")
 
 _VERSION = 1
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?")

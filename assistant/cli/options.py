@@ -19,7 +19,10 @@ ServerOption = Annotated[
     str | None, typer.Option("--server", metavar="HOST:PORT", help="Go through a running service.")
 ]
 TokenOption = Annotated[
-    str | None, typer.Option("--token", envvar="ROLESQL_TOKEN", help="A JWT or an API key for --server.")
+    str | None,
+    typer.Option(
+        "--token", envvar="ROLESQL_TOKEN", help="A JWT or an API key for --server. Else the token beside --config."
+    ),
 ]
 
 

@@ -27,7 +27,7 @@ async def reaching(
 ) -> AsyncIterator[Reach]:
     """A `lasting` command follows the state store as a server does. Any other reads the policy once."""
     refuse_idle_token(server, token)
-    async with _over_the_network(server, token) if server else _in_this_process(config, lasting) as reach:
+    async with _over_the_network(config, server, token) if server else _in_this_process(config, lasting) as reach:
         yield reach
 
 
@@ -53,10 +53,10 @@ async def _in_this_process(path: Path, lasting: bool) -> AsyncIterator[Reach]:
 
 
 @asynccontextmanager
-async def _over_the_network(server: str, token: str | None) -> AsyncIterator[Reach]:
+async def _over_the_network(config: Path, server: str, token: str | None) -> AsyncIterator[Reach]:
     from assistant.client import AsyncClient
 
-    async with AsyncClient(server, token=token) as client:
+    async with AsyncClient(server, token=token, config_folder=config.parent) as client:
         yield Reach(
             lambda ask: client.ask(**vars(ask)),
             lambda one: client.check(one.sql, database=one.database, roles=one.roles, attributes=one.attributes),

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 
-from assistant.config import SECRETS, expand_variables
+from assistant.config import expand_variables
 from assistant.databases import open_database
 from assistant.databases.urls import dialect_of, file_of
 from assistant.errors import SetupError
@@ -15,6 +15,7 @@ from assistant.models.settings import ModelSettings
 from assistant.scaffold.first_model import first_model
 from assistant.scaffold.first_policy import first_policy
 from assistant.scaffold.yaml_text import scalar
+from assistant.secret_folder import SECRETS, make_secret_folder
 
 _POLICY = "policy.yaml"
 _PASSWORD = re.compile(r"^[\w+]+://[^:/]*:(?P<login>[^@]+)(?=@)|[?&](?P<option>\w*passw(?:or)?d)=(?P<value>[^&]+)")
@@ -47,7 +48,7 @@ def write_setup(url: str, config: Path, name: str | None, say: Callable[[str], N
 
     model = first_model(say)
     contents = {folder / SECRETS / variable: password for variable, password in secrets.items()}
-    _write_all(contents | {policy: first_policy(catalog), config: _config(name, url, model)}, private=set(contents))
+    _write_all(folder, contents, {policy: first_policy(catalog), config: _config(name, url, model)}, shared=policy)
     for variable in secrets:
         say(f"The password is in {SECRETS / variable}, readable only by you. Setting {variable} overrides it.")
     say(f"Wrote {config}, with {model.name} on the {model.backend} back end.")
@@ -95,18 +96,17 @@ model:
 """
 
 
-def _write_all(contents: dict[Path, str], private: set[Path]) -> None:
-    """All or none, so that a failed init can be run again."""
+def _write_all(folder: Path, secrets: dict[Path, str], files: dict[Path, str], shared: Path) -> None:
+    """All or none, so that a failed init can be run again. Other users can read only the `shared` one."""
     written: list[Path] = []
     try:
-        for path, text in contents.items():
-            if path in private:
-                path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                (path.parent / ".gitignore").write_text("*\n")
+        for path, text in (secrets | files).items():
+            if path in secrets:
+                make_secret_folder(folder)
                 if path.is_file() and path.read_text(encoding="utf-8") == text:
                     continue
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(0o600 if path in private else 0o666, exist_ok=False)
+            path.touch(0o666 if path == shared else 0o600, exist_ok=False)
             written.append(path)
             path.write_text(text, encoding="utf-8")
     except OSError as error:

@@ -42,7 +42,7 @@ class Desk:
 def open_desk(config: Path, server: str | None, token: str | None) -> Iterator[Desk]:
     refuse_idle_token(server, token)
     if server:
-        with _over_the_network(server, token) as send:
+        with _over_the_network(config, server, token) as send:
             yield Desk(send)
     else:
         from assistant.cli.admin.local import in_this_process
@@ -52,12 +52,12 @@ def open_desk(config: Path, server: str | None, token: str | None) -> Iterator[D
 
 
 @contextmanager
-def _over_the_network(server: str, token: str | None) -> Iterator[Callable[[str, Any], Any]]:
+def _over_the_network(config: Path, server: str, token: str | None) -> Iterator[Callable[[str, Any], Any]]:
     from assistant.client import Client
     from assistant.v1.admin_pb2_grpc import AdminServiceStub
     from assistant.v1.policy_pb2_grpc import PolicyServiceStub
 
-    with Client(server, token=token) as client:
+    with Client(server, token=token, config_folder=config.parent) as client:
         methods = vars(PolicyServiceStub(client.channel)) | vars(AdminServiceStub(client.channel))
 
         def send(method: str, request: Any) -> Any:
