@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -42,9 +42,12 @@ def default_schema(dialect: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
+    """`computed_from` names the columns of its table that a generated column's expression reads."""
+
     name: str
     type: str = ""
     comment: str = ""
+    computed_from: tuple[str, ...] = ()
 
     @property
     def holds_text(self) -> bool:
@@ -67,7 +70,7 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class Table:
-    """A table or a view. `view_sql` is a view's query, where it is known."""
+    """A table or a view. `view_sql` is a view's query, where it is known. `parents` are the tables that it inherits."""
 
     schema: str
     name: str
@@ -77,6 +80,7 @@ class Table:
     comment: str = ""
     view_sql: str | None = None
     is_view: bool = False
+    parents: tuple[TableKey, ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -96,6 +100,12 @@ class Table:
     def columns_like(self, name: str) -> tuple[Column, ...]:
         """The columns of this name in any letter case. Each dialect narrows them by its own rule."""
         return self._folded.get(fold(name), ())
+
+    @cached_property
+    def sources(self) -> dict[str, frozenset[str]]:
+        """Each generated column, with all that it is computed from, through other generated columns too."""
+        direct = {column.name: column.computed_from for column in self.columns if column.computed_from}
+        return {name: frozenset(reachable(name, direct)) for name in direct}
 
     @cached_property
     def _folded(self) -> dict[str, tuple[Column, ...]]:
@@ -134,6 +144,25 @@ class Catalog:
         """The tables of this schema and name in any letter case. Each dialect narrows them by its own rule."""
         return self._folded.get((fold(self.schema if schema is None else schema), fold(name)), ())
 
+    def ancestors(self, table: Table) -> list[Table]:
+        """The tables that show this one's rows among their own: those that it inherits, at any depth."""
+        return [self._exact[key] for key in reachable(table.key, self._parents) if key in self._exact]
+
+    def descendants(self, table: Table) -> list[Table]:
+        return [self._exact[key] for key in reachable(table.key, self._children)]
+
+    @cached_property
+    def _parents(self) -> dict[TableKey, tuple[TableKey, ...]]:
+        return {table.key: table.parents for table in self.tables if table.parents}
+
+    @cached_property
+    def _children(self) -> dict[TableKey, list[TableKey]]:
+        children: dict[TableKey, list[TableKey]] = {}
+        for child, parents in self._parents.items():
+            for parent in parents:
+                children.setdefault(parent, []).append(child)
+        return children
+
     def label(self, table: Table, column: str | None = None) -> str:
         """How verdicts and messages write a name: "employees", "hr.employees" or "employees.salary"."""
         label = table.name if table.schema == self.schema else f"{table.schema}.{table.name}"
@@ -152,6 +181,17 @@ class Catalog:
 
     def __repr__(self) -> str:
         return f"<Catalog of {len(self.tables)} {self.dialect} tables>"
+
+
+def reachable(start: _Key, edges: Mapping[_Key, Iterable[_Key]]) -> list[_Key]:
+    """All that the edges lead to from `start`, nearest first, without `start` itself."""
+    found, seen = [start], {start}
+    for node in found:
+        for other in edges.get(node, ()):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found[1:]
 
 
 def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, tuple[_Item, ...]]:

@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey
+from policy.ddl.generated import computed
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|[\w$]+""", re.DOTALL)
 
@@ -21,6 +23,10 @@ class Listing(NamedTuple):
     columns: list[tuple[str, str, str, str, str | None]]
     # schema, table, the key's name, column, and the schema, table and column it points at (none for a primary key)
     keys: list[tuple[str, str, str, str, str | None, str | None, str | None]]
+    # schema, table, column, and the names in its expression (None when that cannot be read)
+    generated: list[tuple[str, str, str, Sequence[str] | None]] = []
+    # schema, table, and the schema and name of a table that it inherits
+    parents: list[tuple[str, str, str, str]] = []
 
 
 def view_query(statement: str) -> str | None:
@@ -33,6 +39,13 @@ def build_catalog(dialect: str, listing: Listing) -> Catalog:
     columns: dict[TableKey, list[Column]] = defaultdict(list)
     for schema, table, name, kind, comment in listing.columns:
         columns[schema, table].append(Column(name, kind, comment or ""))
+    for schema, table, name, names in listing.generated:
+        own = columns[schema, table]
+        own[:] = [computed(column, names, own) if column.name == name else column for column in own]
+
+    parents: dict[TableKey, list[TableKey]] = defaultdict(list)
+    for schema, table, parent_schema, parent in listing.parents:
+        parents[schema, table].append((parent_schema, parent))
 
     primary: dict[TableKey, list[str]] = defaultdict(list)
     foreign: dict[TableKey, dict[tuple[str, str, str], list[tuple[str, str | None]]]] = defaultdict(dict)
@@ -44,7 +57,14 @@ def build_catalog(dialect: str, listing: Listing) -> Catalog:
 
     tables = [
         Table(
-            schema, name, tuple(columns[schema, name]), tuple(primary[schema, name]), (), comment or "", sql, bool(view)
+            schema,
+            name,
+            tuple(columns[schema, name]),
+            tuple(primary[schema, name]),
+            comment=comment or "",
+            view_sql=sql,
+            is_view=bool(view),
+            parents=tuple(parents[schema, name]),
         )
         for schema, name, comment, view, sql in listing.tables
     ]

@@ -1,0 +1,1 @@
+"""How each engine is asked for its schema. Each module has one function, `read_listing`."""

@@ -1,0 +1,40 @@
+"""DuckDB's schema."""
+
+from duckdb import DuckDBPyConnection
+
+from assistant.databases.listing import Listing, view_query
+from policy.ddl.generated import names_in_text
+
+_HERE = "database_name = current_database()"
+_TABLES = f"""
+    SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() WHERE {_HERE}
+    UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() WHERE {_HERE} AND NOT internal
+    ORDER BY 1, 2"""
+_COLUMNS = f"""
+    SELECT schema_name, table_name, column_name, data_type, comment, column_default FROM duckdb_columns()
+    WHERE {_HERE} AND NOT internal AND column_name IS NOT NULL ORDER BY 1, 2, column_index"""
+_KEYS = f"""
+    SELECT schema_name, table_name, constraint_name, constraint_column_names, referenced_table, referenced_column_names
+    FROM duckdb_constraints() WHERE {_HERE} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
+    ORDER BY 1, 2, constraint_index"""
+
+
+def read_listing(connection: DuckDBPyConnection, spare_name: str) -> Listing:
+    """A database attached as `spare_name` has no name of its own."""
+    tables = [
+        (schema, name, comment, sql is not None, sql and view_query(sql))
+        for schema, name, comment, sql in connection.execute(_TABLES).fetchall()
+    ]
+    keys = [
+        (schema, table, key, column, schema, target, references[position] if target else None)
+        for schema, table, key, columns, target, references in connection.execute(_KEYS).fetchall()
+        for position, column in enumerate(columns)
+    ]
+    columns = connection.execute(_COLUMNS).fetchall()
+    # A generated column's expression is given as its default. A true default names no column.
+    generated = [
+        (schema, table, name, names_in_text(sql, "duckdb")) for schema, table, name, _, _, sql in columns if sql
+    ]
+    [(alias,)] = connection.execute("SELECT current_database()").fetchall()
+    name = None if alias == spare_name else alias
+    return Listing("main", name, tables, [column[:5] for column in columns], keys, generated, [])

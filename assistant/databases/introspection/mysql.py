@@ -1,0 +1,49 @@
+"""The schema of MySQL and MariaDB."""
+
+import re
+from typing import Any
+
+from assistant.databases.listing import Listing
+from policy.ddl.generated import names_in_text
+
+_OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
+_TABLES = f"""
+    SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables
+    WHERE {_OWN} AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'VIEW') ORDER BY 1, 2"""
+_VIEWS = f"SELECT table_schema, table_name, view_definition FROM information_schema.views WHERE {_OWN}"
+# One query, so that a column is never seen without its expression.
+_COLUMNS = f"""
+    SELECT table_schema, table_name, column_name, column_type, column_comment,
+        IF(extra REGEXP '(VIRTUAL|STORED) GENERATED', COALESCE(generation_expression, ''), NULL)
+    FROM information_schema.columns
+    WHERE {_OWN} AND extra NOT LIKE '%INVISIBLE%' ORDER BY 1, 2, ordinal_position"""
+_KEYS = f"""
+    SELECT table_schema, table_name, constraint_name, column_name,
+        referenced_table_schema, referenced_table_name, referenced_column_name
+    FROM information_schema.key_column_usage
+    WHERE {_OWN} AND (constraint_name = 'PRIMARY' OR referenced_table_name IS NOT NULL)
+    ORDER BY 1, 2, 3, ordinal_position"""
+
+
+def read_listing(connection: Any) -> Listing:
+    def rows(query: str) -> list[Any]:
+        cursor = connection.cursor()
+        cursor.execute(query)
+        return list(cursor)
+
+    [(default,)] = rows("SELECT DATABASE()")
+    # A view's query is empty for a login without SHOW VIEW.
+    views = {(schema, name): query or None for schema, name, query in rows(_VIEWS)}
+    tables = [
+        (schema, name, None if is_view else comment, is_view, views.get((schema, name)))
+        for schema, name, comment, is_view in rows(_TABLES)
+    ]
+    columns = rows(_COLUMNS)
+    is_mariadb = "MariaDB" in connection.get_server_info()
+    generated = [
+        # MySQL escapes the whole expression as if it were a string.
+        (schema, table, name, names_in_text(sql if is_mariadb else re.sub(r"\\(.)", r"\1", sql), "mysql"))
+        for schema, table, name, _, _, sql in columns
+        if sql is not None
+    ]
+    return Listing(default or "", default, tables, [column[:5] for column in columns], rows(_KEYS), generated, [])
