@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import MariaDB, Postgres
+from tests.servers import MariaDB, MySQL, Postgres
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +23,13 @@ def mariadb() -> Iterator[MariaDB]:
         yield server
 
 
+@pytest.fixture(scope="session")
+def mysql8() -> Iterator[MySQL]:
+    """The run's one MySQL. A test that stops it must start it again."""
+    with MySQL() as server:
+        yield server
+
+
 @pytest.fixture
 def postgres_url(postgres: Postgres) -> str:
     """A superuser's URL for a fresh, empty database."""
@@ -31,10 +38,18 @@ def postgres_url(postgres: Postgres) -> str:
 
 @pytest.fixture
 def mysql_url(mariadb: MariaDB) -> Iterator[str]:
-    """A superuser's URL for a fresh, empty database. It is dropped, since a MySQL catalog spans the whole server."""
+    """A superuser's URL for a fresh, empty database on MariaDB. It is dropped, since a catalog spans the whole server."""
     url = mariadb.create_database()
     yield url
     mariadb.drop_database(url.rpartition("/")[2])
+
+
+@pytest.fixture
+def mysql8_url(mysql8: MySQL) -> Iterator[str]:
+    """As `mysql_url`, on MySQL itself."""
+    url = mysql8.create_database()
+    yield url
+    mysql8.drop_database(url.rpartition("/")[2])
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
-"""Private PostgreSQL and MariaDB servers, run from the installed binaries in a temporary folder."""
+"""Private PostgreSQL, MariaDB and MySQL servers, run from the installed binaries in a temporary folder."""
 
+import getpass
 import os
 import shutil
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -15,13 +17,15 @@ from typing import ClassVar, Self
 
 import pytest
 
-# Neither server agrees to run as root.
-_ACCOUNT = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+_NOT_ROOT = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+_CI_MYSQL = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rolesql-ci/mysql/bin"
 
 
 def _program(name: str) -> str | None:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    return shutil.which(name, path=os.pathsep.join([*map(str, debian), os.environ["PATH"], "/usr/sbin"]))
+    found = (shutil.which(name, path=folder) for folder in (*debian, *os.get_exec_path(), "/usr/sbin", _CI_MYSQL))
+    # MariaDB installs a link named mysqld.
+    return next((path for path in found if path and (name, Path(path).resolve().name) != ("mysqld", "mariadbd")), None)
 
 
 def free_port() -> int:
@@ -36,6 +40,7 @@ class Server(ABC):
     programs: ClassVar[tuple[str, ...]]
     driver: ClassVar[str]
     stop_signal: ClassVar[signal.Signals]
+    account: ClassVar[dict] = _NOT_ROOT  # PostgreSQL and MariaDB refuse to run as root
 
     def __init__(self) -> None:
         for name in self.programs:
@@ -49,8 +54,8 @@ class Server(ABC):
 
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="rolesql-server-"))
-        if _ACCOUNT:
-            os.chown(self.folder, _ACCOUNT["user"], _ACCOUNT["group"])
+        if self.account:
+            os.chown(self.folder, self.account["user"], self.account["group"])
         try:
             if self._spawn(self._install_command()).wait():
                 raise RuntimeError(self._log.read_text())
@@ -111,7 +116,7 @@ class Server(ABC):
     def _spawn(self, command: list[str]) -> subprocess.Popen:
         with self._log.open("ab") as log:
             program = _program(command[0])
-            return subprocess.Popen([program, *command[1:]], cwd=self.folder, stdout=log, stderr=log, **_ACCOUNT)
+            return subprocess.Popen([program, *command[1:]], cwd=self.folder, stdout=log, stderr=log, **self.account)
 
 
 class Postgres(Server):
@@ -140,8 +145,7 @@ class Postgres(Server):
         return ["postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-F", *settings]
 
 
-class MariaDB(Server):
-    programs = ("mariadb-install-db", "mariadbd")
+class MySQLFamily(Server):
     driver = "pymysql"
     stop_signal = signal.SIGTERM
 
@@ -149,43 +153,70 @@ class MariaDB(Server):
         return f"mysql+pymysql://root@127.0.0.1:{self.port}/{database}"
 
     def drop_database(self, name: str) -> None:
-        # A connection that a test left in a transaction would make the drop wait.
-        self.execute(
-            f"""BEGIN NOT ATOMIC
-                DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;
-                FOR other IN (SELECT id FROM information_schema.processlist WHERE db = '{name}') DO
-                    EXECUTE IMMEDIATE CONCAT('KILL ', other.id);
-                END FOR;
-            END;
-            SET foreign_key_checks = 0, lock_wait_timeout = 10; DROP DATABASE IF EXISTS {name}"""
-        )
-
-    def execute(self, script: str, database: str | None = None) -> None:
         import pymysql
 
-        several = pymysql.constants.CLIENT.MULTI_STATEMENTS
-        login = {"host": "127.0.0.1", "port": self.port, "user": "root", "database": database}
-        with pymysql.connect(**login, autocommit=True, client_flag=several) as connection:
+        # A connection that a test left in a transaction would make the drop wait.
+        with self._connect() as connection:
+            cursor = connection.cursor()
+            cursor.execute("SELECT id FROM information_schema.processlist WHERE db = %s", [name])
+            for (other,) in cursor.fetchall():
+                with suppress(pymysql.Error):
+                    cursor.execute(f"KILL {other}")
+            cursor.execute("SET foreign_key_checks = 0, lock_wait_timeout = 10")
+            cursor.execute(f"DROP DATABASE IF EXISTS {name}")
+
+    def execute(self, script: str, database: str | None = None) -> None:
+        with self._connect(database) as connection:
             cursor = connection.cursor()
             cursor.execute(script)
             while cursor.nextset():
                 pass
+
+    def _connect(self, database: str | None = None):
+        import pymysql
+
+        login = {"host": "127.0.0.1", "port": self.port, "user": "root", "database": database}
+        return pymysql.connect(**login, autocommit=True, client_flag=pymysql.constants.CLIENT.MULTI_STATEMENTS)
 
     def _options(self) -> list[str]:
         return [
             "--no-defaults",
             f"--datadir={self.folder}/data",
             f"--tmpdir={self.folder}",
-            "--innodb-log-file-size=8M",
             "--innodb-buffer-pool-size=32M",
             "--innodb-flush-log-at-trx-commit=0",
             "--innodb-file-per-table=0",
-            "--debug-no-sync",
         ]
+
+    def _network(self) -> list[str]:
+        return ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
+
+
+class MariaDB(MySQLFamily):
+    programs = ("mariadb-install-db", "mariadbd")
+
+    def _options(self) -> list[str]:
+        return [*super()._options(), "--innodb-log-file-size=8M", "--debug-no-sync"]
 
     def _install_command(self) -> list[str]:
         return ["mariadb-install-db", *self._options(), "--auth-root-authentication-method=normal", "--skip-test-db"]
 
     def _serve_command(self) -> list[str]:
-        network = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
-        return ["mariadbd", *self._options(), *network, "--skip-name-resolve", "--character-set-server=utf8mb4"]
+        return ["mariadbd", *self._options(), *self._network(), "--skip-name-resolve", "--character-set-server=utf8mb4"]
+
+
+class MySQL(MySQLFamily):
+    """MySQL itself, with no time zone tables."""
+
+    programs = ("mysqld",)
+    account: ClassVar[dict] = {}  # it may be installed in a home folder that no other account can enter
+
+    def _options(self) -> list[str]:
+        quick = ["--innodb-redo-log-capacity=8M", "--innodb-doublewrite=OFF", "--innodb-flush-method=nosync"]
+        return [*super()._options(), *quick, "--skip-log-bin", f"--user={getpass.getuser()}"]
+
+    def _install_command(self) -> list[str]:
+        return ["mysqld", *self._options(), "--initialize-insecure"]
+
+    def _serve_command(self) -> list[str]:
+        return ["mysqld", *self._options(), *self._network(), "--mysqlx=OFF", "--performance-schema=OFF"]

@@ -11,6 +11,7 @@ from assistant.databases import Database, open_database
 from tests.servers import Server
 
 DIALECTS = ["sqlite", "duckdb", "postgres", "mysql"]
+_SERVERS = {"postgres": "postgres", "mysql": "mariadb", "mysql8": "mysql8"}
 
 
 def on(*dialects: str):
@@ -37,8 +38,8 @@ class Site:
 @pytest.fixture(params=DIALECTS)
 def site(request, tmp_path, caplog):
     dialect, server, path = request.param, None, tmp_path / "shop.db"
-    if dialect in ("postgres", "mysql"):
-        server = request.getfixturevalue("postgres" if dialect == "postgres" else "mariadb")
+    if dialect in _SERVERS:
+        server = request.getfixturevalue(_SERVERS[dialect])
         url = request.getfixturevalue(f"{dialect}_url").replace("+psycopg", "").replace("+pymysql", "")
     else:
         url = f"{dialect}:///{path}"

@@ -4,12 +4,13 @@ import pytest
 
 from tests.policy.sql.engines import DIALECTS, SCHEMA, Engine
 
-_SERVERS = {"postgres": "postgres", "mysql": "mariadb"}
+_SERVERS = {"postgres": "postgres", "mysql": "mariadb", "mysql8": "mysql8"}
 
 
 def _open(request):
-    dialect = request.param
-    return closing(Engine(dialect, request.getfixturevalue(_SERVERS[dialect]) if dialect in _SERVERS else None))
+    name = request.param
+    server = request.getfixturevalue(_SERVERS[name]) if name in _SERVERS else None
+    return closing(Engine("mysql" if name == "mysql8" else name, server))
 
 
 @pytest.fixture(params=DIALECTS)
