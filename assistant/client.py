@@ -78,7 +78,7 @@ class _Connection(ABC):
     ) -> None:
         """`address` is HOST:PORT, or tls://HOST:PORT. `timeout` is each call's deadline, in seconds.
 
-        With no `token`, it finds the one that a server without `identity` keeps beside rolesql.yaml, in `config_folder`.
+        With no `token`, it finds that of a server without `identity` in `config_folder`, where rolesql.yaml is.
         """
         if address.startswith("tls://"):
             address, tls = address.removeprefix("tls://"), tls or Tls.from_environment()

@@ -92,6 +92,7 @@ async def main() -> None:
             browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = await browser.new_page(viewport={"width": 1440, "height": 900})
             page.set_default_timeout(600_000)
+            await page.request.get(web.owner_link, max_redirects=0)
             await page.goto(f"{web.url}/feedback")  # starts the browser, and touches nothing of the grid
             print(f"{'median, in ms':<44}{'elapsed':>12}{'server CPU':>12}{'page CPU':>12}{'n':>4}")
             roles = f"{web.url}/roles"

@@ -40,7 +40,7 @@ async def _in_this_process(path: Path, lasting: bool) -> AsyncIterator[Reach]:
     config, caller = load_config(path), Caller.operator()
     async with AsyncExitStack() as stack:
         if lasting:
-            service = (await stack.enter_async_context(running_replica(config))).service
+            service = (await stack.enter_async_context(running_replica(config, wait_for_model=False))).service
         else:
             service = await stack.enter_async_context(local_service(config))
 

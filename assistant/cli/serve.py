@@ -1,5 +1,6 @@
 """`rolesql serve`."""
 
+import sys
 from collections.abc import Awaitable
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def serve(
     import logging
 
     from assistant.config import load_config
+    from assistant.identity.owner_token import TOKEN_FILE
     from assistant.server import serving
     from assistant.server.logs import log_as_json, prints_logged
     from assistant.web.server import WebServer
@@ -38,14 +40,27 @@ def serve(
     async def run() -> None:
         web = WebServer(console) if console else None
         async with serving(settings, listen, metrics_listen=metrics, web=web) as address:
+            if settings.identity.uses_owner_token:
+                log.info("callers and the console need the token in %s", settings.folder / TOKEN_FILE)
+            if anonymous := settings.identity.anonymous:
+                rights = ", also as an admin" if anonymous.admin else ""
+                log.warning("identity.anonymous is set: every user of this machine is served%s", rights)
             if web:
                 log.info("console at %s", web.url, extra={"fields": {"url": web.url}})
+                if web.owner_link:
+                    _tell_terminal(f"\nTo sign in to the console, open:\n\n  {web.owner_link}\n")
             log.info("listening on %s", address, extra={"fields": {"address": address}})
             await asyncio.Event().wait()
 
     with prints_logged():
         until_stopped(run())
     log.info("stopped")
+
+
+def _tell_terminal(secret: str) -> None:
+    """A file, a pipe or a journal may have other readers."""
+    if terminal := next((stream for stream in (sys.stdout, sys.stderr) if stream and stream.isatty()), None):
+        print(secret, file=terminal, flush=True)
 
 
 def until_stopped(work: Awaitable[None]) -> None:

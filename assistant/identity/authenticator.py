@@ -1,23 +1,27 @@
 """Turns a request's credentials into a caller."""
 
 from datetime import UTC, datetime
+from hmac import compare_digest
 
 from assistant.errors import Unauthenticated
 from assistant.identity.caller import Caller
 from assistant.identity.keys import KEY_PREFIX, key_digest
 from assistant.identity.oidc import TokenVerifier
+from assistant.identity.owner_token import TOKEN_FILE
 from assistant.identity.settings import AppSettings, IdentitySettings
 from assistant.identity.tls import certificate_names
 
+_OWNER = Caller("token:owner", roles=None, admin=True, delegate=True)
+
 
 class Authenticator:
-    def __init__(self, settings: IdentitySettings) -> None:
+    def __init__(self, settings: IdentitySettings, owner_token: str | None = None) -> None:
+        self._owner_digest = owner_token and key_digest(owner_token)
         self._tokens = TokenVerifier(settings.oidc) if settings.oidc else None
         self._keys = {key.sha256: (_app(f"key:{name}", key), key.expires) for name, key in settings.keys.items()}
         self._certificates = {name: _app(f"certificate:{name}", app) for name, app in settings.certificates.items()}
         self._anonymous = None
-        if not settings.configured:
-            rights = settings.anonymous
+        if rights := settings.anonymous:
             roles = None if rights.roles is None else frozenset(rights.roles)
             self._anonymous = Caller("anonymous", roles, admin=rights.admin, runs_sql=rights.runs_sql, delegate=True)
 
@@ -26,8 +30,17 @@ class Authenticator:
         if self._anonymous:
             if token:
                 # Whoever sends a token believes that it limits them. Here it would not.
-                raise Unauthenticated("This server has no `identity` configured and cannot check a token. Send none.")
+                raise Unauthenticated("This server takes anonymous callers, and cannot check a token. Send none.")
             return self._anonymous
+        if self._owner_digest:
+            if token and compare_digest(key_digest(token), self._owner_digest):
+                return _OWNER
+            raise Unauthenticated(
+                f"{'That is not the token of this server' if token else 'This server needs its token'}, which is in "
+                f"{TOKEN_FILE} beside its rolesql.yaml. Send it as `authorization: Bearer TOKEN`. Given no other "
+                "token, commands and the Python client find it: run them in that folder, or pass --config or "
+                "`config_folder`."
+            )
         if token and self._tokens and not token.startswith(KEY_PREFIX):
             return await self._tokens.verify(token)
         if token:

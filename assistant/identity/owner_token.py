@@ -99,7 +99,7 @@ def _announcement(config_folder: Path, address: Address) -> Path:
 def _draft(config_folder: Path, line: str) -> Iterator[BinaryIO]:
     """A new file that is private from its first moment."""
     path = make_secret_folder(config_folder) / f".{secrets.token_hex(8)}"
-    with open(path, "xb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:  # noqa: PTH123
+    with open(path, "xb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         try:
             file.write(f"{line}\n".encode())
             yield file
@@ -120,7 +120,7 @@ def _writing(config_folder: Path) -> Iterator[None]:
 
 def _open(path: Path) -> BinaryIO:
     """Follows no link, and waits on no pipe."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))  # noqa: PTH123
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
 
 
 def _read_token(file: BinaryIO) -> str:

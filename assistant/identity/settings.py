@@ -68,7 +68,7 @@ class TlsSettings(Section):
 
 
 class AnonymousSettings(Section):
-    """What a caller on loopback may do while no credentials are configured."""
+    """What anybody on this machine may do, with no credential."""
 
     roles: tuple[Text, ...] | None = None
     """None is every role."""
@@ -81,18 +81,22 @@ class IdentitySettings(Section):
     keys: dict[Text, KeySettings] = Field(default_factory=dict)
     certificates: dict[Text, AppSettings] = Field(default_factory=dict)
     tls: TlsSettings | None = None
-    anonymous: AnonymousSettings = AnonymousSettings()
+    anonymous: AnonymousSettings | None = None
 
     @property
     def configured(self) -> bool:
-        """Whether callers must prove who they are. Removing the last key must not let everybody in."""
+        """Whether it names the credentials to accept. Removing the last key must not let anybody else in."""
         return bool(self.model_fields_set & {"oidc", "keys", "certificates"})
+
+    @property
+    def uses_owner_token(self) -> bool:
+        return not (self.configured or self.anonymous)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         if self.certificates and not (self.tls and self.tls.client_ca):
             raise ValueError("`certificates` needs `tls.client_ca`, the authority that signs them")
-        if self.configured and "anonymous" in self.model_fields_set:
+        if self.configured and self.anonymous:
             raise ValueError("`anonymous` applies only while there is no `oidc`, `keys` or `certificates`; remove it")
         owners: dict[str, str] = {}
         for name, key in self.keys.items():

@@ -13,6 +13,7 @@ from grpc_reflection.v1alpha import reflection
 from assistant.config import Config
 from assistant.errors import SetupError
 from assistant.identity import Authenticator
+from assistant.identity.owner_token import announce, ensure_token
 from assistant.identity.settings import IdentitySettings
 from assistant.identity.tls import server_credentials
 from assistant.models import open_model
@@ -70,13 +71,14 @@ async def serving(
         metrics = Metrics()
         if metrics_listen:
             stack.enter_context(metrics.served(_permitted(metrics_listen, config.identity)))
-        authenticator = Authenticator(config.identity)
+        owner_token = ensure_token(config.folder) if config.identity.uses_owner_token else None
+        authenticator = Authenticator(config.identity, owner_token)
         stack.push_async_callback(authenticator.close)
         calls = Calls(authenticator, metrics, config.limits.query_seconds)
         server = grpc.aio.server(interceptors=[calls], options=_OPTIONS)
         credentials = server_credentials(config.identity.tls) if config.identity.tls else None
         if web:
-            stack.enter_context(web.bound(_permitted(web.listen, config.identity), config.identity.tls))
+            stack.enter_context(web.bound(_permitted(web.listen, config.identity), config.identity.tls, owner_token))
         address.listen("--listen").close()  # gRPC would tell only after the model's slow load, and not why
         if not (credentials or address.is_loopback):
             log.warning("no TLS on %s: tokens and rows travel in the clear unless a proxy encrypts them", address)
@@ -87,6 +89,8 @@ async def serving(
         await probes.update()
         _add_services(server, replica, probes)
         address = _bind(server, address, credentials)
+        if owner_token:
+            stack.enter_context(announce(config.folder, address))
         await server.start()
         probing = asyncio.create_task(probes.follow())
         try:
@@ -103,8 +107,8 @@ def _permitted(text: str, identity: IdentitySettings) -> Address:
     address = Address.parse(text)
     if not (address.is_loopback or identity.configured):
         raise SetupError(
-            f"Will not listen on {address}: with no `identity` in the configuration, anyone who connects could act as "
-            "any role. Add `identity` (`rolesql key new` makes an API key), or listen on 127.0.0.1."
+            f"Will not listen on {address}: with no keys, OIDC or certificates under `identity`, the server is for "
+            "this machine only. Add one (`rolesql key new` makes an API key), or listen on 127.0.0.1."
         )
     return address
 

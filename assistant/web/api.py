@@ -122,7 +122,7 @@ async def _handle(backend: Backend, request: Request) -> Response:
     try:
         if name not in CALLS or request.method != "POST":
             raise NotFound(f"There is no such call. POST to /v1/ and one of: {', '.join(CALLS)}.")
-        # A browser adds a client certificate by itself, and a server without identity needs no credential at all.
+        # A browser adds a client certificate by itself, and an anonymous caller needs no credential at all.
         if from_own_page(request) is False:
             raise Forbidden("A page on another site may not call this service. Call it from your app's server.")
         caller = await backend.authenticate(request)

@@ -46,7 +46,7 @@ class Backend:
         """By the `Authorization` header, else by `token`, else by the client's certificate."""
         if not self.replica.config.identity.configured and not Address(request.url.hostname or "", 0).is_loopback:
             # Any web site can point a name of its own at 127.0.0.1, and its pages would then count as ours.
-            raise Forbidden("With no `identity` configured, this server answers only as localhost or 127.0.0.1.")
+            raise Forbidden("With no credentials under `identity`, this server answers only as localhost or 127.0.0.1.")
         if (header := request.headers.get("authorization")) is not None:
             token = bearer_token(header)
         return await self.authenticator.authenticate(token and token.strip(), request.scope["state"].get("certificate"))

@@ -29,6 +29,8 @@ class WebServer:
         self.listen = listen
         self.url = ""
         """Once it is bound. Port 0 has become a real one."""
+        self.owner_link = ""
+        """Signs a browser in with the owner's token, where the server has one. It is as secret as the token."""
         self._sessions = Sessions()
         self._running: tuple[uvicorn.Server, asyncio.Task[None]] | None = None
 
@@ -37,7 +39,7 @@ class WebServer:
         return f"{self.url}/enter?code={self._sessions.invite(token)}"
 
     @contextmanager
-    def bound(self, address: Address, tls: TlsSettings | None) -> Iterator[None]:
+    def bound(self, address: Address, tls: TlsSettings | None, owner_token: str | None) -> Iterator[None]:
         """Before the model's slow load, so that a port in use shows at once."""
         self._socket = address.listen("--console")
         if not (tls or address.is_loopback):
@@ -45,6 +47,7 @@ class WebServer:
         with self._socket:
             self._tls = tls
             self.url = f"{'https' if tls else 'http'}://{address._replace(port=self._socket.getsockname()[1])}"
+            self.owner_link = f"{self.url}/enter?token={owner_token}" if owner_token else ""
             yield
 
     async def start(self, replica: Replica, authenticator: Authenticator, metrics: Metrics, grace: int) -> None:
@@ -55,7 +58,6 @@ class WebServer:
             ws="none",
             lifespan="off",
             log_config=None,
-            access_log=False,  # a URL may hold a one-time code
             headers=[("X-Content-Type-Options", "nosniff")],
             server_header=False,
             timeout_graceful_shutdown=grace,
@@ -84,10 +86,12 @@ class _Server(uvicorn.Server):
 
 
 class _Protocol(H11Protocol):
-    """Hands on the client's certificate, which uvicorn verifies and then keeps to itself."""
+    """Hands on the client's certificate, which uvicorn verifies and then keeps to itself. It logs no URL."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        # A URL may hold a token. Despite its own setting, uvicorn would log to any handler that is added later.
+        self.access_log = False
         tls = transport.get_extra_info("ssl_object")
         if certificate := tls and tls.getpeercert(binary_form=True):
             self.app_state = self.app_state | {"certificate": ssl.DER_cert_to_PEM_cert(certificate).encode()}

@@ -161,8 +161,6 @@ def _call(statement: str) -> None:
     program = statement.split()[0]
     if not shutil.which(program):
         pytest.skip(f"{program} is not on the PATH")
-    if "Bearer" not in statement:
-        statement = statement.replace(" ", f' -H "authorization: Bearer {KEY}" ', 1)
     reply = json.loads(subprocess.check_output(statement, shell=True, env=os.environ | {"no_proxy": "*"}))
     assert reply["outcome"].lower().endswith(("answered", "allowed")), reply
 

@@ -34,8 +34,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
 
 
 @contextmanager
-def writing(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that takes the old one's place only once it is whole."""
+def writing(path: Path | None, *, private: bool = False) -> Iterator[TextIO]:
+    """Standard output, or a file that takes the old one's place only once it is whole.
+
+    It keeps the old one's permissions. A new `private` file is for its owner alone.
+    """
     if path is None:
         yield sys.stdout
         return
@@ -45,7 +48,7 @@ def writing(path: Path | None) -> Iterator[TextIO]:
     draft = path.with_name(f".{path.name}.partial")
     try:
         try:
-            draft.touch(path.stat().st_mode if path.exists() else 0o666)
+            draft.touch(path.stat().st_mode if path.exists() else 0o600 if private else 0o666)
             with draft.open("w", encoding="utf-8", newline="") as file:
                 yield file
             draft.replace(path)

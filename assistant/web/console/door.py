@@ -10,6 +10,7 @@ from starlette.responses import RedirectResponse, Response
 
 from assistant.errors import BadRequest, Forbidden, Unauthenticated
 from assistant.identity import Caller
+from assistant.identity.owner_token import TOKEN_FILE
 from assistant.service.oversight import Oversight
 from assistant.web.calls import Backend, fault_of, from_own_page, read_body
 from assistant.web.console.rendering import render
@@ -28,6 +29,7 @@ class Door:
     def __init__(self, backend: Backend, sessions: Sessions) -> None:
         self._backend = backend
         self._sessions = sessions
+        self._identity = backend.replica.config.identity
 
     async def visit(self, page: Page, request: Request) -> Response:
         """The credential is verified anew each time, so a session ends when it expires."""
@@ -61,8 +63,11 @@ class Door:
             return self._refusal(request, error, None, path)
 
     async def enter(self, request: Request) -> Response:
+        """By a link. The redirect takes its secret out of the address bar."""
         try:
-            if (token := self._sessions.redeem(request.query_params.get("code", ""))) is None:
+            # Only the owner's token, which never passes a proxy, may travel in a URL.
+            token = request.query_params.get("token") if self._identity.uses_owner_token else None
+            if not (token := token or self._sessions.redeem(request.query_params.get("code", ""))):
                 raise Unauthenticated("This link has been used or has expired. Run the command again for a new one.")
             return await self._open(request, token, "/")
         except Exception as error:
@@ -96,8 +101,10 @@ class Door:
         """The sign-in page, which tells nothing of any database."""
         unsent = request.method == "POST" and not path and status == 401
         here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
-        asks = self._backend.replica.config.identity.configured
-        return render("sign_in.html", status, message=message, next=path or here, unsent=unsent, asks=asks)
+        asks, token_file = not self._identity.anonymous, self._identity.uses_owner_token and TOKEN_FILE
+        return render(
+            "sign_in.html", status, message=message, next=path or here, unsent=unsent, asks=asks, token_file=token_file
+        )
 
 
 def _refuse_other_sites(request: Request) -> None:

@@ -2,6 +2,8 @@
 //
 //   npm install
 //   ROLESQL_TOKEN=... node ask.js 127.0.0.1:50051 sales "How many customers do we have?" country=Korea
+//
+// The token is an API key or a JWT or, for a server with no `identity`, what .rolesql/secrets/token holds.
 
 const path = require("node:path");
 const grpc = require("@grpc/grpc-js");

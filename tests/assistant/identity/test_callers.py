@@ -71,14 +71,14 @@ async def test_a_key_is_known_by_its_hash_until_it_expires():
             await check(token)
 
 
-async def test_callers_are_anonymous_only_while_no_credential_is_configured():
-    check = Authenticator(IdentitySettings()).authenticate
+async def test_callers_are_anonymous_only_where_that_is_configured():
+    check = Authenticator(IdentitySettings(anonymous={})).authenticate
     assert await check(None) == Caller("anonymous", roles=None, admin=True, runs_sql=False, delegate=True)
     with pytest.raises(Unauthenticated, match="cannot check a token"):
         await check("rsk_meant_to_limit_me")
     limited = Authenticator(IdentitySettings(anonymous={"roles": ["staff"], "admin": False})).authenticate
     assert await limited(None) == Caller("anonymous", frozenset({"staff"}), delegate=True)
-    for emptied in ({"keys": {}}, {"oidc": None}):
+    for emptied in ({}, {"anonymous": None}, {"keys": {}}, {"oidc": None}):
         with pytest.raises(Unauthenticated):
             await Authenticator(IdentitySettings(**emptied)).authenticate(None)
 

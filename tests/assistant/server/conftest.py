@@ -4,7 +4,8 @@ from tests.assistant.server.site import Site
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where clients find the server's token
     return Site(tmp_path)
 
 

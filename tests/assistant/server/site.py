@@ -9,6 +9,7 @@ import time
 from asyncio import Event, sleep
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from assistant.client import AsyncClient
 from assistant.config import Config, load_config
 from assistant.errors import RolesqlError
+from assistant.identity.owner_token import TOKEN_FILE
 from assistant.server import serving
 from assistant.state import AuditFilter, AuditRecord, State
 from tests.scripted import ScriptedModel
@@ -87,6 +89,11 @@ class Site:
     def config(self) -> Config:
         return load_config(self.path)
 
+    @property
+    def token(self) -> str:
+        """The owner's, once a server has started with no `identity`."""
+        return (self.folder / TOKEN_FILE).read_text().strip()
+
     @asynccontextmanager
     async def client(self, token: str | None = None, **options: Any) -> AsyncIterator[AsyncClient]:
         """Of a new server in this process."""
@@ -97,13 +104,28 @@ class Site:
 
         async with (
             serving(self.config, "127.0.0.1:0", **{"opener": scripted} | options) as address,
-            AsyncClient(address, token=token, timeout=60) as client,
+            AsyncClient(address, token=token, timeout=60, config_folder=self.folder) as client,
         ):
+            if token is None:
+                client.channel = _ChannelWithToken(client.channel, client.metadata)
             yield client
 
     def audit(self, **wanted: str) -> list[AuditRecord]:
         with State(self.config.state) as state:
             return state.audit.search(AuditFilter(**wanted), limit=100_000)
+
+
+class _ChannelWithToken:
+    """A stub on it sends this metadata, unless its call names other."""
+
+    def __init__(self, channel: Any, metadata: Any) -> None:
+        self._channel, self._metadata = channel, metadata
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._channel, name)
+        if name.endswith(("_unary", "_stream")):
+            return lambda *method, **options: partial(member(*method, **options), metadata=self._metadata)
+        return member
 
 
 class HeldModel:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from ruamel.yaml import YAML
 
 from assistant.client import AsyncClient, Client
 from assistant.harness import Harness
+from assistant.identity.owner_token import TOKEN_FILE
 from tests.assistant.server.site import ROLESQL, grpcurl, serve_command
 
 pytestmark = pytest.mark.model
@@ -41,7 +43,7 @@ def address(tmp_path_factory, data_dir, adapter_dir, postgres):
         yaml.dump(policy, folder / name / "policy.yaml")
     model = {"name": TUNED_BASE, "adapter": str(adapter_dir), "harness": "compact"}
     yaml.dump({"databases": databases, "model": model}, folder / "rolesql.yaml")
-    with serve_command(folder) as (_, address):
+    with serve_command(folder) as (_, address), chdir(folder):
         yield address
     assert all(json.loads(line)["message"] for line in (folder / "serve.log").read_text().splitlines())
 
@@ -66,17 +68,17 @@ def test_salaries_are_refused_for_the_role_that_init_wrote(address):
 @pytest.mark.slow
 def test_all_questions_through_grpcurl(address):
     """A measurement: run it with -s to see the score. Whatever is answered must at least run."""
-    right = 0
+    right, bearer = 0, ("-H", f"authorization: Bearer {TOKEN_FILE.read_text().strip()}")
     with Client(address) as client:
         for case in QUESTIONS:
             request = {"database": case["database"], "question": case["question"], "roles": ["everything"]}
-            reply = grpcurl(address, request)
+            reply = grpcurl(address, request, *bearer)
             assert reply["outcome"] != "OUTCOME_DENIED"
             same = "query" in reply and rows(client, case, reply["query"]) == rows(client, case, case["sql"])
             right += same
             print("right" if same else "WRONG", case["question"], reply.get("query", reply["outcome"]), sep="\t")
     print(f"{right} of {len(QUESTIONS)} right")
-    refused = grpcurl(address, {"database": "hr", "question": QUESTIONS[1]["question"], "roles": ["staff"]})
+    refused = grpcurl(address, {"database": "hr", "question": QUESTIONS[1]["question"], "roles": ["staff"]}, *bearer)
     assert (refused["outcome"], refused["withheld"]) == ("OUTCOME_DENIED", ["employees.salary"])
 
 

@@ -20,7 +20,7 @@ async def test_a_client_may_ping_while_it_waits(site):
     held = HeldModel(site)
     pings = [("grpc.keepalive_time_ms", 1000), ("grpc.http2.max_pings_without_data", 0)]
     async with site.client() as client, grpc.aio.insecure_channel(str(client.address), pings) as channel:
-        call = AssistantServiceStub(channel).Ask(pb.AskRequest(question="Who?", **STAFF))
+        call = AssistantServiceStub(channel).Ask(pb.AskRequest(question="Who?", **STAFF), metadata=client.metadata)
         await asyncio.sleep(6)  # by default the server hangs up at the fourth
         held.release()
         assert (await call).outcome == pb.OUTCOME_ANSWERED

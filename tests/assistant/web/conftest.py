@@ -42,7 +42,8 @@ async def serve(site, token=TOKENS["app"]):
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where clients find the server's token
     site = Site(tmp_path)
     site.configure(identity=IDENTITY)
     return site

@@ -111,8 +111,8 @@ async def test_a_client_that_leaves_cancels_its_question(site, served, call):
     await eventually(lambda: not model.waiting)
 
 
-async def test_without_identity_only_this_machine_is_answered(site):
-    site.configure()
+async def test_anonymous_callers_are_answered_on_this_machine_only(site):
+    site.configure(identity={"anonymous": {}})
     with pytest.raises(SetupError, match="Will not listen"):
         await serving(site.config, "127.0.0.1:0", web=WebServer("0.0.0.0:0")).__aenter__()
     async with serve(site, None) as served:
@@ -133,7 +133,8 @@ async def test_the_serve_command_opens_the_console_and_stops_cleanly(site):
     def visit():
         with serve_command(site.folder, "--console", "127.0.0.1:0") as (process, _):
             lines = map(json.loads, (site.folder / "serve.log").read_text().splitlines())
-            page = httpx.get(next(line["url"] for line in lines if "url" in line), follow_redirects=True, timeout=60)
+            link = f"{next(line['url'] for line in lines if 'url' in line)}/enter?token={site.token}"
+            page = httpx.get(link, follow_redirects=True, timeout=60)
         return page.text, process.returncode
 
     page, status = await asyncio.to_thread(visit)
