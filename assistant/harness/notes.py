@@ -1,6 +1,7 @@
 """What people have written down about a database (`notes.yaml`), and what a harness has learned (`playbook.yaml`)."""
 
 import hashlib
+import unicodedata
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -20,8 +21,15 @@ class Example(_Entry):
     sql: str = Field(min_length=1)
 
 
+class AcceptedExample(Example):
+    """Accepted feedback on the very conversation that is being answered, whose dates still hold."""
+
+    is_cleared: bool
+    """Whether the asker may know its values: they sent it, or have the rights that its sender had."""
+
+
 class Notes(_Entry):
-    """Every role of the database can come to see these, so they must hold no value that some role may not read."""
+    """Descriptions and the glossary are for every role. `recall` decides who sees a verified query."""
 
     version: Literal[1] = 1
     descriptions: dict[str, str] = {}
@@ -43,6 +51,21 @@ class Notes(_Entry):
     @cached_property
     def queries(self) -> Index[Example]:
         return Index((example, example.question, "") for example in self.verified)
+
+    def answers_to(self, question: str) -> list[Example]:
+        """The verified queries for a question in these very words."""
+        return self._by_wording.get(_wording(question), [])
+
+    @cached_property
+    def _by_wording(self) -> dict[str, list[Example]]:
+        found: dict[str, list[Example]] = {}
+        for example in self.verified:
+            found.setdefault(_wording(example.question), []).append(example)
+        return found
+
+
+def _wording(question: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", question).casefold().rstrip(" ?.!。").split())
 
 
 class Lesson(_Entry):

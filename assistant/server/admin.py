@@ -78,6 +78,10 @@ class AdminServicer(AdminServiceServicer):
         feedback = await self._admin().review_feedback(request.id, accept=request.accept, correction=request.correction)
         return pb.ReviewFeedbackResponse(feedback=fill(pb.Feedback, vars(feedback)))
 
+    async def PassWording(self, request: pb.PassWordingRequest, context: object) -> pb.PassWordingResponse:
+        feedback = await self._admin().pass_wording(request.id, request.question, request.earlier)
+        return pb.PassWordingResponse(feedback=fill(pb.Feedback, vars(feedback)))
+
 
 def _filter(request: pb.ListAuditRecordsRequest) -> AuditFilter:
     wanted = {field.name: getattr(request, field.name) for field in fields(AuditFilter)}

@@ -58,4 +58,6 @@ def _sendable(value: Any) -> Any:
     """The store keeps lone surrogates, which protobuf cannot carry."""
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: _sendable(item) for key, item in value.items()}
     return [_sendable(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,7 +1,7 @@
 """What admins do, without a transport. Every method checks the caller's rights and leaves an audit record."""
 
 from asyncio import to_thread
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +13,8 @@ from assistant.config import Config
 from assistant.errors import BadRequest, Forbidden, NotFound, RolesqlError, Unavailable
 from assistant.identity import Caller
 from assistant.models import ModelSettings
-from assistant.service import policies, policy_file
+from assistant.plain import counted
+from assistant.service import conflicts, policies, policy_file
 from assistant.service.policies import Change, Edit
 from assistant.state import AuditFilter, AuditRecord, Feedback, Revision, State
 from assistant.state.code import NewCode, code_in
@@ -82,10 +83,18 @@ class Admin:
             return await to_thread(self._state.revisions.history, name, limit=limit, before=before)
 
     async def update_policy(
-        self, database: str, text: str, *, etag: str = "", comment: str = "", validate_only: bool = False
+        self,
+        database: str,
+        text: str,
+        *,
+        etag: str = "",
+        comment: str = "",
+        validate_only: bool = False,
+        base_etag: str = "",
+        force: bool = False,
     ) -> Change:
         async with self._attempting("policy.update", database) as name:
-            edit = Edit(name, text, self._caller.name, _short(comment), etag, validate_only)
+            edit = Edit(name, text, self._caller.name, _short(comment), etag, validate_only, 0, base_etag, force)
             return await self._submit("policy.update", edit)
 
     async def rollback_policy(
@@ -98,6 +107,9 @@ class Admin:
             else:
                 target = await to_thread(policies.rollback_target, self._state, current)
             comment = _short(comment) or f"Back to revision {target.number}"
+            if not etag:
+                catalog = await self._host.catalog(name)
+                await to_thread(conflicts.check_rollback, self._state, current, target, self._caller.name, catalog)
             etag = etag or current.etag
             edit = Edit(name, target.text, self._caller.name, comment, etag, validate_only, target.number)
             return await self._submit("policy.rollback", edit)
@@ -181,6 +193,20 @@ class Admin:
                 correction = await self._checked(correction, await to_thread(self._state.feedback.get, feedback_id))
             review = self._state.feedback.review
             return await to_thread(review, feedback_id, self._caller.name, accept=accept, correction=correction)
+
+    async def pass_wording(self, feedback_id: int, question: str = "", earlier: Sequence[str] = ()) -> Feedback:
+        """Lets accepted feedback enter a release: in these words. Those that are left out stay as they are."""
+        async with self._attempting("feedback.pass", None):
+            feedback = await to_thread(self._state.feedback.get, feedback_id)
+            *sent_earlier, sent = feedback.wording or feedback.questions
+            wording = [text.strip() for text in (*(earlier or sent_earlier), question or sent)]
+            if len(wording) != len(feedback.questions):
+                turns = counted(len(feedback.turns), "earlier turn")
+                raise BadRequest(f"Feedback {feedback_id} has {turns}. Reword each, oldest first, or none.")
+            most = self._host.config.limits.question_chars
+            if not all(0 < len(text) <= most for text in wording):
+                raise BadRequest(f"A question must have from 1 to {most:,} characters. Reword it.")
+            return await to_thread(self._state.feedback.pass_wording, feedback_id, self._caller.name, wording)
 
     @asynccontextmanager
     async def _attempting(self, action: str, database: str | None) -> AsyncIterator[str]:

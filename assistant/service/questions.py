@@ -1,15 +1,18 @@
 """From what a caller sent to what the harness takes."""
 
 from asyncio import to_thread
+from dataclasses import asdict
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from assistant.errors import BadRequest
-from assistant.harness import Example, Notes, Question, Turn
+from assistant.harness import Notes, Question, Turn
+from assistant.harness.dates import shelf_life
+from assistant.harness.notes import AcceptedExample
 from assistant.messages import Ask
 from assistant.service.decision import Cleared
 from assistant.service.settings import Limits
-from assistant.state import State
+from assistant.state import Feedback, State
 
 _QUERY_CHARS = 20_000
 
@@ -27,19 +30,29 @@ def read_question(ask: Ask, limits: Limits, usual_zone: str) -> Question:
     return Question(ask.question.strip(), _local(ask.now, ask.time_zone or usual_zone), turns)
 
 
+def circumstances(question: Question) -> dict[str, object]:
+    """What the question's meaning depends on besides its words, for the audit record and so for feedback."""
+    return {"now": question.now.isoformat()} | ({"turns": list(map(asdict, question.turns))} if question.turns else {})
+
+
 async def notes_for(question: Question, cleared: Cleared, state: State) -> Notes:
-    """The database's notes. Where accepted feedback answers this very question, that is the verified query."""
+    """The database's notes. Where accepted feedback answers this very conversation, that is the verified query."""
     notes, clearance = cleared.live.notes(), cleared.clearance
-    if question.turns:
-        return notes
     asked = cleared.live.name, question.text, clearance.roles, dict(clearance.attributes)
-    feedback = await to_thread(state.feedback.verified, *asked)
-    if not (feedback and (sql := feedback.right_sql)):
+    feedback = await to_thread(state.feedback.verified, *asked, list(map(asdict, question.turns)))
+    if not (feedback and feedback.right_sql and _holds_at(question.now, feedback, clearance.catalog.dialect)):
         return notes
-    if feedback.is_dated and feedback.time.astimezone(question.now.tzinfo).date() != question.now.date():
-        return notes
-    verified = (Example(question=question.text, sql=sql),)
-    return Notes(descriptions=notes.descriptions, glossary=notes.glossary, verified=verified)
+    is_cleared = feedback.caller == cleared.caller.name or 0 < feedback.revision == cleared.in_force.revision
+    accepted = AcceptedExample(question=question.text, sql=feedback.right_sql, is_cleared=is_cleared)
+    return Notes(descriptions=notes.descriptions, glossary=notes.glossary, verified=(accepted,))
+
+
+def _holds_at(now: datetime, feedback: Feedback, dialect: str) -> bool:
+    then = feedback.asked_at
+    lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, then or feedback.time)
+    if lasts == "lasting" or then is None:
+        return lasts == "lasting"
+    return then.utcoffset() == now.utcoffset() and (then.date() == now.date() if lasts == "day" else then == now)
 
 
 def _check_text(what: str, text: str, most: int) -> None:

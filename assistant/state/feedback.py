@@ -1,6 +1,5 @@
 """What callers say about their answers. Nothing here is used until an admin accepts it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +15,6 @@ from assistant.state.store import Store, changes
 Status = Literal["pending", "accepted", "rejected"]
 
 _table = tables.feedback
-_YEAR = re.compile(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])")
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,24 @@ class Feedback:
     correction: str
     status: Status
     reviewer: str
+    turns: Sequence[Mapping[str, str]]
+    """The earlier turns, oldest first, each with its `question` and `query`."""
+    now: str
+    """The asker's own time, in ISO form with its offset. Empty where an earlier rolesql did not record it."""
+    revision: int
+    """Of the policy that the question was asked under."""
+    wording: Sequence[str]
+    """Each of `questions` in the words that an admin has passed for every role. Empty until one has."""
+    passed_by: str
+
+    @property
+    def questions(self) -> list[str]:
+        """Those of the turns, and then the one that it is about."""
+        return [*(turn["question"] for turn in self.turns), self.question]
+
+    @property
+    def asked_at(self) -> datetime | None:
+        return datetime.fromisoformat(self.now) if self.now else None
 
     @property
     def right_sql(self) -> str:
@@ -46,13 +62,7 @@ class Feedback:
     @property
     def topic(self) -> tuple[str, ...]:
         """Of several with the same one, the newest that is accepted counts."""
-        return self.question.lower(), tables.to_json(self.attributes), *self.roles
-
-    @property
-    def is_dated(self) -> bool:
-        """Whether its SQL names a recent year and its question names none, as for "last month"."""
-        recent = range(self.time.year - 10, self.time.year + 2)
-        return not _YEAR.search(self.question) and any(int(year) in recent for year in _YEAR.findall(self.right_sql))
+        return self.question.lower(), tables.to_json([self.turns, self.attributes]), *self.roles
 
 
 class FeedbackQueue:
@@ -70,9 +80,10 @@ class FeedbackQueue:
 
     def add(self, subject: AuditRecord, *, helpful: bool, comment: str = "", correction: str = "") -> Feedback:
         """Replaces earlier feedback on the same answer, unless that has been reviewed."""
-        copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query")
+        copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query", "revision")
         values = {name: getattr(subject, name) for name in copied}
         values |= {"helpful": helpful, "comment": comment, "correction": correction}
+        values |= {"turns": subject.detail.get("turns", []), "now": subject.detail.get("now", "")}
         waiting = (_table.c.request_id == subject.request_id) & (_table.c.status == "pending")
         new = self._store.upsert(_table).values(**values, time=datetime.now(UTC), status="pending", reviewer="")
         with self._store.write() as connection:
@@ -104,13 +115,19 @@ class FeedbackQueue:
             return [Feedback(**row) for row in connection.execute(query).mappings()]
 
     def verified(
-        self, database: str, question: str, roles: Sequence[str], attributes: Mapping[str, Any]
+        self,
+        database: str,
+        question: str,
+        roles: Sequence[str],
+        attributes: Mapping[str, Any],
+        turns: Sequence[Mapping[str, str]] = (),
     ) -> Feedback | None:
-        """The newest accepted feedback on this question.
+        """The newest accepted feedback on this question, after these turns.
 
         Only for those who act as its sender did, since it may hold values that others cannot read.
         """
         query = select(_table).filter_by(database=database, status="accepted", roles=roles, attributes=attributes)
+        query = query.filter_by(turns=turns)
         same = func.lower(_table.c.question) == func.lower(literal(question, tables.AnyText))
         with self._store.read() as connection:
             row = connection.execute(query.where(same).order_by(_table.c.id.desc()).limit(1)).mappings().first()
@@ -130,11 +147,22 @@ class FeedbackQueue:
         earlier = self.get(feedback_id)
         raise Conflict(f"Feedback {feedback_id} was already {earlier.status} by {earlier.reviewer}.")
 
+    def pass_wording(self, feedback_id: int, admin: str, wording: Sequence[str]) -> Feedback:
+        """Lets accepted feedback enter a release in these words. Passing again replaces them."""
+        change = update(_table).where(_has_id(feedback_id), _table.c.status == "accepted")
+        with self._store.write() as connection:
+            if changes(connection, change.values(wording=wording, passed_by=admin)):
+                feedback = Feedback(**connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one())
+                record(connection, _entry("feedback.pass", admin, feedback, wording=wording))
+                return feedback
+        status = self.get(feedback_id).status
+        raise Conflict(f"Feedback {feedback_id} is {status}. Only accepted feedback can have its wording passed.")
+
 
 def _has_id(feedback_id: int) -> ColumnElement[bool]:
     return _table.c.id == min(feedback_id, 2**63 - 1)  # The drivers fail on a larger number.
 
 
-def _entry(action: str, caller: str, feedback: Feedback) -> AuditRecord:
-    detail = {"feedback": feedback.id, "about": feedback.request_id, "helpful": feedback.helpful}
+def _entry(action: str, caller: str, feedback: Feedback, **more: object) -> AuditRecord:
+    detail = {"feedback": feedback.id, "about": feedback.request_id, "helpful": feedback.helpful, **more}
     return AuditRecord(action, caller, database=feedback.database, query=feedback.correction, detail=detail)

@@ -118,6 +118,11 @@ feedback = Table(
     *_required(AnyText, "caller", "database", "question", "query", "comment", "correction", "status", "reviewer"),
     *_required(Json, "roles", "attributes"),
     Column("helpful", Boolean, nullable=False),
+    Column("turns", Json, nullable=False, server_default="[]"),
+    Column("now", AnyText, nullable=False, server_default=""),  # ISO text, which keeps the asker's offset
+    Column("revision", Integer, nullable=False, server_default="0"),
+    Column("wording", Json, nullable=False, server_default="[]"),
+    Column("passed_by", AnyText, nullable=False, server_default=""),
     sqlite_autoincrement=True,
 )
 

@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from assistant.v1 import assistant_pb2 as assistant_dot_v1_dot_assistant__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x61ssistant/v1/admin.proto\x12\x0c\x61ssistant.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdb\x02\n\x0b\x41uditRecord\x12\n\n\x02id\x18\x01 \x01(\x04\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x05 \x01(\t\x12\x10\n\x08\x64\x61tabase\x18\x06 \x01(\t\x12\r\n\x05roles\x18\x07 \x03(\t\x12\x17\n\x0f\x61ttributes_json\x18\x08 \x01(\t\x12\x10\n\x08question\x18\t \x01(\t\x12\r\n\x05query\x18\n \x01(\t\x12\x0f\n\x07outcome\x18\x0b \x01(\t\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\r\n\x05reads\x18\r \x03(\t\x12\x10\n\x08withheld\x18\x0e \x03(\t\x12\r\n\x05rules\x18\x0f \x03(\t\x12\x10\n\x08revision\x18\x10 \x01(\r\x12\x0f\n\x07release\x18\x11 \x01(\t\x12\x13\n\x0b\x64\x65tail_json\x18\x12 \x01(\t\"\x99\x02\n\x17ListAuditRecordsRequest\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\t\x12\x0f\n\x07outcome\x18\x04 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x05 \x01(\t\x12\x10\n\x08\x64\x61tabase\x18\x06 \x01(\t\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x0c\n\x04text\x18\x08 \x01(\t\x12)\n\x05since\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0b \x01(\r\x12\x12\n\npage_token\x18\x0c \x01(\t\"_\n\x18ListAuditRecordsResponse\x12*\n\x07records\x18\x01 \x03(\x0b\x32\x19.assistant.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xdf\x01\n\x07Release\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x12\n\nconfigured\x18\x03 \x01(\x08\x12\x0f\n\x07harness\x18\x04 \x01(\t\x12\x12\n\ncheckpoint\x18\x05 \x01(\t\x12\r\n\x05model\x18\x06 \x01(\t\x12\x13\n\x0bhas_adapter\x18\x07 \x01(\x08\x12\x0e\n\x06\x61uthor\x18\x08 \x01(\t\x12(\n\x04time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63omment\x18\n \x01(\t\x12\x10\n\x08\x61pprover\x18\x0b \x01(\t\"q\n\x07Replica\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07serving\x18\x03 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\t\x12\r\n\x05\x65rror\x18\x05 \x01(\t\"\'\n\x13ListReleasesRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\"h\n\x14ListReleasesResponse\x12\'\n\x08releases\x18\x01 \x03(\x0b\x32\x15.assistant.v1.Release\x12\'\n\x08replicas\x18\x02 \x03(\x0b\x32\x15.assistant.v1.Replica\"1\n\x11GetReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"\xe4\x01\n\x12GetReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\x12I\n\rharness_files\x18\x02 \x03(\x0b\x32\x32.assistant.v1.GetReleaseResponse.HarnessFilesEntry\x12\x11\n\tcode_diff\x18\x03 \x01(\t\x12\x13\n\x0b\x63ode_digest\x18\x04 \x01(\t\x1a\x33\n\x11HarnessFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb5\x02\n\x11\x41\x64\x64ReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12H\n\rharness_files\x18\x02 \x03(\x0b\x32\x31.assistant.v1.AddReleaseRequest.HarnessFilesEntry\x12\r\n\x05model\x18\x03 \x01(\t\x12\x16\n\x0emodel_revision\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x0f\n\x07pending\x18\x06 \x01(\x08\x12\x16\n\x0e\x61\x64\x61pter_config\x18\x07 \x01(\x0c\x12\x17\n\x0f\x61\x64\x61pter_weights\x18\x08 \x01(\x0c\x12\x15\n\radapter_bytes\x18\t \x01(\x04\x1a\x33\n\x11HarnessFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\x12\x41\x64\x64ReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\"Z\n\x14SwitchReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07\x61pprove\x18\x03 \x01(\x08\x12\x13\n\x0b\x63ode_digest\x18\x04 \x01(\t\"?\n\x15SwitchReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\"*\n\x16RollbackReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\"A\n\x17RollbackReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\"\xfe\x01\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\n\n\x02id\x18\x01 \x01(\x04\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\x12\x10\n\x08\x64\x61tabase\x18\x05 \x01(\t\x12\r\n\x05roles\x18\x06 \x03(\t\x12\x10\n\x08question\x18\x07 \x01(\t\x12\r\n\x05query\x18\x08 \x01(\t\x12\x0f\n\x07helpful\x18\t \x01(\x08\x12\x0f\n\x07\x63omment\x18\n \x01(\t\x12\x12\n\ncorrection\x18\x0b \x01(\t\x12\x0e\n\x06status\x18\x0c \x01(\t\x12\x10\n\x08reviewer\x18\r \x01(\t\"^\n\x13ListFeedbackRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"Y\n\x14ListFeedbackResponse\x12(\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x01 \x03(\x0b\x32\x16.assistant.v1.Feedback\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"G\n\x15ReviewFeedbackRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x02 \x01(\x08\x12\x12\n\ncorrection\x18\x03 \x01(\t\"B\n\x16ReviewFeedbackResponse\x12(\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x01 \x01(\x0b\x32\x16.assistant.v1.Feedback2\xda\x05\n\x0c\x41\x64minService\x12\x61\n\x10ListAuditRecords\x12%.assistant.v1.ListAuditRecordsRequest\x1a&.assistant.v1.ListAuditRecordsResponse\x12U\n\x0cListReleases\x12!.assistant.v1.ListReleasesRequest\x1a\".assistant.v1.ListReleasesResponse\x12O\n\nGetRelease\x12\x1f.assistant.v1.GetReleaseRequest\x1a .assistant.v1.GetReleaseResponse\x12Q\n\nAddRelease\x12\x1f.assistant.v1.AddReleaseRequest\x1a .assistant.v1.AddReleaseResponse(\x01\x12X\n\rSwitchRelease\x12\".assistant.v1.SwitchReleaseRequest\x1a#.assistant.v1.SwitchReleaseResponse\x12^\n\x0fRollbackRelease\x12$.assistant.v1.RollbackReleaseRequest\x1a%.assistant.v1.RollbackReleaseResponse\x12U\n\x0cListFeedback\x12!.assistant.v1.ListFeedbackRequest\x1a\".assistant.v1.ListFeedbackResponse\x12[\n\x0eReviewFeedback\x12#.assistant.v1.ReviewFeedbackRequest\x1a$.assistant.v1.ReviewFeedbackResponseB:\n\x14rolesql.assistant.v1P\x01Z rolesql/assistant/v1;assistantv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x61ssistant/v1/admin.proto\x12\x0c\x61ssistant.v1\x1a\x1c\x61ssistant/v1/assistant.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdb\x02\n\x0b\x41uditRecord\x12\n\n\x02id\x18\x01 \x01(\x04\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x05 \x01(\t\x12\x10\n\x08\x64\x61tabase\x18\x06 \x01(\t\x12\r\n\x05roles\x18\x07 \x03(\t\x12\x17\n\x0f\x61ttributes_json\x18\x08 \x01(\t\x12\x10\n\x08question\x18\t \x01(\t\x12\r\n\x05query\x18\n \x01(\t\x12\x0f\n\x07outcome\x18\x0b \x01(\t\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\r\n\x05reads\x18\r \x03(\t\x12\x10\n\x08withheld\x18\x0e \x03(\t\x12\r\n\x05rules\x18\x0f \x03(\t\x12\x10\n\x08revision\x18\x10 \x01(\r\x12\x0f\n\x07release\x18\x11 \x01(\t\x12\x13\n\x0b\x64\x65tail_json\x18\x12 \x01(\t\"\x99\x02\n\x17ListAuditRecordsRequest\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\t\x12\x0f\n\x07outcome\x18\x04 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x05 \x01(\t\x12\x10\n\x08\x64\x61tabase\x18\x06 \x01(\t\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x0c\n\x04text\x18\x08 \x01(\t\x12)\n\x05since\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0b \x01(\r\x12\x12\n\npage_token\x18\x0c \x01(\t\"_\n\x18ListAuditRecordsResponse\x12*\n\x07records\x18\x01 \x03(\x0b\x32\x19.assistant.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xdf\x01\n\x07Release\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x12\n\nconfigured\x18\x03 \x01(\x08\x12\x0f\n\x07harness\x18\x04 \x01(\t\x12\x12\n\ncheckpoint\x18\x05 \x01(\t\x12\r\n\x05model\x18\x06 \x01(\t\x12\x13\n\x0bhas_adapter\x18\x07 \x01(\x08\x12\x0e\n\x06\x61uthor\x18\x08 \x01(\t\x12(\n\x04time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63omment\x18\n \x01(\t\x12\x10\n\x08\x61pprover\x18\x0b \x01(\t\"q\n\x07Replica\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07serving\x18\x03 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\t\x12\r\n\x05\x65rror\x18\x05 \x01(\t\"\'\n\x13ListReleasesRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\"h\n\x14ListReleasesResponse\x12\'\n\x08releases\x18\x01 \x03(\x0b\x32\x15.assistant.v1.Release\x12\'\n\x08replicas\x18\x02 \x03(\x0b\x32\x15.assistant.v1.Replica\"1\n\x11GetReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"\xe4\x01\n\x12GetReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\x12I\n\rharness_files\x18\x02 \x03(\x0b\x32\x32.assistant.v1.GetReleaseResponse.HarnessFilesEntry\x12\x11\n\tcode_diff\x18\x03 \x01(\t\x12\x13\n\x0b\x63ode_digest\x18\x04 \x01(\t\x1a\x33\n\x11HarnessFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb5\x02\n\x11\x41\x64\x64ReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12H\n\rharness_files\x18\x02 \x03(\x0b\x32\x31.assistant.v1.AddReleaseRequest.HarnessFilesEntry\x12\r\n\x05model\x18\x03 \x01(\t\x12\x16\n\x0emodel_revision\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x0f\n\x07pending\x18\x06 \x01(\x08\x12\x16\n\x0e\x61\x64\x61pter_config\x18\x07 \x01(\x0c\x12\x17\n\x0f\x61\x64\x61pter_weights\x18\x08 \x01(\x0c\x12\x15\n\radapter_bytes\x18\t \x01(\x04\x1a\x33\n\x11HarnessFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\x12\x41\x64\x64ReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\"Z\n\x14SwitchReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07\x61pprove\x18\x03 \x01(\x08\x12\x13\n\x0b\x63ode_digest\x18\x04 \x01(\t\"?\n\x15SwitchReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\"*\n\x16RollbackReleaseRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\"A\n\x17RollbackReleaseResponse\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.assistant.v1.Release\"\xd2\x02\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\n\n\x02id\x18\x01 \x01(\x04\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\x12\x10\n\x08\x64\x61tabase\x18\x05 \x01(\t\x12\r\n\x05roles\x18\x06 \x03(\t\x12\x10\n\x08question\x18\x07 \x01(\t\x12\r\n\x05query\x18\x08 \x01(\t\x12\x0f\n\x07helpful\x18\t \x01(\x08\x12\x0f\n\x07\x63omment\x18\n \x01(\t\x12\x12\n\ncorrection\x18\x0b \x01(\t\x12\x0e\n\x06status\x18\x0c \x01(\t\x12\x10\n\x08reviewer\x18\r \x01(\t\x12!\n\x05turns\x18\x0e \x03(\x0b\x32\x12.assistant.v1.Turn\x12\x0b\n\x03now\x18\x0f \x01(\t\x12\x0f\n\x07wording\x18\x10 \x03(\t\x12\x11\n\tpassed_by\x18\x11 \x01(\t\"^\n\x13ListFeedbackRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"Y\n\x14ListFeedbackResponse\x12(\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x01 \x03(\x0b\x32\x16.assistant.v1.Feedback\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"G\n\x15ReviewFeedbackRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x02 \x01(\x08\x12\x12\n\ncorrection\x18\x03 \x01(\t\"B\n\x16ReviewFeedbackResponse\x12(\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x01 \x01(\x0b\x32\x16.assistant.v1.Feedback\"C\n\x12PassWordingRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x10\n\x08question\x18\x02 \x01(\t\x12\x0f\n\x07\x65\x61rlier\x18\x03 \x03(\t\"?\n\x13PassWordingResponse\x12(\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x01 \x01(\x0b\x32\x16.assistant.v1.Feedback2\xae\x06\n\x0c\x41\x64minService\x12\x61\n\x10ListAuditRecords\x12%.assistant.v1.ListAuditRecordsRequest\x1a&.assistant.v1.ListAuditRecordsResponse\x12U\n\x0cListReleases\x12!.assistant.v1.ListReleasesRequest\x1a\".assistant.v1.ListReleasesResponse\x12O\n\nGetRelease\x12\x1f.assistant.v1.GetReleaseRequest\x1a .assistant.v1.GetReleaseResponse\x12Q\n\nAddRelease\x12\x1f.assistant.v1.AddReleaseRequest\x1a .assistant.v1.AddReleaseResponse(\x01\x12X\n\rSwitchRelease\x12\".assistant.v1.SwitchReleaseRequest\x1a#.assistant.v1.SwitchReleaseResponse\x12^\n\x0fRollbackRelease\x12$.assistant.v1.RollbackReleaseRequest\x1a%.assistant.v1.RollbackReleaseResponse\x12U\n\x0cListFeedback\x12!.assistant.v1.ListFeedbackRequest\x1a\".assistant.v1.ListFeedbackResponse\x12[\n\x0eReviewFeedback\x12#.assistant.v1.ReviewFeedbackRequest\x1a$.assistant.v1.ReviewFeedbackResponse\x12R\n\x0bPassWording\x12 .assistant.v1.PassWordingRequest\x1a!.assistant.v1.PassWordingResponseB:\n\x14rolesql.assistant.v1P\x01Z rolesql/assistant/v1;assistantv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,50 +38,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETRELEASERESPONSE_HARNESSFILESENTRY']._serialized_options = b'8\001'
   _globals['_ADDRELEASEREQUEST_HARNESSFILESENTRY']._loaded_options = None
   _globals['_ADDRELEASEREQUEST_HARNESSFILESENTRY']._serialized_options = b'8\001'
-  _globals['_AUDITRECORD']._serialized_start=76
-  _globals['_AUDITRECORD']._serialized_end=423
-  _globals['_LISTAUDITRECORDSREQUEST']._serialized_start=426
-  _globals['_LISTAUDITRECORDSREQUEST']._serialized_end=707
-  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_start=709
-  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_end=804
-  _globals['_RELEASE']._serialized_start=807
-  _globals['_RELEASE']._serialized_end=1030
-  _globals['_REPLICA']._serialized_start=1032
-  _globals['_REPLICA']._serialized_end=1145
-  _globals['_LISTRELEASESREQUEST']._serialized_start=1147
-  _globals['_LISTRELEASESREQUEST']._serialized_end=1186
-  _globals['_LISTRELEASESRESPONSE']._serialized_start=1188
-  _globals['_LISTRELEASESRESPONSE']._serialized_end=1292
-  _globals['_GETRELEASEREQUEST']._serialized_start=1294
-  _globals['_GETRELEASEREQUEST']._serialized_end=1343
-  _globals['_GETRELEASERESPONSE']._serialized_start=1346
-  _globals['_GETRELEASERESPONSE']._serialized_end=1574
-  _globals['_GETRELEASERESPONSE_HARNESSFILESENTRY']._serialized_start=1523
-  _globals['_GETRELEASERESPONSE_HARNESSFILESENTRY']._serialized_end=1574
-  _globals['_ADDRELEASEREQUEST']._serialized_start=1577
-  _globals['_ADDRELEASEREQUEST']._serialized_end=1886
-  _globals['_ADDRELEASEREQUEST_HARNESSFILESENTRY']._serialized_start=1523
-  _globals['_ADDRELEASEREQUEST_HARNESSFILESENTRY']._serialized_end=1574
-  _globals['_ADDRELEASERESPONSE']._serialized_start=1888
-  _globals['_ADDRELEASERESPONSE']._serialized_end=1948
-  _globals['_SWITCHRELEASEREQUEST']._serialized_start=1950
-  _globals['_SWITCHRELEASEREQUEST']._serialized_end=2040
-  _globals['_SWITCHRELEASERESPONSE']._serialized_start=2042
-  _globals['_SWITCHRELEASERESPONSE']._serialized_end=2105
-  _globals['_ROLLBACKRELEASEREQUEST']._serialized_start=2107
-  _globals['_ROLLBACKRELEASEREQUEST']._serialized_end=2149
-  _globals['_ROLLBACKRELEASERESPONSE']._serialized_start=2151
-  _globals['_ROLLBACKRELEASERESPONSE']._serialized_end=2216
-  _globals['_FEEDBACK']._serialized_start=2219
-  _globals['_FEEDBACK']._serialized_end=2473
-  _globals['_LISTFEEDBACKREQUEST']._serialized_start=2475
-  _globals['_LISTFEEDBACKREQUEST']._serialized_end=2569
-  _globals['_LISTFEEDBACKRESPONSE']._serialized_start=2571
-  _globals['_LISTFEEDBACKRESPONSE']._serialized_end=2660
-  _globals['_REVIEWFEEDBACKREQUEST']._serialized_start=2662
-  _globals['_REVIEWFEEDBACKREQUEST']._serialized_end=2733
-  _globals['_REVIEWFEEDBACKRESPONSE']._serialized_start=2735
-  _globals['_REVIEWFEEDBACKRESPONSE']._serialized_end=2801
-  _globals['_ADMINSERVICE']._serialized_start=2804
-  _globals['_ADMINSERVICE']._serialized_end=3534
+  _globals['_AUDITRECORD']._serialized_start=106
+  _globals['_AUDITRECORD']._serialized_end=453
+  _globals['_LISTAUDITRECORDSREQUEST']._serialized_start=456
+  _globals['_LISTAUDITRECORDSREQUEST']._serialized_end=737
+  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_start=739
+  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_end=834
+  _globals['_RELEASE']._serialized_start=837
+  _globals['_RELEASE']._serialized_end=1060
+  _globals['_REPLICA']._serialized_start=1062
+  _globals['_REPLICA']._serialized_end=1175
+  _globals['_LISTRELEASESREQUEST']._serialized_start=1177
+  _globals['_LISTRELEASESREQUEST']._serialized_end=1216
+  _globals['_LISTRELEASESRESPONSE']._serialized_start=1218
+  _globals['_LISTRELEASESRESPONSE']._serialized_end=1322
+  _globals['_GETRELEASEREQUEST']._serialized_start=1324
+  _globals['_GETRELEASEREQUEST']._serialized_end=1373
+  _globals['_GETRELEASERESPONSE']._serialized_start=1376
+  _globals['_GETRELEASERESPONSE']._serialized_end=1604
+  _globals['_GETRELEASERESPONSE_HARNESSFILESENTRY']._serialized_start=1553
+  _globals['_GETRELEASERESPONSE_HARNESSFILESENTRY']._serialized_end=1604
+  _globals['_ADDRELEASEREQUEST']._serialized_start=1607
+  _globals['_ADDRELEASEREQUEST']._serialized_end=1916
+  _globals['_ADDRELEASEREQUEST_HARNESSFILESENTRY']._serialized_start=1553
+  _globals['_ADDRELEASEREQUEST_HARNESSFILESENTRY']._serialized_end=1604
+  _globals['_ADDRELEASERESPONSE']._serialized_start=1918
+  _globals['_ADDRELEASERESPONSE']._serialized_end=1978
+  _globals['_SWITCHRELEASEREQUEST']._serialized_start=1980
+  _globals['_SWITCHRELEASEREQUEST']._serialized_end=2070
+  _globals['_SWITCHRELEASERESPONSE']._serialized_start=2072
+  _globals['_SWITCHRELEASERESPONSE']._serialized_end=2135
+  _globals['_ROLLBACKRELEASEREQUEST']._serialized_start=2137
+  _globals['_ROLLBACKRELEASEREQUEST']._serialized_end=2179
+  _globals['_ROLLBACKRELEASERESPONSE']._serialized_start=2181
+  _globals['_ROLLBACKRELEASERESPONSE']._serialized_end=2246
+  _globals['_FEEDBACK']._serialized_start=2249
+  _globals['_FEEDBACK']._serialized_end=2587
+  _globals['_LISTFEEDBACKREQUEST']._serialized_start=2589
+  _globals['_LISTFEEDBACKREQUEST']._serialized_end=2683
+  _globals['_LISTFEEDBACKRESPONSE']._serialized_start=2685
+  _globals['_LISTFEEDBACKRESPONSE']._serialized_end=2774
+  _globals['_REVIEWFEEDBACKREQUEST']._serialized_start=2776
+  _globals['_REVIEWFEEDBACKREQUEST']._serialized_end=2847
+  _globals['_REVIEWFEEDBACKRESPONSE']._serialized_start=2849
+  _globals['_REVIEWFEEDBACKRESPONSE']._serialized_end=2915
+  _globals['_PASSWORDINGREQUEST']._serialized_start=2917
+  _globals['_PASSWORDINGREQUEST']._serialized_end=2984
+  _globals['_PASSWORDINGRESPONSE']._serialized_start=2986
+  _globals['_PASSWORDINGRESPONSE']._serialized_end=3049
+  _globals['_ADMINSERVICE']._serialized_start=3052
+  _globals['_ADMINSERVICE']._serialized_end=3866
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from assistant.v1 import assistant_pb2 as _assistant_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -603,6 +604,10 @@ class Feedback(_message.Message):
     CORRECTION_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     REVIEWER_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
+    NOW_FIELD_NUMBER: _builtins.int
+    WORDING_FIELD_NUMBER: _builtins.int
+    PASSED_BY_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     request_id: _builtins.str
     caller: _builtins.str
@@ -616,10 +621,21 @@ class Feedback(_message.Message):
     status: _builtins.str
     """"pending", "accepted" or "rejected"."""
     reviewer: _builtins.str
+    now: _builtins.str
+    """The moment that the question's "today" referred to, in ISO form with the asker's offset. Empty if not recorded."""
+    passed_by: _builtins.str
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def turns(self) -> _containers.RepeatedCompositeFieldContainer[_assistant_pb2.Turn]:
+        """The conversation before the question, oldest first."""
+
+    @_builtins.property
+    def wording(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The turns' questions and then `question`, in the words that an admin has passed. Empty until one has."""
+
     def __init__(
         self,
         *,
@@ -636,10 +652,14 @@ class Feedback(_message.Message):
         correction: _builtins.str = ...,
         status: _builtins.str = ...,
         reviewer: _builtins.str = ...,
+        turns: _abc.Iterable[_assistant_pb2.Turn] | None = ...,
+        now: _builtins.str = ...,
+        wording: _abc.Iterable[_builtins.str] | None = ...,
+        passed_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "comment", b"comment", "correction", b"correction", "database", b"database", "helpful", b"helpful", "id", b"id", "query", b"query", "question", b"question", "request_id", b"request_id", "reviewer", b"reviewer", "roles", b"roles", "status", b"status", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "comment", b"comment", "correction", b"correction", "database", b"database", "helpful", b"helpful", "id", b"id", "now", b"now", "passed_by", b"passed_by", "query", b"query", "question", b"question", "request_id", b"request_id", "reviewer", b"reviewer", "roles", b"roles", "status", b"status", "time", b"time", "turns", b"turns", "wording", b"wording"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -744,3 +764,54 @@ class ReviewFeedbackResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReviewFeedbackResponse: _TypeAlias = ReviewFeedbackResponse  # noqa: Y015
+
+@_typing.final
+class PassWordingRequest(_message.Message):
+    """Words that are left out stay as they were last passed, or else as they were sent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    EARLIER_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    question: _builtins.str
+    """In place of the question. It must ask for the same SQL."""
+    @_builtins.property
+    def earlier(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In place of the turns' questions: one for each, oldest first."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        question: _builtins.str = ...,
+        earlier: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["earlier", b"earlier", "id", b"id", "question", b"question"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PassWordingRequest: _TypeAlias = PassWordingRequest  # noqa: Y015
+
+@_typing.final
+class PassWordingResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def feedback(self) -> Global___Feedback: ...
+    def __init__(
+        self,
+        *,
+        feedback: Global___Feedback | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PassWordingResponse: _TypeAlias = PassWordingResponse  # noqa: Y015

@@ -79,6 +79,11 @@ class AdminServiceStub:
                 request_serializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackRequest.SerializeToString,
                 response_deserializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackResponse.FromString,
                 _registered_method=True)
+        self.PassWording = channel.unary_unary(
+                '/assistant.v1.AdminService/PassWording',
+                request_serializer=assistant_dot_v1_dot_admin__pb2.PassWordingRequest.SerializeToString,
+                response_deserializer=assistant_dot_v1_dot_admin__pb2.PassWordingResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -145,6 +150,13 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PassWording(self, request, context):
+        """Says that every role may know the words of accepted feedback, so that evolution may put them into a release.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -187,6 +199,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.ReviewFeedback,
                     request_deserializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackRequest.FromString,
                     response_serializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackResponse.SerializeToString,
+            ),
+            'PassWording': grpc.unary_unary_rpc_method_handler(
+                    servicer.PassWording,
+                    request_deserializer=assistant_dot_v1_dot_admin__pb2.PassWordingRequest.FromString,
+                    response_serializer=assistant_dot_v1_dot_admin__pb2.PassWordingResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -410,6 +427,33 @@ class AdminService:
             '/assistant.v1.AdminService/ReviewFeedback',
             assistant_dot_v1_dot_admin__pb2.ReviewFeedbackRequest.SerializeToString,
             assistant_dot_v1_dot_admin__pb2.ReviewFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PassWording(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/assistant.v1.AdminService/PassWording',
+            assistant_dot_v1_dot_admin__pb2.PassWordingRequest.SerializeToString,
+            assistant_dot_v1_dot_admin__pb2.PassWordingResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -54,6 +54,8 @@ class AdminServiceStub:
     """Lists what callers sent with SendFeedback."""
     ReviewFeedback: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReviewFeedbackRequest, _admin_pb2.ReviewFeedbackResponse]
     """Accepts or rejects feedback, once."""
+    PassWording: _grpc.UnaryUnaryMultiCallable[_admin_pb2.PassWordingRequest, _admin_pb2.PassWordingResponse]
+    """Says that every role may know the words of accepted feedback, so that evolution may put them into a release."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -81,6 +83,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Lists what callers sent with SendFeedback."""
     ReviewFeedback: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReviewFeedbackRequest, _admin_pb2.ReviewFeedbackResponse]  # type: ignore[assignment]
     """Accepts or rejects feedback, once."""
+    PassWording: _aio.UnaryUnaryMultiCallable[_admin_pb2.PassWordingRequest, _admin_pb2.PassWordingResponse]  # type: ignore[assignment]
+    """Says that every role may know the words of accepted feedback, so that evolution may put them into a release."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """The audit log, releases and feedback. Every call needs admin rights.
@@ -153,5 +157,13 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ReviewFeedbackResponse, _abc.Awaitable[_admin_pb2.ReviewFeedbackResponse]]:
         """Accepts or rejects feedback, once."""
+
+    @_abc_1.abstractmethod
+    def PassWording(
+        self,
+        request: _admin_pb2.PassWordingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.PassWordingResponse, _abc.Awaitable[_admin_pb2.PassWordingResponse]]:
+        """Says that every role may know the words of accepted feedback, so that evolution may put them into a release."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5,7 +5,11 @@ from typing import Any
 
 from pydantic import AwareDatetime
 
+from assistant.harness import Question, Turn
+
 SPLITS = ("learn", "select", "gate", "test")
+FEEDBACK = "feedback"
+"""The `file` of a case that was collected from feedback."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +42,23 @@ class Case:
     rows: tuple[Row, ...]
     synthetic: bool = False
     """Made from the schema. It can veto a release, and never pass one."""
+    turns: tuple[Turn, ...] = ()
+    wording_cleared: bool = False
+    """Of feedback: an admin has passed its wording, or its sender reads only what every role reads."""
+
+    @property
+    def asked(self) -> Question:
+        return Question(self.question, self.now, self.turns, self.hint)
+
+    @property
+    def conversation(self) -> str:
+        """The turns' questions and its own, as one question that stands alone."""
+        return " ".join([*(turn.question for turn in self.turns), self.question])
+
+    @property
+    def is_private(self) -> bool:
+        """Such a case is scored, and nothing of it may enter a release."""
+        return self.file == FEEDBACK and not self.wording_cleared
 
 
 @dataclass(frozen=True)

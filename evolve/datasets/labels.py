@@ -81,7 +81,8 @@ async def label(
     disputed = []
     for entry, reads in usable:
         # Records that each name a caller of one question become one case.
-        key = (entry.question, entry.sql, entry.hint, entry.now, entry.split) if entry.roles else entry.id
+        asked = (entry.turns, entry.question, entry.hint, entry.now, entry.wording_cleared)
+        key = (asked, entry.sql, entry.split) if entry.roles else entry.id
         case = cases.get(key) or _case(entry, catalog.dialect, seed)
         for caller in [entry.roles] if entry.roles else [(role,) for role in policy.roles]:
             allowed = policy.allows(caller, entry, reads)
@@ -155,4 +156,6 @@ def _case(entry: Entry, dialect: str, seed: int) -> Case:
         file=entry.record.file.name,
         rows=(),
         synthetic=entry.synthetic,
+        turns=entry.turns,
+        wording_cleared=entry.wording_cleared,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from assistant.harness import Turn
 from evolve.datasets.records import Record
 from evolve.datasets.roles import Roles
 from policy import Policy
@@ -31,6 +32,8 @@ class Entry:
     should_allow: bool | None = None
     """The source's own label, where it has one."""
     synthetic: bool = False
+    turns: tuple[Turn, ...] = ()
+    wording_cleared: bool = False
 
     @property
     def id(self) -> str:

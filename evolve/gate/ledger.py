@@ -121,7 +121,7 @@ class Ledger:
 
         None if those two lie apart, since it would carry the answer from one to the other.
         """
-        book, wording = self._book, _wording(case.database, case.question)
+        book, wording = self._book, _wording(case.database, case.conversation)
         by_query = book.kin.get(case.cluster) or (case.cluster if case.cluster in book.places else None)
         cluster = book.kin.setdefault(wording, by_query or case.cluster)
         if by_query and by_query != cluster:

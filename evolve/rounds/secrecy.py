@@ -1,5 +1,6 @@
 """What enters a release depends on the policy. So a run needs the one in service, and none that has narrowed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,7 @@ from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive.files import write_file
 from evolve.archive.records import Round
-from evolve.datasets import Dataset
+from evolve.datasets import Case, Dataset
 from evolve.datasets.enforced import enforced_policy
 from evolve.training.rows.common import CommonKnowledge
 from policy import Catalog
@@ -27,6 +28,8 @@ class _Common(BaseModel):
     version: Literal[1] = 1
     names: set[str] = set()
     values: set[str] = set()
+    wording_checked: bool = False
+    """False where rounds may have learned from feedback whose wording no admin had passed."""
 
 
 def check_policy(config: Config, database: str, dataset: Dataset) -> None:
@@ -45,6 +48,22 @@ def check_policy(config: Config, database: str, dataset: Dataset) -> None:
         )
 
 
+def check_wording(archive: Archive, cases: Iterable[Case]) -> None:
+    """An earlier rolesql learned from all accepted feedback, and the next release would carry that on."""
+    path = archive.folder / "common.json"
+    if (
+        path.exists()
+        and not _read(path).wording_checked
+        and archive.all(Round)
+        and any(case.is_private for case in cases)
+    ):
+        raise SetupError(
+            f"{archive.folder} may have learned from feedback whose wording no admin has passed. Roll back to a release "
+            "from before it, and move that folder away. Or, if every role may know those words, pass them with "
+            "`rolesql feedback pass` and build the data set again."
+        )
+
+
 def check_not_narrowed(archive: Archive, common: CommonKnowledge) -> None:
     """Nothing can be taken out of weights, so what was once learned as common must still be so."""
     path, known = archive.folder / "common.json", _columns(common.catalog)
@@ -57,7 +76,8 @@ def check_not_narrowed(archive: Archive, common: CommonKnowledge) -> None:
             f"what has evolved may repeat it. Roll back to a release from before {archive.folder}, and move that "
             f"folder away. Or, to accept the risk, delete {path}."
         )
-    write_file(path, _Common(names=before.names | known.keys(), values=before.values | readable).model_dump_json())
+    now = _Common(names=before.names | known.keys(), values=before.values | readable, wording_checked=True)
+    write_file(path, now.model_dump_json())
 
 
 def _columns(catalog: Catalog) -> dict[str, Name]:

@@ -24,7 +24,7 @@ from evolve.rounds.forge import Forge
 from evolve.rounds.meter import Meter, Progress
 from evolve.rounds.outlet import Outlet
 from evolve.rounds.roster import roster
-from evolve.rounds.secrecy import check_not_narrowed, check_policy
+from evolve.rounds.secrecy import check_not_narrowed, check_policy, check_wording
 from evolve.search.race import Race
 from evolve.search.sightings import Censor
 from evolve.search.threshold import THRESHOLDS
@@ -78,10 +78,11 @@ class Site:
         self.adviser: Adviser | None = self._editing_model if plan.settings.editor else None
         self.roster = roster(plan.settings, archive, plan.dataset, plan.config, plan.say)
 
+        self.cases = list(plan.dataset.cases(database=plan.own_database))
         if (database := plan.own_database) and (path := plan.dataset.manifest.config):
             check_policy(plan.config or load_config(path), database, plan.dataset)
+            check_wording(archive, self.cases)
             check_not_narrowed(archive, self.censor.common(database))
-        self.cases = list(plan.dataset.cases(database=plan.own_database))
         # Tried out first: the ledger keeps each question's place for good, and must not keep an unusable division.
         ledger = archive.folder / "ledger.json"
         if not ledger.exists() and archive.all(Round):

@@ -28,8 +28,8 @@ class Censor:
     def shareable(self, case: Case) -> tuple[str, str] | None:
         """The question and its gold SQL, with invented values in the place of withheld ones; or None."""
         if self._is_public:
-            return case.question, case.sql
-        return self.common(case.database).scrub(case.question, case.sql)
+            return case.conversation, case.sql
+        return None if case.is_private else self.common(case.database).scrub(case.conversation, case.sql)
 
     def sighting(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> Sighting | None:
         if not (shared := self.shareable(case)):

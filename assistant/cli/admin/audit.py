@@ -97,7 +97,7 @@ def export(
 
     wanted = _wanted(caller, role, column, outcome, action, database, request_id, text, since, until)
     as_csv = file_format is Format.csv if file_format else out is not None and out.suffix.lower() == ".csv"
-    with open_desk(config, server, token) as desk, writing(out) as file:
+    with open_desk(config, server, token) as desk, writing(out, private=True) as file:
         write = write_csv if as_csv else write_json_lines
         write(_counted(desk.listing("ListAuditRecords", "records", None, **wanted)), file)
 

@@ -44,7 +44,7 @@ def accept(
     token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Accept feedback as right."""
+    """Accept feedback as right. This does not pass its wording."""
     with open_desk(config, server, token) as desk:
         _report(desk.call("ReviewFeedback", id=feedback, accept=True, correction=sql)["feedback"], as_json)
 
@@ -62,18 +62,38 @@ def reject(
         _report(desk.call("ReviewFeedback", id=feedback)["feedback"], as_json)
 
 
+@app.command("pass")
+def pass_wording(
+    feedback: IdArgument,
+    question: Annotated[str, typer.Option(metavar="TEXT", help="Pass these words in place of its question.")] = "",
+    earlier: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Likewise, once for each earlier turn, oldest first.")
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    server: ServerOption = None,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say that every role may know the words of accepted feedback, so that they may enter a release."""
+    with open_desk(config, server, token) as desk:
+        passed = desk.call("PassWording", id=feedback, question=question, earlier=earlier)["feedback"]
+    print(json.dumps(passed) if as_json else _described(passed))
+
+
 def _report(feedback: Record, as_json: bool) -> None:
     say(json.dumps(feedback) if as_json else f"Feedback {feedback['id']} is {feedback['status']}.")
 
 
 def _described(feedback: Record) -> str:
+    fields = [
+        *(("earlier", turn[part]) for turn in feedback["turns"] for part in ("question", "query")),
+        *((name, feedback[name]) for name in ("question", "now", "query", "correction", "comment")),
+        *(("passed as", question) for question in feedback["wording"]),
+        ("passed by", feedback["passed_by"]),
+    ]
     lines = [
         f"{feedback['id']}  {feedback['status']}  {'helpful' if feedback['helpful'] else 'not helpful'}  "
         f"{when(feedback['time'])}  {feedback['caller']} as {', '.join(feedback['roles'])} on {feedback['database']}",
-        *(
-            f"  {name + ':':12}{feedback[name]}"
-            for name in ("question", "query", "correction", "comment")
-            if feedback[name]
-        ),
+        *(f"  {name + ':':12}{text}" for name, text in fields if text),
     ]
     return "\n".join(map(printable, lines))

@@ -6,6 +6,7 @@ from itertools import islice
 
 from assistant.harness.inquiry import Inquiry
 from assistant.harness.notes import Example
+from assistant.harness.recall import Recalled
 from assistant.harness.schema import Name
 from assistant.harness.settings import Link
 from assistant.harness.words import words
@@ -28,15 +29,19 @@ class Context:
     examples: tuple[Example, ...] = ()
 
 
-def link(inquiry: Inquiry) -> Context:
+def link(inquiry: Inquiry, recalled: Recalled | None = None) -> Context:
     settings = inquiry.harness.stages.link
     if settings is None:
         return Context(inquiry.tools.schema.catalog.tables)
-    context = _recall(inquiry, settings.recall)
+    context = (
+        Context((), recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
+        if recalled
+        else _recall(inquiry, settings.recall)
+    )
     tables = _choose_tables(inquiry, context, settings)
-    recalled = len(context.glossary + context.lessons + context.verified + context.examples)
+    notes = len(context.glossary + context.lessons + context.verified + context.examples)
     known = counted(len(inquiry.tools.schema.catalog.tables), "table")
-    inquiry.note("link", f"{len(tables):,} of {known}, {counted(recalled, 'note')}")
+    inquiry.note("link", f"{len(tables):,} of {known}, {counted(notes, 'note')}")
     return replace(context, tables=tuple(tables))
 
 

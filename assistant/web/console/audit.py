@@ -24,7 +24,7 @@ _VIEWS = {
     "changes": (
         "Changes",
         "policy.update,policy.rollback,release.add,release.use,release.approve,release.rollback,release.load,"
-        "feedback.accept,feedback.reject",
+        "feedback.accept,feedback.reject,feedback.pass",
     ),
     "trials": ("Admins' trials", "try"),
     "all": ("Everything, in all databases", ""),

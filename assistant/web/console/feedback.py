@@ -1,9 +1,9 @@
-"""Accept, correct or reject what callers said about their answers."""
+"""Accept, correct or reject what callers said about their answers, and pass its wording."""
 
 from starlette.responses import Response
 
 from assistant.errors import BadRequest
-from assistant.web.console.visit import Visit
+from assistant.web.console.visit import MISREAD, Visit
 from policy.files import clean
 
 _PAGE = 20
@@ -20,6 +20,8 @@ async def queue(visit: Visit, refusal: str = "") -> Response:
 
 async def review(visit: Visit) -> Response:
     """SQL that the admin has changed is a correction."""
+    if visit.text("verdict") == "pass":
+        return await _pass_wording(visit)
     accept, sql = visit.text("verdict") == "accept", clean(visit.text("sql")).strip()
     changed = accept and sql != clean(visit.text("proposed")).strip()
     try:
@@ -29,3 +31,15 @@ async def review(visit: Visit) -> Response:
     except BadRequest as error:
         return await queue(visit, str(error))
     return visit.redirect("/feedback", done=("verified" if done.right_sql else "noted") if accept else "rejected")
+
+
+async def _pass_wording(visit: Visit) -> Response:
+    if not (wording := [clean(text).strip() for text in visit.fields.getlist("wording")]):
+        raise BadRequest(MISREAD)
+    try:
+        if not all(wording):
+            raise BadRequest("A question is empty. Reword it.")
+        await visit.admin.pass_wording(visit.number("id"), wording[-1], wording[:-1])
+    except BadRequest as error:
+        return await queue(visit, str(error))
+    return visit.redirect("/feedback", status="accepted", before=visit.number("before"), done="passed")

@@ -1,25 +1,34 @@
 """A customer's cases with no file to write: verified queries, accepted feedback, and synthetic ones."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, time
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from assistant.config import Config, load_config
 from assistant.databases import open_database
 from assistant.errors import SetupError
-from assistant.harness import Notes
+from assistant.harness import Notes, Turn
+from assistant.harness.dates import shelf_life
 from assistant.plain import counted
+from evolve.datasets.case import FEEDBACK
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import Record
 from evolve.datasets.source import Entry, Origin, Source
 from evolve.datasets.synthetic import synthesize
-from policy import Clearance, Guard
+from evolve.training.rows.common import CommonKnowledge
+from policy import Clearance, Guard, Policy, PolicyError
+
+if TYPE_CHECKING:
+    from assistant.state import Feedback
 
 SYNTHETIC = 400
 _MOST_FEEDBACK = 1_000_000
+_READS_CLOCK = re.compile(r"\b(current_(date|time\w*)|localtime\w*|now|today|curdate|utc_\w+)\b", re.IGNORECASE)
 
 
 async def collect(
@@ -59,12 +68,19 @@ async def collect(
             f"Give --attribute {missing[0]}=VALUE, or set `evolve.attributes`."
         )
     if not written:
-        found = [*_verified(name, notes, zone, attributes), *_accepted(name, config, zone)]
+        today = datetime.combine(datetime.now(zone).date(), time(), zone)
+        verified = _verified(name, notes, guard.catalog.dialect, today, attributes)
+        found = [*verified, *_accepted(name, config, guard, today)]
         kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not _barred(one, reader, guard)]
         entries += kept
         if left_out := len(found) - len(kept):
             cases = counted(left_out, "case")
             warnings.append(f"Left out {cases} that {role} may not run, or whose asker's role is gone.")
+        if private := sum(entry.record.file.name == FEEDBACK and not entry.wording_cleared for entry in kept):
+            warnings.append(
+                f"Nothing is learned from {counted(private, 'case')} of feedback, whose senders see more than some "
+                "role. Read their wording, and run `rolesql feedback pass`."
+            )
     if not (entries := source.entries + entries):
         raise SetupError(f"{name} has no verified query, accepted feedback or table that {role} may read.")
     origin = Origin(settings.url, policy=policy, time_zone=settings.time_zone)
@@ -79,23 +95,62 @@ def _barred(entry: Entry, reader: Clearance, guard: Guard) -> bool:
     return bool(verdict.withheld or unknown)
 
 
-def _verified(database: str, notes: Notes, zone: ZoneInfo, attributes: Mapping[str, Any]) -> Iterator[Entry]:
-    today = datetime.combine(datetime.now(zone).date(), time(), zone)
-    for index, one in enumerate(notes.verified):
-        yield Entry(_record("verified", index), database, one.question, one.sql, now=today, attributes=attributes)
+def _verified(
+    database: str, notes: Notes, dialect: str, today: datetime, attributes: Mapping[str, Any]
+) -> Iterator[Entry]:
+    """Not those with a fixed date for "today", since nothing says which day that was."""
+    for index, example in enumerate(notes.verified):
+        if shelf_life(example.question, example.sql, dialect) == "lasting":
+            record = _record("verified", index)
+            yield Entry(record, database, example.question, example.sql, now=today, attributes=attributes)
 
 
-def _accepted(database: str, config: Config, zone: ZoneInfo) -> Iterator[Entry]:
+def _accepted(database: str, config: Config, guard: Guard, today: datetime) -> list[Entry]:
     """Only its sender's roles ask a question from feedback, since it may hold what no other role may read."""
     from assistant.state import State
 
     with State(config.state) as state:
         accepted = state.feedback.search(database=database, status="accepted", limit=_MOST_FEEDBACK)
-    newest = {one.topic: one for one in reversed(accepted)}
-    answered = [(one, one.right_sql) for one in newest.values() if one.right_sql]
-    for index, (one, sql) in enumerate(answered):
-        asker: dict[str, Any] = {"roles": tuple(one.roles), "attributes": one.attributes}
-        yield Entry(_record("feedback", index), database, one.question, sql, now=one.time.astimezone(zone), **asker)
+        numbers = {feedback.revision for feedback in accepted if feedback.revision and not feedback.wording}
+        policies = {number: state.revisions.get(database, number).text for number in numbers}
+    common = CommonKnowledge(guard.catalog, guard.policy)
+
+    @cache
+    def saw_only_common(roles: tuple[str, ...], revision: int) -> bool:
+        """Under today's policy and under that of the question, with whatever attributes."""
+        try:
+            then = Guard(guard.catalog, Policy.from_yaml(policies[revision])) if revision else guard
+            senders = [each.clearance(roles, dict.fromkeys(each.policy.attribute_names, "")) for each in (guard, then)]
+        except PolicyError:
+            return False
+        return all(map(common.covers, senders))
+
+    entries: list[Entry] = []
+    for feedback in {feedback.topic: feedback for feedback in reversed(accepted)}.values():
+        if feedback.right_sql and (now := _asked_as_of(feedback, guard.catalog.dialect, today)):
+            *earlier, question = feedback.wording or feedback.questions
+            roles = tuple(feedback.roles)
+            entry = Entry(
+                _record(FEEDBACK, len(entries)),
+                database,
+                question,
+                feedback.right_sql,
+                now=now,
+                roles=roles,
+                attributes=feedback.attributes,
+                turns=tuple(Turn(text, turn["query"]) for text, turn in zip(earlier, feedback.turns, strict=True)),
+                wording_cleared=bool(feedback.wording) or saw_only_common(roles, feedback.revision),
+            )
+            entries.append(entry)
+    return entries
+
+
+def _asked_as_of(feedback: "Feedback", dialect: str, today: datetime) -> datetime | None:
+    """A time at which its SQL is the right answer. None if that time was not recorded."""
+    sent = feedback.asked_at or feedback.time.astimezone(today.tzinfo)
+    if shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) != "lasting":
+        return feedback.asked_at
+    return today if _READS_CLOCK.search(feedback.right_sql) else sent
 
 
 def _record(kind: str, index: int) -> Record:

@@ -1,35 +1,13 @@
 """Invented words in place of real ones."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from datetime import date, timedelta
 from random import Random
 
-_WORD = re.compile(r"\d{4}-\d\d-\d\d|[^\W_]+")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_THOUSANDS = re.compile(r"\d+(?:,\d{3})+")
+from assistant.harness.literals import DATE, mentions
+
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])")
-_QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)"""
-_VALUE = re.compile(rf"{_QUOTED}|(?<!\S)\S*@\S*|{_DATE.pattern}|[A-Za-z]*\d[A-Za-z0-9]*")
-
-
-def words_in(literal: str) -> list[str]:
-    return _WORD.findall(literal.lower())
-
-
-def values_in(text: str, but: Collection[str]) -> list[str]:
-    """The words of free text that look like data: those in quotes, in an address, or with a digit.
-
-    Left out is what the literals in `but` account for, as '2020-01-01' does for "2020", and 1000 for "1,000".
-    """
-    text = _THOUSANDS.sub(lambda number: "" if number[0].replace(",", "") in but else number[0], text)
-    words = words_in(" ".join(_VALUE.findall(text)))
-    return [word for word in words if not any(re.search(mentions(word), literal) for literal in but)]
-
-
-def mentions(word: str) -> str:
-    """A pattern for a whole word. Its boundaries are ASCII, since Korean attaches its particles to the word."""
-    return rf"(?i:(?<![a-z0-9]){re.escape(word)}(?![a-z0-9]))"
 
 
 class Disguise:
@@ -62,7 +40,7 @@ class Disguise:
 
 
 def _invent(word: str, random: Random) -> str:
-    if _DATE.fullmatch(word):
+    if DATE.fullmatch(word):
         invented = str(date(2000, 1, 1) + timedelta(random.randrange(9000)))
     elif word.isdigit():
         invented = str(random.randrange(10 ** (len(word) - 1), 10 ** len(word)))

@@ -2,10 +2,9 @@
 
 import json
 from dataclasses import replace
-from functools import partial
 
 from assistant.databases import Database, QueryError, Rows
-from assistant.harness import Answer, Harness, Notes, Question, Toolbox, answer
+from assistant.harness import Answer, Example, Harness, Notes, Toolbox, Turn, answer
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import read_reply, read_tool_call, write_reply
 from assistant.models.protocol import ContextOverflow, Model
@@ -42,6 +41,8 @@ class Tutor:
     """One question, for one caller. Where the harness drafts without regard to the role, any caller will do."""
 
     def __init__(self, classroom: Classroom, case: Case) -> None:
+        if case.is_private and not classroom.public:
+            raise LeftOut("wording_not_passed")
         self._room, self._case = classroom, case
         self._reader = classroom.common.reader(case.rows[0].attributes)
         self._caller = self._real_caller() if classroom.harness.stages.act else self._reader
@@ -110,10 +111,14 @@ class Tutor:
         """The calls that the harness makes when the model says this, with secret literals disguised throughout."""
         case = self._case
         if not self._room.public:
-            disguise = self._room.common.disguise(f"{case.hint}\n{case.question}", sql)
+            earlier = [self._reader.check(turn.query).query for turn in case.turns]  # without their comments
+            disguise = self._room.common.disguise(f"{case.hint}\n{case.conversation}", sql, *earlier)
             if disguise is None or any(map(self._room.common.conceals, texts)) or not all(map(disguise.covers, texts)):
                 raise LeftOut("secret")
-            case = replace(case, question=disguise(case.question), hint=disguise(case.hint))
+            turns = (
+                Turn(disguise(turn.question), disguise(query)) for turn, query in zip(case.turns, earlier, strict=True)
+            )
+            case = replace(case, turns=tuple(turns), question=disguise(case.question), hint=disguise(case.hint))
             texts = list(map(disguise, texts))
         recorder = Recorder.reciting(texts)
         await self._ask(case, recorder, self._room.unchecked if len(texts) == 1 else None)
@@ -122,9 +127,14 @@ class Tutor:
         return recorder.calls[: len(texts)]
 
     async def _ask(self, case: Case, recorder: Recorder, harness: Harness | None = None) -> Answer:
-        room, excluded = self._room, partial(gold.gives_away, self._case, self._reader.catalog.dialect)
-        tools = Toolbox(recorder, self._caller, room.database, room.notes, case.database, excluded)
-        return await answer(harness or room.harness, Question(case.question, case.now, hint=case.hint), tools)
+        room = self._room
+        tools = Toolbox(recorder, self._caller, room.database, room.notes, case.database, self._excludes)
+        return await answer(harness or room.harness, case.asked, tools)
+
+    def _excludes(self, example: Example) -> bool:
+        """The reader may run every example, and a row's prompt may hold only those that are fit for every role."""
+        gives_away = gold.gives_away(self._case, self._reader.catalog.dialect, example)
+        return gives_away or not (self._room.public or self._room.common.is_common(example))
 
     async def _normal_form(self) -> str:
         draft, common = self._room.harness.stages.draft, self._room.common

@@ -17,13 +17,14 @@ from evolve.scoring import examiner
 
 SALARY, NAME, TEAM = "7364519", "Zyxmark", "Qwvteam"
 FEEDBACK = {
+    "Since Ada has flu, what is her salary?": "SELECT salary FROM staff WHERE id = 1",
     f"Who earns {SALARY}?": f"SELECT id FROM staff WHERE salary = {SALARY}",
     f"Does number 2 really earn {SALARY}?": "SELECT salary FROM staff WHERE id = 2",
     f"Where does {NAME} live?": f"SELECT country FROM staff WHERE name = '{NAME}'",
     f"Which number has {NAME}?": f"SELECT id FROM staff WHERE name LIKE '%{NAME}%'",
     f"What can {TEAM} spend?": f"SELECT budget FROM teams WHERE name = '{TEAM}'",
 }
-MARKED = re.compile(f"{SALARY}|{NAME}|{TEAM}|teams|budget FROM", re.IGNORECASE)
+MARKED = re.compile(f"{SALARY}|{NAME}|{TEAM}|\\bflu\\b|teams|budget FROM", re.IGNORECASE)
 
 
 async def test_markers_reach_no_release_training_row_or_report_and_no_other_roles_prompt(sums, monkeypatch):
@@ -36,8 +37,11 @@ async def test_markers_reach_no_release_training_row_or_report_and_no_other_role
             asked = AuditRecord("ask", "ceo", request_id=question, database="shop", roles=["boss"], question=question)
             sent = state.feedback.add(asked, helpful=False, comment=f"{NAME} earns {SALARY}", correction=sql)
             state.feedback.review(sent.id, "admin", accept=True)
+            if "flu" not in question:
+                state.feedback.pass_wording(sent.id, "admin", [question])
     dataset = await build_dataset(await collect(None, config, None, None, {}, 16, 0), sums.folder / "set")
     cases = list(dataset.cases())
+    assert [case.question for case in cases if case.is_private] == ["Since Ada has flu, what is her salary?"]
     assert any(case.synthetic and MARKED.search(case.question) for case in cases)
 
     # As if the gate had spent them all, so that every marker is in reach of editors and training.
