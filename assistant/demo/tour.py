@@ -38,7 +38,7 @@ Replies = dict[str, dict[str, asyncio.Task[Reply]]]
 @asynccontextmanager
 async def asking(config: Config) -> AsyncIterator[Replies]:
     """Start a server, and give the replies to come, by question and role. All are sent at once, to share a batch."""
-    async with serving(config, "127.0.0.1:0") as address, AsyncClient(address) as client:
+    async with serving(config, "127.0.0.1:0") as address, AsyncClient(address, config_folder=config.folder) as client:
 
         def ask(question: str, asker: Asker) -> asyncio.Task[Reply]:
             call = client.ask(

@@ -20,6 +20,9 @@ class Draft:
     """Why it does not resolve, or does not run."""
     result: Rows | None = None
     doubts: tuple[str, ...] = ()
+    """Reasons to give it less weight in the vote."""
+    findings: tuple[str, ...] = ()
+    """What may be a mistake, and may be just what was asked. It is only told, to the model and the asker."""
     remarks: tuple[str, ...] = ()
     """Changes that the asker should be told of."""
 
@@ -45,7 +48,7 @@ def authorize(inquiry: Inquiry, sql: str, likelihood: float | None = None) -> Dr
 def revise(inquiry: Inquiry, draft: Draft, sql: str) -> Draft:
     """The draft with other SQL. A refusal sticks, so no repair can swap a withheld column for a permitted one."""
     revised = authorize(inquiry, sql, draft.likelihood)
-    return replace(revised, refusal=draft.refusal or revised.refusal, doubts=draft.doubts, remarks=draft.remarks)
+    return replace(revised, refusal=draft.refusal or revised.refusal)
 
 
 def refusal_of(inquiry: Inquiry, name: Name) -> Verdict:

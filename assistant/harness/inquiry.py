@@ -19,6 +19,8 @@ class Inquiry:
     on_step: Callable[[Step], None] | None = None
     trace: list[Step] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    was_cut_off: bool = False
+    """Whether any reply of the model was."""
 
     @cached_property
     def writer(self) -> SchemaWriter:
@@ -31,10 +33,14 @@ class Inquiry:
             self.on_step(self.trace[-1])
 
     async def complete(self, request: Request) -> tuple[Completion, ...]:
+        """A reply that was cut off comes back empty: it may mean something else, or be about to take itself back."""
         reply = await self.tools.model.complete(request)
         self.usage.calls += 1
         self.usage.turns += len(reply.completions)
         self.usage.prompt_tokens += reply.prompt_tokens
         self.usage.cached_tokens += reply.cached_tokens
         self.usage.output_tokens += reply.output_tokens
-        return reply.completions
+        self.was_cut_off |= not all(completion.finished for completion in reply.completions)
+        return tuple(
+            completion if completion.finished else Completion("", finished=False) for completion in reply.completions
+        )

@@ -15,10 +15,12 @@ from assistant.harness.stages.draft import draft, first_request, query_in, sampl
 from assistant.harness.stages.evidence import evidence
 from assistant.harness.stages.link import Context, link
 from assistant.harness.stages.skills import apply_skills
-from assistant.harness.stages.verify import probe, repair_request, resolve
+from assistant.harness.stages.verify import check_grouping, probe, repair_request, resolve
 from assistant.harness.stages.vote import hold_back, is_confident, vote
 from assistant.harness.toolbox import Toolbox
 from assistant.models.protocol import ContextOverflow, Request
+
+_REWRITTEN = "The model was told so, and changed its query."
 
 
 async def answer(
@@ -69,25 +71,33 @@ async def _drafts(inquiry: Inquiry, context: Context) -> list[Draft | None]:
 
 
 async def _examine(inquiry: Inquiry, context: Context, one: Draft) -> Draft:
-    one = resolve(inquiry, context, one)
+    one = check_grouping(inquiry, resolve(inquiry, context, one))
     one = await evidence(inquiry, context, one)
     return await probe(inquiry, one)
 
 
-async def _repaired(inquiry: Inquiry, context: Context, request: Request, one: Draft) -> Draft:
+async def _repaired(inquiry: Inquiry, context: Context, request: Request, current: Draft) -> Draft:
+    """Errors go back to the model, and so do the findings of the first draft that runs, which it may keep."""
     settings = inquiry.harness.stages.verify
+    questioned: Draft | None = None
     for _ in range(settings.repairs if settings else 0):
-        if one.refusal or not one.error:
+        if current.refusal or not (current.error or (current.findings and questioned is None)):
             break
-        request = repair_request(inquiry, request, one)
+        questioned = current if current.usable else questioned
+        request = repair_request(inquiry, request, current)
         try:
             (completion,) = await inquiry.complete(request)
         except ContextOverflow:  # the question fitted, so its samples may still answer it
             break
-        if (sql := query_in(inquiry, request, completion)) is None or sql == one.sql:
+        if (sql := query_in(inquiry, request, completion)) is None or sql == current.sql:
             break
-        one = await _examine(inquiry, context, revise(inquiry, replace(one, doubts=(), remarks=()), sql))
-    return one
+        current = await _examine(inquiry, context, revise(inquiry, current, sql))
+    if questioned is None or current.refusal:
+        return current
+    if current.error:
+        return questioned
+    settled = [finding for finding in questioned.findings if finding not in current.findings]
+    return replace(current, remarks=(*settled, _REWRITTEN, *current.remarks)) if settled else current
 
 
 def _verified_draft(inquiry: Inquiry, context: Context) -> Draft | None:

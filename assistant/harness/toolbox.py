@@ -1,14 +1,15 @@
 """All that a stage can reach: the model, the schema, the guard's check, a bounded probe, and value look-up."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
 from sqlglot import exp
 
-from assistant.databases import Database, QueryError, QueryTimeout, Rows
+from assistant.databases import Database, QueryError, Rows
 from assistant.harness.notes import Example, Notes
-from assistant.harness.schema import Name, Schema, schema_of
+from assistant.harness.schema import Name, Schema, schema_for
 from assistant.models.protocol import Model
 from policy import Clearance, Verdict
 
@@ -30,10 +31,12 @@ class Toolbox:
     """The database's name. A playbook's entries for other databases stay out of the prompt."""
     exclude: Callable[[Example], bool] | None = None
     """Examples and verified queries to keep out of reach, as when their question is being scored."""
+    connection_turn: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Held while a statement runs, so that callers take turns for the database's connections."""
 
     @cached_property
     def schema(self) -> Schema:
-        return schema_of(self.clearance.catalog, self.notes)
+        return schema_for(self.clearance, self.notes)
 
     @property
     def dialect(self) -> str:
@@ -55,7 +58,8 @@ class Toolbox:
             raise QueryError(verdict.message)
         if self.database is None:
             raise QueryError("No rows can be read for this question.")
-        return await self.database.run(verdict.sql, max_rows=max_rows, seconds=seconds)
+        async with self.connection_turn():
+            return await self.database.run(verdict.sql, max_rows=max_rows, seconds=seconds)
 
     async def values(self, name: Name, like: str | None = None, limit: int = _PROBE_ROWS) -> list[str] | None:
         """Distinct texts in a column, as this caller sees them; None when they cannot be looked up.
@@ -72,15 +76,30 @@ class Toolbox:
             return None
         return [value for (value,) in found.rows if isinstance(value, str)]
 
-    async def may_match(self, one: Name, other: Name) -> bool:
-        """False only when two columns are seen to have no value in common."""
-        query = _select(one)
-        verdict = self.check(query.where(query.selects[0].isin(query=_select(other))).sql(self.dialect))
+    async def lacks(self, name: Name, text: str) -> bool:
+        """True only when no row that this caller sees is found to equal `text`, by the engine's own comparison."""
+        query = _select(name)
+        return await self._finds(query.where(query.selects[0].eq(exp.Literal.string(text)))) is False
+
+    async def may_match(self, near: Name, far: Name) -> bool:
+        """False only when two columns are seen to hold values, and none in common."""
+        query = _select(near)
+        shared = query.where(query.selects[0].isin(query=_select(far)))
+        verdict = self.check(shared.sql(self.dialect))
+        if verdict.filtered or verdict.masked or await self._finds(shared) is not False:
+            return True
+        for side in map(_select, (near, far)):
+            if not await self._finds(side.where(side.selects[0].is_(exp.Null()).not_())):
+                return True
+        return False
+
+    async def _finds(self, query: exp.Select) -> bool | None:
+        """Whether it has a row; None when that cannot be looked up."""
         try:
-            found = await self.probe(verdict, max_rows=1, seconds=_LOOKUP_SECONDS)
-        except QueryError as error:
-            return isinstance(error, QueryTimeout)  # otherwise their types do not compare
-        return bool(found.rows or verdict.filtered or verdict.masked)
+            verdict = self.check(query.limit(1).sql(self.dialect))
+            return bool((await self.probe(verdict, max_rows=1, seconds=_LOOKUP_SECONDS)).rows)
+        except QueryError:
+            return None
 
 
 def _select(name: Name) -> exp.Select:

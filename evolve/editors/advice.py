@@ -23,6 +23,8 @@ async def reply_to(adviser: Adviser, messages: Sequence[Message], seed: int) -> 
     except RolesqlError as error:
         raise EditFailed(f"The editing model failed: {error}") from None
     note("It replied", completion.text)
+    if not completion.finished:
+        raise EditFailed("The editing model's reply was cut off.")
     return completion.text.rpartition("</think>")[2].partition("<think>")[0]
 
 

@@ -1,1 +1,4 @@
-"""Mending a draft by rule, from names and keys alone. The guard judges whatever comes out."""
+"""Checking a draft by rule. Only letter case, padding, accents, quoting and qualification are mended.
+
+Whatever else seems wrong is a finding, for the model or the caller to judge.
+"""

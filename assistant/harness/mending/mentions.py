@@ -5,8 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sqlglot import exp
+
 from assistant.harness.drafts import Draft
 from assistant.harness.inquiry import Inquiry
+from assistant.harness.mending.phrasing import asks_for, is_english
+from assistant.harness.mending.scopes import parse
 from assistant.harness.schema import Name, Schema, names_in
 from assistant.harness.stages.link import Context
 from assistant.harness.words import words
@@ -24,12 +28,15 @@ class Mention:
     names: tuple[Name, ...]
     """What the word could mean."""
     plain: bool
-    """Whether a right query could hardly do without it. Questions often name a table only in passing."""
+    """Whether it names a fact about the rows that the draft reads. Questions often name a table only in passing."""
+    needed: bool
+    """Whether the question asks for that fact, so that the draft leaves it out or answers from a substitute."""
 
 
 def unread_mentions(inquiry: Inquiry, context: Context, draft: Draft) -> list[Mention]:
     schema = inquiry.tools.schema
-    asked = words(_QUOTED.sub(" ", inquiry.question.text))
+    question = _QUOTED.sub(" ", inquiry.question.text)
+    asked = words(question)
     read = {name for label in draft.verdict.reads if (name := schema.named(label))}
     read |= {Name(name.table) for name in read}
     glossed = [
@@ -47,16 +54,36 @@ def unread_mentions(inquiry: Inquiry, context: Context, draft: Draft) -> list[Me
     spelled = " ".join(schema.label(name) for name in read).lower()
 
     meanings: defaultdict[str, dict[Name, bool]] = defaultdict(dict)
+    needed: set[Name] = set()
     for phrase, name in phrases:
         if phrase and set(phrase) <= set(asked):
             plain = (phrase, name) in glossed or (_in_a_row(phrase, asked) and _is_a_fact(schema, name, read))
+            if plain and asks_for(question, phrase):
+                needed.add(name)
             for word in phrase:
                 if word not in covered and word not in spelled:
                     meanings[word][name] = plain or meanings[word].get(name, False)
+    substitutes = bool(meanings) and not is_english(question) and _has_substitute(schema, draft, read, asked)
     return [
-        Mention(tuple(sorted(names, key=lambda name: (not names[name], schema.label(name)))), any(names.values()))
+        Mention(
+            tuple(sorted(names, key=lambda name: (name not in needed, not names[name], schema.label(name)))),
+            plain=any(names.values()),
+            needed=any(plain and (substitutes or name in needed) for name, plain in names.items()),
+        )
         for _, names in sorted(meanings.items())
     ]
+
+
+def _has_substitute(schema: Schema, draft: Draft, read: set[Name], asked: list[str]) -> bool:
+    """Whether the draft sorts by, or sums up, a column that the question does not name."""
+    tree = parse(draft, schema)
+    measures = tree.find_all(exp.Ordered, exp.Sum, exp.Avg, exp.Min, exp.Max) if tree else ()
+    measured = {column.name.casefold() for measure in measures for column in measure.find_all(exp.Column)}
+    return any(
+        not any(set(phrase) <= set(asked) for phrase in _phrases(schema, name))
+        for name in read
+        if name.column and name.column.casefold() in measured
+    )
 
 
 def _phrases(schema: Schema, name: Name) -> Iterator[list[str]]:

@@ -1,77 +1,98 @@
-"""Mend the names that the guard could not resolve: respell them, move them, or join in their table."""
+"""Mend the letter case, accents, quoting and qualification of names, where just one thing can be meant."""
 
-import re
-from collections.abc import Iterable
-
-from rapidfuzz import fuzz, process
 from sqlglot import exp
 
-from assistant.harness.mending.joins import drop_repeated_joins, is_unresolved, rejoin
-from assistant.harness.mending.scopes import Scope, Source, scopes
+from assistant.harness.mending.scopes import Scope, Source, conjuncts, scopes
+from assistant.harness.mending.spelling import is_respelling, plain
 from assistant.harness.schema import Schema
-from policy import Table, Verdict
+from policy import Verdict
 from policy.catalog import fold
 
-_SAME_NAME = 80  # of 100. Any looser, and a question about what is not there gets an answer about what is
 
-
-def mend_names(tree: exp.Expr, verdict: Verdict, schema: Schema, shown: Iterable[Table]) -> None:
-    tables = {table.name: table for table in shown}
-    unresolved = {fold(part) for one in verdict.unresolved for part in (one.name, one.qualifier) if part}
-    for scope in scopes(tree, schema):
-        for node in scope.nodes:
-            if isinstance(node, exp.Table) and fold(node.name) in unresolved:
-                _respell_table(scope, node, tables)
-        drop_repeated_joins(scope)
-        rejoin(scope, is_unresolved)
+def mend_names(tree: exp.Expr, verdict: Verdict, schema: Schema, said: str) -> None:
+    """Mends `tree` in place. `said` is all that the caller has said."""
+    unresolved = {fold(miss.name) for miss in verdict.unresolved}
+    like_no_name = {fold(miss.name) for miss in verdict.unresolved if not (miss.nearest or miss.ambiguous)}
+    selects = list(scopes(tree, schema))
+    for scope in selects:
+        for node in scope.tables:
+            if fold(node.name) in unresolved:
+                _mend_table(scope, node)
+    for scope in selects:
         for column in scope.columns:
-            if unresolved & {fold(column.name), fold(column.table)} and (mended := _mended(scope, column, tables)):
-                column.replace(mended)
+            if not unresolved & {fold(column.name), fold(column.table)} or scope.may_be_alias(column):
+                continue
+            if holders := _holders(scope, column):
+                if len(holders) == 1 or _are_equated(scope, holders):
+                    column.replace(holders[0][0].column(holders[0][1]))
+            elif fold(column.name) in like_no_name and fold(column.name) in fold(said) and _is_text(scope, column):
+                column.replace(exp.Literal.string(column.name))
 
 
-def _respell_table(scope: Scope, node: exp.Table, tables: dict[str, Table]) -> None:
-    if name := _closest(node.name, tables):
-        written = scope.table_node(tables[name])
-        for column in scope.select.find_all(exp.Column):
-            if not node.alias and fold(column.table) == fold(node.name):
-                column.set("table", written.this.copy())
+def _mend_table(scope: Scope, node: exp.Table) -> None:
+    catalog = scope.schema.catalog
+    named = [table for table in catalog.tables if is_respelling(node.name, table.name)]
+    in_schema = [table for table in named if is_respelling(node.db or catalog.schema, table.schema)]
+    meant = in_schema if in_schema or node.db else named
+    if len(meant) == 1 and not node.catalog:
+        written = scope.table_node(meant[0])
         node.set("this", written.this)
         node.set("db", written.args.get("db"))
 
 
-def _mended(scope: Scope, column: exp.Column, tables: dict[str, Table]) -> exp.Expr | None:
-    if column.is_star or not scope.sources or scope.is_derived(column):
-        return None
-    name, sources = column.name, scope.sources
-    meant = next((table for table in tables.values() if fold(table.name) == fold(column.table)), None)
-    here = sorted(sources, key=lambda source: source.alias != fold(column.table))
-
-    holder: Source | None = next(iter(scope.holders(column)), None)  # ambiguous, or in the wrong letter case
-    if not holder and meant and meant.columns_like(name):
-        holder = scope.source_for(meant)
-    holder = holder or next((source for source in here if source.spelling(name)), None)
-    if not holder and (table := _nearest_holder(scope, name, tables.values())):
-        holder = scope.source_for(table)
-    if holder:
-        return holder.column(holder.spelling(name) or name)
-    for source in here:
-        if respelled := _closest(name, source.table.column_names):
-            return source.column(respelled)
-    if column.this.quoted and not column.table and isinstance(column.parent, exp.Predicate):
-        return exp.Literal.string(name)  # text in double quotes, a habit from SQLite and MySQL
-    return None
+def _holders(scope: Scope, column: exp.Column) -> list[tuple[Source, str]]:
+    """Each source and spelling that the column could mean, in the nearest SELECT that has any."""
+    if scope.is_derived(column) or column.db:
+        return []
+    sources = scope.sources
+    if column.table:  # by its alias, or else by its table's own name
+        aliased = [source for source in sources if is_respelling(column.table, source.alias)]
+        sources = aliased or [source for source in sources if is_respelling(column.table, source.table.name)]
+        if not aliased and _is_alias_further_out(scope, column.table):
+            sources = []
+    found = [
+        (source, name)
+        for source in sources
+        for name in (("*",) if column.is_star else source.table.column_names)
+        if is_respelling(column.name, name)
+    ]
+    return found if found or (column.table and sources) or not scope.outer else _holders(scope.outer, column)
 
 
-def _nearest_holder(scope: Scope, name: str, tables: Iterable[Table]) -> Table | None:
-    starts = [source.table for source in scope.sources]
-    paths = (scope.schema.path(starts, table) for table in tables if table.columns_like(name))
-    shortest = min(filter(None, paths), key=len, default=None)
-    return shortest[-1].far if shortest else None
+def _is_alias_further_out(scope: Scope, qualifier: str) -> bool:
+    outer = scope.outer
+    return outer is not None and (
+        any(plain(node.alias_or_name) == plain(qualifier) for node in outer.nodes)
+        or _is_alias_further_out(outer, qualifier)
+    )
 
 
-def _closest(name: str, names: Iterable[str]) -> str | None:
-    """`sales_2023` is no misspelling of `sales_2024`."""
-    digits = re.findall(r"\d+", name)
-    alike = [one for one in names if not digits or re.findall(r"\d+", one) in ([], digits)]
-    match = process.extractOne(name, alike, scorer=fuzz.ratio, processor=fold, score_cutoff=_SAME_NAME)
-    return match[0] if match else None
+def _are_equated(scope: Scope, holders: list[tuple[Source, str]]) -> bool:
+    """Whether an inner join makes the two holders of an ambiguous name equal, so that either will do."""
+    wanted = {(source.alias, fold(name)) for source, name in holders}
+    if (
+        len(holders) != 2
+        or len(wanted) != 2
+        or any(join.side or join.kind not in ("", "INNER") for join in scope.joins)
+    ):
+        return False
+    return any(
+        isinstance(part, exp.EQ)
+        and wanted
+        == {(fold(side.table), fold(side.name)) for side in part.iter_expressions() if type(side) is exp.Column}
+        for join in scope.joins
+        for part in conjuncts(join.args.get("on"))
+    )
+
+
+def _is_text(scope: Scope, column: exp.Column) -> bool:
+    """Whether it is in double quotes and is matched against a column of text: a habit from SQLite and MySQL."""
+    parent = column.parent
+    if (
+        column.table
+        or not column.this.quoted
+        or not isinstance(parent, exp.EQ | exp.NEQ | exp.In | exp.Like | exp.ILike)
+    ):
+        return False
+    name = scope.name_of(parent.this) if isinstance(parent.this, exp.Column) else None
+    return name is not None and name.is_text and not scope.is_derived(column)

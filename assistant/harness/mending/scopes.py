@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from assistant.harness.drafts import Draft
 from assistant.harness.prompting.formats import needs_quotes
-from assistant.harness.schema import Key, Name, Schema
+from assistant.harness.schema import Name, Schema
 from policy import Table
 from policy.catalog import fold
 
@@ -33,10 +33,11 @@ class Source:
 
     def column(self, name: str) -> exp.Column:
         qualifier = self.node.args["alias"].this if self.node.alias else self.node.this
-        return exp.Column(this=_identifier(name, self.dialect), table=qualifier.copy())
+        return exp.Column(this=exp.Star() if name == "*" else _identifier(name, self.dialect), table=qualifier.copy())
 
     def spelling(self, name: str) -> str | None:
-        return next((column.name for column in self.table.columns_like(name)), None)
+        column = self.table.column(name) or next(iter(self.table.columns_like(name)), None)
+        return column.name if column else None
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,22 @@ class Scope:
         return [clause.this for clause in [self.select.args.get("from_"), *self.joins] if clause]
 
     @property
+    def outer(self) -> "Scope | None":
+        select = self.select.parent_select
+        return Scope(select, self.schema) if select else None
+
+    @property
+    def tables(self) -> list[exp.Table]:
+        """The nodes that should name a table of the catalog."""
+        return [node for node in self.nodes if isinstance(node, exp.Table) and _cte_of(node) is None]
+
+    @property
     def sources(self) -> list[Source]:
-        """The nodes that are tables of the catalog."""
-        tables = (node for node in self.nodes if isinstance(node, exp.Table) and _cte_of(node) is None)
+        """Those that do."""
         return [
             Source(node, table, self.schema.catalog.dialect)
-            for node in tables
-            for table in self.schema.catalog.tables_like(node.name, node.db or None)[:1]
+            for node in self.tables
+            for table in _spelled(self.schema.catalog.tables_like(node.name, node.db or None), node.name)
         ]
 
     @property
@@ -76,67 +86,54 @@ class Scope:
             for source in self.sources
             if fold(column.table) in ("", source.alias) and (column.is_star or source.spelling(column.name))
         ]
-        outer = self.select.parent_select
-        return found or (Scope(outer, self.schema).holders(column) if outer else [])
+        return found or (self.outer.holders(column) if self.outer else [])
 
     def is_derived(self, column: exp.Column) -> bool:
-        """Whether `column` may belong to a CTE or a subquery in FROM, of which the catalog says nothing."""
+        """Whether `column` may belong to something in FROM of which the catalog says nothing, such as a CTE."""
         for node in self.nodes:
+            if fold(column.table) not in ("", fold(node.alias_or_name)):
+                continue
             query = _cte_of(node) if isinstance(node, exp.Table) else node
-            if isinstance(query, exp.CTE | exp.Subquery) and fold(column.table) in ("", fold(node.alias_or_name)):
+            if node.alias_column_names or not isinstance(query, exp.CTE | exp.Subquery | None):
+                return True
+            if query is not None:
                 outputs = query.alias_column_names or query.named_selects
                 if column.table or {fold(column.name), "*"} & set(map(fold, outputs)):
                     return True
         return False
 
+    def may_be_alias(self, column: exp.Column) -> bool:
+        """Whether an output has its name, in a clause where engines may take it for that output."""
+        clause = column.find_ancestor(exp.AggFunc, exp.Group, exp.Having, exp.Order, exp.Qualify, exp.Select)
+        is_named = any(fold(output.alias) == fold(column.name) for output in self.select.selects)
+        return is_named and not column.table and not isinstance(clause, exp.AggFunc | exp.Select)
+
     def name_of(self, column: exp.Column) -> Name | None:
         holders = self.holders(column)
         return Name(holders[0].table, holders[0].spelling(column.name)) if len(holders) == 1 else None
-
-    def source_for(self, table: Table) -> Source | None:
-        """The table's source, joined in along keys if it is not here yet."""
-        sources = self.sources
-        if here := next((source for source in sources if source.table == table), None):
-            return here
-        path = self.schema.path((source.table for source in sources), table)
-        if path is None:
-            return None
-        self.qualify()
-        return self.join_along(path, sources, len(self.joins))
-
-    def join_along(self, path: list[Key], sources: list[Source], position: int) -> Source:
-        """Add a join for each key, starting from one of `sources`. Returns the last table's source."""
-        near = next(source for source in sources if source.table == path[0].near)
-        for offset, key in enumerate(path):
-            far = Source(self.table_node(key.far), key.far, near.dialect)
-            joins = self.joins
-            joins.insert(position + offset, exp.Join(this=far.node, on=condition(key, near, far)))
-            self.select.set("joins", joins)
-            near = far
-        return near
 
     def table_node(self, table: Table) -> exp.Table:
         catalog = self.schema.catalog
         schema = None if table.schema == catalog.schema else _identifier(table.schema, catalog.dialect)
         return exp.Table(this=_identifier(table.name, catalog.dialect), db=schema)
 
-    def qualify(self) -> None:
-        """Pin every bare column and star to its table, so that a further table cannot capture or widen it."""
-        aliases = {fold(selected.alias) for selected in self.select.selects}
-        for column in self.columns:
-            if not column.table and fold(column.name) not in aliases and len(holders := self.holders(column)) == 1:
-                column.set("table", holders[0].column(column.name).args["table"])
-        if len(self.nodes) == 1:
-            for star in (selected for selected in self.select.selects if isinstance(selected, exp.Star)):
-                star.replace(exp.Column(this=exp.Star(), table=self.sources[0].column("*").args["table"]))
-
 
 def scopes(tree: exp.Expr, schema: Schema) -> Iterator[Scope]:
     return (Scope(select, schema) for select in list(tree.find_all(exp.Select)))
 
 
-def condition(key: Key, near: Source, far: Source) -> exp.Expr:
-    return exp.and_(*(near.column(ours).eq(far.column(theirs)) for ours, theirs in key.pairs))
+def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
+    """The parts of a condition that must each hold."""
+    if condition and isinstance(condition := condition.unnest(), exp.And):
+        yield from conjuncts(condition.left)
+        yield from conjuncts(condition.right)
+    elif condition:
+        yield condition
+
+
+def _spelled(tables: tuple[Table, ...], name: str) -> list[Table]:
+    """Of tables that differ in letter case alone, the one that is written."""
+    return [table for table in tables if len(tables) == 1 or table.name == name]
 
 
 def _identifier(name: str, dialect: str) -> exp.Identifier:

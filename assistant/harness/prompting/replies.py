@@ -25,11 +25,15 @@ _FENCE = re.compile(r"```(?:\w*[ \t]*\n|sql\s)?(.*?)(?:```|\Z)", re.DOTALL | re.
 _QUERY_START = r"[(\s]*(?:SELECT\b|VALUES\s*\(|WITH\s+(?:RECURSIVE\s+)?\S+?\s*(?:\([^()]*\)\s*)?AS\b)"
 # Within a line only capitals start a query: "select" is an English word too. A line that ends in a colon is prose.
 _QUERY = re.compile(rf"^(?!\s*.*:$)(?i:{_QUERY_START})|{_QUERY_START}", re.MULTILINE)
-# A statement runs to a semicolon, or to a blank line and a sentence, outside quotes and comments.
-_STATEMENT = re.compile(
-    r"""(?:'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?!\n\s*\n(?!(?i:select|from|where|group|order|having|limit|union|join)\b)[A-Z][a-z])[^;])*""",
-    re.DOTALL,
+_GOES_ON = (
+    "select|from|where|group|order|having|limit|offset|fetch|union|except|intersect|join|left|right|inner|full|cross"
+    "|natural|on|using|and|or|not|window|qualify|asc|desc"
 )
+_SENTENCE = rf"\n\s*\n(?!(?i:{_GOES_ON})\b)[A-Z][a-z][^\n]*(?:[.:!?]\s*(?:\n|\Z)|[a-z][.:!?] )"
+# A statement runs to a semicolon, or to a blank line and a sentence, outside quotes and comments.
+_STATEMENT = re.compile(rf"""(?:'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?!{_SENTENCE})[^;])*""", re.DOTALL)
+_INLINE_CODE = re.compile(r"[^`]*`(?!\w)")
+_SET_OPERATOR = re.compile(r"\b(?i:union|except|intersect)(?i:\s+all|\s+distinct)?\Z")
 # Models decline and go on to show the nearest query, or obey both instructions at once and select the word.
 _DECLINED = re.compile(rf"\W*{DECLINE}\b")
 _SELECTS_DECLINE = re.compile(rf"""(?i:SELECT)\s+['"]?{DECLINE}\b[^'"]*['"]?(\s+(?i:AS)\s+\S+)?\s*""")
@@ -44,8 +48,6 @@ class Reading:
     sql: str | None
     """None when the model declined, or its reply holds no query."""
     form: Literal["exact", "mended", "malformed"]
-    closed: bool = False
-    """Whether the reply goes on past the query, which is then whole even if the reply was cut short."""
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,15 @@ def read_reply(text: str, reply_format: ReplyFormat) -> Reading:
     elif blocks := [block for block in _FENCE.findall(text) if _QUERY.search(block)]:
         sql, used = blocks[-1], "fenced"
     elif start := _unfenced_query(text):
-        rest = text[start.start() :]
-        is_inline_code = text[: start.start()].endswith("`")
-        sql, used = _statement(rest.partition("`")[0] if is_inline_code else rest), None if start.start() else "bare"
+        if (sql := _whole_statement(text[: start.start()], text[start.start() :])) is None:
+            return Reading(None, "malformed")
+        used = None if start.start() else "bare"
     else:
         return Reading(None, "exact" if DECLINE in text else "malformed")
     sql = sql.strip()
     if _SELECTS_DECLINE.fullmatch(sql.removesuffix(";")):
         return Reading(None, "mended")
-    # A query amid prose that never ends may be reasoning whose opening tag the chat template wrote.
-    closed = used is not None and not text.endswith(sql)
-    return Reading(sql.removesuffix(";"), "exact" if used == reply_format else "mended", closed)
+    return Reading(sql.removesuffix(";"), "exact" if used == reply_format else "mended")
 
 
 def read_tool_call(text: str) -> ToolCall | None:
@@ -120,6 +120,13 @@ def _unfenced_query(text: str) -> re.Match[str] | None:
     return None if start and start.start() and DECLINE in text else start
 
 
-def _statement(text: str) -> str:
-    match = _STATEMENT.match(text)
-    return match[0] if match else text
+def _whole_statement(before: str, rest: str) -> str | None:
+    """The statement that `rest` opens. None if it may be a part of a longer one, or if another follows it."""
+    lead = before.rstrip()
+    if _SET_OPERATOR.search(lead) or (lead and rest.lstrip().startswith("(") and lead[-1] not in ":.`"):
+        return None
+    match = (_INLINE_CODE if before.endswith("`") else _STATEMENT).match(rest)
+    if match is None:
+        return None
+    sql, after = match[0].removesuffix("`") if before.endswith("`") else match[0], rest[match.end() :]
+    return None if _QUERY.search(after.lstrip("; ").replace(sql.strip(), "")) else sql

@@ -14,6 +14,7 @@ from assistant.harness.settings import Act
 from assistant.harness.skills import Skill
 from assistant.harness.skills.running import session
 from assistant.harness.stages.link import Context
+from assistant.harness.stages.verify import check_grouping
 from assistant.models.protocol import ContextOverflow, Message, Request
 from policy import Verdict
 
@@ -57,6 +58,8 @@ async def act(inquiry: Inquiry, context: Context, settings: Act) -> Draft | None
             # No skill may talk the model round from a withheld column to a permitted one.
             return replace(outcome, refusal=outcome.refusal or loop.refusal) if loop.advised else outcome
         said = completion.text + ("</tool_call>" if "<tool_call>" in completion.text else "")
+        if not completion.finished:
+            said, outcome = "...", "Your reply was cut off. Reply with one call, and nothing else."
         exchange = (Message("assistant", said), Message("user", f"<tool_response>{outcome}</tool_response>"))
         request = replace(request, messages=request.messages + exchange)
     return None
@@ -66,7 +69,7 @@ async def _perform(inquiry: Inquiry, loop: _Loop, call: ToolCall | None) -> Draf
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            tried = authorize(inquiry, sql)
+            tried = check_grouping(inquiry, authorize(inquiry, sql))
             loop.refusal = loop.refusal or tried.refusal
             return await _test(inquiry, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:
@@ -88,6 +91,8 @@ async def _perform(inquiry: Inquiry, loop: _Loop, call: ToolCall | None) -> Draf
 
 
 async def _test(inquiry: Inquiry, tried: Draft) -> str:
+    if tried.error:
+        return f"Error: {tried.error}"
     try:
         found = await inquiry.tools.probe(tried.verdict, max_rows=_SHOWN_ROWS)
     except QueryError as error:

@@ -45,8 +45,7 @@ async def draft(inquiry: Inquiry, request: Request) -> list[Draft | None]:
 
 def query_in(inquiry: Inquiry, request: Request, completion: Completion) -> str | None:
     reading = read_reply(request.prefill + completion.text, inquiry.harness.stages.draft.reply_format)
-    # A query that was cut short can still parse, and mean something else.
-    form = reading.form if completion.finished or reading.closed else "malformed"
+    form = reading.form if completion.finished else "malformed"
     inquiry.usage.malformed += form == "malformed"
     inquiry.usage.mended += form == "mended"
     return None if form == "malformed" else reading.sql

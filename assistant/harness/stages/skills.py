@@ -29,6 +29,7 @@ async def apply_skills(inquiry: Inquiry, decided: Answer, drafts: Sequence[Draft
             if revised.verdict.reason in _NO_QUERY:
                 raise SkillFault(skill, Fault("returned something other than one read-only query"))
             revised = await examine(revised)
+            revised = replace(revised, remarks=(*draft.remarks, *revised.remarks))
             if revised.refusal:
                 inquiry.note("skill", f"{skill.name}: its query is refused")
                 return vote(inquiry, [revised])

@@ -1,31 +1,63 @@
-"""Make sure that a draft resolves and runs, and repair it: by rule where possible, else by asking the model."""
+"""Make sure that a draft resolves and runs, and ask the model to repair one that does not."""
 
 from dataclasses import replace
 
 from assistant.databases import QueryError, QueryTimeout
-from assistant.harness.drafts import Draft, revise
+from assistant.harness.drafts import Draft, refusal_of, revise
 from assistant.harness.inquiry import Inquiry
 from assistant.harness.mending.edits import edited
+from assistant.harness.mending.grouping import bare_column
 from assistant.harness.mending.names import mend_names
 from assistant.harness.mending.scopes import parse
 from assistant.harness.prompting.replies import write_reply
+from assistant.harness.schema import Name
 from assistant.harness.stages.link import Context
 from assistant.models.protocol import Message, Request
 
-_PASSES = 2  # a mended table can bring to light the faults in its columns
+_PASSES = 2  # a mended table can bring to light the errors in its columns
+_MOST_TABLES = 3
+_MAY_KEEP = "The query runs, and finding nothing can be the right answer. If it is what the question asks, repeat it."
 
 
 def resolve(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
     settings, schema = inquiry.harness.stages.verify, inquiry.tools.schema
-    for _ in range(_PASSES if settings and settings.rules else 0):
+    if settings is None or not settings.rules:
+        return draft
+    for _ in range(_PASSES):
         if draft.verdict.outcome != "invalid" or (tree := parse(draft, schema)) is None:
             break
-        mend_names(tree, draft.verdict, schema, context.tables)
+        mend_names(tree, draft.verdict, schema, inquiry.question.said)
         if (sql := edited(draft.verdict.query, tree, inquiry.tools.dialect)) is None:
             break
         inquiry.note("verify", f"mended by rule: {draft.error}")
-        draft = revise(inquiry, draft, sql).doubted("a name had to be mended")
+        draft = revise(inquiry, draft, sql)
+    return _locate_columns(inquiry, context, draft)
+
+
+def _locate_columns(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
+    """Say where a missing column is. If it is withheld wherever it is, a repair could only find a substitute."""
+    tools = inquiry.tools
+    for miss in draft.verdict.unresolved:
+        if miss.kind != "column" or miss.ambiguous:
+            continue
+        homes = [Name(table, column.name) for table in context.tables for column in table.columns_like(miss.name)]
+        if homes and not any(map(tools.can_read, homes)):
+            draft = replace(draft, refusal=draft.refusal or refusal_of(inquiry, homes[0]))
+        elif homes:
+            labels = " and ".join(map(tools.schema.label, homes[:_MOST_TABLES]))
+            draft = replace(draft, error=f"{draft.error} The schema has {labels}.")
     return draft
+
+
+def check_grouping(inquiry: Inquiry, draft: Draft) -> Draft:
+    """The error that every engine but SQLite gives by itself. So it does not depend on the harness's stages."""
+    schema = inquiry.tools.schema
+    tree = parse(draft, schema) if draft.usable and inquiry.tools.dialect == "sqlite" else None
+    if tree is None or (column := bare_column(tree, schema.catalog)) is None:
+        return draft
+    error = f"The column {column!r} is neither grouped nor aggregated. Add it to GROUP BY, or aggregate it."
+    inquiry.note("verify", f"failed: {error}")
+    return replace(draft, error=error)
 
 
 async def probe(inquiry: Inquiry, draft: Draft) -> Draft:
@@ -41,16 +73,15 @@ async def probe(inquiry: Inquiry, draft: Draft) -> Draft:
         inquiry.note("verify", f"failed: {error}")
         return replace(draft, error=str(error))
     inquiry.note("verify", "runs" if result.rows else "runs, and finds nothing")
-    draft = replace(draft, result=result)
-    return draft if result.rows else draft.doubted("it finds nothing")
+    return replace(draft, result=result)
 
 
 def repair_request(inquiry: Inquiry, request: Request, draft: Draft) -> Request:
-    """The conversation so far, with the draft and its error. The error was seen with the caller's rights."""
+    """The conversation so far, with the draft and its error or findings. Those were seen with the caller's rights."""
     harness = inquiry.harness
     exchange = (
         Message("assistant", write_reply(draft.sql, harness.stages.draft.reply_format)),
-        Message("user", harness.prompt("repair", error=draft.error)),
+        Message("user", harness.prompt("repair", error=draft.error or " ".join([*draft.findings, _MAY_KEEP]))),
     )
     inquiry.note("verify", "asking the model to repair it")
     # A draft that the guard could not resolve never met any data, so that turn is still shared between roles.

@@ -29,9 +29,9 @@ def is_confident(settings: Vote, draft: Draft | None) -> bool:
 def vote(inquiry: Inquiry, drafts: Sequence[Draft | None]) -> Answer:
     written = [draft for draft in drafts if draft]
     blocked = [draft for draft in written if draft.refusal]
-    readings = _readings([draft for draft in written if draft.usable])
+    readings = _readings(inquiry, [draft for draft in written if draft.usable])
     if len(written) * 2 < len(drafts) or not (blocked or readings):
-        return _unanswerable(written)
+        return _unanswerable(inquiry, written)
 
     share = _weight(blocked) / (_weight(blocked) + sum(map(_weight, readings)))
     inquiry.note(
@@ -66,17 +66,21 @@ def _weight(drafts: Sequence[Draft]) -> float:
     return sum(max(draft.likelihood or 0, 1e-12) ** _FLATTEN * _DOUBT ** len(draft.doubts) for draft in distinct)
 
 
-def _readings(drafts: list[Draft]) -> list[list[Draft]]:
+def _readings(inquiry: Inquiry, drafts: list[Draft]) -> list[list[Draft]]:
     """The drafts grouped by result, heaviest first, and so within each group."""
     groups: dict[Hashable, list[Draft]] = {}
     for draft in sorted(drafts, key=lambda draft: -_weight([draft])):
-        groups.setdefault(_result_key(draft), []).append(draft)
+        groups.setdefault(_result_key(inquiry, draft), []).append(draft)
     return sorted(groups.values(), key=lambda group: -_weight(group))
 
 
-def _result_key(draft: Draft) -> Hashable:
-    if draft.result is None or not draft.result.rows:  # finding nothing is no agreement
+def _result_key(inquiry: Inquiry, draft: Draft) -> Hashable:
+    if draft.result is None:
         return draft.verdict.query
+    if not draft.result.rows:  # drafts that find nothing agree only if they looked for the same values
+        tree = parse(draft, inquiry.tools.schema)
+        sought = sorted({literal.name for literal in tree.find_all(exp.Literal)}) if tree else []
+        return tuple(sought) or tuple(draft.verdict.reads)
     return frozenset(Counter(tuple(sorted(map(repr, row))) for row in draft.result.rows).items())
 
 
@@ -90,7 +94,7 @@ def _choice(inquiry: Inquiry, readings: list[list[Draft]]) -> Answer:
     if rivals:
         message = "The question can be read in more than one way. Choose a reading, or ask more exactly."
         return Answer("unclear", "several_readings", message, readings=(best.verdict.query, *rivals))
-    message = " ".join(best.remarks)
+    message = " ".join(dict.fromkeys([*best.remarks, *best.findings]))
     return Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict, likelihood=best.likelihood)
 
 
@@ -111,8 +115,11 @@ def _truly_differ(inquiry: Inquiry, one: Draft, other: Draft) -> bool:
     return shapes[0] == shapes[1] and bool(named[0]) and named[0] == named[1]
 
 
-def _unanswerable(written: list[Draft]) -> Answer:
+def _unanswerable(inquiry: Inquiry, written: list[Draft]) -> Answer:
     failed = next((draft for draft in written if draft.error and not draft.refusal), None)
+    if failed is None and inquiry.was_cut_off:
+        message = "The model's reply was cut off. Ask more simply, or have an admin raise `draft.max_tokens`."
+        return Answer("unanswerable", "no_query", message)
     if failed is None:
         message = "The model found no query for this question in this database. Ask about what its tables hold."
         return Answer("unanswerable", "no_query", message)
