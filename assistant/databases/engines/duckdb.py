@@ -12,7 +12,8 @@ from duckdb import DuckDBPyConnection
 from assistant.databases.engines import Engine
 from assistant.databases.engines.files import file_identity
 from assistant.databases.faults import NOT_A_QUERY, DatabaseUnavailable, QueryError, query_error
-from assistant.databases.listing import Listing, view_query
+from assistant.databases.introspection.duckdb import read_listing
+from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 
@@ -28,19 +29,6 @@ _SETTINGS: dict[str, Any] = {
 }
 # Python's types would turn a month into 30 days, and drop nanoseconds.
 _READ_AS_TEXT = {"interval", "timestamp_ns", "time_ns"}
-
-_HERE = "database_name = current_database()"
-_TABLES = f"""
-    SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() WHERE {_HERE}
-    UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() WHERE {_HERE} AND NOT internal
-    ORDER BY 1, 2"""
-_COLUMNS = f"""
-    SELECT schema_name, table_name, column_name, data_type, comment FROM duckdb_columns()
-    WHERE {_HERE} AND NOT internal AND column_name IS NOT NULL ORDER BY 1, 2, column_index"""
-_KEYS = f"""
-    SELECT schema_name, table_name, constraint_name, constraint_column_names, referenced_table, referenced_column_names
-    FROM duckdb_constraints() WHERE {_HERE} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
-    ORDER BY 1, 2, constraint_index"""
 
 
 @dataclass
@@ -145,18 +133,7 @@ class DuckDB(Engine[DuckDBPyConnection]):
         connection.interrupt()
 
     def listing(self, connection: DuckDBPyConnection) -> Listing:
-        tables = [
-            (schema, name, comment, sql is not None, sql and view_query(sql))
-            for schema, name, comment, sql in connection.execute(_TABLES).fetchall()
-        ]
-        keys = [
-            (schema, table, key, column, schema, target, references[position] if target else None)
-            for schema, table, key, columns, target, references in connection.execute(_KEYS).fetchall()
-            for position, column in enumerate(columns)
-        ]
-        [(alias,)] = connection.execute("SELECT current_database()").fetchall()
-        name = None if alias == _SPARE_NAME else alias
-        return Listing("main", name, tables, connection.execute(_COLUMNS).fetchall(), keys)
+        return read_listing(connection, _SPARE_NAME)
 
     def close(self) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ from sqlalchemy import URL
 from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import NOT_A_QUERY, TOO_LARGE, QueryError, query_error
+from assistant.databases.introspection.mysql import read_listing
 from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
@@ -34,21 +35,6 @@ _RECURSIONS = 100_000
 _CUT_SHORT = {ER.CUT_VALUE_GROUP_CONCAT, ER.WARN_ALLOWED_PACKET_OVERFLOWED, 1931}
 _MAX_TIMEOUT_SECONDS = 1_000_000
 _CONNECTION_KILLED = 1927
-
-_OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
-_TABLES = f"""
-    SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables
-    WHERE {_OWN} AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'VIEW') ORDER BY 1, 2"""
-_VIEWS = f"SELECT table_schema, table_name, view_definition FROM information_schema.views WHERE {_OWN}"
-_COLUMNS = f"""
-    SELECT table_schema, table_name, column_name, column_type, column_comment FROM information_schema.columns
-    WHERE {_OWN} AND extra NOT LIKE '%INVISIBLE%' ORDER BY 1, 2, ordinal_position"""
-_KEYS = f"""
-    SELECT table_schema, table_name, constraint_name, column_name,
-        referenced_table_schema, referenced_table_name, referenced_column_name
-    FROM information_schema.key_column_usage
-    WHERE {_OWN} AND (constraint_name = 'PRIMARY' OR referenced_table_name IS NOT NULL)
-    ORDER BY 1, 2, 3, ordinal_position"""
 
 
 class MySQL(PooledEngine[Connection]):
@@ -114,20 +100,8 @@ class MySQL(PooledEngine[Connection]):
         return query_error(str(number))
 
     def listing(self, connection: Connection) -> Listing:
-        def rows(query: str) -> list[Any]:
-            cursor = connection.cursor()
-            cursor.execute(query)
-            return list(cursor)
-
         _pin(connection, CATALOG_SECONDS)
-        [(default,)] = rows("SELECT DATABASE()")
-        # A view's query is empty for a login without SHOW VIEW.
-        views = {(schema, name): query or None for schema, name, query in rows(_VIEWS)}
-        tables = [
-            (schema, name, None if is_view else comment, is_view, views.get((schema, name)))
-            for schema, name, comment, is_view in rows(_TABLES)
-        ]
-        return Listing(default or "", default, tables, rows(_COLUMNS), rows(_KEYS))
+        return read_listing(connection)
 
 
 def _with_tls_as_meant(address: URL) -> URL:

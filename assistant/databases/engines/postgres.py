@@ -10,9 +10,10 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
-from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
+from assistant.databases.engines import CONNECT_SECONDS, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import query_error
+from assistant.databases.introspection.postgres import read_listing
 from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
@@ -42,31 +43,6 @@ _DEFAULTS = {
 _MAX_TIMEOUT_MILLISECONDS = 2**31 - 1
 # Python's types would turn a month into 30 days, and round the numbers in a JSON document.
 _READ_AS_TEXT = ("interval", "json", "jsonb")
-
-# A partition would show its parent's rows without the parent's row filter. An extension's tables, such as
-# pg_stat_statements, are not the customer's data.
-_RELATIONS = r"""
-    WITH relation AS (
-        SELECT c.oid, n.nspname, c.relname, c.relkind FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT c.relispartition
-        AND n.nspname NOT LIKE 'pg\_%' AND n.nspname <> 'information_schema'
-        AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'))"""
-_DESCRIPTION = "LEFT JOIN pg_description d ON d.objoid = r.oid AND d.classoid = 'pg_class'::regclass AND d.objsubid"
-_TABLES = f"""{_RELATIONS}
-    SELECT nspname, relname, description, relkind IN ('v', 'm'),
-        CASE WHEN relkind IN ('v', 'm') THEN btrim(pg_get_viewdef(r.oid), ' ;') END
-    FROM relation r {_DESCRIPTION} = 0 ORDER BY 1, 2"""
-_COLUMNS = f"""{_RELATIONS}
-    SELECT nspname, relname, attname, format_type(atttypid, atttypmod), description
-    FROM relation r JOIN pg_attribute ON attrelid = r.oid {_DESCRIPTION} = attnum
-    WHERE attnum > 0 AND NOT attisdropped ORDER BY r.oid, attnum"""
-_KEYS = """
-    SELECT n.nspname, c.relname, conname, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, own)),
-        fn.nspname, fc.relname, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (confrelid, other))
-    FROM pg_constraint CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY AS pair (own, other, position)
-    JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-    LEFT JOIN pg_class fc ON fc.oid = confrelid LEFT JOIN pg_namespace fn ON fn.oid = fc.relnamespace
-    WHERE contype IN ('p', 'f') AND n.nspname <> 'pg_catalog' ORDER BY conrelid, conname, position"""
 
 
 class Postgres(PooledEngine[Connection]):
@@ -121,14 +97,7 @@ class Postgres(PooledEngine[Connection]):
         return query_error(state)
 
     def listing(self, connection: Connection) -> Listing:
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        [(schema, name)] = connection.execute("SELECT pg_catalog.current_schema(), pg_catalog.current_database()")
-        # With nothing else on the path, a view's query comes back with its tables qualified.
-        connection.execute("SET LOCAL search_path = pg_catalog; SET LOCAL jit = off")
-        connection.execute(f"SET LOCAL statement_timeout = '{CATALOG_SECONDS}s'")
-        connection.execute(f"SET LOCAL lock_timeout = '{CONNECT_SECONDS}s'")  # a view waits for a migration's locks
-        tables, columns, keys = (connection.execute(query).fetchall() for query in (_TABLES, _COLUMNS, _KEYS))
-        return Listing(schema or "public", name, tables, columns, keys)
+        return read_listing(connection)
 
 
 class _TemporalLoader(Loader):

@@ -10,15 +10,14 @@ from assistant.databases.engines import CONNECT_SECONDS
 from assistant.databases.engines.files import file_identity
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import NOT_A_QUERY, QueryError, query_error
-from assistant.databases.listing import Listing, view_query
+from assistant.databases.introspection.sqlite import read_listing
+from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import RolesqlError
 
 _MAX_VALUE_BYTES = 256 << 20
 _FILE_FAULTS = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_CORRUPT", "SQLITE_IOERR", "SQLITE_NOTADB")
-_COLUMNS = "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1"
-_KEYS = 'SELECT id, "from", "table", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
 
 
 class SQLite(PooledEngine[sqlite3.Connection]):
@@ -72,39 +71,5 @@ class SQLite(PooledEngine[sqlite3.Connection]):
         return query_error(str(error))
 
     def listing(self, connection: sqlite3.Connection) -> Listing:
-        connection.execute("BEGIN")
-        objects = connection.execute(
-            r"""SELECT name, type = 'view', sql FROM sqlite_master
-            WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY rowid"""
-        ).fetchall()
-        if self._listed and self._listed[0] == objects:  # all else follows from these statements
-            return self._listed[1]
-        listing = Listing("main", None, [], [], [])
-        shadows = _shadows(connection, objects)
-        for name, is_view, sql in objects:
-            if name not in shadows:
-                _list_table(connection, listing, name, view_query(sql) if is_view else None)
-        self._listed = objects, listing
-        return listing
-
-
-def _shadows(connection: sqlite3.Connection, objects: list[Row]) -> set[str]:
-    """A full-text table keeps a copy of its content in shadow tables, which no wildcard should grant."""
-    if sqlite3.sqlite_version_info >= (3, 37):
-        return {row[1] for row in connection.execute("PRAGMA table_list") if row[2] == "shadow"}
-    # An older SQLite ignores that pragma, so there all that is named like one counts.
-    owners = tuple(f"{name}_" for name, _, sql in objects if sql.startswith("CREATE VIRTUAL TABLE"))
-    return {name for name, _, _ in objects if name.startswith(owners)}
-
-
-def _list_table(connection: sqlite3.Connection, listing: Listing, table: str, query: str | None) -> None:
-    try:
-        columns = connection.execute(_COLUMNS, [table]).fetchall()
-    except sqlite3.OperationalError:  # a view of a dropped table, or a virtual table whose module is absent
-        return
-    listing.tables.append(("main", table, None, query is not None, query))
-    listing.columns.extend(("main", table, name, kind, None) for name, kind, _ in columns)
-    primary = sorted((position, name) for name, _, position in columns if position)
-    listing.keys.extend(("main", table, "", name, None, None, None) for _, name in primary)
-    for key, name, target, reference in connection.execute(_KEYS, [table]):
-        listing.keys.append(("main", table, str(key), name, "main", target, reference))
+        self._listed = listed = read_listing(connection, self._listed)
+        return listed[1]
