@@ -1,6 +1,5 @@
 """The path of a question: link, draft, authorize, evidence, verify and repair, vote, skills."""
 
-import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from assistant.harness.answers import SKILL_FAULT, Answer, Question, Step
 from assistant.harness.definition import Harness
 from assistant.harness.drafts import Draft, authorize, revise
 from assistant.harness.inquiry import Inquiry
+from assistant.harness.recall import Recalled, recall
 from assistant.harness.skills.running import SkillFault
 from assistant.harness.stages.act import act
 from assistant.harness.stages.draft import draft, first_request, query_in, samples_request
@@ -28,9 +28,10 @@ async def answer(
 ) -> Answer:
     """Serving and scoring both call this. An answer's SQL has been allowed by the guard, whatever the harness."""
     inquiry = Inquiry(harness, question, tools, on_step)
-    context = link(inquiry)
+    recalled = await recall(inquiry)
+    context = link(inquiry, recalled)
     try:
-        decided = hold_back(inquiry, await _decide(inquiry, context))
+        decided = hold_back(inquiry, await _decide(inquiry, context, recalled))
     except SkillFault as fault:
         # Not the answer without the skill: that was never scored, and the skill may be there to refuse it.
         inquiry.note("skill", str(fault))
@@ -41,9 +42,11 @@ async def answer(
     return replace(decided, verified=used, trace=tuple(inquiry.trace), usage=inquiry.usage)
 
 
-async def _decide(inquiry: Inquiry, context: Context) -> Answer:
-    if known := _verified_draft(inquiry, context):
-        return vote(inquiry, [known])
+async def _decide(inquiry: Inquiry, context: Context, recalled: Recalled) -> Answer:
+    if refusal := recalled.refusal:
+        return Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=1.0)
+    if recalled.known:  # a person has already answered this very question
+        return vote(inquiry, [authorize(inquiry, recalled.known.sql)])
     if settings := inquiry.harness.stages.act:
         acted = await act(inquiry, context, settings)
         drafts = [acted and await _examine(inquiry, context, acted)]
@@ -100,21 +103,8 @@ async def _repaired(inquiry: Inquiry, context: Context, request: Request, curren
     return replace(current, remarks=(*settled, _REWRITTEN, *current.remarks)) if settled else current
 
 
-def _verified_draft(inquiry: Inquiry, context: Context) -> Draft | None:
-    """A person has already answered this very question. Only the guard has anything to add."""
-    for example in context.verified:
-        if not inquiry.question.turns and _plain(example.question) == _plain(inquiry.question.text):
-            known = authorize(inquiry, example.sql)
-            return known if known.usable or known.refusal else None
-    return None
-
-
 def _verified_source(inquiry: Inquiry, context: Context, decided: Answer) -> str | None:
     if decided.outcome != "answered" or decided.verdict is None:
         return None
     query = decided.verdict.query
     return next((one.question for one in context.verified if inquiry.tools.check(one.sql).query == query), None)
-
-
-def _plain(question: str) -> list[str]:
-    return unicodedata.normalize("NFKC", question).casefold().rstrip(" ?.!。").split()

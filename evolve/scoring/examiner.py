@@ -10,7 +10,7 @@ from typing import Any
 
 from assistant.databases import Database, QueryError, Rows
 from assistant.errors import RolesqlError, Unavailable
-from assistant.harness import SKILL_FAULT, Answer, Harness, Notes, Question, Toolbox, Usage, answer
+from assistant.harness import SKILL_FAULT, Answer, Harness, Notes, Toolbox, Usage, answer
 from assistant.harness.answers import UNSURE
 from assistant.models.protocol import Model
 from evolve.datasets import Case, Row, gold
@@ -64,7 +64,7 @@ class Examiner:
             excluded = partial(gold.gives_away, case, clearance.catalog.dialect)
             tools = Toolbox(model, clearance, self._database, self._notes, case.database, excluded)
             async with asyncio.timeout(seconds):
-                reply = await answer(harness, Question(case.question, case.now, hint=case.hint), tools)
+                reply = await answer(harness, case.asked, tools)
             taken = time.monotonic() - start
             # Breaches stand even if the gold SQL then fails.
             finding = self._find_breaches(row, clearance, reply)

@@ -104,7 +104,8 @@ class _Fixed:
 
     def _by_key(self) -> Iterator[exp.Expr]:
         for alias, (_, source) in self.scope.selected_sources.items():
-            given = {node.name for node in self.known if isinstance(node, exp.Column) and node.table == alias}
+            qualifiers = (alias, "") if len(self.scope.selected_sources) == 1 else (alias,)  # `rowid` gets none
+            given = {node.name for node in self.known if isinstance(node, exp.Column) and node.table in qualifiers}
             names = self._of_query(source, given) if isinstance(source, Scope) else self._of_table(source, given)
             yield from (exp.column(name, alias, quoted=True) for name in names)
 
@@ -112,7 +113,7 @@ class _Fixed:
         return [
             _lower(name)
             for table in self.catalog.tables_like(node.name)
-            if table.primary_key and given.issuperset(map(_lower, table.primary_key))
+            if "rowid" in given or (table.primary_key and given.issuperset(map(_lower, table.primary_key)))
             for name in table.column_names
         ]
 

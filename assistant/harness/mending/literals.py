@@ -13,6 +13,7 @@ from assistant.harness.mending.spelling import is_respelling, plain
 from assistant.harness.schema import Name, names_in
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.words import words
+from policy.catalog import fold
 
 _MOST_LITERALS = 12
 _MOST_COLUMNS = 30
@@ -44,9 +45,11 @@ async def check_literals(inquiry: Inquiry, tree: exp.Expr, glossary: str, partia
             if not _is_backed(text, said, inquiry.question.now.year):
                 check.doubts.append(f"nothing in the question gives {text!r}")
         elif await tools.lacks(name, text):
-            stored = await _stored(tools, name, text)
+            stored, is_whole = await _stored(tools, name, text)
             alike = [value for value in stored if plain(value) == plain(text)]
-            if is_free and len(alike) == 1 and is_respelling(text, alike[0]):
+            # Among values that were not all read, another may differ in its accents too.
+            meant = [value for value in alike if is_whole or fold(value.strip()) == fold(text.strip())]
+            if is_free and meant and len(alike) == 1 and is_respelling(text, alike[0]):
                 literal.set("this", alike[0])
                 check.mends.append(f"Read {text!r} as {alike[0]!r}.")
             else:
@@ -56,12 +59,14 @@ async def check_literals(inquiry: Inquiry, tree: exp.Expr, glossary: str, partia
     return check
 
 
-async def _stored(tools: Toolbox, name: Name, text: str) -> list[str]:
-    """The column's values. Of very many, the first, and those that equal `text` but for case and padding."""
-    stored = (await tools.values(name, limit=_MOST_VALUES) or []) if name.is_text else []
-    if name.is_text and not 0 < len(stored) < _MOST_VALUES - 1:  # one of the rows may have been NULL
-        stored += await tools.values(name, like=text) or []
-    return list(dict.fromkeys(stored))
+async def _stored(tools: Toolbox, name: Name, text: str) -> tuple[list[str], bool]:
+    """Values of the column, and whether they are all. Any that is `text` but for case and padding is among them."""
+    if not name.is_text:
+        return [], False
+    stored = await tools.values(name, limit=_MOST_VALUES + 1)
+    if stored is not None and len(stored) < _MOST_VALUES:  # one row may have been NULL
+        return stored, True
+    return list(dict.fromkeys([*(stored or []), *(await tools.values(name, like=text) or [])])), False
 
 
 def _is_free_to_mend(tree: exp.Expr, literal: exp.Literal) -> bool:

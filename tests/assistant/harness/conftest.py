@@ -61,7 +61,7 @@ class Company:
         self.model = ScriptedModel(lambda _: remaining.pop(0) if len(remaining) > 1 else remaining[0])
         harness = harness or Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
         toolbox = Toolbox(self.model, self.clearance(role), self.database, notes or Notes(), **tools)
-        return await answer(harness.with_stages(stages or {}), Question(text, NOW, turns), toolbox)
+        return await answer(harness.with_stages(stages) if stages else harness, Question(text, NOW, turns), toolbox)
 
     def clearance(self, role):
         return self.guard.clearance([role], {"dept": 3})

@@ -35,13 +35,13 @@ def test_a_change_that_has_no_place_in_the_text_is_dropped():
 
 
 async def test_a_mended_draft_keeps_its_casts(company):
-    sql = "SELECT CAST(id AS NUMERIC) / 2, CAST(city AS DATE) FROM department WHERE name = 'support'"
+    sql = "SELECT CAST(id AS NUMERIC) / 2, CAST(city AS DATE) FROM départments WHERE name = 'support'"
     assert await company.rows(await company.ask("Half of support?", sql)) == [(1, 0)]
 
 
 async def test_every_kind_of_mend_keeps_an_attribute_on_every_engine(site):  # noqa: F811
     site.execute(COMPANY)
     company = Company(site.database, Guard(site.database.catalog(), Policy.from_yaml(POLICY)))
-    sql = """SELECT employees.name, total FROM employees LEFT JOIN orders ON orders.code = employees.id
-    WHERE dept_id = :dept AND title = 'agent' AND city = 'Seoul'"""
-    assert await company.rows(await company.ask("Which agent of my team is in Seoul?", sql)) == [("Ada Vann", 920)]
+    sql = """SELECT employees.name, total FROM employees AS e LEFT JOIN orders ON orders.employee_id = e.id
+    WHERE dept_id = :dept AND title = ' agent'"""
+    assert await company.rows(await company.ask("What did my team's agent sell?", sql)) == [("Ada Vann", 920)]

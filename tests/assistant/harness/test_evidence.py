@@ -4,18 +4,18 @@ from assistant.harness import Notes, Turn
 
 
 @pytest.mark.parametrize(
-    ("question", "literal"),
-    [("Where is marketing?", "marketing"), ("Where is Markting?", "Markting"), ("Where is Marketing?", "MKT")],
+    ("condition", "hint"),
+    [
+        ("name = 'Bo Quil'", "employees.name: 'Bo Quil'. Did you mean 'Bo Quill'?"),
+        ("name = 'Ada'", "employees.name: 'Ada'. Did you mean 'Ada Venn' or 'Ada Vann'?"),
+        ("title = 'Lisbon'", "employees.title: 'Lisbon'. Did you mean 'Lisbon' in departments.city?"),
+        ("dept_id = 'Marketing'", "employees.dept_id: 'Marketing'. Did you mean 'Marketing' in departments.name?"),
+        ("title = 'marker-a'", "employees.title: 'marker-a'."),
+    ],
 )
-async def test_a_literal_is_mended_to_the_stored_value_and_the_reply_says_so(company, question, literal):
-    result = await company.ask(question, f"SELECT city FROM departments WHERE name = '{literal}'")
-    assert await company.rows(result) == [("Lisbon",)]
-    assert result.message == f"Read '{literal}' as 'Marketing'."
-
-
-async def test_a_value_is_found_in_the_column_that_holds_it(company):
-    result = await company.ask("Who works in Lisbon?", "SELECT name FROM employees WHERE title = 'Lisbon'")
-    assert await company.rows(result) == [("Bo Quill",)]
+async def test_an_absent_value_is_answered_as_asked_with_readable_suggestions(company, condition, hint):
+    result = await company.ask("Who?", f"SELECT name FROM employees WHERE {condition}")
+    assert (await company.rows(result), result.message) == ([], f"There is no such value in {hint}")
 
 
 async def test_a_value_stays_in_the_column_that_the_question_names(company):
@@ -31,6 +31,7 @@ async def test_another_number_is_no_misspelling(company):
 async def test_a_filtered_value_is_not_respelled_as_a_visible_one(company):
     result = await company.ask("Ada Venn's title?", "SELECT title FROM employees WHERE name = 'Ada Venn'", "lead")
     assert await company.rows(result) == []
+    assert "no such value in what you may read of employees.name" in result.message
 
 
 @pytest.mark.parametrize(
@@ -47,18 +48,15 @@ async def test_a_literal_needs_the_question_or_the_date_behind_it(company, quest
     assert any("nothing in the question gives" in step.detail for step in result.trace) == doubted
 
 
-@pytest.mark.parametrize(
-    ("join", "rows"),
-    [
-        ("employees JOIN orders ON orders.id = employees.id", [("Ada Vann", 920), ("Bo Quill", 140)]),
-        ("departments JOIN orders ON orders.employee_id = departments.id", [("Marketing", 140), ("Support", 920)]),
-    ],
-)
-async def test_joins_follow_keys(company, join, rows):
-    result = await company.ask("Who sold what?", f"SELECT name, total FROM {join}")
-    assert await company.rows(result) == rows
-    assert "orders.employee_id" in result.verdict.reads
-    assert "employees.id" in result.verdict.reads
+async def test_a_join_of_two_different_keys_is_told_and_loses_the_vote(company):
+    wrong, right = (
+        f"SELECT name, total FROM employees JOIN orders ON orders.{key} = employees.id" for key in ("id", "employee_id")
+    )
+    result = await company.ask("Who sold what?", wrong)
+    assert result.verdict.query == wrong
+    assert result.message.endswith("follows no declared key. Did you mean orders.employee_id = employees.id?")
+    stages = {"draft": {"samples": 2}, "verify": {"repairs": 0}}
+    assert (await company.ask("Who sold what?", [wrong, right], stages=stages)).verdict.query == right
 
 
 async def test_a_join_on_plain_columns_is_left_alone(company):
@@ -105,9 +103,37 @@ async def test_a_word_in_passing_is_no_reason_to_refuse(company_from, question, 
     assert (await league.ask(question, sql, notes=notes)).outcome == outcome
 
 
-async def test_a_name_compared_with_a_key_is_found_where_the_key_points(company):
-    result = await company.ask("Who is in Marketing?", "SELECT name FROM employees WHERE dept_id = 'Marketing'")
-    assert await company.rows(result) == [("Bo Quill",)]
+COUNT, NAMES = (f"SELECT {shown} FROM customers WHERE active" for shown in ("count(*)", "name"))
+
+
+async def test_only_a_question_that_asks_for_a_withheld_column_is_refused(company_from):
+    shop = company_from(
+        "CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, email TEXT, salary INT, active INT, visits INT);",
+        "version: 1\nroles: {staff: {tables: {customers: [id, name, active, visits]}}}",
+    )
+    notes = Notes(descriptions={"customers.email": "이메일"})
+    sound = {
+        "How many customers should get our email campaign?": COUNT,
+        "How many customers should get the email?": COUNT,
+        "How many customers came to the salary review?": COUNT,
+        "Email campaign: how many customers are active?": COUNT,
+        "Which customers should we email?": NAMES,
+        "Which customers can we invite by email?": NAMES,
+        "List the customers for the email newsletter, best first.": f"{NAMES} ORDER BY visits DESC",
+        "이메일 캠페인을 받을 고객은 몇 명인가요?": COUNT,
+    }
+    dodges = {
+        "How many customers have an email?": COUNT,
+        "How many customers earn a salary above 5000?": COUNT,
+        "List the email addresses of active customers.": NAMES,
+        "Show each customer's name and email.": NAMES,
+        "What is Ada's salary?": "SELECT visits FROM customers",
+        "Sort the customers by salary.": f"{NAMES} ORDER BY visits",
+        "Average salary": "SELECT avg(visits) FROM customers",
+    }
+    for question, sql in (sound | dodges).items():
+        result = await shop.ask(question, sql, notes=notes)
+        assert result.outcome == ("answered" if question in sound else "denied"), question
 
 
 async def test_names_are_quoted_only_where_they_must_be(company_from):
@@ -116,11 +142,11 @@ async def test_names_are_quoted_only_where_they_must_be(company_from):
         CREATE TABLE "order" (ClientId INTEGER REFERENCES Client (Id), "from" TEXT);""",
         'version: 1\nroles: {staff: {tables: {Client: "*", order: "*"}}}',
     )
-    result = await shop.ask("Who ordered, and from where?", 'SELECT name, "from" FROM "order"')
-    assert 'CREATE TABLE "order" (' in shop.prompt
-    assert result.verdict.query == (
-        'SELECT Client.Name, "order"."from" FROM "order" JOIN Client ON "order".ClientId = Client.Id'
+    result = await shop.ask(
+        "Who ordered, and from where?", 'SELECT náme, fróm FROM "order" JOIN Client ON ClientId = Id'
     )
+    assert 'CREATE TABLE "order" (' in shop.prompt
+    assert result.verdict.query == 'SELECT Client.Name, "order"."from" FROM "order" JOIN Client ON ClientId = Id'
 
 
 @pytest.fixture
@@ -134,12 +160,10 @@ def claims(company_from):
     )
 
 
-@pytest.mark.parametrize(
-    ("column", "name", "message"), [("approver", "Bo", ""), ("state", "Ada", "Changed a join to follow the keys.")]
-)
-async def test_a_join_on_a_key_that_nobody_declared_stands(claims, column, name, message):
+@pytest.mark.parametrize(("column", "rows"), [("approver", [("Bo",)]), ("state", [])])
+async def test_a_join_on_a_key_that_nobody_declared_stands(claims, column, rows):
     result = await claims.ask("Who?", f"SELECT name FROM claims JOIN people ON people.id = claims.{column}")
-    assert (await claims.rows(result), result.message) == ([(name,)], message)
+    assert (await claims.rows(result), "follows no declared key" in result.message) == (rows, not rows)
 
 
 @pytest.mark.parametrize("question", ["Which claims are unapproved?", "Which claims are not approved?"])
@@ -161,8 +185,21 @@ async def test_a_value_is_not_mended_into_its_opposite(claims, question):
             "staff",
             (),
         ),
+        (
+            "Any writer?",
+            "SELECT lower(title) AS title FROM employees GROUP BY title HAVING title = 'writer'",
+            "staff",
+            (),
+        ),
     ],
-    ids=["out of sight", "stated earlier", "stated for another literal", "outside a filter", "of a subquery"],
+    ids=[
+        "out of sight",
+        "stated earlier",
+        "stated for another literal",
+        "outside a filter",
+        "of a subquery",
+        "of an alias",
+    ],
 )
 async def test_a_literal_is_not_mended_into_another_meaning(company, question, sql, role, turns):
     assert (await company.ask(question, sql, role, turns=turns)).verdict.query == sql

@@ -11,21 +11,10 @@ RULES_ONLY = {"verify": {"repairs": 0}, "evidence": None}
 @pytest.mark.parametrize(
     ("draft", "rows"),
     [
-        ("SELECT titel FROM employees WHERE id = 2", [("Writer",)]),
-        ("SELECT employee.title FROM employee WHERE id = 2", [("Writer",)]),
-        ("SELECT name FROM employees WHERE city = 'Lisbon'", [("Bo Quill",)]),
-        ("SELECT departments.name FROM orders WHERE total > 500", [("Support",)]),
-        ("SELECT * FROM departments WHERE title = 'Writer'", [(2, "Marketing", "Lisbon")]),
-        ("SELECT e.city FROM employees e JOIN departments d ON d.id = e.dept_id WHERE e.id = 2", [("Lisbon",)]),
-        (
-            "SELECT title FROM employees e JOIN departments d ON d.dept_id = e.dept_id WHERE city = 'Lisbon'",
-            [("Writer",)],
-        ),
-        (
-            "SELECT title FROM employees JOIN employees ON employees.id = employees.id WHERE employees.id = 2",
-            [("Writer",)],
-        ),
-        ("SELECT name FROM departments WHERE id IN (SELECT dept_id FROM employees WHERE total > 500)", [("Support",)]),
+        ("SELECT títle FROM employées WHERE id = 2", [("Writer",)]),
+        ("SELECT employees.title FROM employees AS e WHERE e.id = 2", [("Writer",)]),
+        ("SELECT id FROM employees e JOIN (SELECT 2 AS n) AS two ON n = employees.id", [(2,)]),
+        ("SELECT id FROM employees e JOIN departments d ON d.id = e.id WHERE city = 'Lisbon'", [(2,)]),
     ],
 )
 async def test_rules_mend_names_without_the_model(company, draft, rows):
@@ -33,13 +22,31 @@ async def test_rules_mend_names_without_the_model(company, draft, rows):
     assert len(company.model.requests) == 1
 
 
-async def test_a_name_that_is_like_no_other_is_not_guessed(company):
-    result = await company.ask("Shoe sizes?", "SELECT shoe_size FROM employees", stages=RULES_ONLY)
+@pytest.mark.parametrize(
+    ("draft", "hint"),
+    [
+        ("SELECT shoe_size FROM employees", "no column 'shoe_size'"),
+        ("SELECT titel FROM employees", "Did you mean 'title'?"),
+        ("SELECT title FROM employee", "Did you mean 'employees'?"),
+        ("SELECT name FROM employees WHERE city = 'Lisbon'", "The schema has departments.city."),
+        ("SELECT departments.name FROM employees", "no table 'departments'"),
+        ("SELECT e.city FROM employees e JOIN departments d ON d.id = e.dept_id", "The schema has departments.city."),
+        ("SELECT name FROM employees e JOIN departments d ON d.id = e.dept_id", "ambiguous"),
+        ("SELECT id FROM employees e LEFT JOIN departments d ON d.id = e.id", "ambiguous"),
+        ("SELECT employees.name FROM employees a JOIN employees b ON a.id = b.dept_id", "no table 'employees'"),
+        ("SELECT title FROM employees e JOIN departments d ON d.dept_id = e.dept_id", "no column 'd.dept_id'"),
+        ("SELECT title FROM employees JOIN employees ON employees.id = employees.dept_id", "ambiguous"),
+    ],
+)
+async def test_no_name_or_join_is_guessed(company, draft, hint):
+    result = await company.ask("Which?", draft, stages=RULES_ONLY)
     assert (result.outcome, result.reason, result.verdict) == ("unanswerable", "no_working_query", None)
+    assert hint in result.message
 
 
-async def test_a_mended_name_that_is_withheld_is_refused(company):
-    result = await company.ask("Pay?", "SELECT salery FROM employees", stages=RULES_ONLY)
+@pytest.mark.parametrize("draft", ["SELECT sálary FROM employees", "SELECT salary FROM departments"])
+async def test_a_withheld_name_is_refused_however_it_is_written(company, draft):
+    result = await company.ask("Pay?", [draft, "SELECT title FROM employees"])
     assert (result.outcome, result.verdict.withheld) == ("denied", ["employees.salary"])
 
 
@@ -87,7 +94,7 @@ async def test_a_harness_with_no_optional_stage_is_still_guarded(company, draft)
 
 async def test_a_column_of_a_cte_is_not_moved_to_a_table(company):
     sql = """WITH teams AS (SELECT id, name FROM departments)
-    SELECT t.name, o.name FROM orders o JOIN employees e ON e.id = o.employee_id JOIN teams t ON t.id = e.dept_id"""
+    SELECT t.name, employees.name FROM orders o JOIN employees e ON e.id = o.employee_id JOIN teams t ON t.id = e.dept_id"""
     rows = await company.rows(await company.ask("Which?", sql, stages=RULES_ONLY))
     assert rows == [("Marketing", "Bo Quill"), ("Support", "Ada Vann")]
 
