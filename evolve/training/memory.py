@@ -32,7 +32,7 @@ class Pass:
 def needed(config: Any, recipe: Recipe, largest: Pass, *, processes: int, on_cpu: bool, bf16: bool) -> float:
     """In bytes."""
     with torch.device("meta"):
-        network = AutoModelForCausalLM.from_config(config)
+        network = AutoModelForCausalLM.from_config(config, trust_remote_code=False, attn_implementation=None)
     head = network.get_output_embeddings()
     linears = [one for one in network.modules() if isinstance(one, torch.nn.Linear) and one is not head]
     every, linear = network.num_parameters(), sum(one.weight.numel() for one in linears)

@@ -14,7 +14,7 @@ from assistant.checkpoint import ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import SetupError
 from assistant.models.download import download_config
 from assistant.models.embedded.template import Template
-from assistant.models.embedded.weights import import_peft, load_adapter, load_base
+from assistant.models.embedded.weights import load_adapter, load_base
 from evolve.training.recipe import Recipe
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -29,7 +29,8 @@ def read_config(start: Checkpoint) -> Any:
 
 def trainable(folder: Path, start: Checkpoint, recipe: Recipe, arguments: Any) -> Any:
     """Whatever is trained is kept in float32, since bfloat16 would round small updates away."""
-    peft = import_peft()
+    import peft  # only once hub kernels are forbidden
+
     _keep_freed_memory()
     dtype = torch.bfloat16 if arguments.bf16 and recipe.method != "full" else torch.float32
     options: dict[str, Any] = {}

@@ -1,13 +1,8 @@
 """From a checkpoint to a network that is ready to run."""
 
-import logging
 import os
 import sys
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -17,8 +12,11 @@ from transformers.utils.logging import disable_progress_bar
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
+from assistant.models.embedded.hub_kernels import forbid_hub_kernels
 from assistant.models.embedded.matrices import can_halve, prepack
 from assistant.models.settings import ModelSettings
+
+forbid_hub_kernels()  # before anything imports peft, and with it bitsandbytes
 
 
 def load_network(folder: Path, checkpoint: Checkpoint, settings: ModelSettings) -> tuple[Any, Any]:
@@ -40,9 +38,11 @@ def load_network(folder: Path, checkpoint: Checkpoint, settings: ModelSettings) 
 def load_base(folder: Path, checkpoint: Checkpoint, **options: Any) -> Any:
     if not sys.stderr.isatty():
         disable_progress_bar()  # it would garble a log
+    # A config.json may name a kernel on the hub as its attention. None leaves the choice to transformers.
+    options |= {"trust_remote_code": False, "use_kernels": False, "attn_implementation": None}
     try:
         network, report = AutoModelForCausalLM.from_pretrained(
-            folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
+            folder, use_safetensors=True, output_loading_info=True, **options
         )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise _unloadable(checkpoint, error) from None
@@ -54,31 +54,16 @@ def load_base(folder: Path, checkpoint: Checkpoint, **options: Any) -> Any:
 
 
 def load_adapter(network: Any, checkpoint: Checkpoint, **options: Any) -> Any:
+    from peft import PeftModel  # slow to import, and a plain model does without
+
     try:
         folder = os.fspath(checkpoint.adapter or "")
-        return import_peft().PeftModel.from_pretrained(network, folder, strict_adapter_check="error", **options)
+        return PeftModel.from_pretrained(network, folder, strict_adapter_check="error", **options)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise SetupError(
             f"The adapter {checkpoint.adapter} does not fit: {_first_line(error)} "
             f"Check that it was trained on {checkpoint.base}."
         ) from None
-
-
-@cache
-def import_peft() -> Any:
-    """peft imports bitsandbytes if it is there, which asks the hub for a kernel as it is imported. No hub code runs."""
-    import peft
-
-    if find_spec("bitsandbytes"):
-        logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-        kernels = sys.modules.get("kernels")
-        sys.modules["kernels"] = ModuleType("kernels")
-        try:
-            import_module("bitsandbytes")
-        finally:
-            del sys.modules["kernels"]
-            sys.modules.update({"kernels": kernels} if kernels else {})
-    return peft
 
 
 def fitting_dtype(device: Any) -> Any:

@@ -117,7 +117,7 @@ class Supervisor:
 
     async def _run(self) -> None:
         """Return when the process has ended, or has not come up in time."""
-        private = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1"}
+        private = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "USE_HUB_KERNELS": "NO"}
         needed = {"VLLM_API_KEY": self._key, "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
         with self._log.open("ab") as output:
             process = await asyncio.create_subprocess_exec(

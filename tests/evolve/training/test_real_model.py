@@ -2,6 +2,7 @@
 
 import asyncio
 
+import kernels
 import pytest
 import torch
 
@@ -65,11 +66,13 @@ async def test_it_lowers_the_held_out_loss_and_its_checkpoint_answers(
 @pytest.mark.gpu
 @needs_gpu
 @pytest.mark.parametrize("method", ["lora", "qlora", "full"])
-def test_a_hybrid_model_trains_on_a_gpu(data, hybrid_dir, tmp_path, method):
+def test_a_hybrid_model_trains_on_a_gpu_with_no_network(data, hybrid_dir, tmp_path, method, monkeypatch):
+    monkeypatch.setattr("socket.getaddrinfo", lambda host, *_, **__: pytest.fail(f"Training reached for {host}"))
     recipe = QUICK.overridden(method=method, rate=0.002, dtype="bfloat16", recompute=True)
     train(data, Checkpoint(str(hybrid_dir)), tmp_path / "out", recipe, held_out=data.rows)
     progress = read_lineage(tmp_path / "out").progress
     assert progress.device == "cuda" and progress.held_out_after < progress.held_out_before
+    assert not kernels.get_loaded_kernels()
 
 
 @pytest.mark.gpu
