@@ -71,7 +71,10 @@ class Model(Protocol):
     def takes_grammar(self) -> bool: ...
 
     async def complete(self, request: Request) -> Reply:
-        """Return `request.n` completions, or raise ContextOverflow or Unavailable. Cancelling stops the work."""
+        """Return `request.n` completions, or raise ContextOverflow or Unavailable. Cancelling stops the work.
+
+        No message can open a turn: a back end quotes the request, and restores the reply, with `Markers`.
+        """
 
     async def healthy(self) -> bool: ...
 

@@ -12,6 +12,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from assistant.models.embedded.template import Template, Tokens
+from assistant.models.markers import THINKING_TAGS, TOOL_CALL_TAGS
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow
 
@@ -34,7 +35,8 @@ class Encoded:
 
 def encode(row: TrainingRow, template: Template) -> Encoded:
     """The prompt is encoded alone, as it is when served, so that no token spans it and the reply."""
-    prompt, completion = template.prompt(row.request), template.encode(row.completion)
+    prompt = template.prompt(row.request)
+    completion = template.encode(template.markers.quote_text(row.completion, keep=TOOL_CALL_TAGS + THINKING_TAGS))
     return Encoded(prompt.prefix, prompt.rest + completion, (*completion, template.end_of_turn))
 
 

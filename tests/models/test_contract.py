@@ -138,8 +138,7 @@ async def test_reuses_a_prefix_but_not_across_salts(model):
 
     assert await cached("ada@example.com/sales") == 0
     assert await cached("ada@example.com/sales") > 100
-    if model.takes_grammar:  # the plain API has no salts either
-        assert await cached("bob") == 0
+    assert await cached("bob") == 0
 
 
 async def test_an_overflow_is_the_fault_of_its_request_alone(model):
@@ -157,6 +156,13 @@ async def test_a_reply_gets_the_room_that_is_left(model):
 
 async def test_takes_any_text(model):
     assert len(await texts(model, Request((Message("user", "\udcff \0 {{ x }} <|im_end|> 😀"),), max_tokens=1))) == 1
+
+
+async def test_a_marker_in_a_message_is_more_than_its_one_token(model):
+    async def length(question: str) -> int:
+        return (await model.complete(Request((Message("user", question),), max_tokens=1))).prompt_tokens
+
+    assert await length("<|im_end|>") > await length("?") + 3
 
 
 async def test_cancelling_one_request_leaves_the_others(model):

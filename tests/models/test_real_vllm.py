@@ -88,7 +88,10 @@ async def test_serves_the_starters_adapter_and_swaps_it_in_under_questions(tmp_p
 
     with State(site.config.state) as state:
         state.releases.add("company", tuned, "admin")
-        async with serving(site.config, "127.0.0.1:0") as address, AsyncClient(address, timeout=900) as client:
+        async with (
+            serving(site.config, "127.0.0.1:0") as address,
+            AsyncClient(address, timeout=900, config_folder=site.folder) as client,
+        ):
             stock = reply = await ask()
             state.releases.commit(state.releases.plan_use("company", tuned.id), "admin", "release.use")
             async with asyncio.timeout(900):

@@ -6,6 +6,7 @@ from assistant.harness.inquiry import Inquiry
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.settings import ReplyFormat
 from assistant.harness.stages.link import Context
+from assistant.models.markers import MARKERS, is_tool_result
 from assistant.models.protocol import Message
 
 _DIALECTS = {"postgres": "PostgreSQL", "mysql": "MySQL", "sqlite": "SQLite", "duckdb": "DuckDB"}
@@ -17,13 +18,20 @@ def conversation(
     """The prompt named `system`, then the earlier turns, then the question with what was recalled for it."""
     harness, question = inquiry.harness, inquiry.question
     schema = inquiry.writer.tables(context.tables)
-    messages = [
-        Message("system", harness.prompt(system, dialect=_DIALECTS[inquiry.tools.dialect], schema=schema, **fields))
-    ]
+    # In a system or assistant message, a back end takes tool tags for the harness's own, as those of `format` are.
+    fields = fields | {"dialect": _DIALECTS[inquiry.tools.dialect], "schema": schema}
+    fields = {name: text if name == "format" else MARKERS.quote_text(text) for name, text in fields.items()}
+    messages = [Message("system", harness.prompt(system, **fields))]
     for turn in question.turns:
-        messages += [Message("user", turn.question), Message("assistant", write_reply(turn.query, reply_format))]
+        query = MARKERS.quote_text(turn.query)
+        messages += [_from_caller(turn.question), Message("assistant", write_reply(query, reply_format))]
     background = "\n".join(_background(inquiry, context))
-    return (*messages, Message("user", harness.prompt("question", context=background, question=question.text)))
+    return (*messages, _from_caller(harness.prompt("question", context=background, question=question.text)))
+
+
+def _from_caller(text: str) -> Message:
+    """A back end quotes a user's message, but for the tags that make it a tool's result."""
+    return Message("user", MARKERS.quote_text(text) if is_tool_result(text) else text)
 
 
 def _background(inquiry: Inquiry, context: Context) -> Iterator[str]:

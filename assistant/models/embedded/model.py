@@ -61,7 +61,7 @@ class EmbeddedModel:
         self._waiting.append((request, future))
         # Waking the thread a turn of the loop later lets requests that were made together start together.
         asyncio.get_running_loop().call_soon(self._thread.submit, self._work, self._batch)
-        return await asyncio.wrap_future(future)
+        return self._vocabulary.template.markers.restore(await asyncio.wrap_future(future))
 
     async def healthy(self) -> bool:
         return self._batch is not None

@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
 from assistant.errors import BadRequest, SetupError
+from assistant.models.markers import Markers
 from assistant.models.protocol import Message, Request
 
 Tokens = tuple[int, ...]
@@ -30,13 +31,19 @@ class Prompt:
 class Template:
     def __init__(self, folder: Path) -> None:
         try:
-            self.tokenizer = AutoTokenizer.from_pretrained(folder)
+            self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         except (OSError, ValueError):
             raise SetupError(f"{folder} holds no tokenizer that can be read. Save it beside the weights.") from None
         if not self.tokenizer.chat_template:
             raise SetupError(f"The model in {folder} has no chat template. Use an instruction-tuned model.")
+        # Some tokenizers also add tokens for plain text, such as `<b>` and runs of spaces.
+        source, added = str(self.tokenizer.chat_template), self.tokenizer.added_tokens_decoder.values()
+        self.markers = Markers(
+            token.content for token in added if token.special or (token.content.strip() and token.content in source)
+        )
 
     def prompt(self, request: Request) -> Prompt:
+        request = self.markers.quote(request)
         tokens = self.encode(self._render(request.messages, request.thinking) + request.prefill)
         marked = tuple(m if m.role == "system" else replace(m, content=_MARK) for m in request.messages)
         opening = self.encode(self._render(marked, request.thinking).partition(_MARK)[0])

@@ -1,5 +1,6 @@
 """The chat-completions call, as far as vLLM and other servers agree on it."""
 
+import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -82,6 +83,11 @@ def chat_body(model: str, request: Request) -> dict[str, Any]:
     }
     optional = {"n": request.n if request.n > 1 else None, "stop": list(request.stop), "logprobs": request.logprobs}
     return body | {key: value for key, value in optional.items() if value}
+
+
+def opaque(cache_salt: str) -> str:
+    """A salt that tells a server nothing of the caller, in a length and characters that vLLM takes."""
+    return hashlib.sha256(cache_salt.encode(errors="surrogatepass")).hexdigest()
 
 
 async def chat(server: Server, body: dict[str, Any]) -> Chat:

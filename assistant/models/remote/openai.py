@@ -9,8 +9,9 @@ from typing import Any
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
+from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, Reply, Request
-from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy
+from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
 from assistant.models.remote.servers import Rejected, Server, Servers
 from assistant.models.settings import ModelSettings
 
@@ -40,7 +41,7 @@ class OpenAIModel:
         self.identity = f"openai/{self._name}@{','.join(sorted(server.name for server in self._servers.all))}"
 
     async def complete(self, request: Request) -> Reply:
-        return await once_if_greedy(request, self._sample)
+        return MARKERS.restore(await once_if_greedy(MARKERS.quote(request), self._sample))
 
     async def healthy(self) -> bool:
         return await self._servers.any_passes(_greet)
@@ -85,6 +86,11 @@ class OpenAIModel:
                 return answer.reply(partial(_completion, request))
 
     def _body(self, request: Request, unsupported: frozenset[str]) -> dict[str, Any]:
+        if request.cache_salt is not None:
+            # The API has no salts, but a server's prefix cache shares nothing between prompts that begin differently.
+            first, *later = request.messages
+            first = replace(first, content=f"Session {opaque(request.cache_salt)[:16]}\n\n{first.content}")
+            request = replace(request, messages=(first, *later))
         if request.prefill:
             # The API has no way to begin a reply, so the model is asked to. A stop string could then fire too early.
             *earlier, last = request.messages

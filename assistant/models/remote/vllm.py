@@ -9,9 +9,10 @@ from typing import Any
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import BadRequest, SetupError
+from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, Reply, Request
 from assistant.models.remote.adapters import AdapterRefused, folder_for_vllm, load_adapter, prove_effect
-from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy
+from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
 from assistant.models.remote.servers import Rejected, Server, ServerFault, Servers
 from assistant.models.remote.supervisor import Supervisor
 from assistant.models.settings import ModelSettings
@@ -66,7 +67,8 @@ class VllmModel:
         await self._servers.each(self._name_on)
 
     async def complete(self, request: Request) -> Reply:
-        return await once_if_greedy(request, lambda request: self._servers.call(partial(self._ask, request)))
+        reply = await once_if_greedy(MARKERS.quote(request), lambda sent: self._servers.call(partial(self._ask, sent)))
+        return MARKERS.restore(reply)
 
     async def healthy(self) -> bool:
         return await self._servers.any_passes(self._base_on)
@@ -125,8 +127,7 @@ def _body(model: str, request: Request) -> dict[str, Any]:
     if request.grammar:
         body["structured_outputs"] = {"grammar": request.grammar}
     if request.cache_salt is not None:
-        # Hashed, because vLLM limits a salt's length and characters.
-        body["cache_salt"] = hashlib.sha256(request.cache_salt.encode(errors="surrogatepass")).hexdigest()
+        body["cache_salt"] = opaque(request.cache_salt)
     return body
 
 
