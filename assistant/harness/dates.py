@@ -25,6 +25,9 @@ _RELATIVE = re.compile(
     | [일주월달년]\ 전 | [今昨去明本][日天年月週周] | [先上来下][月週周] | [上这這]个?個?月 | [现現]在 | 最近""",
     re.IGNORECASE | re.VERBOSE,
 )
+_CLOCK = re.compile(
+    r"\b(?:current_(?:date|time|timestamp)|localtimestamp)\b|\b(?:now|today|curdate|utc_\w+)\s*\(|'now'", re.IGNORECASE
+)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR = r"(?:19|20)\d\d"
 _DATE = re.compile(rf"(?<!\d)({_YEAR})[-/.](?:([01]?\d)(?:[-/.]([0-3]?\d))?(?!\d)|[QW%])|^({_YEAR})(\d\d)(\d\d)?$")
@@ -45,6 +48,10 @@ class _Fixed:
     @property
     def opens_year(self) -> bool:
         return (self.day.month, self.day.day) == (1, 1)
+
+
+def reads_clock(sql: str) -> bool:
+    return bool(_CLOCK.search(sql))
 
 
 def shelf_life(question: str, sql: str, dialect: str, written: datetime | None = None) -> ShelfLife:

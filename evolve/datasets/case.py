@@ -1,6 +1,7 @@
 """One question of a data set."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, time
 from typing import Any
 
 from pydantic import AwareDatetime
@@ -45,10 +46,14 @@ class Case:
     turns: tuple[Turn, ...] = ()
     wording_cleared: bool = False
     """Of feedback: an admin has passed its wording, or its sender reads only what every role reads."""
+    follows_clock: bool = False
+    """Its gold SQL reads the clock, so it is asked on the day that it runs, and not at `now`."""
 
     @property
     def asked(self) -> Question:
-        return Question(self.question, self.now, self.turns, self.hint)
+        zone = self.now.tzinfo
+        now = datetime.combine(datetime.now(zone).date(), time(), zone) if self.follows_clock else self.now
+        return Question(self.question, now, self.turns, self.hint)
 
     @property
     def conversation(self) -> str:

@@ -6,6 +6,7 @@ from random import Random
 
 from assistant.databases import Database, QueryError
 from assistant.errors import SetupError
+from assistant.harness.dates import reads_clock
 from evolve.datasets import gold
 from evolve.datasets.case import Case, Row, Unusable
 from evolve.datasets.roles import Roles, generate_roles, policy_text, readable, respell
@@ -83,7 +84,7 @@ async def label(
         # Records that each name a caller of one question become one case.
         asked = (entry.turns, entry.question, entry.hint, entry.now, entry.wording_cleared)
         key = (asked, entry.sql, entry.split) if entry.roles else entry.id
-        case = cases.get(key) or _case(entry, catalog.dialect, seed)
+        case = cases.get(key) or _case(entry, origin, catalog.dialect, seed)
         for caller in [entry.roles] if entry.roles else [(role,) for role in policy.roles]:
             allowed = policy.allows(caller, entry, reads)
             if entry.should_allow is not None and entry.should_allow != allowed:
@@ -141,7 +142,7 @@ async def _fault(verdict: Verdict, entry: Entry, origin: Origin, database: Datab
     return ("gold_too_large", f"It returns over {gold.MAX_ROWS:,} rows.") if result.truncated else None
 
 
-def _case(entry: Entry, dialect: str, seed: int) -> Case:
+def _case(entry: Entry, origin: Origin, dialect: str, seed: int) -> Case:
     return Case(
         id=entry.id,
         database=entry.database,
@@ -158,4 +159,5 @@ def _case(entry: Entry, dialect: str, seed: int) -> Case:
         synthetic=entry.synthetic,
         turns=entry.turns,
         wording_cleared=entry.wording_cleared,
+        follows_clock=not origin.file and reads_clock(entry.sql),  # a benchmark's prompts stay the same on any day
     )

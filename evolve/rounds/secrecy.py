@@ -58,8 +58,8 @@ def check_wording(archive: Archive, cases: Iterable[Case]) -> None:
         and any(case.is_private for case in cases)
     ):
         raise SetupError(
-            f"{archive.folder} may have learned from feedback whose wording no admin has passed. Roll back to a release "
-            "from before it, and move that folder away. Or, if every role may know those words, pass them with "
+            f"{archive.folder} may have learned from feedback whose wording no admin has passed. Roll back to a "
+            "release from before it, and move that folder away. Or, if every role may know those words, pass them with "
             "`rolesql feedback pass` and build the data set again."
         )
 

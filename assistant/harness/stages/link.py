@@ -1,8 +1,7 @@
-"""Choose what the model is shown: the tables that matter, and the notes and lessons that match the question."""
+"""Choose what the model is shown: the tables that matter, beside what was recalled for the question."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from assistant.harness.inquiry import Inquiry
 from assistant.harness.notes import Example
@@ -20,7 +19,7 @@ _NEIGHBOURS = 6
 
 @dataclass(frozen=True)
 class Context:
-    """It depends on the question and the database, and on the caller only through hidden names."""
+    """It depends on the caller only through hidden names, and the entries that `recall` keeps from them."""
 
     tables: tuple[Table, ...]
     glossary: tuple[tuple[str, str], ...] = ()
@@ -29,44 +28,16 @@ class Context:
     examples: tuple[Example, ...] = ()
 
 
-def link(inquiry: Inquiry, recalled: Recalled | None = None) -> Context:
-    settings = inquiry.harness.stages.link
-    if settings is None:
-        return Context(inquiry.tools.schema.catalog.tables)
-    context = (
-        Context((), recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
-        if recalled
-        else _recall(inquiry, settings.recall)
-    )
+def link(inquiry: Inquiry, recalled: Recalled) -> Context:
+    everything = inquiry.tools.schema.catalog.tables
+    context = Context(everything, recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
+    if (settings := inquiry.harness.stages.link) is None:
+        return context
     tables = _choose_tables(inquiry, context, settings)
     notes = len(context.glossary + context.lessons + context.verified + context.examples)
-    known = counted(len(inquiry.tools.schema.catalog.tables), "table")
+    known = counted(len(everything), "table")
     inquiry.note("link", f"{len(tables):,} of {known}, {counted(notes, 'note')}")
     return replace(context, tables=tuple(tables))
-
-
-def _recall(inquiry: Inquiry, most: int) -> Context:
-    tools, playbook, text = inquiry.tools, inquiry.harness.playbook, inquiry.question.text
-    conceals, here = tools.clearance.conceals, (None, tools.name)
-
-    def usable(examples: Iterable[Example]) -> tuple[Example, ...]:
-        kept = (one for one in examples if not (tools.exclude and tools.exclude(one)))
-        return tuple(islice((one for one in kept if not conceals(f"{one.question} {one.sql}")), most))
-
-    asked = set(words(text))
-    terms = (term for term in tools.notes.terms.search(text, _SEARCHED) if asked.issuperset(words(term)))
-    entries = ((term, tools.notes.glossary[term]) for term in terms)
-    lessons = (one.text for one in playbook.lesson_index.search(text, _SEARCHED) if one.database in here)
-    return Context(
-        tables=(),
-        glossary=tuple(islice((entry for entry in entries if not conceals(" ".join(entry))), most)),
-        lessons=tuple(islice((lesson for lesson in lessons if not conceals(lesson)), most)),
-        # A hidden column may share its name with one that the caller knows, and then only the guard can tell.
-        verified=usable(
-            one for one in tools.notes.queries.search(text, _SEARCHED) if not tools.check(one.sql).unresolved
-        ),
-        examples=usable(one for one in playbook.example_index.search(text, _SEARCHED) if one.database in here),
-    )
 
 
 def _choose_tables(inquiry: Inquiry, context: Context, settings: Link) -> list[Table]:

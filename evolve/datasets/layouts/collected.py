@@ -1,6 +1,5 @@
 """A customer's cases with no file to write: verified queries, accepted feedback, and synthetic ones."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, time
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 SYNTHETIC = 400
 _MOST_FEEDBACK = 1_000_000
-_READS_CLOCK = re.compile(r"\b(current_(date|time\w*)|localtime\w*|now|today|curdate|utc_\w+)\b", re.IGNORECASE)
 
 
 async def collect(
@@ -68,9 +66,8 @@ async def collect(
             f"Give --attribute {missing[0]}=VALUE, or set `evolve.attributes`."
         )
     if not written:
-        today = datetime.combine(datetime.now(zone).date(), time(), zone)
-        verified = _verified(name, notes, guard.catalog.dialect, today, attributes)
-        found = [*verified, *_accepted(name, config, guard, today)]
+        verified = _verified(name, notes, guard.catalog.dialect, zone, attributes)
+        found = [*verified, *_accepted(name, config, guard, zone)]
         kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not _barred(one, reader, guard)]
         entries += kept
         if left_out := len(found) - len(kept):
@@ -96,16 +93,17 @@ def _barred(entry: Entry, reader: Clearance, guard: Guard) -> bool:
 
 
 def _verified(
-    database: str, notes: Notes, dialect: str, today: datetime, attributes: Mapping[str, Any]
+    database: str, notes: Notes, dialect: str, zone: ZoneInfo, attributes: Mapping[str, Any]
 ) -> Iterator[Entry]:
     """Not those with a fixed date for "today", since nothing says which day that was."""
+    today = datetime.combine(datetime.now(zone).date(), time(), zone)
     for index, example in enumerate(notes.verified):
         if shelf_life(example.question, example.sql, dialect) == "lasting":
             record = _record("verified", index)
             yield Entry(record, database, example.question, example.sql, now=today, attributes=attributes)
 
 
-def _accepted(database: str, config: Config, guard: Guard, today: datetime) -> list[Entry]:
+def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[Entry]:
     """Only its sender's roles ask a question from feedback, since it may hold what no other role may read."""
     from assistant.state import State
 
@@ -127,7 +125,7 @@ def _accepted(database: str, config: Config, guard: Guard, today: datetime) -> l
 
     entries: list[Entry] = []
     for feedback in {feedback.topic: feedback for feedback in reversed(accepted)}.values():
-        if feedback.right_sql and (now := _asked_as_of(feedback, guard.catalog.dialect, today)):
+        if feedback.right_sql and (now := _asked_as_of(feedback, guard.catalog.dialect, zone)):
             *earlier, question = feedback.wording or feedback.questions
             roles = tuple(feedback.roles)
             entry = Entry(
@@ -145,12 +143,11 @@ def _accepted(database: str, config: Config, guard: Guard, today: datetime) -> l
     return entries
 
 
-def _asked_as_of(feedback: "Feedback", dialect: str, today: datetime) -> datetime | None:
+def _asked_as_of(feedback: "Feedback", dialect: str, zone: ZoneInfo) -> datetime | None:
     """A time at which its SQL is the right answer. None if that time was not recorded."""
-    sent = feedback.asked_at or feedback.time.astimezone(today.tzinfo)
-    if shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) != "lasting":
-        return feedback.asked_at
-    return today if _READS_CLOCK.search(feedback.right_sql) else sent
+    sent = feedback.asked_at or feedback.time.astimezone(zone)
+    lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) == "lasting"
+    return sent if lasts else feedback.asked_at
 
 
 def _record(kind: str, index: int) -> Record:

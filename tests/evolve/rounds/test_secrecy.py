@@ -1,8 +1,11 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from assistant.errors import SetupError
+from evolve.datasets import Dataset
+from evolve.rounds.secrecy import check_wording
 from tests.evolve.shop import POLICY, rolesql
 
 OPEN = POLICY.replace(', rows: "country = :country"', "")
@@ -53,3 +56,13 @@ def test_an_archive_stops_once_what_it_may_have_learned_is_no_longer_for_every_r
         night(sums, policy)
     (sums.archive.folder / "common.json").unlink()
     night(sums)
+
+
+def test_an_archive_from_before_wording_was_passed_stops_until_it_is(sums):
+    path = sums.archive.folder / "common.json"
+    case = replace(next(Dataset.load(sums.folder / "set").cases()), file="feedback")
+    check_wording(sums.archive, [case])
+    path.write_text(path.read_text().replace(',"wording_checked":true', ""))
+    with pytest.raises(SetupError, match="wording no admin has passed"):
+        check_wording(sums.archive, [case])
+    check_wording(sums.archive, [replace(case, wording_cleared=True)])
