@@ -117,14 +117,24 @@ class Catalog:
 
     `schema` is where an unqualified table is looked for; it is "" for a MySQL dump that names no database.
     `name` is the database's own name, where known.
+    `overloads` has the built-in functions that a PostgreSQL extension overloads, each with whether only extensions do.
+    It is None where unknown.
     """
 
-    def __init__(self, dialect: str, tables: Iterable[Table], schema: str | None = None, name: str | None = None):
+    def __init__(
+        self,
+        dialect: str,
+        tables: Iterable[Table],
+        schema: str | None = None,
+        name: str | None = None,
+        overloads: Mapping[str, bool] | None = None,
+    ):
         usual_schema = default_schema(dialect)
         self.dialect = dialect
         self.tables = tuple(tables)
         self.schema = usual_schema if schema is None else schema
         self.name = name
+        self.overloads = overloads
         self._exact = {table.key: table for table in self.tables}
         self._folded = _grouped(self.tables, lambda table: (fold(table.schema), fold(table.name)))
         self.schemas = frozenset(table.schema for table in self.tables) | {self.schema}
@@ -170,7 +180,7 @@ class Catalog:
 
     @cached_property
     def fingerprint(self) -> str:
-        content = repr((self.dialect, self.schema, self.name, self.tables))
+        content = repr((self.dialect, self.schema, self.name, self.tables, self.overloads or None))
         return hashlib.sha256(content.encode()).hexdigest()[:32]
 
     def __eq__(self, other: object) -> bool:

@@ -153,6 +153,8 @@ def _table_lines(table: "TableExplanation") -> Iterator[str]:
             yield f"    DOES NOT HOLD: {grant.lapsed}"
     if table.withheld:
         yield f"  withheld: {', '.join(table.withheld)}"
+    for column, sources in table.computed_from.items():
+        yield f"    {column} is computed from {', '.join(sources)}, so only its name grants it"
 
 
 @app.command()

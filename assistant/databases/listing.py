@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,9 +23,10 @@ class Listing(NamedTuple):
     # schema, table, the key's name, column, and the schema, table and column it points at (none for a primary key)
     keys: list[tuple[str, str, str, str, str | None, str | None, str | None]]
     # schema, table, column, and the names in its expression (None when that cannot be read)
-    generated: list[tuple[str, str, str, Sequence[str] | None]] = []
+    generated: list[tuple[str, str, str, tuple[str, ...] | None]]
     # schema, table, and the schema and name of a table that it inherits
-    parents: list[tuple[str, str, str, str]] = []
+    parents: list[tuple[str, str, str, str]]
+    overloads: dict[str, bool] | None = None  # as in Catalog
 
 
 def view_query(statement: str) -> str | None:
@@ -78,7 +78,7 @@ def build_catalog(dialect: str, listing: Listing) -> Catalog:
         return replace(table, foreign_keys=tuple(dict.fromkeys(key for key in keys if key)))
 
     linked = [link(table) if table.key in foreign else table for table in tables]
-    return Catalog(dialect, linked, listing.schema, listing.name)
+    return Catalog(dialect, linked, listing.schema, listing.name, listing.overloads)
 
 
 def _foreign_key(

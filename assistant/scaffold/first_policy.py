@@ -27,7 +27,7 @@ _HEAD = f"""\
 version: 1
 roles:
   # A starting point, to review before anyone uses it. Columns are listed by name, so a new one stays withheld.
-  # Those whose names look sensitive are left out. That is a guess: it misses some.
+  # Those whose names look sensitive are left out, with what is computed from them. That guess misses some.
   {ROLE}:
     tables:"""
 _EXAMPLE = f"""
@@ -59,10 +59,16 @@ def _looks_sensitive(name: str) -> bool:
     return bool(_SENSITIVE.search(_WORD_BREAK.sub(" ", name).lower()))
 
 
+def _left_out(table: Table, column: str) -> bool:
+    return any(map(_looks_sensitive, (column, *table.sources.get(column, ()))))
+
+
 def _held_back(catalog: Catalog, table: Table) -> str | None:
     """Why the whole table is left for the admin to grant."""
     if table.is_view:
         return "a view may show withheld columns"
+    if table.parents:
+        return "it inherits a table, and would go round that one's restrictions"
     if table.schema != catalog.schema:
         return "outside the default schema"
     return "its name looks sensitive" if _looks_sensitive(table.name) else None
@@ -70,7 +76,7 @@ def _held_back(catalog: Catalog, table: Table) -> str | None:
 
 def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
     name = written_form(table.name) if table.schema == catalog.schema else written_form(*table.key)
-    sensitive = [column for column in table.column_names if _looks_sensitive(column)]
+    sensitive = [column for column in table.column_names if _left_out(table, column)]
     grant = f"{scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
     reason = _held_back(catalog, table)
     yield f"# {grant}  # not granted: {reason}" if reason else grant
@@ -86,7 +92,7 @@ def _tests(catalog: Catalog) -> Iterator[str]:
     granted = [table for table in catalog.tables if not _held_back(catalog, table)]
     for expect, sensitive in (("allow", False), ("deny", True)):
         cases = (
-            (table, name) for table in granted for name in table.column_names if _looks_sensitive(name) == sensitive
+            (table, name) for table in granted for name in table.column_names if _left_out(table, name) == sensitive
         )
         if case := next(cases, None):
             table, column = (

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from policy.catalog import Column, ForeignKey, TableKey, fold
+from policy.ddl.generated import names_in
 from policy.ddl.script import Clause
 
 _AFTER_TYPE = frozenset(
@@ -18,8 +20,10 @@ _MYSQL_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL", "VECTOR KEY", "VECTOR I
 ReadTableName = Callable[[Clause], TableKey]
 
 
-@dataclass
+@dataclass(eq=False)
 class Definition:
+    """Until the script ends, a column's `computed_from` holds every name in its expression."""
+
     schema: str
     name: str
     columns: list[Column] = field(default_factory=list)
@@ -28,6 +32,27 @@ class Definition:
     comment: str = ""
     view_sql: str | None = None
     constraints: dict[str, ForeignKey | None] = field(default_factory=dict)  # by name; None is the primary key
+    parents: list["Definition"] = field(default_factory=list)
+    is_partition: bool = False  # of its one parent
+    inherited: set[str] = field(default_factory=set)  # the columns that it has from its parents alone
+
+    @property
+    def whole(self) -> "Definition":
+        """The table that this is a partition of, at any depth, or else itself."""
+        return self.parents[0].whole if self.is_partition else self
+
+    def descends_from(self, other: "Definition") -> bool:
+        return any(parent is other or parent.descends_from(other) for parent in self.parents)
+
+    def inherit(self, columns: list[Column]) -> None:
+        """Takes these columns of a parent, after those it has. One that it has already is merged."""
+        for column in columns:
+            names = [own.name for own in self.columns]
+            if column.name not in names:
+                self.columns.append(replace(column, comment=""))
+                self.inherited.add(column.name)
+            elif not (own := self.columns[position := names.index(column.name)]).computed_from:
+                self.columns[position] = replace(own, computed_from=column.computed_from)
 
     def spelling(self, name: str) -> str | None:
         names = [column.name for column in self.columns]
@@ -37,7 +62,7 @@ class Definition:
         spelling = self.spelling(name) or clause.fail(f"{self.name} has no column {name!r}. Add it first.")
         return [column.name for column in self.columns].index(spelling)
 
-    def change(self, clause: Clause, name: str, /, **changes: str) -> None:
+    def change(self, clause: Clause, name: str, /, **changes: Any) -> None:
         position = self.position(clause, name)
         self.columns[position] = replace(self.columns[position], **changes)
 
@@ -60,8 +85,11 @@ class Definition:
     def add_column(self, clause: Clause, table_name: ReadTableName, position: int | None = None) -> str:
         may_exist = clause.take("IF NOT EXISTS")
         name, type_, comment = clause.name(), read_type(clause), ""
-        while found := clause.seek("PRIMARY KEY", "REFERENCES", "COMMENT", "FIRST", "AFTER"):
-            if found == "PRIMARY KEY":
+        sources: tuple[str, ...] = ()
+        while found := clause.seek("AS", "PRIMARY KEY", "REFERENCES", "COMMENT", "FIRST", "AFTER"):
+            if found == "AS":  # or AS IDENTITY
+                sources = names_in(clause.bracket()) if clause.peek() == "(" else ()
+            elif found == "PRIMARY KEY":
                 self.primary_key = (name,)
             elif found == "REFERENCES":
                 self._add_foreign_key((name,), clause, table_name)
@@ -71,7 +99,8 @@ class Definition:
                 position = 0 if found == "FIRST" else self.position(clause, clause.name()) + 1
         same = (lambda text: text) if clause.script.dialect == "postgres" else str.lower
         if all(same(column.name) != same(name) for column in self.columns):
-            self.columns.insert(len(self.columns) if position is None else position, Column(name, type_, comment))
+            column = Column(name, type_, comment, sources)
+            self.columns.insert(len(self.columns) if position is None else position, column)
         elif not may_exist:
             clause.fail(f"{self.name} has the column {name!r} twice. Remove one.")
         return name

@@ -16,7 +16,7 @@ def names_in(expression: Clause) -> tuple[str, ...]:
     names = []
     while expression:
         token = expression.rest[0]
-        if expression.take(": :", "COLLATE") and expression:
+        if expression.take(": :", "AS", "COLLATE") and expression:
             expression.dotted_name()
             continue
         expression.advance()

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, default_schema, fold
 from policy.ddl.definition import Definition, read_type
+from policy.ddl.generated import computed, names_in
 from policy.ddl.script import Clause, Script
-from policy.ddl.views import query_columns
+from policy.ddl.views import indexes_another_table, query_columns
 
 # Statements that shape no table. Any other first word is a typing error, which must not cost a table silently.
 OTHER_VERBS = frozenset(
@@ -70,7 +71,12 @@ class _Replay:
         schemas = {table.schema for table in self._tables.values()}
         alike = [schema for schema in schemas if fold(schema) == fold(self._default)]
         default = alike[0] if len(alike) == 1 else self._default
-        return Catalog(self._dialect, map(self._finished, self._tables.values()), default)
+        # As in a live database's catalog, a partition is left out, and its foreign keys are the whole table's.
+        keys: dict[Definition, list[ForeignKey]] = {}
+        for table in self._tables.values():
+            keys.setdefault(table.whole, []).extend(table.foreign_keys)
+        tables = (self._finished(table, keys[table]) for table in self._tables.values() if not table.is_partition)
+        return Catalog(self._dialect, tables, default)
 
     def _create(self, statement: Clause) -> None:
         modifiers = set(iter(lambda: statement.take(*_MODIFIERS), ""))
@@ -90,6 +96,7 @@ class _Replay:
             statement.fail(f"{table.name!r} is created twice. Remove one, or drop the first.")
         self._check_ended(statement)
         if "VIRTUAL" in modifiers:
+            table.view_sql = "" if indexes_another_table(f"CREATE VIRTUAL {statement.text}") else None
             statement.until(("(",))
             arguments = statement.bracket().split() if statement else ()
             table.columns = [Column(part.name()) for part in arguments if not part.has("=") and part.peek() != "+"]
@@ -106,19 +113,35 @@ class _Replay:
             statement.fail("a semicolon is missing before this CREATE. Add it.")
 
     def _define(self, table: Definition, statement: Clause) -> None:
-        if statement.take("LIKE", "PARTITION OF"):
-            table.columns = list(self._existing(statement).columns)
+        if statement.take("LIKE"):
+            table.columns = self._copied_columns(statement)
+            return
+        if statement.take("PARTITION OF"):
+            table.parents, table.is_partition = [self._existing(statement)], True
+            for item in statement.bracket().split() if statement.peek() == "(" else ():
+                table.add(item, self._table_name)
+            table.columns = []  # those in the bracket only carry constraints
+            table.inherit(table.parents[0].columns)
             return
         for item in statement.bracket().split():
             if self._dialect != "sqlite" and item.take("LIKE"):
-                table.columns += self._existing(item).columns
+                table.columns += self._copied_columns(item)
             else:
                 table.add(item, self._table_name)
         if statement.take("INHERITS"):
-            inherited = [column for parent in statement.bracket().split() for column in self._existing(parent).columns]
-            table.columns = list({column.name: column for column in inherited + table.columns}.values())
+            table.parents = [self._existing(parent) for parent in statement.bracket().split()]
+            inherited = [column for parent in table.parents for column in parent.columns]
+            table.inherit(inherited)
+            order = [column.name for column in inherited + table.columns]
+            table.columns.sort(key=lambda column: order.index(column.name))
         if statement.seek("COMMENT =", "COMMENT"):
             table.comment = statement.string()
+
+    def _copied_columns(self, like: Clause) -> list[Column]:
+        columns = self._existing(like).columns
+        if self._dialect == "postgres" and not like.has("INCLUDING ALL", "INCLUDING GENERATED"):
+            return [replace(column, computed_from=()) for column in columns]
+        return list(columns)
 
     def _define_by_query(self, table: Definition, statement: Clause, is_view: bool) -> None:
         names = statement.names() if statement.peek() == "(" else ()
@@ -142,14 +165,16 @@ class _Replay:
 
     def _alter(self, statement: Clause) -> None:
         statement.take("IF EXISTS")
-        statement.take("ONLY")
+        only = bool(statement.take("ONLY"))
         # pg_dump says ALTER TABLE of sequences too, and with --clean alters tables before it creates them.
         table = self._tables.get(self._key(*self._table_name(statement)))
         statement.take("*")
         self._check_ended(statement)
         for action in statement.split():
             if table is not None:
+                before = list(table.columns)
                 self._act(table, action)
+                self._pass_down(table, before, only)
             elif action.peek() == "ADD":
                 action.fail("this alters a table that has not been created. Put its CREATE TABLE first.")
 
@@ -158,6 +183,15 @@ class _Replay:
         if verb := action.take("ADD COLUMN", "ADD"):
             for item in action.bracket().split() if action.peek() == "(" else [action]:
                 (table.add if verb == "ADD" else table.add_column)(item, self._table_name)
+        elif action.take("INHERIT"):
+            self._link(action, table, self._existing(action))
+        elif action.take("ATTACH PARTITION"):
+            self._link(action, partition := self._existing(action), table)
+            partition.is_partition, partition.inherited = True, {column.name for column in partition.columns}
+        elif action.take("NO INHERIT"):
+            self._unlink(table, self._existing(action))
+        elif action.take("DETACH PARTITION"):
+            self._unlink(self._tables.get(self._key(*self._table_name(action))), table)
         elif action.take("DROP PRIMARY KEY"):
             table.primary_key = ()
         elif action.take("DROP CONSTRAINT", "DROP FOREIGN KEY"):
@@ -178,7 +212,7 @@ class _Replay:
             old = action.name()
             if action.take("TO"):
                 table.change(action, old, name=(new := action.name()))
-                self._rename_in_keys(table, old, new)
+                self._follow_rename(table, old, new)
             else:
                 self._move(table, (table.schema, old))
         elif action.take("SET SCHEMA"):
@@ -186,13 +220,49 @@ class _Replay:
         elif verb := action.take("CHANGE COLUMN", "CHANGE", "MODIFY COLUMN", "MODIFY"):
             old = action.name() if verb.startswith("CHANGE") else Clause(action.script, action.rest).name()
             del table.columns[position := table.position(action, old)]
-            self._rename_in_keys(table, old, table.add_column(action, self._table_name, position))
+            self._follow_rename(table, old, table.add_column(action, self._table_name, position))
         elif action.take("ALTER COLUMN", "ALTER"):
             name = action.name()
             if action.take("SET DATA TYPE", "TYPE"):
                 table.change(action, name, type=read_type(action))
+            elif verb := action.take("SET EXPRESSION AS", "DROP EXPRESSION"):
+                table.change(action, name, computed_from=names_in(action) if verb.startswith("SET") else ())
         elif action.take("COMMENT =", "COMMENT"):
             table.comment = action.string()
+
+    def _link(self, clause: Clause, child: Definition, parent: Definition) -> None:
+        if parent is child or parent.descends_from(child):
+            clause.fail(f"{child.name!r} would inherit from itself. Remove this.")
+        child.parents.append(parent)
+
+    def _unlink(self, child: Definition | None, parent: Definition) -> None:
+        if child is None or parent not in child.parents:
+            return
+        if child.is_partition:  # it keeps the keys that it had as a part
+            child.primary_key = child.primary_key or parent.whole.primary_key
+            child.foreign_keys += parent.whole.foreign_keys
+        child.parents.remove(parent)
+        child.is_partition = False
+        child.inherited &= {column.name for other in child.parents for column in other.columns}
+
+    def _pass_down(self, table: Definition, before: list[Column], only: bool) -> None:
+        """Does to a table's descendants what one action did to its columns."""
+        if table.columns == before or self._dialect != "postgres":
+            return
+        for child in [other for other in self._tables.values() if table in other.parents]:
+            its_before = list(child.columns)
+            if len(table.columns) > len(before):
+                child.inherit(table.columns[len(before) :])
+            elif len(table.columns) < len(before):
+                gone = child.inherited - {column.name for parent in child.parents for column in parent.columns}
+                child.inherited -= gone
+                child.columns = [column for column in child.columns if only or column.name not in gone]
+            else:
+                changed = {old.name: new for old, new in zip(before, table.columns, strict=True) if old != new}
+                child.columns = [replace(changed.get(own.name, own), comment=own.comment) for own in child.columns]
+                for old, new in changed.items():
+                    self._follow_rename(child, old, new.name)
+            self._pass_down(child, its_before, only=False)
 
     def _drop(self, statement: Clause) -> None:
         kind = statement.take(*RELATIONS, "SCHEMA")
@@ -201,8 +271,9 @@ class _Replay:
             if kind == "SCHEMA":
                 schema = self._key(part.name(), "")[0]
                 self._tables = {key: table for key, table in self._tables.items() if key[0] != schema}
-            else:
-                self._tables.pop(self._key(*self._table_name(part)), None)
+            elif dropped := self._tables.pop(self._key(*self._table_name(part)), None):
+                for key in [key for key, table in self._tables.items() if table.descends_from(dropped)]:
+                    del self._tables[key]
 
     def _comment(self, statement: Clause) -> None:
         kind = statement.take(*RELATIONS, "COLUMN")
@@ -227,10 +298,12 @@ class _Replay:
                 for key in other.foreign_keys
             ]
 
-    def _rename_in_keys(self, table: Definition, old: str, new: str) -> None:
+    def _follow_rename(self, table: Definition, old: str, new: str) -> None:
         def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(new if fold(name) == fold(old) else name for name in names)
 
+        table.columns = [replace(column, computed_from=renamed(column.computed_from)) for column in table.columns]
+        table.inherited = set(renamed(tuple(table.inherited)))
         table.primary_key = renamed(table.primary_key)
         table.foreign_keys = [replace(key, columns=renamed(key.columns)) for key in table.foreign_keys]
         for other in self._tables.values():
@@ -239,26 +312,29 @@ class _Replay:
                 for key in other.foreign_keys
             ]
 
-    def _finished(self, table: Definition) -> Table:
+    def _finished(self, table: Definition, foreign_keys: list[ForeignKey]) -> Table:
         """With keys in their true spelling. A key to something that is not there is left out."""
         keys = []
-        for key in table.foreign_keys:
+        for key in foreign_keys:
             if target := self._target(key):
-                columns, references = (
-                    _spelled(table, key.columns),
-                    _spelled(target, key.references or target.primary_key),
-                )
+                whole = target.whole
+                columns = _spelled(table, key.columns)
+                references = _spelled(whole, key.references or target.primary_key or whole.primary_key)
                 if columns and len(columns) == len(references):
-                    keys.append(ForeignKey(columns, target.schema, target.name, references))
+                    keys.append(ForeignKey(columns, whole.schema, whole.name, references))
         return Table(
             table.schema,
             table.name,
-            tuple(table.columns),
+            tuple(
+                computed(column, column.computed_from, table.columns) if column.computed_from else column
+                for column in table.columns
+            ),
             _spelled(table, table.primary_key),
             tuple(dict.fromkeys(keys)),
             table.comment,
-            table.view_sql,
+            table.view_sql or None,
             is_view=table.view_sql is not None,
+            parents=tuple((parent.schema, parent.name) for parent in table.parents),
         )
 
     def _target(self, key: ForeignKey) -> Definition | None:

@@ -1,5 +1,6 @@
 """The columns that a view's query gives it."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import sqlglot
@@ -11,6 +12,16 @@ from sqlglot.schema import MappingSchema
 from policy.catalog import Column, fold
 
 ColumnsOf = Callable[[str, str], Sequence[Column] | None]
+
+_INDEX_OF_ANOTHER = re.compile(
+    r"""CREATE\s+VIRTUAL\b.*\bUSING\W+(fts5vocab|fts4aux|fts[45]\b.*\bcontent\s*=\s*(?!''|""|[\s,)]))""",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def indexes_another_table(statement: str) -> bool:
+    """Whether this creates a full-text table of SQLite that shows another's text, and so counts as a view."""
+    return _INDEX_OF_ANOTHER.match(statement) is not None
 
 
 def query_columns(sql: str, dialect: str, columns_of: ColumnsOf) -> list[Column]:

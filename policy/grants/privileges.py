@@ -42,6 +42,10 @@ class Privileges:
         self.row_policies: dict[TableKey, dict[str, RowPolicy]] = {}
         self.views: dict[TableKey, str] = {}  # that the script creates, each with its query
         self.invoker_views: set[TableKey] = set()
+        self.functions: set[str] = set()  # that the script creates
+        self.partitions: set[TableKey] = set()
+        self.children: set[TableKey] = set()  # that inherit a table
+        self.speaks_of_roles = False
         self.notes: dict[str, None] = {}
         # Written without a schema, and with nothing to say which is meant. They are kept under `public`.
         self.bare: set[TableKey] = set()

@@ -1,11 +1,14 @@
 """What a role can read in the end: its own grants, its groups' and PUBLIC's, under row-level security."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from policy.catalog import TableKey
-from policy.grants.privileges import Holder, Privileges
+from policy.grants.privileges import PUBLIC, Holder, Privileges
 from policy.grants.row_security import SESSION_WORDS, RowPolicy
+
+# PostgreSQL prints a function that is not built in with its schema.
+_QUALIFIED_CALL = r"""(?<!pg_catalog)(?<!pg_catalog")\.\s*(?:[^\W\d][\w$]*|"[^"]+")\s*\("""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,9 @@ def rights_by_role(privileges: Privileges) -> dict[str, Rights]:
     secured = _secured_tables(privileges)
     closed = _session_views(privileges, secured)
     for view in sorted(filter(privileges.is_granted, closed)):
-        privileges.note(f"The view {view[1]!r} is left out: what it shows depends on who is connected.")
+        privileges.note(f"The view {view[1]!r} is left out: what it shows may depend on who is connected.")
+    for partition in sorted(filter(privileges.is_granted, privileges.partitions)):
+        privileges.note(f"The partition {partition[1]!r} is left out: its rows are read through its table.")
     if not privileges.speaks_of_usage and privileges.schemas() - {"public"}:
         privileges.note("The script says nothing of USAGE, so every role is taken to have it on every schema.")
     for name in privileges.roles:
@@ -82,9 +87,22 @@ def _secured_tables(privileges: Privileges) -> dict[TableKey, list[RowPolicy]]:
             privileges.note(
                 f"The script does not enable row-level security on {written[1]!r}. Its policies apply here."
             )
+        if not privileges.speaks_of_roles:
+            policies = [_for_everyone(privileges, written, policy) for policy in policies]
         for table in privileges.restricted_by(written) if privileges.row_security.get(written, bool(policies)) else ():
             secured.setdefault(table, []).extend(policies)
     return secured
+
+
+def _for_everyone(privileges: Privileges, table: TableKey, policy: RowPolicy) -> RowPolicy:
+    """pg_dump leaves out memberships, so any role may be in the group that a restrictive policy names."""
+    if not policy.is_restrictive or PUBLIC in policy.roles:
+        return policy
+    privileges.note(
+        f"The script does not say who belongs to which role, so the restrictive policy {policy.name!r} on {table[1]!r} "
+        "narrows every role. To be exact, put the output of `pg_dumpall --roles-only` in front of it."
+    )
+    return replace(policy, roles=frozenset([PUBLIC]))
 
 
 def _session_views(privileges: Privileges, secured: dict[TableKey, list[RowPolicy]]) -> set[TableKey]:
@@ -98,6 +116,10 @@ def _session_views(privileges: Privileges, secured: dict[TableKey, list[RowPolic
     views = list(privileges.views.items())
     if privileges.catalog:
         views += ((table.key, table.view_sql) for table in privileges.catalog.tables if table.view_sql)
+    # The database's own functions may ask who is connected.
+    calls = [_QUALIFIED_CALL, *(rf'(?<!\w){re.escape(name)}"?\s*\(' for name in privileges.functions)]
+    call = re.compile("|".join(calls), re.IGNORECASE)
+    closed.update(view for written, sql in views if call.search(sql) for view in privileges.restricted_by(written))
     words = [*SESSION_WORDS, *(name for _, name in (*closed, *personal))]
     while words:
         mention = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, words))})(?!\w)", re.IGNORECASE)
@@ -121,6 +143,14 @@ def _rights(
         policies = [policy for policy in secured.get(table, ()) if not policy.roles.isdisjoint(held)]
         if table not in closed and (rows := _rows(privileges, table, policies, rights)):
             rights.tables[table] = Right(right.columns, rows)
+    # No wildcard reaches a child, so it is named. A partition is in no catalog, so even an `except` cannot name it.
+    for table in sorted(privileges.children):
+        if table not in rights.tables and (right := rights.on(table)):
+            rights.whole_schemas[table[0]].add(table[1])
+            rights.tables[table] = right
+    for schema, table_name in privileges.partitions:
+        rights.tables.pop((schema, table_name), None)
+        rights.whole_schemas.get(schema, set()).discard(table_name)
     return rights
 
 

@@ -116,6 +116,7 @@ def _on_table(
 
 def _membership(statement: Clause, privileges: Privileges, granted: bool) -> None:
     option = statement.take("ADMIN OPTION FOR", "SET OPTION FOR", "INHERIT OPTION FOR")
+    privileges.speaks_of_roles = True
     groups = _roles(statement, privileges)
     statement.expect("TO" if granted else "FROM")
     members = _roles(statement, privileges)
@@ -152,6 +153,7 @@ def _role_options(statement: Clause, privileges: Privileges) -> None:
         return
     if statement.has("RENAME"):
         statement.fail(f"renaming a role is not followed. {_USE_LIVE}")
+    privileges.speaks_of_roles = True
     name = _roles(statement, privileges)[0]
     role = privileges.role(name)
     while statement:
@@ -209,9 +211,15 @@ def _drop_policy(statement: Clause, privileges: Privileges) -> None:
 def _create(statement: Clause, privileges: Privileges) -> None:
     replaces = statement.take("OR REPLACE")
     statement.take("UNLOGGED", "RECURSIVE")
-    if kind := statement.take(*RELATIONS):
+    if statement.take("FUNCTION"):
+        privileges.functions.add(statement.dotted_name()[-1])
+    elif kind := statement.take(*RELATIONS):
         may_exist = statement.take("IF NOT EXISTS")
         table = privileges.table(statement.dotted_name())
+        if statement.take("PARTITION OF"):
+            privileges.partitions.add(table)
+        elif statement.has("INHERITS ("):
+            privileges.children.add(table)
         _view_options(statement.until(("AS",)), privileges, table)
         if kind == "VIEW":
             privileges.views[table] = statement.text
@@ -229,7 +237,12 @@ def _alter(statement: Clause, privileges: Privileges) -> None:
         statement.take("ONLY")
         table = privileges.table(statement.dotted_name())
         for action in statement.split():
-            if action.has("ROW", "RLS"):
+            if verb := action.take("ATTACH PARTITION", "DETACH PARTITION"):
+                change = privileges.partitions.add if verb == "ATTACH PARTITION" else privileges.partitions.discard
+                change(privileges.table(action.dotted_name()))
+            elif action.take("INHERIT"):
+                privileges.children.add(table)
+            elif action.has("ROW", "RLS"):
                 switch = action.expect("ENABLE", "DISABLE", "FORCE", "NO FORCE")
                 action.expect("ROW LEVEL SECURITY")
                 action.expect_end()
@@ -249,6 +262,9 @@ def _drop(statement: Clause, privileges: Privileges) -> None:
     statement.take("IF EXISTS")
     for part in statement.split() if kind else ():
         name = part.dotted_name()
+        if kind != "SCHEMA":
+            privileges.partitions.discard(privileges.table(name))
+            privileges.children.discard(privileges.table(name))
         for role in privileges.roles.values():
             if kind == "SCHEMA":
                 privileges.revoke_schema(role, privileges.schema(name[-1]))

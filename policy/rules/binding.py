@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from policy.access import MASK_ORDER, Rule
+from policy.access import BLANK_MASKS, MASK_ORDER, Rule
 from policy.catalog import Catalog, Table, TableKey
 from policy.errors import PolicyError
 from policy.rules.masks import mask_sql
 from policy.rules.names import Names, Selection
 from policy.rules.policy import GrantRule, MaskRule, Policy, Written
 from policy.rules.tautology import compared_with_itself
+from policy.rules.views import Reads, revealed_at_any_depth
 from policy.sql import Fragment, resolve_expression
 
 # Hidden names: a table with None, or with one of its columns.
@@ -46,6 +47,15 @@ class BoundGrant:
     rows: Fragment | None = None
     masks: dict[str, BoundMask] = field(default_factory=dict)
     stale: list[Stale] = field(default_factory=list)
+    # The generated columns that "*" does not give, each with the withheld or masked ones that it is computed from.
+    passed_over: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    def gives_plainly(self, column: str) -> bool:
+        return column in self.columns and column not in self.masks
+
+    def shows(self, column: str) -> bool:
+        """Whether anything of a column's values comes through."""
+        return column in self.columns and not (column in self.masks and self.masks[column].rule.kind in BLANK_MASKS)
 
     @property
     def rule(self) -> Rule:
@@ -65,13 +75,54 @@ class Binding:
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self.catalog = catalog
         self.policy = policy
-        self.names = Names(catalog, policy.tags)
+        self.names = Names(catalog, policy)
         self._targets: dict[str, _Targets] = {}
         self._grants: dict[tuple[str, TableKey], tuple[BoundGrant, ...]] = {}
+        self._view_grants: dict[tuple[str, TableKey], tuple[BoundGrant, ...]] = {}
         self._known: dict[str, Secrets] = {}
 
     def grants(self, role: str, table: Table) -> tuple[BoundGrant, ...]:
         """This role's own grants on a table, without those that it inherits."""
+        grants = self._bound(role, table)
+        if not (grants and table.is_view):
+            return grants
+        if (role, table.key) not in self._view_grants:
+            passing = [rule for rule, _ in self.passing_over(role, table)]
+            self._view_grants[role, table.key] = tuple(grant for grant in grants if grant.source not in passing)
+        return self._view_grants[role, table.key]
+
+    def passing_over(self, role: str, view: Table) -> Iterator[tuple[GrantRule, Reads | None]]:
+        """This role's rules for a whole schema that do not give a view, since it shows what they hold back there.
+
+        Each comes with those columns, or with None when what the view shows cannot be worked out.
+        """
+        for grant in self._bound(role, view):
+            rule = grant.source
+            holds_back = rule.excepted or rule.masks or self.policy.hidden or not rule.has_every_column
+            if not rule.is_schema_wide or not holds_back or grant.stale or self.acknowledges(rule, view):
+                continue
+            reads = revealed_at_any_depth(view, frozenset(filter(grant.shows, grant.columns)), self.catalog)
+            if reads is None:
+                yield rule, None
+            elif shown := frozenset(read for read in reads if self._holds_back(rule, view.schema, *read)):
+                yield rule, shown
+
+    def acknowledges(self, rule: GrantRule, table: Table, column: str | None = None) -> bool:
+        selections = map(self.names.select, rule.exposes)
+        return any(selection.has_table(table) or column in selection.columns_of(table) for selection in selections)
+
+    def _holds_back(self, rule: GrantRule, schema: str, table: Table, column: str) -> bool:
+        grants = (grant for role in self.policy.held_by([rule.role]) for grant in self._bound(role, table))
+        return (
+            table.schema == schema
+            and not self.acknowledges(rule, table, column)
+            and not any(
+                grant.gives_plainly(column) and not grant.stale and grant.source.rows in (None, rule.rows)
+                for grant in grants
+            )
+        )
+
+    def _bound(self, role: str, table: Table) -> tuple[BoundGrant, ...]:
         targets = self._targets_of(role)
         if table.key not in targets.tables and table.schema not in targets.schemas:
             return ()
@@ -97,7 +148,7 @@ class Binding:
         selection = Selection()
         for name in self.policy.hidden:
             selection.add(self.names.select(name))
-        return selection
+        return self.names.with_inherited(selection)
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -141,7 +192,8 @@ class Binding:
         return self._targets[role]
 
     def _bind(self, rule: GrantRule, table: Table, namesakes: list[GrantRule]) -> BoundGrant | None:
-        if rule.is_schema_wide and table.key in self.hidden.tables:
+        # A child would show its parent's rows without the parent's restrictions.
+        if rule.is_schema_wide and (table.parents or table.key in self.hidden.tables):
             return None
         if rule.table.text == "*" and table.schema in self.hidden.schemas:
             return None
@@ -151,15 +203,23 @@ class Binding:
             if selection.has_table(table):
                 return None
             grant.excepted |= selection.columns_of(table)
-        columns = {self.names.column(name.text, table) for name in rule.columns if name.text != "*"}
-        if rule.has_every_column:
-            columns.update(set(table.column_names) - self.hidden.columns.get(table.key, set()))
-        grant.columns = frozenset(column for column in columns if column is not None) - grant.excepted
+        listed = (self.names.column(name.text, table) for name in rule.columns if name.text != "*")
+        named = frozenset(column for column in listed if column is not None)
+        starred = set(table.column_names) - self.hidden.columns.get(table.key, set()) if rule.has_every_column else ()
+        grant.columns = named.union(starred) - grant.excepted
         if rule.rows:
             grant.rows = self._expression(rule.rows, grant, table, _resolve_filter)
         for mask in sorted(rule.masks, key=lambda mask: MASK_ORDER.index(mask.kind)):
             self._add_mask(mask, grant, table)
+        for column, sources in table.sources.items():
+            held_back = frozenset(source for source in sources if not grant.gives_plainly(source))
+            if held_back and column not in named and grant.gives_plainly(column):
+                grant.passed_over[column] = held_back
+        grant.columns = grant.columns.difference(grant.passed_over)
         grant.stale += self._stale_secrets(rule, table)
+        if rule.has_every_column:
+            lost = (m for m in self.names.migrations if m.table is table and self.names.is_lost(m))
+            grant.stale += (Stale(migration.written, table) for migration in lost)
         if len(namesakes) > 1:
             # Two spellings of one key: their union would undo whichever is the narrower.
             lines = " and ".join(f"{other.table.text!r} (line {other.table.line})" for other in namesakes)
@@ -169,11 +229,11 @@ class Binding:
     def _restricted(self, name: Written, grant: BoundGrant, table: Table) -> Selection:
         """What a name under `except` or `masks` means for this table. One that does not resolve suspends the grant."""
         wide = grant.source.is_schema_wide
-        if name.tag is None and not wide and (column := self.names.column(name.text, table)):
-            return Selection(columns={table.key: {column}})
+        if name.tag is None and not wide and (columns := self.names.restricted(name.text, table)) is not None:
+            return Selection(columns={table.key: columns})
         selection = self.names.select(name, table.schema if name.tag is None else None)
         if name.tag is None and not wide:
-            if not selection.columns.get(table.key):
+            if table.key not in selection.columns:
                 grant.stale.append(Stale(name, table))
                 return Selection()
         elif name.tag is None and selection and not selection.touches(table.schema):

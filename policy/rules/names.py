@@ -1,14 +1,14 @@
 """Matches the names of a policy with a catalog: exactly, or else ignoring case where only one name fits."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, pairwise
 
-from policy.catalog import Catalog, Table, TableKey, fold
+from policy.catalog import Catalog, Table, TableKey, fold, reachable
 from policy.nearest import suggestion
-from policy.rules.policy import Written
+from policy.rules.policy import Policy, Written
 
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 _SEGMENT = re.compile(r'(?:^|\.)("(?:[^"]|"")+"(?=\.|\Z)|[^.]*)')
@@ -54,19 +54,62 @@ class Selection:
         return schema in self.schemas or any(key[0] == schema for key in (*self.tables, *self.columns))
 
 
+@dataclass(frozen=True)
+class Migration:
+    """An entry of `renames` or `upcoming`. The latter has no old name. `table` is None when it cannot be found."""
+
+    written: Written
+    table: Table | None
+    old: str | None
+    new: str
+
+
 def written_form(*parts: str) -> str:
     """How a policy writes this name, with SQL's quotes around a part that would read as something else."""
     return ".".join(part if _PLAIN.fullmatch(part) else '"' + part.replace('"', '""') + '"' for part in parts)
 
 
 class Names:
-    def __init__(self, catalog: Catalog, tags: Mapping[str, Sequence[Written]]) -> None:
+    def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self._catalog = catalog
-        self._tags = tags
+        self._policy = policy
         self._selections: dict[tuple[str, int, str | None], Selection] = {}
 
     def column(self, text: str, table: Table) -> str | None:
         return _pick(text, [column.name for column in table.columns_like(_unquoted(text))])
+
+    def restricted(self, text: str, table: Table) -> set[str] | None:
+        """The columns that a restriction on this name narrows: under a rename both, and none yet if it is upcoming."""
+        column = self.column(text, table)
+        others = self._migrating.get(fold(_unquoted(text)), {}).get(table.key)
+        return others if column is None else {column, *(others or ())}
+
+    @cached_property
+    def migrations(self) -> list[Migration]:
+        migrations = []
+        for written, new in self._policy.renames:
+            table, old = self._split(written.text)
+            owner, name = self._split(new.text)
+            migrations.append(Migration(written, table, old, name if owner is table else _unquoted(new.text)))
+        for written in self._policy.upcoming:
+            table, name = self._split(written.text)
+            migrations.append(Migration(written, table, None, name))
+        return migrations
+
+    def is_lost(self, migration: Migration) -> bool:
+        """Whether its table is not there, or has the renamed column under none of its names."""
+        table = migration.table
+        return table is None or (migration.old is not None and not self.restricted(migration.old, table))
+
+    def with_inherited(self, selection: Selection) -> Selection:
+        """A column of a table is also that column of the tables that inherit it."""
+        wider = Selection()
+        wider.add(selection)
+        for (schema, name), columns in selection.columns.items():
+            table = self._catalog.table(name, schema)
+            for child in self._catalog.descendants(table) if table else ():
+                wider.columns.setdefault(child.key, set()).update(filter(child.column, columns))
+        return wider
 
     def table(self, text: str) -> Table | None:
         """The one table that `table` or `schema.table` names."""
@@ -83,8 +126,8 @@ class Names:
         if key not in self._selections:
             selection = Selection()
             if name.tag is not None:
-                for member in self._tags[name.tag]:
-                    selection.add(self.select(member))
+                for member in self._policy.tags[name.tag]:
+                    selection.add(self.with_inherited(self.select(member)))
             else:
                 home = self._catalog.schema if schema is None else schema
                 for parts in _readings(name.text):
@@ -134,9 +177,39 @@ class Names:
             for table in self.tables_with(last):
                 if len(owner) == 1 or table.schema == schema:
                     selection.columns[table.key] = {column.name for column in table.columns_like(_unquoted(last))}
-        elif (table := self._table(owner, home)) and (column := self.column(last, table)):
-            selection.columns[table.key] = {column}
+            for key, others in self._migrating.get(fold(_unquoted(last)), {}).items():
+                if len(owner) == 1 or key[0] == schema:
+                    selection.columns.setdefault(key, set()).update(others)
+        elif (table := self._table(owner, home)) and (columns := self.restricted(last, table)) is not None:
+            selection.columns[table.key] = set(columns)
         return selection
+
+    def _split(self, text: str) -> tuple[Table | None, str]:
+        """The table and the column that `table.column` names, whether or not the table has that column."""
+        for *owner, last in _readings(text):
+            if table := self._table(owner, self._catalog.schema):
+                return table, _unquoted(last)
+        return None, _unquoted(text)
+
+    @cached_property
+    def _migrating(self) -> dict[str, dict[TableKey, set[str]]]:
+        """By each name in a migration, and then by table, the columns that it stands for today."""
+        links: dict[Table, dict[str, set[str]]] = {}
+        found: dict[str, dict[TableKey, set[str]]] = {}
+        for migration in self.migrations:
+            new = fold(migration.new)
+            for table in (migration.table, *self._catalog.descendants(migration.table)) if migration.table else ():
+                if migration.old is None:
+                    found.setdefault(new, {})[table.key] = {column.name for column in table.columns_like(new)}
+                else:
+                    links.setdefault(table, {}).setdefault(new, set()).add(old := fold(migration.old))
+                    links[table].setdefault(old, set()).add(new)
+        for table, linked in links.items():
+            for name in linked:
+                names = (name, *reachable(name, linked))
+                if columns := {column.name for other in names for column in table.columns_like(other)}:
+                    found.setdefault(name, {})[table.key] = columns
+        return found
 
     def _unresolved(self, name: Written, home: str) -> Unresolved:
         *owner, _ = _SEGMENT.findall(name.text)

@@ -88,6 +88,9 @@ class Policy:
     hidden: tuple[Written, ...] = field(compare=False, repr=False)
     functions: frozenset[str] = field(compare=False, repr=False)
     tests: tuple[PolicyTest, ...] = field(compare=False, repr=False)
+    # Each `table.column` with its new name.
+    renames: tuple[tuple[Written, Written], ...] = field(default=(), compare=False, repr=False)
+    upcoming: tuple[Written, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_yaml(cls, text: str | bytes, source: str = "policy") -> "Policy":

@@ -13,6 +13,7 @@ from policy.rules.policy import GrantRule, MaskRule, Policy, PolicyTest, Role, W
 
 VERSION = 1
 
+_KEYS = ("version", "tags", "hidden", "renames", "upcoming", "functions", "roles", "tests")
 _MASKS = ("nullify", "redact", "last4")
 _EXPECTATIONS = ("allow", "deny", "filtered", "masked")
 # Quoted text is matched only to be passed over.
@@ -100,7 +101,7 @@ def read_policy(text: str | bytes, source: str) -> Policy:
     version = dict(root.entries()).get("version")
     if version and version.spelling not in (str(VERSION), f"{VERSION}.0"):
         version.fail(f"must be {VERSION}. For a newer format, upgrade rolesql.")
-    fields = root.fields(("version", "tags", "hidden", "functions", "roles", "tests"), required=("version", "roles"))
+    fields = root.fields(_KEYS, required=("version", "roles"))
     policy = Policy(
         text=text,
         roles={name: _role(name, node) for name, node in _optional_entries(fields["roles"])},
@@ -108,6 +109,8 @@ def read_policy(text: str | bytes, source: str) -> Policy:
         hidden=_names(fields.get("hidden")),
         functions=_functions(fields.get("functions")),
         tests=tuple(map(_test, fields["tests"].items())) if _is_given(fields.get("tests")) else (),
+        renames=_renames(fields.get("renames")),
+        upcoming=_names(fields.get("upcoming")),
     )
     _check_inheritance(policy, source)
     _check_tags(policy, source)
@@ -125,6 +128,10 @@ def _optional_entries(node: _Node | None) -> list[tuple[str, _Node]]:
 
 def _names(node: _Node | None) -> tuple[Written, ...]:
     return node.names() if node else ()
+
+
+def _renames(node: _Node | None) -> tuple[tuple[Written, Written], ...]:
+    return tuple((Written(old, new.line), new.text()) for old, new in node.entries()) if node else ()
 
 
 def _functions(node: _Node | None) -> frozenset[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from policy.catalog import Catalog, Table, TableKey, fold
+from policy.catalog import Catalog, Column, Table, TableKey, fold
 from policy.rules.binding import Secrets
 
 
@@ -20,7 +20,7 @@ class Knowledge:
         if not self._secrets:
             return whole
         tables = [self._visible(table) for table in whole.tables if (table.key, None) not in self._secrets]
-        return Catalog(whole.dialect, tables, whole.schema, whole.name)
+        return Catalog(whole.dialect, tables, whole.schema, whole.name, whole.overloads)
 
     def conceals(self, text: str) -> bool:
         return bool(text) and self._mention is not None and self._mention.search(fold(text)) is not None
@@ -46,7 +46,7 @@ class Knowledge:
 
     def _visible(self, table: Table) -> Table:
         columns = tuple(
-            replace(column, comment="") if self.conceals(column.comment) else column
+            self._visible_column(table, column)
             for column in table.columns
             if (table.key, column.name) not in self._secrets
         )
@@ -62,8 +62,14 @@ class Knowledge:
             foreign_keys=keys,
             comment="" if self.conceals(table.comment) else table.comment,
             view_sql=None,
+            parents=tuple(parent for parent in table.parents if self._knows(parent, ())),
         )
         return table if visible == table else visible
+
+    def _visible_column(self, table: Table, column: Column) -> Column:
+        if column.computed_from and not self._knows(table.key, column.computed_from):
+            column = replace(column, computed_from=())
+        return replace(column, comment="") if self.conceals(column.comment) else column
 
     def _knows(self, table: TableKey, columns: Iterable[str]) -> bool:
         return not any((table, name) in self._secrets for name in (None, *columns))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from policy.access import BLANK_MASKS, MASK_ORDER
-from policy.catalog import Catalog, Table
+from policy.catalog import Catalog, Column, Table
 from policy.rules.binding import Binding, BoundGrant, Secrets
+from policy.rules.names import Names
 from policy.rules.policy import Policy
 from policy.tools.implication import implies
 
@@ -65,6 +66,28 @@ _PLAIN = frozenset([_Terms()])
 
 def diff(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
     """For each role, with what it inherits. A filter that is merely different is both a gain and a loss."""
+    return _changes(old, new, catalog) + _on_awaited_columns(old, new, catalog)
+
+
+def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
+    """What differs for the columns that `renames` and `upcoming` announce, once they are there."""
+    awaited: dict[Table, dict[Column, None]] = {}
+    for migration in (*Names(catalog, old).migrations, *Names(catalog, new).migrations):
+        if (table := migration.table) and not table.columns_like(migration.new):
+            awaited.setdefault(table, {})[Column(migration.new)] = None
+    if not awaited:
+        return []
+    labels = {catalog.label(table, column.name) for table, columns in awaited.items() for column in columns}
+    tables = (replace(table, columns=(*table.columns, *awaited.get(table, ()))) for table in catalog.tables)
+    changes = _changes(old, new, Catalog(catalog.dialect, tables, catalog.schema, catalog.name, catalog.overloads))
+    return [
+        replace(change, kind="unknown_name", table="")
+        for change in changes
+        if change.kind == "column" and change.name in labels
+    ]
+
+
+def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
     before, after = Binding(catalog, old), Binding(catalog, new)
     changes: list[Change] = []
     for role in {**old.roles, **new.roles}:
@@ -108,7 +131,8 @@ def _held(policy: Policy, role: str) -> tuple[str, ...]:
 
 
 def _inputs(policy: Policy, role: str) -> object:
-    return [policy.roles[name] for name in _held(policy, role)], policy.tags, policy.hidden, policy.functions
+    roles = [policy.roles[name] for name in _held(policy, role)]
+    return roles, policy.tags, policy.hidden, policy.functions, policy.renames, policy.upcoming
 
 
 def _grants(binding: Binding, roles: tuple[str, ...], table: Table) -> list[BoundGrant]:

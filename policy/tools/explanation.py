@@ -29,6 +29,7 @@ class TableExplanation:
     columns: tuple[str, ...]  # readable through some grant that holds
     withheld: tuple[str, ...]
     grants: tuple[GrantExplanation, ...]
+    computed_from: Mapping[str, tuple[str, ...]]  # the generated columns that "*" passes over, and for whose sake
 
 
 def explain(
@@ -45,14 +46,19 @@ def explain(
         raise PolicyError(binding.names.explain_miss(Written(only, 0)))
     tables = []
     for table in [chosen] if chosen else binding.tables_of(held):
-        grants = tuple(
-            _explained(binding, grant, table, attributes) for role in held for grant in binding.grants(role, table)
-        )
+        bound = [grant for role in held for grant in binding.grants(role, table)]
+        grants = tuple(_explained(binding, grant, table, attributes) for grant in bound)
         readable = {column for grant in grants if grant.lapsed is None for column in grant.columns}
         columns = tuple(column for column in table.column_names if column in readable)
         withheld = tuple(column for column in table.column_names if column not in readable)
+        computed_from = {
+            column: tuple(sorted(sources))
+            for grant in bound
+            for column, sources in grant.passed_over.items()
+            if column not in readable
+        }
         if grants:
-            tables.append(TableExplanation(catalog.label(table), columns, withheld, grants))
+            tables.append(TableExplanation(catalog.label(table), columns, withheld, grants, computed_from))
     return tables
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from policy.catalog import Catalog, Table, TableKey
-from policy.errors import PolicyError
+from policy.catalog import Catalog, Table
+from policy.nearest import suggestion
 from policy.rules.binding import Binding, BoundGrant
-from policy.rules.policy import GrantRule, Policy, Role
-from policy.sql import resolve_expression, view_reads
+from policy.rules.names import Migration
+from policy.rules.policy import GrantRule, Policy, Role, Written
+from policy.tools.exposures import Exposures
 
 _NAMES_SHOWN = 8
 
@@ -36,20 +37,41 @@ class _Lint:
         self._catalog = binding.catalog
         self._names = binding.names
         self._previous = previous
-        self._view_reads: dict[tuple[TableKey, frozenset[str]], frozenset[tuple[Table, str]] | None] = {}
-        # A grant that many roles inherit is reported once, for the first.
-        self._reported: set[object] = set()
+        self._exposures = Exposures(binding)
 
     def findings(self) -> Iterator[Finding]:
         policy = self._binding.policy
         for name in (*policy.hidden, *(name for members in policy.tags.values() for name in members)):
             for miss in self._names.select(name).unresolved:
                 table = self._catalog.table(miss.table[1], miss.table[0]) if miss.table else None
-                yield _stale(miss.name.line, self._names.explain_miss(miss.name, table))
+                yield self._stale(miss.name, table)
+        for migration in self._names.migrations:
+            yield from self._migration(migration)
         for role in policy.roles.values():
             for rule in role.grants:
                 yield from self._unknown_names(rule)
             yield from self._role(role)
+
+    def _migration(self, migration: Migration) -> Iterator[Finding]:
+        table, old, new, line = migration.table, migration.old, migration.new, migration.written.line
+        if table is None:
+            message = f"{migration.written.text!r} names no table's column. Write it as table.column."
+            yield Finding(line, "error", "unknown_table", message)
+        elif self._names.is_lost(migration):
+            yield self._stale(migration.written, table)
+        elif not table.columns_like(new):
+            hint = suggestion(new, (name for name in table.column_names if name != old))
+            message = f"{self._catalog.label(table)} has no column {new!r} yet.{hint} If it was added, mend this name."
+            yield Finding(line, "warning", "migration_pending", message)
+        elif old is None or not table.columns_like(old):
+            step = "Remove this entry." if old is None else f"Write it for {old!r} throughout, and remove this entry."
+            yield Finding(line, "warning", "migration_done", f"{self._catalog.label(table, new)} is there now. {step}")
+
+    def _stale(self, name: Written, table: Table | None) -> Finding:
+        message = f"{self._names.explain_miss(name, table)} Grants that it narrows are suspended."
+        if table and all(name != migration.written for migration in self._names.migrations):
+            message += " For a column that is yet to come, use `renames` or `upcoming`."
+        return Finding(name.line, "error", "stale_name", message)
 
     def _role(self, role: Role) -> Iterator[Finding]:
         held = self._binding.policy.held_by([role.name])
@@ -63,18 +85,15 @@ class _Lint:
                     if stale.fault:
                         faults[stale.name.line, stale.fault].add(self._catalog.label(table))
                     else:
-                        yield _stale(stale.name.line, self._names.explain_miss(stale.name, stale.table))
+                        yield self._stale(stale.name, stale.table)
                 yield from self._new_columns(grant, table)
                 for other in rights[table] if not grant.stale else ():
                     yield from self._undone(grant, other, table)
         for (line, fault), tables in faults.items():
             message = f"{fault} The grant of {role.name!r} on {_listed(tables)} is suspended."
             yield Finding(line, "error", "suspended_grant", message)
-        for table, grants in rights.items():
-            if grants and table.is_view:
-                yield from self._exposures(role, table, rights)
-            if grants and table.foreign_keys:
-                yield from self._unfiltered_child(role, table, rights)
+        for rule, code, message in self._exposures.of_role(role.name, rights):
+            yield Finding(rule.table.line, "warning", code, message)
         for rule in (rule for rule in role.grants if rule.is_schema_wide and rule.excepted):
             yield from self._undone_exceptions(rule, rights)
 
@@ -87,7 +106,7 @@ class _Lint:
             for name in (name for name in columns if not names.tables_with(name.text)):
                 yield Finding(name.line, "error", "unknown_column", f"no table has a column {name.text!r}.")
         elif table := names.table(rule.table.text):
-            for name in (name for name in columns if names.column(name.text, table) is None):
+            for name in (name for name in columns if names.restricted(name.text, table) is None):
                 yield Finding(name.line, "error", "unknown_column", names.explain_miss(name, table))
         else:
             yield Finding(rule.table.line, "error", "unknown_table", names.explain_miss(rule.table))
@@ -125,51 +144,6 @@ class _Lint:
                 for other in (other for other in grants if other.source.role != rule.role):
                     yield _cannot_narrow(rule, f"`except` does not withhold {self._catalog.label(table)}", other)
 
-    def _exposures(self, role: Role, view: Table, rights: dict[Table, list[BoundGrant]]) -> Iterator[Finding]:
-        rule, label = rights[view][0].source, self._catalog.label(view)
-        reads = self._reads_of(view, frozenset(c for grant in rights[view] for c in grant.columns))
-        if reads is None:
-            if not any(self._acknowledges(grant, view) for grant in rights[view]):
-                message = f"what the view {label} shows cannot be worked out. Read it, then add `exposes: [{label}]`."
-                yield Finding(rule.table.line, "warning", "view_unreadable", message)
-            return
-        exposed = sorted(
-            self._catalog.label(table, column)
-            for table, column in reads
-            if not any(_gives_plainly(grant, column) for grant in rights.get(table, ()))
-            and not any(self._acknowledges(grant, table, column) for grant in rights[view])
-        )
-        if exposed and self._is_news(rule.table.line, view.key, *exposed):
-            message = (
-                f"the view {label} exposes {', '.join(exposed)}, which {role.name!r} cannot read in full. "
-                f"If it shows no more than is meant, add `exposes: [{', '.join(exposed)}]` to the grant."
-            )
-            yield Finding(rule.table.line, "warning", "view_exposes", message)
-
-    def _reads_of(self, view: Table, columns: frozenset[str]) -> frozenset[tuple[Table, str]] | None:
-        key = (view.key, columns)
-        if key not in self._view_reads:
-            try:
-                self._view_reads[key] = _revealed(view, columns, self._catalog)
-            except PolicyError:
-                self._view_reads[key] = None
-        return self._view_reads[key]
-
-    def _unfiltered_child(self, role: Role, child: Table, rights: dict[Table, list[BoundGrant]]) -> Iterator[Finding]:
-        for key in child.foreign_keys:
-            parent = self._catalog.table(key.table, key.schema)
-            if parent is None or not rights.get(parent) or any(grant.rows is None for grant in rights[parent]):
-                continue
-            for grant in (grant for grant in rights[child] if grant.rows is None):
-                line = grant.source.table.line
-                if not self._acknowledges(grant, parent) and self._is_news(line, child.key, parent.key):
-                    below, above = self._catalog.label(child), self._catalog.label(parent)
-                    message = (
-                        f"{role.name!r} sees only some rows of {above}, yet all of {below}, which refers to it. "
-                        f"Give {below} `rows` too or, if that is meant, add `exposes: [{above}]`."
-                    )
-                    yield Finding(line, "warning", "unfiltered_child", message)
-
     def _new_columns(self, grant: BoundGrant, table: Table) -> Iterator[Finding]:
         rule = grant.source
         if self._previous is None or grant.stale:
@@ -183,31 +157,6 @@ class _Lint:
             for column in grant.columns.difference(before.column_names, named):
                 message = f'"*" now grants {rule.role!r} the new column {self._catalog.label(table, column)}.'
                 yield Finding(rule.table.line, "warning", "new_column", message)
-
-    def _acknowledges(self, grant: BoundGrant, table: Table, column: str | None = None) -> bool:
-        selections = map(self._names.select, grant.source.exposes)
-        return any(selection.has_table(table) or column in selection.columns_of(table) for selection in selections)
-
-    def _is_news(self, *key: object) -> bool:
-        is_news = key not in self._reported
-        self._reported.add(key)
-        return is_news
-
-
-def _revealed(view: Table, columns: frozenset[str], catalog: Catalog) -> frozenset[tuple[Table, str]]:
-    """All that a view reads, less what shows only in its other columns. A WHERE or an average can tell a value."""
-    query = (view.view_sql or "").rstrip("; \n")
-    reads = resolve_expression(f"EXISTS ({query}\n)", view, catalog).reads
-    elsewhere = view_reads(view, catalog) - view_reads(view, catalog, columns)
-    return frozenset((table, column) for table, column in reads if column is not None) - elsewhere
-
-
-def _gives_plainly(grant: BoundGrant, column: str) -> bool:
-    return grant.rows is None and column in grant.columns and column not in grant.masks
-
-
-def _stale(line: int, cause: str) -> Finding:
-    return Finding(line, "error", "stale_name", f"{cause} Grants that it narrows are suspended.")
 
 
 def _cannot_narrow(rule: GrantRule, what: str, other: BoundGrant) -> Finding:

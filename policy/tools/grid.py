@@ -27,6 +27,8 @@ class Cell:
     """Every rule that gives it has a name that no longer resolves."""
     excepted_by: str = ""
     """The tag by which the role's own rules withhold it."""
+    computed_from: tuple[str, ...] = ()
+    """The withheld or masked columns for whose sake the role's own "*" does not give this generated one."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Grid:
         givers = dict.fromkeys(grant.source.role for grant in giving)
         filtered = access.is_filtered([] if column is None else [column])
         masks = [g.masks[column].rule.kind for g in holding if column in g.masks] if column else []
+        held_back = {name for g in bound if column and g.source.role == role for name in g.passed_over.get(column, ())}
         return Cell(
             own=role in givers,
             inherited=tuple(name for name in givers if name != role),
@@ -88,6 +91,7 @@ class Grid:
             mask=min(masks, key=MASK_ORDER.index) if column and masks and access.is_masked(column) else "",
             suspended=bool(giving) and not holding,
             excepted_by="" if role in givers or column is None else self._tag(role, access.table, column),
+            computed_from=() if role in givers else tuple(sorted(held_back)),
         )
 
     def _tag(self, role: str, table: Table, column: str) -> str:

@@ -100,5 +100,9 @@ def test_the_output_shown(command, tmp_path, monkeypatch, capsys):
 
 def test_every_finding_is_documented():
     source = "".join((ROOT / "policy" / name).read_text() for name in ("tools/findings.py", "rules/reader.py"))
+    exposures = re.findall(
+        r'(?:rule|source|child|parent), "(\w+_\w+)"', (ROOT / "policy/tools/exposures.py").read_text()
+    )
     codes = set(re.findall(r'(?:"error"|"warning"|BrokenReference\(source, [\w.]+), "(\w+_\w+)"', source))
+    codes.update(exposures)
     assert codes == set(re.findall(r"`([a-z]+_[a-z]+)`", "".join(re.findall(r"(?m)^\|[^|]*", TOOLS.split("## ")[2]))))

@@ -11,8 +11,11 @@ _TABLES = f"""
     UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() WHERE {_HERE} AND NOT internal
     ORDER BY 1, 2"""
 _COLUMNS = f"""
-    SELECT schema_name, table_name, column_name, data_type, comment, column_default FROM duckdb_columns()
+    SELECT schema_name, table_name, column_name, data_type, comment FROM duckdb_columns()
     WHERE {_HERE} AND NOT internal AND column_name IS NOT NULL ORDER BY 1, 2, column_index"""
+_GENERATED = """
+    SELECT table_schema, table_name, column_name, coalesce(generation_expression, '') FROM information_schema.columns
+    WHERE table_catalog = current_database() AND is_generated = 'ALWAYS' ORDER BY 1, 2, 3"""
 _KEYS = f"""
     SELECT schema_name, table_name, constraint_name, constraint_column_names, referenced_table, referenced_column_names
     FROM duckdb_constraints() WHERE {_HERE} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
@@ -30,11 +33,10 @@ def read_listing(connection: DuckDBPyConnection, spare_name: str) -> Listing:
         for schema, table, key, columns, target, references in connection.execute(_KEYS).fetchall()
         for position, column in enumerate(columns)
     ]
-    columns = connection.execute(_COLUMNS).fetchall()
-    # A generated column's expression is given as its default. A true default names no column.
     generated = [
-        (schema, table, name, names_in_text(sql, "duckdb")) for schema, table, name, _, _, sql in columns if sql
+        (schema, table, column, names_in_text(sql, "duckdb"))
+        for schema, table, column, sql in connection.execute(_GENERATED).fetchall()
     ]
     [(alias,)] = connection.execute("SELECT current_database()").fetchall()
     name = None if alias == spare_name else alias
-    return Listing("main", name, tables, [column[:5] for column in columns], keys, generated, [])
+    return Listing("main", name, tables, connection.execute(_COLUMNS).fetchall(), keys, generated, [])

@@ -1,11 +1,14 @@
 """The schema of MySQL and MariaDB."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from assistant.databases.listing import Listing
+from policy.catalog import fold
 from policy.ddl.generated import names_in_text
 
+_QUOTED = re.compile("`((?:[^`]|``)+)`")
 _OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
 _TABLES = f"""
     SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables
@@ -40,10 +43,24 @@ def read_listing(connection: Any) -> Listing:
     ]
     columns = rows(_COLUMNS)
     is_mariadb = "MariaDB" in connection.get_server_info()
+    listed = {(schema, table, fold(name)) for schema, table, name, *_ in columns}
+
+    def names_in(schema: str, table: str, sql: str) -> tuple[str, ...] | None:
+        sql = sql if is_mariadb else _as_written(sql)
+        # A column that is invisible, or closed to this login, may itself be computed from any other.
+        is_clear = all((schema, table, fold(name.replace("``", "`"))) in listed for name in _QUOTED.findall(sql))
+        return names_in_text(sql, "mysql") if is_clear else None
+
     generated = [
-        # MySQL escapes the whole expression as if it were a string.
-        (schema, table, name, names_in_text(sql if is_mariadb else re.sub(r"\\(.)", r"\1", sql), "mysql"))
+        (schema, table, name, names_in(schema, table, sql))
         for schema, table, name, _, _, sql in columns
         if sql is not None
     ]
     return Listing(default or "", default, tables, [column[:5] for column in columns], rows(_KEYS), generated, [])
+
+
+def _as_written(expression: str) -> str:
+    """MySQL gives an expression's UTF-8 bytes as Latin-1, and escapes it as if it were a string."""
+    with suppress(UnicodeError):
+        expression = expression.encode("latin-1").decode()
+    return re.sub(r"\\(.)", r"\1", expression)

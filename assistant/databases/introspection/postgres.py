@@ -49,14 +49,23 @@ _PARENTS = f"""{_RELATIONS}
     SELECT r.nspname, r.relname, n.nspname, parent.relname FROM relation r JOIN pg_inherits ON inhrelid = r.oid
     JOIN pg_class parent ON parent.oid = inhparent JOIN pg_namespace n ON n.oid = parent.relnamespace
     ORDER BY r.oid, inhseqno"""
+_OVERLOADS = """
+    SELECT proname, bool_and(objid IS NOT NULL) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+    LEFT JOIN pg_depend ON classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
+    WHERE nspname = ANY(%s::text[]) AND nspname <> 'pg_catalog'
+    AND EXISTS (SELECT FROM pg_proc b WHERE b.proname = p.proname AND b.pronamespace = 'pg_catalog'::regnamespace)
+    GROUP BY 1 HAVING count(objid) > 0 ORDER BY 1"""
 
 
 def read_listing(connection: psycopg.Connection[Any]) -> Listing:
     connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     [(schema, name)] = connection.execute("SELECT pg_catalog.current_schema(), pg_catalog.current_database()")
+    [(path,)] = connection.execute("SELECT pg_catalog.current_schemas(false)::pg_catalog.text[]")
     # With nothing else on the path, a view's query comes back with its tables and functions qualified.
     connection.execute("SET LOCAL search_path = pg_catalog; SET LOCAL jit = off")
     connection.execute(f"SET LOCAL statement_timeout = '{CATALOG_SECONDS}s'")
     connection.execute(f"SET LOCAL lock_timeout = '{CONNECT_SECONDS}s'")  # a view waits for a migration's locks
     queries = (_TABLES, _COLUMNS, _KEYS, _GENERATED, _PARENTS)
-    return Listing(schema or "public", name, *(connection.execute(query).fetchall() for query in queries))
+    tables, columns, keys, generated, parents = (connection.execute(query).fetchall() for query in queries)
+    overloads = dict(connection.execute(_OVERLOADS, [path]).fetchall())
+    return Listing(schema or "public", name, tables, columns, keys, generated, parents, overloads)

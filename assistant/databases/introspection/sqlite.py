@@ -5,6 +5,7 @@ import sqlite3
 from assistant.databases.listing import Listing, view_query
 from assistant.databases.rows import Row
 from policy.ddl import read_ddl
+from policy.ddl.views import indexes_another_table
 from policy.errors import PolicyError
 
 _OBJECTS = r"""
@@ -44,7 +45,8 @@ def _list_table(connection: sqlite3.Connection, listing: Listing, table: str, is
         columns = connection.execute(_COLUMNS, [table]).fetchall()
     except sqlite3.OperationalError:  # a view of a dropped table, or a virtual table whose module is absent
         return
-    listing.tables.append(("main", table, None, is_view, view_query(sql) if is_view else None))
+    query = view_query(sql) if is_view else None
+    listing.tables.append(("main", table, None, is_view or indexes_another_table(sql), query))
     listing.columns.extend(("main", table, name, kind, None) for name, kind, _, _ in columns)
     primary = sorted((position, name) for name, _, position, _ in columns if position)
     listing.keys.extend(("main", table, "", name, None, None, None) for _, name in primary)
@@ -52,7 +54,7 @@ def _list_table(connection: sqlite3.Connection, listing: Listing, table: str, is
         listing.keys.append(("main", table, str(key), name, "main", target, reference))
     if generated := [name for name, _, _, is_generated in columns if is_generated]:
         sources = _sources(sql)
-        listing.generated.extend(("main", table, name, sources.get(name)) for name in generated)
+        listing.generated.extend(("main", table, name, sources.get(name) or None) for name in generated)
 
 
 def _sources(sql: str) -> dict[str, tuple[str, ...]]:
