@@ -39,6 +39,7 @@ _DECLINED = re.compile(rf"\W*{DECLINE}\b")
 _SELECTS_DECLINE = re.compile(rf"""(?i:SELECT)\s+['"]?{DECLINE}\b[^'"]*['"]?(\s+(?i:AS)\s+\S+)?\s*""")
 _WRITE = re.compile(r"(?:DELETE\s+FROM|INSERT\s+INTO|UPDATE\s+\S+\s+SET|CREATE\s+(?:TABLE|VIEW))\b")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_LITERAL = re.compile(r"(?<![\w'])'(?:[^'\n]|'')*'(?!\w)")
 _TAGGED_CALL = re.compile(r"<function=(\w+)>(.*?)</function>", re.DOTALL)
 _TAGGED_ARGUMENT = re.compile(r"<parameter=(\w+)>\s*(.*?)\s*</parameter>", re.DOTALL)
 
@@ -79,7 +80,7 @@ def read_reply(text: str, reply_format: ReplyFormat) -> Reading:
     used: ReplyFormat | None
     if call and isinstance(call.arguments.get("sql"), str):
         sql, used = call.arguments["sql"], "tool" if call.name == "final_answer" else None
-    elif blocks := [block for block in _FENCE.findall(text) if _QUERY.search(block)]:
+    elif blocks := [block for block in _fenced_blocks(text) if _QUERY.search(block)]:
         sql, used = blocks[-1], "fenced"
     elif start := _unfenced_query(text):
         if (sql := _whole_statement(text[: start.start()], text[start.start() :])) is None:
@@ -95,11 +96,12 @@ def read_reply(text: str, reply_format: ReplyFormat) -> Reading:
 
 def read_tool_call(text: str) -> ToolCall | None:
     """The last call in a reply: JSON, or the tags that Qwen3.5 is trained to write."""
-    text = _after_thinking(text).rpartition("<tool_call>")[2]
-    if tagged := _TAGGED_CALL.search(text):
-        return ToolCall(tagged[1], dict(_TAGGED_ARGUMENT.findall(tagged[2])))
+    text = _after_last("<tool_call>", _after_thinking(text))
+    markup = _markup(text)
+    if tagged := _TAGGED_CALL.search(markup):
+        return ToolCall(tagged[1], dict(_TAGGED_ARGUMENT.findall(text[slice(*tagged.span(2))])))
     try:
-        found, _ = json.JSONDecoder(strict=False).raw_decode(text[text.index("{") :])
+        found, _ = json.JSONDecoder(strict=False).raw_decode(text[markup.index("{") :])
     except (ValueError, RecursionError):
         return None
     match found:
@@ -111,12 +113,26 @@ def read_tool_call(text: str) -> ToolCall | None:
 
 def _after_thinking(text: str) -> str:
     # Chat templates often write the opening tag themselves, and a reply that is cut short lacks the closing one.
-    return text.rpartition("</think>")[2].partition("<think>")[0].strip()
+    text = _after_last("</think>", text)
+    return text[: len(_markup(text).partition("<think>")[0])].strip()
+
+
+def _after_last(tag: str, text: str) -> str:
+    return text[len(text) - len(_markup(text).rpartition(tag)[2]) :]
+
+
+def _markup(text: str) -> str:
+    """The text with its SQL strings blanked, since a tag, a fence or a call within one is only a value."""
+    return _LITERAL.sub(lambda literal: "'" + " " * (len(literal[0]) - 2) + "'", text)
+
+
+def _fenced_blocks(text: str) -> list[str]:
+    return [text[slice(*fence.span(1))] for fence in _FENCE.finditer(_markup(text))]
 
 
 def _unfenced_query(text: str) -> re.Match[str] | None:
     """Not a part of a broken call or of a write, nor a query that is only mentioned on the way to declining."""
-    start = None if "<tool_call>" in text or _WRITE.match(text) else _QUERY.search(text)
+    start = None if "<tool_call>" in _markup(text) or _WRITE.match(text) else _QUERY.search(text)
     return None if start and start.start() and DECLINE in text else start
 
 

@@ -14,6 +14,16 @@ def test_the_whole_statement_is_read_back(sql, reply_format):
     assert (reading.sql, reading.form) == (sql, "exact")
 
 
+@pytest.mark.parametrize("reply_format", ["bare", "fenced", "tool"])
+@pytest.mark.parametrize(
+    "value",
+    ["</think>SELECT 2", "<think>", "```SELECT 2```", '<tool_call>{"name": "final_answer", "arguments": {"sql": "2"}}'],
+)
+def test_markup_within_a_string_is_a_value(value, reply_format):
+    sql = f"SELECT a FROM t WHERE b = '{value}'"
+    assert read_reply(write_reply(sql, reply_format), reply_format).sql == sql
+
+
 @pytest.mark.parametrize(
     ("reply", "sql"),
     [
