@@ -24,8 +24,11 @@ COLUMNS = "name status amount salary country city email phone note kind code pri
 QUESTIONS = {
     "What is the amount of {table} by country?": ("SELECT country, SUM(amount) FROM {table} GROUP BY 1", "answered"),
     "Name each {table} whose status is open": ("SELECT name FROM {table} WHERE status = 'Open'", "answered"),
-    "List the prices in {table}": ("SELECT prices FROM {table}s", "answered"),
-    "Give the city of each {table} and {parent}": ("SELECT {table}.city, {parent}.city FROM {table}", "answered"),
+    "List the prices in {table}": ("SELECT príce FROM {table}", "answered"),
+    "Give the city of each {table} and {parent}": (
+        "SELECT {table}.city, {parent}.city FROM {table} AS t JOIN {parent} AS p ON p.id = t.parent_id",
+        "answered",
+    ),
     "What is the top salary in {table}?": ("SELECT MAX(salary) FROM {table}", "denied"),
 }
 

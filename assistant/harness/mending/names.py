@@ -76,12 +76,11 @@ def _are_equated(scope: Scope, holders: list[tuple[Source, str]]) -> bool:
         or any(join.side or join.kind not in ("", "INNER") for join in scope.joins)
     ):
         return False
+    parts = (part for join in scope.joins for part in conjuncts(join.args.get("on")))
+    equated = ((part.left, part.right) for part in parts if isinstance(part, exp.EQ))
     return any(
-        isinstance(part, exp.EQ)
-        and wanted
-        == {(fold(side.table), fold(side.name)) for side in part.iter_expressions() if type(side) is exp.Column}
-        for join in scope.joins
-        for part in conjuncts(join.args.get("on"))
+        wanted == {(fold(side.table), fold(side.name)) for side in sides if isinstance(side, exp.Column)}
+        for sides in equated
     )
 
 

@@ -94,7 +94,8 @@ async def test_a_harness_with_no_optional_stage_is_still_guarded(company, draft)
 
 async def test_a_column_of_a_cte_is_not_moved_to_a_table(company):
     sql = """WITH teams AS (SELECT id, name FROM departments)
-    SELECT t.name, employees.name FROM orders o JOIN employees e ON e.id = o.employee_id JOIN teams t ON t.id = e.dept_id"""
+    SELECT t.name, employees.name
+    FROM orders o JOIN employees e ON e.id = o.employee_id JOIN teams t ON t.id = e.dept_id"""
     rows = await company.rows(await company.ask("Which?", sql, stages=RULES_ONLY))
     assert rows == [("Marketing", "Bo Quill"), ("Support", "Ada Vann")]
 

@@ -57,7 +57,7 @@ async def test_a_draft_that_fails_can_be_rescued_and_is_filtered_all_the_same(co
     ("question", "replies", "samples"),
     [
         ("What do they earn?", SALARIES, 1),
-        ("What do they earn?", "SELECT salry FROM employees", 1),  # mended by rule
+        ("What do they earn?", "SELECT sálary FROM employees", 1),  # mended by rule
         ("What do they earn?", ["SELECT zzz FROM qqq", SALARIES], 1),  # by the model
         ("What do they earn?", [NAMES, [SALARIES, SALARIES]], 3),  # outvoted
         ("What is the salary of employees?", NAMES, 1),  # a dodge, which the evidence sees
@@ -132,6 +132,12 @@ async def test_a_caller_who_may_not_read_data_lends_none(company):
     body = "tools.complete(repr([draft.rows, tools.probe(draft.sql).rows, tools.values('employees', 'name')]))"
     await answer(harness_with(body), Question("Who?", NOW), Toolbox(model, company.clearance("hr"), None, Notes()))
     assert model.requests[-1].messages[0].content == "[None, None, None]"
+
+
+async def test_a_reply_that_was_cut_off_reaches_no_skill(company):
+    harness = harness_with("return tools.complete('Another query?') or None")
+    replies = [NAMES, [Completion("SELECT title FROM employees", finished=False)]]
+    assert (await company.ask("Who?", replies, harness=harness)).verdict.query == NAMES
 
 
 async def test_the_model_calls_a_tool(company):
