@@ -15,7 +15,7 @@ from assistant.harness.stages.draft import draft, first_request, query_in, sampl
 from assistant.harness.stages.evidence import evidence
 from assistant.harness.stages.link import Context, link
 from assistant.harness.stages.skills import apply_skills
-from assistant.harness.stages.verify import check_grouping, probe, repair_request, resolve
+from assistant.harness.stages.verify import check_strictly, probe, repair_request, resolve
 from assistant.harness.stages.vote import hold_back, is_confident, vote
 from assistant.harness.toolbox import Toolbox
 from assistant.models.protocol import ContextOverflow, Request
@@ -74,7 +74,7 @@ async def _drafts(inquiry: Inquiry, context: Context) -> list[Draft | None]:
 
 
 async def _examine(inquiry: Inquiry, context: Context, one: Draft) -> Draft:
-    one = check_grouping(inquiry, resolve(inquiry, context, one))
+    one = check_strictly(inquiry, resolve(inquiry, context, one))
     one = await evidence(inquiry, context, one)
     return await probe(inquiry, one)
 

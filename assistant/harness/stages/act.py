@@ -14,7 +14,7 @@ from assistant.harness.settings import Act
 from assistant.harness.skills import Skill
 from assistant.harness.skills.running import session
 from assistant.harness.stages.link import Context
-from assistant.harness.stages.verify import check_grouping
+from assistant.harness.stages.verify import check_strictly
 from assistant.models.protocol import ContextOverflow, Message, Request
 from policy import Verdict
 
@@ -69,7 +69,7 @@ async def _perform(inquiry: Inquiry, loop: _Loop, call: ToolCall | None) -> Draf
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            tried = check_grouping(inquiry, authorize(inquiry, sql))
+            tried = check_strictly(inquiry, authorize(inquiry, sql))
             loop.refusal = loop.refusal or tried.refusal
             return await _test(inquiry, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:

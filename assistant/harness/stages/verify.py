@@ -8,11 +8,13 @@ from assistant.harness.inquiry import Inquiry
 from assistant.harness.mending.edits import edited
 from assistant.harness.mending.grouping import bare_column
 from assistant.harness.mending.names import mend_names
+from assistant.harness.mending.quoting import missing_column
 from assistant.harness.mending.scopes import parse
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.schema import Name
 from assistant.harness.stages.link import Context
 from assistant.models.protocol import Message, Request
+from policy.nearest import suggestion
 
 _PASSES = 2  # a mended table can bring to light the errors in its columns
 _MOST_TABLES = 3
@@ -49,13 +51,19 @@ def _locate_columns(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
     return draft
 
 
-def check_grouping(inquiry: Inquiry, draft: Draft) -> Draft:
-    """The error that every engine but SQLite gives by itself. So it does not depend on the harness's stages."""
+def check_strictly(inquiry: Inquiry, draft: Draft) -> Draft:
+    """The errors that other engines give, and SQLite does not. So they do not depend on the harness's stages."""
     schema = inquiry.tools.schema
-    tree = parse(draft, schema) if draft.usable and inquiry.tools.dialect == "sqlite" else None
-    if tree is None or (column := bare_column(tree, schema.catalog)) is None:
+    if not draft.usable or inquiry.tools.dialect != "sqlite" or (tree := parse(draft, schema)) is None:
         return draft
-    error = f"The column {column!r} is neither grouped nor aggregated. Add it to GROUP BY, or aggregate it."
+    read = [name for label in draft.verdict.reads if (name := schema.named(label))]
+    if column := missing_column(tree, (name.column for name in read if name.column)):
+        nearest = suggestion(column, {other for name in read for other in name.table.column_names})
+        error = f"There is no column {column!r}.{nearest} Text goes in single quotes."
+    elif column := bare_column(tree, schema.catalog):
+        error = f"The column {column!r} is neither grouped nor aggregated. Add it to GROUP BY, or aggregate it."
+    else:
+        return draft
     inquiry.note("verify", f"failed: {error}")
     return replace(draft, error=error)
 

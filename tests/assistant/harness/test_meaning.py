@@ -62,7 +62,11 @@ async def test_a_right_draft_keeps_its_rows(travel):
             result = await ask(travel, question, f"SELECT {draft}", harness)
             assert await travel.rows(result) == rows, draft
             assert remark in result.message if remark else not result.message
-        for column in "fired_at", "people.fired_at":
+        for column in (
+            "fired_at",
+            "people.fired_at",
+            "`fired_at`" if travel.database.dialect == "mysql" else '"fired_at"',
+        ):
             result = await ask(travel, "How many were fired?", f"SELECT count({column}) FROM people", harness)
             assert (result.outcome, result.verdict) == ("unanswerable", None)
             assert "Did you mean 'hired_at'?" in result.message
@@ -194,6 +198,19 @@ async def test_names_are_mended_only_in_spelling(site):  # noqa: F811
     }.items():
         result = await ask(shop, "Is Kimiko fired, and what is her nickname?", draft, "starter")
         assert (await shop.rows(result) if result.verdict else None) == rows, draft
+
+
+async def test_sqlite_takes_no_missing_column_for_text(company):
+    for draft, outcome in {
+        'SELECT "full name" FROM employees': "unanswerable",
+        'SELECT id FROM employees WHERE "fired" IS NOT NULL': "unanswerable",
+        "SELECT id FROM employees WHERE strftime('%Y', \"fired\") > '2020'": "unanswerable",
+        'SELECT id FROM employees ORDER BY "rank"': "unanswerable",
+        'SELECT "name" AS "who" FROM employees WHERE "title" IN ("Agent", "Writer") ORDER BY "who"': "answered",
+        'SELECT CASE WHEN id > 1 THEN "yes" END, date("now"), "team" AS kind FROM employees': "answered",
+        'SELECT "n" FROM (SELECT count(*) AS n FROM employees)': "answered",
+    }.items():
+        assert (await ask(company, "Which?", draft, "starter")).outcome == outcome, draft
 
 
 CUT_OFF = "```sql\nSELECT count(*) FROM orders\n```\nNo, that counts refunds too. I need"
