@@ -1,6 +1,6 @@
 """DuckDB's schema."""
 
-from duckdb import DuckDBPyConnection
+from typing import Any
 
 from assistant.databases.listing import Listing, view_query
 from policy.ddl.generated import names_in_text
@@ -22,7 +22,7 @@ _KEYS = f"""
     ORDER BY 1, 2, constraint_index"""
 
 
-def read_listing(connection: DuckDBPyConnection, spare_name: str) -> Listing:
+def read_listing(connection: Any, spare_name: str) -> Listing:
     """A database attached as `spare_name` has no name of its own."""
     tables = [
         (schema, name, comment, sql is not None, sql and view_query(sql))
