@@ -3,6 +3,7 @@
 import pytest
 
 from policy import Catalog, Guard, Policy, PolicyError
+from policy.editing import GrantEdit, edit_grants
 from policy.tools import Grid, diff, explain, lint
 from tests.policy.rules.company import policy, readable
 
@@ -192,3 +193,10 @@ def test_without_memberships_a_restrictive_policy_narrows_every_role():
     for roles, is_narrowed in (("", True), ("CREATE ROLE r; CREATE ROLE interns;", False)):
         [table] = explain(Policy.from_grants(roles + dump), CATALOG, ["r"])
         assert ("id = 7" in table.grants[0].rows) is is_narrowed
+
+
+def test_ticking_a_generated_column_that_was_passed_over_names_it():
+    edit = GrantEdit("r", CATALOG.table("people"), {"yearly": True})
+    text, unmet = edit_grants(role("people: {except: [pay]}"), CATALOG, [edit])
+    assert not unmet
+    assert readable(Guard(CATALOG, Policy.from_yaml(text)), "r") == {"people": ["id", "team", "email", "yearly"]}
