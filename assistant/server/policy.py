@@ -25,6 +25,8 @@ class PolicyServicer(PolicyServiceServicer):
             request.database,
             request.text,
             etag=request.etag,
+            base_etag=request.base_etag,
+            force=request.force,
             comment=request.comment,
             validate_only=request.validate_only,
         )

@@ -10,12 +10,12 @@ from typing import Any, TextIO
 from assistant.errors import BadRequest, Conflict, Unavailable
 from assistant.identity import Caller
 from assistant.service.admin import Admin, ReleaseEntry
+from assistant.service.conflicts import merge_since
 from assistant.service.impact import Impact, impact
 from assistant.service.replica import Replica
 from assistant.state import AuditFilter, Report, Revision
 from assistant.state.export import write_csv
 from policy import Guard, Policy, PolicyError
-from policy.editing import merge
 from policy.files import clean
 from policy.tools import Grid
 
@@ -30,12 +30,13 @@ _EXPORT_BATCH = 2000
 class Preview:
     text: str
     """The edit, joined with whatever has been saved since its base."""
-    current: Revision
+    base: Revision
+    """What `text` is now an edit of: the revision in force, unless the text could not be read to be merged."""
     merged: bool
     impact: Impact | None = None
-    """None when the text cannot be read, for `error` or for `clashes`."""
+    """None when the text cannot be read, for `error` or for `conflicts`."""
     error: str = ""
-    clashes: int = 0
+    conflicts: tuple[str, ...] = ()
 
 
 @lru_cache(8)
@@ -67,15 +68,18 @@ class Oversight(Admin):
         """`base` is the revision that was edited. With 0 the text is to replace whichever is in force."""
         async with self._reading("policy.preview", database) as name:
             current, text = await self._revision(name), clean(text)
+            catalog = await self._host.catalog(name)
             if merged := base not in (0, current.number):
-                theirs = f"revision {current.number}, by {ascii(current.author)[1:-1]}"
                 edited = await self._revision(name, base)
-                text, clashes = await to_thread(merge, edited.text, text, current.text, theirs)
-                if clashes:
-                    return Preview(text, current, merged, clashes=clashes)
+                try:
+                    await to_thread(Policy.from_yaml, text)
+                except PolicyError as error:  # It stays an edit of its base, and is merged once it can be read.
+                    return Preview(text, edited, merged=False, error=str(error))
+                text, conflicts = await to_thread(merge_since, self._state, edited, text, current, catalog)
+                if conflicts:
+                    return Preview(text, current, merged, conflicts=conflicts)
             requests = AuditFilter(database=name, action="ask,check,execute")
             recent = await to_thread(self._state.audit.search, requests, limit=REPLAYED)
-            catalog = await self._host.catalog(name)
             try:
                 return Preview(text, current, merged, await to_thread(impact, current, text, catalog, recent))
             except PolicyError as error:

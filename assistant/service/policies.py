@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from assistant.errors import Conflict, NotFound
+from assistant.service.conflicts import check_replacement, readable
 from assistant.state import Revision, State
-from policy.errors import BrokenReference, PolicyError
+from policy.errors import BrokenReference
 from policy.files import clean
 
 # The SQL parser is imported only for an edit, so that the commands that list things start without it.
 if TYPE_CHECKING:
-    from policy import Catalog, Policy
+    from policy import Catalog
 
 MAX_LINES = 1000
 
@@ -24,9 +25,13 @@ class Edit:
     author: str
     comment: str = ""
     etag: str = ""
-    """Of the revision that was edited. Empty replaces whichever is in force."""
+    """Of the revision that was edited, which must still be in force."""
     validate_only: bool = False
     restores: int = 0
+    base_etag: str = ""
+    """Without `etag`: of the last revision that the text is known to include."""
+    force: bool = False
+    """Without `etag`: replace whichever revision is in force."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ def submit(state: State, edit: Edit, catalog: "Catalog", source: str = "policy")
         policy = Policy.from_yaml(text, source)
     except BrokenReference as error:
         return Change("rejected", current, (f"line {error.line}: {error.message}",), diff=diff)
+    if current and not (edit.etag or edit.force):
+        check_replacement(state, current, policy, edit.base_etag, catalog)
     reviewed = review(readable(current), policy, catalog)
     warnings = [finding for finding in reviewed.findings if finding.severity == "warning"]
     effects = _lines(summary(reviewed.changes))
@@ -79,16 +86,6 @@ def rollback_target(state: State, current: Revision) -> Revision:
     if edit.number == 1:
         raise NotFound(f"The policy of {edit.database} is as it was at first. Name the revision to go back to.")
     return state.revisions.get(edit.database, edit.number - 1)
-
-
-def readable(revision: Revision | None) -> "Policy | None":
-    """A stored policy that this version cannot read must not stand in the way of its replacement."""
-    from policy import Policy
-
-    try:
-        return Policy.from_yaml(revision.text) if revision else None
-    except PolicyError:
-        return None
 
 
 def _lines(items: Sequence[object]) -> tuple[str, ...]:

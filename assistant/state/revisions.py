@@ -1,6 +1,8 @@
 """Every revision of every database's policy. The newest is in force."""
 
 import hashlib
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -63,6 +65,18 @@ class Revisions:
     def history(self, database: str, *, limit: int = 100, before: int = 0) -> list[Revision]:
         """Newest first. For the next page, pass the last revision's number as `before`."""
         return self._newest(database, limit, *([_table.c.number < before] if 0 < before < 2**31 else []))
+
+    def with_etag(self, database: str, etag: str) -> Revision | None:
+        number = re.match(r"[0-9]{1,9}(?=-)", etag)
+        found = self._newest(database, 1, _table.c.number == int(number[0])) if number else []
+        return next((revision for revision in found if revision.etag == etag), None)
+
+    def replaced(self, current: Revision, since: int = 1) -> Iterator[Revision]:
+        """Those before `current`, back to number `since`."""
+        before = current.number
+        while page := self._newest(current.database, 20, _table.c.number.between(since, before - 1)):
+            yield from page
+            before = page[-1].number
 
     def add(self, revision: Revision) -> Revision:
         """Raises Conflict when its number, the one after the revision that it was based on, is taken."""

@@ -164,14 +164,24 @@ class UpdatePolicyRequest(_message.Message):
     ETAG_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    BASE_ETAG_FIELD_NUMBER: _builtins.int
     database: _builtins.str
     text: _builtins.str
     """The whole policy, in YAML."""
     etag: _builtins.str
-    """Of the revision that was edited. Empty replaces whichever is in force."""
+    """Of the revision that was edited: the call is a conflict unless that is still in force.
+    Without it, a text that gives back a right which any revision took away is a conflict.
+    """
     validate_only: _builtins.bool
     """Check everything and save nothing."""
     comment: _builtins.str
+    force: _builtins.bool
+    """Without `etag`: replace whichever revision is in force, even if that undoes a revocation."""
+    base_etag: _builtins.str
+    """Without `etag`: of the last revision that the text is known to include, as `policy apply` remembers for a file.
+    The call is a conflict unless the text has every later edit too. An etag from another store is ignored.
+    """
     def __init__(
         self,
         *,
@@ -180,10 +190,12 @@ class UpdatePolicyRequest(_message.Message):
         etag: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
         comment: _builtins.str = ...,
+        force: _builtins.bool = ...,
+        base_etag: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "database", b"database", "etag", b"etag", "text", b"text", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_etag", b"base_etag", "comment", b"comment", "database", b"database", "etag", b"etag", "force", b"force", "text", b"text", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -275,6 +287,7 @@ class RollbackPolicyRequest(_message.Message):
     revision: _builtins.int
     """0 undoes the last edit. Doing so again goes further back."""
     etag: _builtins.str
+    """Without it, a rollback that passes over another admin's edit and gives any right back is a conflict."""
     validate_only: _builtins.bool
     comment: _builtins.str
     def __init__(

@@ -73,7 +73,7 @@ class PolicyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdatePolicy(self, request, context):
-        """Saves a new revision, which every replica enforces within two seconds. A stale `etag` is ABORTED.
+        """Saves a new revision, which every replica enforces within two seconds. A conflict is ABORTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

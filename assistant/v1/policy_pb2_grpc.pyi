@@ -39,7 +39,7 @@ class PolicyServiceStub:
     GetPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.GetPolicyRequest, _policy_pb2.GetPolicyResponse]
     """Returns the policy in force, or an earlier revision."""
     UpdatePolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.UpdatePolicyRequest, _policy_pb2.UpdatePolicyResponse]
-    """Saves a new revision, which every replica enforces within two seconds. A stale `etag` is ABORTED."""
+    """Saves a new revision, which every replica enforces within two seconds. A conflict is ABORTED."""
     ListPolicyRevisions: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ListPolicyRevisionsRequest, _policy_pb2.ListPolicyRevisionsResponse]
     """Lists revisions, newest first, without their text."""
     RollbackPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.RollbackPolicyRequest, _policy_pb2.RollbackPolicyResponse]
@@ -56,7 +56,7 @@ class PolicyServiceAsyncStub(PolicyServiceStub):
     GetPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.GetPolicyRequest, _policy_pb2.GetPolicyResponse]  # type: ignore[assignment]
     """Returns the policy in force, or an earlier revision."""
     UpdatePolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.UpdatePolicyRequest, _policy_pb2.UpdatePolicyResponse]  # type: ignore[assignment]
-    """Saves a new revision, which every replica enforces within two seconds. A stale `etag` is ABORTED."""
+    """Saves a new revision, which every replica enforces within two seconds. A conflict is ABORTED."""
     ListPolicyRevisions: _aio.UnaryUnaryMultiCallable[_policy_pb2.ListPolicyRevisionsRequest, _policy_pb2.ListPolicyRevisionsResponse]  # type: ignore[assignment]
     """Lists revisions, newest first, without their text."""
     RollbackPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.RollbackPolicyRequest, _policy_pb2.RollbackPolicyResponse]  # type: ignore[assignment]
@@ -82,7 +82,7 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _policy_pb2.UpdatePolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.UpdatePolicyResponse, _abc.Awaitable[_policy_pb2.UpdatePolicyResponse]]:
-        """Saves a new revision, which every replica enforces within two seconds. A stale `etag` is ABORTED."""
+        """Saves a new revision, which every replica enforces within two seconds. A conflict is ABORTED."""
 
     @_abc_1.abstractmethod
     def ListPolicyRevisions(

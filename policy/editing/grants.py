@@ -99,6 +99,7 @@ class _Grants:
         self._table = table = edit.table
         self._hidden = binding.hidden.columns.get(table.key, set())
         bound = binding.grants(edit.role, table)
+        self._passed_over = {column for grant in bound for column in grant.passed_over}
         self._wide = [(_Entry(tables, g.source.table.text), g) for g in bound if g.source.is_schema_wide]
         named = (grant.source.table.text for grant in bound if not grant.source.is_schema_wide)
         home = () if table.schema == binding.catalog.schema else (table.schema,)
@@ -114,8 +115,9 @@ class _Grants:
         is_new = own.key not in self._tables
         if edit.later_columns is not None and not self._wide:
             listed = [name for name in own.names("columns") if name != "*"]
-            secret = [name for name in listed if self._names.column(name, self._table) in self._hidden]
-            own.set("columns", ["*", *secret] if edit.later_columns else listed)
+            beyond_star = {*self._hidden, *self._table.sources}
+            named = [name for name in listed if self._names.column(name, self._table) in beyond_star]
+            own.set("columns", ["*", *named] if edit.later_columns else listed)
         for column, granted in edit.columns.items():
             (self._give if granted else self._withhold)(column)
         if is_new and own.key in self._tables:
@@ -152,7 +154,7 @@ class _Grants:
         if self._is_excepted(column):
             return
         listed = self._own.names("columns")
-        by_star = "*" in listed and column not in self._hidden
+        by_star = "*" in listed and column not in self._hidden and column not in self._passed_over
         if not by_star and not any(self._names.column(name, self._table) == column for name in listed):
             self._own.set("columns", [*listed, written_form(column)])
 

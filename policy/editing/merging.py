@@ -1,54 +1,124 @@
-"""Joins two edits of the same text, line by line."""
+"""Joins two edits of one policy by role and table, and checks what the result means. In doubt, it is a conflict."""
 
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
+
+from policy.catalog import Catalog
+from policy.editing.revocations import gains, given_back
+from policy.editing.splicing import as_strings, rewrite
+from policy.errors import PolicyError
+from policy.files import load_yaml
+from policy.rules.policy import Policy
+from policy.tools.changes import summary
+
+# The mappings whose entries are joined separately. Anything else, such as a grant, is taken whole from one side.
+_DIVISIBLE = re.compile(r"|\0tags|\0roles(\0[^\0]*(\0tables)?)?")
+_COMMENT = re.compile(r"#.*")
+_ABSENT = object()
 
 
 class Merged(NamedTuple):
     text: str
-    clashes: int = 0
-    """Places where both versions stand between markers. No policy can be read until they are settled."""
+    conflicts: tuple[str, ...] = ()
+    """Why the edits cannot be joined. The text then has every difference between markers, and is no policy."""
 
 
-class _Hunk(NamedTuple):
-    start: int
-    end: int
-    lines: list[str]
-    mine: bool
+class _Unjoinable(Exception):
+    """Its arguments are the reasons."""
 
 
-def merge(base: str, mine: str, theirs: str, their_name: str) -> Merged:
-    """Changes that touch clash too, since in YAML a line takes its meaning from the one above."""
-    lines = base.split("\n")
-    groups: list[list[_Hunk]] = []
-    for hunk in sorted([*_hunks(lines, mine, mine=True), *_hunks(lines, theirs, mine=False)]):
-        if not groups or hunk.start > max(earlier.end for earlier in groups[-1]):
-            groups.append([])
-        groups[-1].append(hunk)
+def merge(
+    base: str, mine: str, theirs: str, their_name: str, catalog: Catalog, between: Iterable[Policy] = ()
+) -> Merged:
+    """`between` are the revisions that led from `base` to `theirs`: one may have granted what the next took away."""
+    try:
+        text = _joined_text(base, mine, theirs)
+        _check_meaning(*map(Policy.from_yaml, (base, mine, theirs, text)), between=between, catalog=catalog)
+    except _Unjoinable as error:
+        return Merged(_marked(mine, theirs, their_name), error.args)
+    except PolicyError as error:
+        return Merged(_marked(mine, theirs, their_name), (f"Joined, they are no policy: {error}",))
+    return Merged(text)
 
-    merged, done, clashes = [], 0, 0
-    for group in groups:
-        start, end = group[0].start, max(hunk.end for hunk in group)
-        ours, others = (_applied(lines, start, end, [h for h in group if h.mine is side]) for side in (True, False))
-        merged += lines[done:start]
-        if len(group) == 1 or ours == others:
-            merged += group[0].lines if len(group) == 1 else ours
+
+def _joined_text(base: str, mine: str, theirs: str) -> str:
+    """The first way of writing the joined document that says just that, and has both sides' new comments."""
+    document = _joined(*(load_yaml(text, "policy") for text in (base, mine, theirs)))
+    comments = {*_COMMENT.findall(mine), *_COMMENT.findall(theirs)} - {*_COMMENT.findall(base)}
+    for text in _candidates(base, mine, theirs):
+        with suppress(PolicyError):
+            if load_yaml(text, "policy") == document and comments <= {*_COMMENT.findall(text)}:
+                return text
+    raise _Unjoinable("The two cannot be written as one without losing a comment or changing a shared anchor.")
+
+
+def _joined(base: Any, mine: Any, theirs: Any, path: str = "") -> Any:
+    if theirs in (base, mine):
+        return mine
+    if mine == base:
+        return theirs
+    sides = base, mine, theirs
+    if not (_DIVISIBLE.fullmatch(path) and all(isinstance(side, dict) for side in sides)):
+        place = ".".join(path.split("\0")[1:]) or "the whole policy"
+        raise _Unjoinable(f"Both edits change {place}.")
+    entries = {key: _joined(*(side.get(key, _ABSENT) for side in sides), f"{path}\0{key}") for key in mine | theirs}
+    return {key: value for key, value in entries.items() if value is not _ABSENT}
+
+
+def _candidates(base: str, mine: str, theirs: str) -> Iterator[str]:
+    yield _with_both_diffs(base, mine, theirs)
+    for kept, other in ((mine, theirs), (theirs, mine)):
+        with suppress(PolicyError):
+            yield _spliced(base, kept, other)
+
+
+def _with_both_diffs(base: str, *edited: str) -> str:
+    lines, hunks = base.split("\n"), set()
+    for side in (text.split("\n") for text in edited):
+        steps = SequenceMatcher(None, lines, side).get_opcodes()
+        hunks |= {(start, end, tuple(side[first:last])) for kind, start, end, first, last in steps if kind != "equal"}
+    joined, done = [], 0
+    for start, end, replacement in sorted(hunks):
+        joined += [*lines[done:start], *replacement]
+        done = max(done, end)
+    return "\n".join(joined + lines[done:])
+
+
+def _spliced(base: str, kept: str, other: str) -> str:
+    """The text of `kept`, with the values that `other` changed written anew."""
+
+    def change(document: dict[str, Any]) -> None:
+        joined = dict(_joined(as_strings(base), document, as_strings(other)))
+        document.clear()
+        document.update(joined)
+
+    return rewrite(kept, change)
+
+
+def _check_meaning(
+    base: Policy, mine: Policy, theirs: Policy, joined: Policy, *, between: Iterable[Policy], catalog: Catalog
+) -> None:
+    """Edits to different places can still meet: through a copy, a parent, a tag, a wildcard or `hidden`."""
+    returned = [
+        *given_back(mine, [base], joined, catalog, copies=True),
+        *given_back(theirs, chain([base], between), joined, catalog, copies=True),
+    ]
+    if returned:
+        raise _Unjoinable(*(f"One edit takes away what the other gives: {line}." for line in summary(returned)))
+    not_mine = {(change.role, change.name) for change in gains(mine, joined, catalog) if change.role in base.roles}
+    if unasked := [change for change in gains(theirs, joined, catalog) if (change.role, change.name) in not_mine]:
+        raise _Unjoinable(*(f"Together they give what neither does: {line}." for line in summary(unasked)))
+
+
+def _marked(mine: str, theirs: str, their_name: str) -> str:
+    ours, others, lines = mine.split("\n"), theirs.split("\n"), []
+    for kind, start, end, first, last in SequenceMatcher(None, ours, others).get_opcodes():
+        if kind == "equal":
+            lines += ours[start:end]
         else:
-            merged += ["<<<<<<< your edit", *ours, "=======", *others, f">>>>>>> {their_name}"]
-            clashes += 1
-        done = end
-    return Merged("\n".join(merged + lines[done:]), clashes)
-
-
-def _hunks(base: list[str], text: str, *, mine: bool) -> list[_Hunk]:
-    lines = text.split("\n")
-    steps = SequenceMatcher(None, base, lines).get_opcodes()
-    return [_Hunk(start, end, lines[first:last], mine) for kind, start, end, first, last in steps if kind != "equal"]
-
-
-def _applied(base: list[str], start: int, end: int, hunks: list[_Hunk]) -> list[str]:
-    lines = []
-    for hunk in hunks:
-        lines += base[start : hunk.start] + hunk.lines
-        start = hunk.end
-    return lines + base[start:end]
+            lines += ["<<<<<<< your edit", *ours[start:end], "=======", *others[first:last], f">>>>>>> {their_name}"]
+    return "\n".join(lines)

@@ -47,6 +47,11 @@ def rewrite(text: str, change: Callable[[dict[str, Any]], None]) -> str:
     raise PolicyError("This part of the policy cannot be changed alone, as when an anchor shares it. Edit the YAML.")
 
 
+def as_strings(text: str) -> Any:
+    """A document as `rewrite` sees it, in values that may be written into another text."""
+    return yaml.load(text, _LOADER)
+
+
 def _plain(node: Any) -> Any:
     if isinstance(node, yaml.MappingNode):
         return {_plain(key): _plain(value) for key, value in node.value}

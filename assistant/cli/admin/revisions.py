@@ -16,6 +16,7 @@ app = typer.Typer()
 RevisionArgument = Annotated[int | None, typer.Argument(min=1, max=2**31 - 1, metavar="[REVISION]")]
 CommentOption = Annotated[str, typer.Option("--comment", "-m", help="Why, for the history.")]
 EtagOption = Annotated[str, typer.Option(help="Fail unless this is still the etag of the policy in force.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace the policy even if that undoes a revocation.")]
 ValidateOption = Annotated[bool, typer.Option("--validate-only", help="Check everything and save nothing.")]
 
 
@@ -24,6 +25,7 @@ def apply(
     file: Annotated[Path | None, typer.Argument(help="By default, the configured policy file.")] = None,
     comment: CommentOption = "",
     etag: EtagOption = "",
+    force: ForceOption = False,
     validate_only: ValidateOption = False,
     database: DatabaseOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
@@ -31,18 +33,22 @@ def apply(
     token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Put a policy file in force, if it passes lint and its own tests."""
+    """Put a policy file in force, if it passes lint and its own tests, and undoes no edit made since its own."""
     from assistant.config import load_config
+    from assistant.service.policy_base import base_etag, remember_base
     from policy.files import load_yaml, read_text
 
     if file is None:
         database, settings = load_config(config).database(database)
         file = settings.policy
-    text = read_text(file)
+    base, text = base_etag(file), read_text(file)
     load_yaml(text, str(file))  # The server could not name the file in its message.
     with open_desk(config, server, token) as desk:
         options = {"database": database, "etag": etag, "comment": comment, "validate_only": validate_only}
-        _report(desk.call("UpdatePolicy", text=text, **options)["change"], as_json)
+        change = desk.call("UpdatePolicy", text=text, base_etag=base, force=force, **options)["change"]
+    if change["outcome"] in ("saved", "unchanged"):
+        remember_base(file, change["revision"]["etag"])
+    _report(change, as_json)
 
 
 @app.command()
@@ -56,10 +62,14 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Print the stored policy in force, or an earlier revision."""
+    from assistant.service.policy_base import remember_base
+
     with open_desk(config, server, token) as desk:
         found = desk.call("GetPolicy", database=database, revision=revision)["revision"]
     with writing(out) as file:
         file.write(json.dumps(found) + "\n" if as_json else found["text"])
+    if not as_json:
+        remember_base(out or Path("/dev/stdout"), found["etag"])  # The shell may have redirected it to a file.
 
 
 @app.command()

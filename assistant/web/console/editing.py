@@ -13,7 +13,7 @@ _HISTORY = 50
 
 
 async def yaml(visit: Visit) -> Response:
-    revision = await visit.admin.policy(visit.database)
+    revision = await visit.admin.policy(visit.database, visit.number("base"))
     return await visit.page("yaml.html", text=revision.text, base=revision.number, preview=None, unsaved=False)
 
 
@@ -59,9 +59,9 @@ async def reviewing(
 ) -> Response:
     """`unsaved` says that the admin has just pressed Save."""
     preview = await visit.admin.preview(visit.database, text, base)
-    values = {"preview": preview, "text": preview.text, "base": preview.current.number}
+    values = {"preview": preview, "text": preview.text, "base": preview.base.number}
     if preview.impact is None:
-        return await visit.page("yaml.html", 409 if preview.clashes else 400, unsaved=True, **values)
+        return await visit.page("yaml.html", 409 if preview.conflicts else 400, unsaved=True, **values)
     return await visit.page(
         "review.html",
         409 if unsaved else 200,

@@ -84,7 +84,7 @@ async def toggle(visit: Visit) -> Response:
 
 
 async def grant(visit: Visit) -> Response:
-    grid, revision = await visit.admin.grid(visit.database)
+    grid, revision = await visit.admin.grid(visit.database, visit.number("base"))
     role, table = _subject(visit, grid)
     cells = grid.cells(role, table, table.column_names)
     own = _Own(grid, role, table)

@@ -32,6 +32,14 @@ function watchEdits(form) {
   });
 }
 
+// From the first edit on, the address names the revision that is being edited, so Back brings up both together.
+function keepBase(form) {
+  form.addEventListener("input", () => {
+    history.replaceState(null, "", form.dataset.address);
+    form.removeAttribute("autocomplete");
+  }, { once: true });
+}
+
 // The grid is one tab stop, and the arrow keys move within it.
 function moveByArrows(grid) {
   const CONTROL = "a, input[type=checkbox], .box";
@@ -100,6 +108,7 @@ function showWaiting(form) {
 }
 
 all("[data-edits]").forEach(watchEdits);
+all("[data-address]").forEach(keepBase);
 all(".grid").forEach(moveByArrows);
 all(".editor").forEach(numberLines);
 all("form:has([data-wait])").forEach(showWaiting);
