@@ -3,9 +3,15 @@
 import io
 import json
 import logging
+import os
+import queue
 import sys
-from contextlib import AbstractContextManager, redirect_stderr
+import threading
+from contextlib import AbstractContextManager, redirect_stderr, suppress
 from datetime import UTC, datetime
+
+_BACKLOG_LINES = 10_000
+_FLUSH_SECONDS = 2
 
 
 class _JsonFormatter(logging.Formatter):
@@ -22,6 +28,56 @@ class _JsonFormatter(logging.Formatter):
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
         return json.dumps(entry, default=str)
+
+
+class _BackgroundHandler(logging.Handler):
+    """Writes from a thread, so that no call waits for the log's reader or fails with its disk.
+
+    Lines that cannot be written or kept are dropped, and the next that can be is preceded by their count.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+        self._backlog: queue.SimpleQueue[tuple[int, str] | threading.Event] = queue.SimpleQueue()
+        self._emitted = 0
+        self._mid_line = False
+        threading.Thread(target=self._write_backlog, name="log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._emitted += 1
+        if self._backlog.qsize() < _BACKLOG_LINES:
+            try:
+                self._backlog.put((self._emitted, self.format(record)))
+            except Exception:
+                self.handleError(record)
+
+    def flush(self) -> None:
+        self._backlog.put(reached := threading.Event())
+        reached.wait(_FLUSH_SECONDS)
+
+    def _write_backlog(self) -> None:
+        written = 0
+        while True:
+            if isinstance(entry := self._backlog.get(), threading.Event):
+                entry.set()
+                continue
+            number, line = entry
+            with suppress(OSError):
+                if lost := number - written - 1:
+                    notice = logging.LogRecord(__name__, logging.ERROR, "", 0, "log lines lost", None, None)
+                    notice.fields = {"lines": lost}
+                    self._write(self.format(notice))
+                    written = number - 1
+                self._write(line)
+                written = number
+
+    def _write(self, line: str) -> None:
+        """Not through sys.stderr: a thread that is stuck holding its lock would keep the process from ending."""
+        rest = ("\n" * self._mid_line + line + "\n").encode()
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+            self._mid_line = bool(rest)
 
 
 class _PrintedLines(io.TextIOBase):
@@ -49,7 +105,7 @@ def prints_logged() -> AbstractContextManager[object]:
 
 def log_as_json() -> None:
     """To standard error: ours from INFO up, libraries' from WARNING."""
-    handler = logging.StreamHandler()
+    handler = _BackgroundHandler(2)
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("assistant").setLevel(logging.INFO)
