@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import combinations
 from threading import Lock
 
 from cachetools import LRUCache, cached
 
 from assistant.harness.notes import Notes
 from assistant.harness.words import Index
-from policy import Catalog, Table
+from policy import Catalog, Clearance, Table
 from policy.catalog import fold
 
 _LONGEST_PATH = 3
+_MOST_DOTS = 16  # in a schema's and a table's name together
 _TEXT_TYPE = re.compile(r"char|text|string|enum|^$", re.IGNORECASE)
 _NUMBER_TYPE = re.compile(r"int(eger)?\d*\b(?<!point)|numeric|decimal|real|float|double", re.IGNORECASE)
 
@@ -39,7 +41,7 @@ class Name:
         return column is not None and bool(pattern.search(column.type))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Key:
     """A foreign key, seen from either end. Each pair is a column of `near` and its match in `far`."""
 
@@ -49,23 +51,23 @@ class Key:
 
 
 class Schema:
-    def __init__(self, catalog: Catalog, notes: Notes) -> None:
+    def __init__(self, catalog: Catalog, descriptions: Mapping[str, str]) -> None:
         self.catalog = catalog
-        self._descriptions = {fold(label): text for label, text in notes.descriptions.items()}
+        self._descriptions = {fold(label): text for label, text in descriptions.items()}
         self._keys: defaultdict[Table, list[Key]] = defaultdict(list)
         for table in catalog.tables:
             for key in table.foreign_keys:
                 if other := catalog.table(key.table, key.schema):
-                    pairs = tuple(zip(key.columns, key.references, strict=False))
-                    self._keys[table].append(Key(table, other, pairs))
-                    self._keys[other].append(Key(other, table, tuple((far, near) for near, far in pairs)))
+                    self._keys[table].append(Key(table, other, _pairs(key.columns, key.references)))
+                    self._keys[other].append(Key(other, table, _pairs(key.references, key.columns)))
 
     def label(self, name: Name) -> str:
         return self.catalog.label(name.table, name.column)
 
     def named(self, label: str) -> Name | None:
         """The table or column that a verdict, a note or a model calls `label`."""
-        return self._names.get(label) or self._names.get(fold(label))
+        names = {self.label(name): name for name in self._readings(label) if fold(self.label(name)) == fold(label)}
+        return names.get(label) or names.get(fold(label)) or next(reversed(names.values()), None)
 
     def describe(self, name: Name) -> str:
         described = name.table.column(name.column) if name.column else name.table
@@ -101,16 +103,36 @@ class Schema:
 
         return Index((table, table.name, body(table)) for table in self.catalog.tables)
 
-    @cached_property
-    def _names(self) -> dict[str, Name]:
-        exact = {self.label(name): name for table in self.catalog.tables for name in names_in(table)}
-        return {fold(label): name for label, name in exact.items()} | exact
+    def _readings(self, label: str) -> Iterator[Name]:
+        """A name may itself hold dots, so a label is tried with each of them as a separator."""
+        parts = label.split(".", _MOST_DOTS)
+        for start, end in combinations(range(len(parts) + 1), 2):
+            for table in self.catalog.tables_like(".".join(parts[start:end]), ".".join(parts[:start]) or None):
+                yield Name(table)
+                yield from (Name(table, column.name) for column in table.columns_like(".".join(parts[end:])))
 
 
 def names_in(table: Table) -> list[Name]:
     return [Name(table), *(Name(table, column) for column in table.column_names)]
 
 
-@cached(LRUCache(256), key=lambda catalog, notes: (catalog.fingerprint, notes.fingerprint), lock=Lock())
 def schema_of(catalog: Catalog, notes: Notes) -> Schema:
-    return Schema(catalog, notes)
+    return _schema(catalog, tuple(notes.descriptions.items()))
+
+
+@cached(LRUCache(256), key=lambda clearance, notes: (clearance.fingerprint, notes.fingerprint), lock=Lock())
+def schema_for(clearance: Clearance, notes: Notes) -> Schema:
+    """Without descriptions that mention a hidden name, or a question with that name in it would find their tables."""
+    descriptions = tuple(entry for entry in notes.descriptions.items() if not clearance.conceals(entry[1]))
+    return _schema(clearance.catalog, descriptions)
+
+
+@cached(LRUCache(256), lock=Lock())
+def _schema(catalog: Catalog, descriptions: tuple[tuple[str, str], ...]) -> Schema:
+    return Schema(catalog, dict(descriptions))
+
+
+@lru_cache(4096)
+def _pairs(near: tuple[str, ...], far: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """Cached to keep one copy for all roles."""
+    return tuple(zip(near, far, strict=False))

@@ -1,11 +1,15 @@
 """Words, as questions and names have them in common, and search by them."""
 
+import heapq
+import math
 import re
-import sqlite3
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 import snowballstemmer
 
@@ -17,6 +21,10 @@ _CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _FILLER = """a all an and any are as at be by did do does each find for from give has have how in is it list many me
 much my of on or our s show that the their there to was we were what when where which who whose with"""
 _FILLER_WORDS = frozenset(_FILLER.split())
+
+_TITLE_WEIGHT = 3
+_K1, _B = 1.2, 0.75  # BM25's usual constants
+_LEAST_RARITY = 1e-6  # of a word that most documents hold
 
 
 def words(text: str) -> list[str]:
@@ -43,23 +51,48 @@ def _stem(word: str) -> str:
     return str(snowballstemmer.stemmer("english").stemWord(word))
 
 
+@dataclass(frozen=True)
+class _Document:
+    weights: dict[str, int]  # by word: how often it occurs, a title's words counting for more
+    length: int
+
+
+# Roles differ in a few hidden names, so their indexes hold the same documents for all the rest.
+_documents: WeakValueDictionary[tuple[str, str], _Document] = WeakValueDictionary()
+
+
+def _document(title: str, body: str) -> _Document:
+    if known := _documents.get((title, body)):
+        return known
+    in_title, in_body = words(title), words(body)
+    weights = dict(Counter(in_title * _TITLE_WEIGHT + in_body))
+    return _documents.setdefault((title, body), _Document(weights, len(in_title) + len(in_body)))
+
+
 class Index(Generic[T]):
-    """BM25 search, by SQLite's FTS5, over items that each have a title and a body."""
+    """BM25 search over items that each have a title and a body.
+
+    It scores as SQLite's FTS5 does. That cannot be shared among roles, since hidden names would count in its ranking.
+    """
 
     def __init__(self, entries: Iterable[tuple[T, str, str]]) -> None:
-        rows = list(entries)
-        self._items: Sequence[T] = [item for item, _, _ in rows]
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute("CREATE VIRTUAL TABLE entries USING fts5(title, body, tokenize = ascii)")
-        self._db.executemany(
-            "INSERT INTO entries (rowid, title, body) VALUES (?, ?, ?)",
-            ((i, " ".join(words(title)), " ".join(words(body))) for i, (_, title, body) in enumerate(rows)),
-        )
+        self._entries = [(item, _document(title, body)) for item, title, body in entries]
 
-    def search(self, text: str, limit: int) -> list[T]:
-        """The items that share a word with `text`, best first."""
-        terms = " OR ".join(f'"{word}"' for word in dict.fromkeys(words(text))) if self._items else ""
-        if not terms:
-            return []
-        best = "SELECT rowid FROM entries WHERE entries MATCH ? ORDER BY bm25(entries, 3.0, 1.0), rowid LIMIT ?"
-        return [self._items[i] for (i,) in self._db.execute(best, (terms, limit))]
+    def search(self, text: str, limit: int, visible: Callable[[T], bool] | None = None) -> list[T]:
+        """The items that share a word with `text`, best first. Those that are not `visible` have no effect at all."""
+        entries = [entry for entry in self._entries if visible(entry[0])] if visible else self._entries
+        documents = [document for _, document in entries]
+        holders: dict[str, list[int]] = {word: [] for word in words(text)}
+        for position, document in enumerate(documents):
+            for word in holders.keys() & document.weights.keys():
+                holders[word].append(position)
+        mean_length = sum(document.length for document in documents) / max(len(documents), 1)
+        scores: defaultdict[int, float] = defaultdict(float)
+        for word, positions in holders.items():
+            rarity = max(math.log((len(documents) - len(positions) + 0.5) / (len(positions) + 0.5)), _LEAST_RARITY)
+            for position in positions:
+                weight, length = documents[position].weights[word], documents[position].length
+                scores[position] += rarity * (
+                    weight * (_K1 + 1) / (weight + _K1 * (1 - _B + _B * length / mean_length))
+                )
+        return [entries[position][0] for position in heapq.nlargest(limit, sorted(scores), key=scores.__getitem__)]
