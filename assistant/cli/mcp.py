@@ -50,4 +50,4 @@ def mcp(
 
     log_as_json()
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(reaching(config, server, token, lasting=True), scope))
+        asyncio.run(serve(lambda: reaching(config, server, token, lasting=True), scope))

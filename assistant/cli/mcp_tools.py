@@ -30,23 +30,30 @@ Sql = Annotated[str, Field(description="One SELECT statement, in the database's 
 MaxRows = Annotated[int, Field(ge=1, le=2**32 - 1, description="Return at most this many rows.")]
 
 
-async def serve(opening: AbstractAsyncContextManager[Reach], scope: Scope) -> None:
-    """The client is greeted at once. Its first call waits, since a model can take longer to load than it would."""
+async def serve(reaching: Callable[[], AbstractAsyncContextManager[Reach]], scope: Scope) -> None:
+    """The client is greeted at once, and its first call waits. If the service fails to open, each call tries again."""
     async with AsyncExitStack() as stack:
-        opened = asyncio.create_task(stack.enter_async_context(opening))
+        opening = asyncio.create_task(stack.enter_async_context(reaching()))
+
+        async def opened() -> Reach:
+            nonlocal opening
+            if opening.done() and opening.exception():
+                opening = asyncio.create_task(stack.enter_async_context(reaching()))
+            return await asyncio.shield(opening)
+
         try:
             await _server(opened, scope).run_stdio_async()
         finally:
-            opened.cancel()
-            await asyncio.wait([opened])
+            opening.cancel()
+            await asyncio.wait([opening])
 
 
-def _server(opened: asyncio.Task[Reach], scope: Scope) -> MCPServer[Any]:
+def _server(opened: Callable[[], Awaitable[Reach]], scope: Scope) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer("rolesql", instructions=_INSTRUCTIONS, version=version("rolesql"))
 
     async def call(send: Callable[[Reach], Awaitable[T]]) -> T:
         try:
-            return await send(await asyncio.shield(opened))
+            return await send(await opened())
         except (RolesqlError, PolicyError) as error:
             raise ToolError(str(error)) from None
 

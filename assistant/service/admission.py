@@ -4,16 +4,17 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
-from weakref import WeakValueDictionary
 
 from assistant.errors import Overloaded, Unavailable
 from assistant.service.settings import Limits
+from assistant.service.turns import Turns
 from policy import Clearance, Verdict
 
+_THREADS = 8
 _SHORT_CHARS = 500
 _SLOW_SECONDS = 0.005
 _REST_RATIO = 20
@@ -57,45 +58,36 @@ class Allowances:
 
 
 class QuestionQueue:
-    """Questions wait here for the model, first come first served, and have a time limit from when they arrive."""
+    """Questions wait here for the model, callers taking turns, and have a time limit from when they arrive."""
 
     def __init__(self, limits: Limits) -> None:
-        self._capacity = limits.concurrent_questions + limits.queued_questions
-        self._slots = asyncio.Semaphore(limits.concurrent_questions)
-        self._seconds = limits.question_seconds
+        self._limits = limits
+        self._turns = Turns(limits.concurrent_questions, per_caller=limits.concurrent_questions)
         self.size = 0  # waiting or being answered
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        if self.size >= self._capacity:
-            raise Overloaded("The model is busy and its queue is full. Try again shortly.")
+    async def turn(self, caller: str) -> AsyncIterator[None]:
+        if self._turns.all_taken and self._turns.waiting >= self._limits.queued_questions:
+            refusal = Overloaded("The model is busy and its queue is full. Try again shortly.")
+            if not self._turns.displace(caller, refusal):
+                raise refusal
+        seconds = self._limits.question_seconds
         self.size += 1
         try:
-            async with asyncio.timeout(self._seconds), self._slots:
+            async with asyncio.timeout(seconds), self._turns.turn(caller):
                 yield
         except TimeoutError:
-            raise Unavailable(f"The model gave no answer in {self._seconds:g} s (limits.question_seconds).") from None
+            raise Unavailable(f"The model gave no answer in {seconds:g} s (limits.question_seconds).") from None
         finally:
             self.size -= 1
-
-
-class Shares:
-    """Each caller gets only some of a pool's places, so that it cannot starve the others."""
-
-    def __init__(self, places: int) -> None:
-        self._places = places
-        self._in_use: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
-
-    def of(self, caller: Hashable) -> asyncio.Semaphore:
-        return self._in_use.setdefault(caller, asyncio.Semaphore(self._places))
 
 
 class GuardThreads:
     """Keeps slow checks off the event loop."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(8, "guard")
-        self._shares = Shares(3)
+        self._threads = ThreadPoolExecutor(_THREADS, "guard")
+        self._turns = Turns(_THREADS, per_caller=3)
         self._slow_until: dict[str, float] = {}
 
     async def check(self, caller: str, clearance: Clearance, sql: str) -> Verdict:
@@ -114,8 +106,11 @@ class GuardThreads:
         return verdict
 
     async def run(self, caller: str, work: Callable[..., T], *arguments: object) -> T:
-        async with self._shares.of(caller):
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+        await self._turns.acquire(caller)
+        working = asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+        # A thread cannot be cancelled, so a caller who hangs up holds its turn until the work ends.
+        working.add_done_callback(lambda _: self._turns.release(caller))
+        return await asyncio.shield(working)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

@@ -4,19 +4,21 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from assistant.config import Config
 from assistant.databases import DatabaseUnavailable
-from assistant.databases.engines import CONNECTIONS
 from assistant.errors import BadRequest, Conflict, Forbidden, SetupError, Unavailable
 from assistant.identity import Caller
 from assistant.messages import Ask, Feedback, Reply, Schema, Scope, Statement, joined
-from assistant.service.admission import Allowances, GuardThreads, QuestionQueue, Shares
+from assistant.service.admission import Allowances, GuardThreads, QuestionQueue
 from assistant.service.decision import Cleared, Decision, Trial
 from assistant.service.listing import list_tables
+from assistant.service.live.clearances import prepared_clearance
 from assistant.service.live.database import LiveDatabase
 from assistant.service.live.guards import Guards
 from assistant.service.live.releases import LiveReleases
@@ -44,6 +46,7 @@ class Service:
         guards: Guards,
         releases: LiveReleases,
         threads: GuardThreads,
+        indexers: Executor,
     ) -> None:
         self._config = config
         self._limits = config.limits
@@ -53,7 +56,7 @@ class Service:
         self._releases = releases
         self._threads = threads
         self._allowances = Allowances(config.limits)
-        self._connections = Shares(CONNECTIONS * 3 // 4)
+        self._indexers = indexers
         self.queue = QuestionQueue(config.limits)
         self.decisions: Counter[tuple[str, str, str]] = Counter()  # by database, action and outcome
         self.tokens: Counter[str] = Counter()
@@ -154,7 +157,7 @@ class Service:
             raise BadRequest(f"The attributes are longer than {_ATTRIBUTE_CHARS:,} characters. Send only those in use.")
         live = self._databases[self._config.database(scope.database)[0]]
         try:
-            return Cleared.under(await self._guards.in_force(live), live, caller, scope)
+            return await self._cleared(live, caller, scope)
         except Forbidden as error:
             attempt = AuditRecord(action, caller.name, "forbidden", database=live.name, detail={"error": str(error)})
             await self._state.audit.append(attempt)
@@ -162,10 +165,18 @@ class Service:
 
     async def _renew(self, cleared: Cleared) -> Cleared:
         """The same caller's clearance now. A policy can change while a model drafts or rows stream."""
-        in_force = await self._guards.in_force(cleared.live)
-        if in_force is cleared.in_force:
+        if await self._guards.in_force(cleared.live) is cleared.in_force:
             return cleared
-        return Cleared.under(in_force, cleared.live, cleared.caller, cleared.scope)
+        return await self._cleared(cleared.live, cleared.caller, cleared.scope)
+
+    async def _cleared(self, live: LiveDatabase, caller: Caller, scope: Scope) -> Cleared:
+        while True:  # the policy may be replaced while a clearance is prepared
+            in_force = await self._guards.in_force(live)
+            acting = caller.act_as(scope.roles, scope.attributes, in_force.guard.policy)
+            if clearance := in_force.clearances.get(acting):
+                return Cleared(caller, scope, live, in_force, clearance)
+            clearance = await self._threads.run(caller.name, prepared_clearance, in_force.guard, acting)
+            in_force.clearances.put(acting, clearance)
 
     async def _decide(self, cleared: Cleared, action: str, sql: str) -> Decision:
         return Decision.on_statement(cleared, action, sql, await self._check(cleared, sql))
@@ -181,31 +192,36 @@ class Service:
         from assistant.service.questions import read_question  # here, so that `rolesql check` starts without a harness
 
         question = read_question(ask, self._limits, cleared.live.settings.time_zone)
-        await self._releases.start(cleared.live.name)
+        with _discreetly(cleared.caller, Unavailable, SetupError):
+            await self._releases.start(cleared.live.name)
         on_stage("queue")
-        async with self.queue.turn():
+        async with self.queue.turn(cleared.caller.name):
             return await self._draft(await self._renew(cleared), action, question, on_stage)
 
     async def _draft(
         self, cleared: Cleared, action: str, question: "Question", on_stage: Callable[[str], None]
     ) -> Decision:
         from assistant.harness import SKILL_FAULT, Toolbox, answer
-        from assistant.service.questions import notes_for
+        from assistant.service.questions import circumstances, notes_for
 
         live, notes = cleared.live, await notes_for(question, cleared, self._state)
         database = live.database if cleared.caller.reads_data else None
+        turn = partial(live.connections.turn, cleared.caller.name)
         with self._releases.borrow(live.name) as loaded:
-            tools = Toolbox(loaded.model, cleared.clearance, database, notes, name=live.name)
+            tools = Toolbox(loaded.model, cleared.clearance, database, notes, name=live.name, connection_turn=turn)
             release = loaded.release
             try:
+                # On a large schema this takes seconds, the first time.
+                await asyncio.get_running_loop().run_in_executor(self._indexers, lambda: tools.schema.index)
                 with _discreetly(cleared.caller, Unavailable, SetupError):
                     drafted = await answer(release.harness, question, tools, lambda step: on_stage(step.stage))
                 decision = await self._last_word(cleared, drafted)
             except (Exception, asyncio.CancelledError) as error:
                 # Its drafts may have run, so a question leaves a record even when nobody waits for the answer.
                 outcome = "failed" if isinstance(error, Exception) else "cancelled"
+                ended = Decision(cleared, action, outcome, question=question.text, release=release.id)
                 with suppress(Unavailable):
-                    await self._audited(Decision(cleared, action, outcome, question=question.text, release=release.id))
+                    await self._audited(replace(ended, detail=circumstances(question)))
                 raise
         usage = asdict(drafted.usage)
         self.tokens.update({kind: usage[f"{kind}_tokens"] for kind in ("prompt", "cached", "output")})
@@ -217,7 +233,7 @@ class Service:
             action=action,
             question=question.text,
             release=release.id,
-            detail={"usage": usage} | ({"skills": skills} if skills else {}),
+            detail={"usage": usage, **circumstances(question)} | ({"skills": skills} if skills else {}),
             drafted=drafted,
         )
 
@@ -254,7 +270,7 @@ class Service:
             seconds=limits.query_seconds,
         )
         with _discreetly(cleared.caller, DatabaseUnavailable):
-            async with self._connections.of((cleared.live.name, cleared.caller.name)), aclosing(batches):
+            async with cleared.live.connections.turn(cleared.caller.name), aclosing(batches):
                 async for rows in batches:
                     if (renewed := await self._renew(cleared)) is not cleared:
                         cleared = renewed

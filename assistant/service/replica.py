@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from assistant.config import Config
 from assistant.errors import RolesqlError, Unavailable
@@ -86,6 +87,7 @@ class Replica:
             jobs.create_task(_repeat("closing unused models", self.releases.close_unused, 0.5))
             jobs.create_task(_repeat("pruning the audit trail", self._prune, 3600))
             for name, live in self.databases.items():
+                jobs.create_task(_repeat(f"loading the model of {name}", partial(self.releases.start, name), 1))
                 # A large catalog is slow to read, so it is read less often: a twentieth of the time at most.
                 jobs.create_task(_repeat(f"reading the schema of {name}", live.reread_schema, 2, rest_ratio=19))
 
@@ -106,8 +108,8 @@ class Replica:
             await self._guards.in_force(live)
 
     async def _models_answer(self) -> None:
-        for loaded in list(self.releases.serving.values()):
-            if not await loaded.model.healthy():
+        for loaded in map(self.releases.serving.get, self.databases):
+            if not (loaded and await loaded.model.healthy()):
                 raise Unavailable
 
     async def _prune(self) -> None:

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 
 from assistant.config import DatabaseSettings
 from assistant.databases import open_database
+from assistant.databases.engines import CONNECTIONS
 from assistant.errors import RolesqlError
+from assistant.service.live.clearances import Clearances
 from assistant.service.live.verdicts import Verdicts
+from assistant.service.turns import Turns
 from policy import Catalog, Guard, Policy, PolicyError
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ class InForce:
 
     guard: Guard
     revision: int  # 0 for a policy file that is not recorded
+    clearances: Clearances = field(default_factory=Clearances)
     verdicts: Verdicts = field(default_factory=Verdicts)
 
 
@@ -31,6 +35,7 @@ class LiveDatabase:
         self.name = name
         self.settings = settings
         self.database = open_database(settings.url, time_zone=settings.time_zone)
+        self.connections = Turns(CONNECTIONS, per_caller=CONNECTIONS * 3 // 4)
         self.in_force: InForce | None = None
         self._rebuilding = asyncio.Lock()
         self._notes: Notes | None = None

@@ -39,7 +39,9 @@ class CommandGuards:
 
     async def _read(self, live: LiveDatabase) -> InForce:
         path = live.settings.policy
-        text, revision = await asyncio.to_thread(policy_file.in_force, self._state, live.name, path)
+        text, revision = await asyncio.to_thread(
+            policy_file.in_force, self._state, live.name, path, live.database.catalog
+        )
         return await live.enforce(Policy.from_yaml(text, source=str(path)), revision)
 
 

@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from assistant.checkpoint import Checkpoint
-from assistant.errors import RolesqlError
+from assistant.errors import RolesqlError, SetupError, Unavailable
 from assistant.models import Model, ModelSettings
 from assistant.state import State
 
@@ -48,6 +49,7 @@ class LiveReleases:
         self.serving: dict[str, Loaded] = {}
         self.failures: dict[str, Failure] = {}
         self._starting: dict[str, asyncio.Task[None]] = {}
+        self._start_again: dict[str, float] = {}  # when, after a start that failed
         self._models: dict[str, Model] = {}  # by checkpoint, which releases and databases share
         self._questions: Counter[str] = Counter()  # under way, by checkpoint
         self._on_trial: dict[str, float] = {}  # until when, by checkpoint
@@ -55,8 +57,12 @@ class LiveReleases:
         self._following = asyncio.Lock()
 
     async def start(self, database: str) -> None:
-        """Load the store's choice. If that fails, the one before it, and last the configured one. Runs once."""
-        if database not in self._starting:
+        """Load the store's choice. If that fails, the one before it, and last the configured one.
+
+        Once that has worked, this returns at once. After an error, a later call tries again.
+        """
+        if database not in self._starting or self._start_again.get(database, math.inf) <= time.monotonic():
+            self._start_again.pop(database, None)
             self._starting[database] = asyncio.create_task(self._start(database))
         await asyncio.shield(self._starting[database])
 
@@ -106,21 +112,34 @@ class LiveReleases:
             await self._models.popitem()[1].close()
 
     async def _start(self, database: str) -> None:
+        try:
+            await self._switch_to_newest_that_loads(database)
+        except Exception as error:
+            # Asking a server again costs little. Loading broken weights again does not.
+            self._start_again[database] = time.monotonic() + (0 if isinstance(error, Unavailable) else _RETRY_SECONDS)
+            raise
+
+    async def _switch_to_newest_that_loads(self, database: str) -> None:
         *stored, configured = await asyncio.to_thread(self._state.releases.fallbacks, database)
         for chosen in stored:
-            if not (failure := await self._attempt(database, chosen)):
-                return
+            try:
+                return await self._switch(database, chosen)
+            except Unavailable:
+                # A model server that is down is no reason to serve an older release. This raises if it still is.
+                with suppress(SetupError):
+                    await self.try_out(configured)
+                if not (failure := await self._attempt(database, chosen)):
+                    return None
+            except Exception as error:
+                failure = _logged_failure(database, chosen, error)
             self.failures.setdefault(database, failure)
-        await self._switch(database, configured)
+        return await self._switch(database, configured)
 
     async def _attempt(self, database: str, chosen: str | None) -> Failure | None:
         try:
             await self._switch(database, chosen)
         except Exception as error:  # whatever is wrong with the new release, the old one goes on serving
-            known = isinstance(error, RolesqlError)
-            cause = str(error) if known else f"{type(error).__name__}; the server's log has more"
-            log.error("release %s of %s did not load: %s", chosen, database, cause, exc_info=not known)
-            return Failure(chosen, cause, time.monotonic())
+            return _logged_failure(database, chosen, error)
         return None
 
     async def _switch(self, database: str, chosen: str | None) -> None:
@@ -143,3 +162,10 @@ class LiveReleases:
         _ = release.id  # hashes the weights, which must not happen on the event loop
         release.harness.require_sandbox()
         return release
+
+
+def _logged_failure(database: str, chosen: str | None, error: Exception) -> Failure:
+    known = isinstance(error, RolesqlError)
+    cause = str(error) if known else f"{type(error).__name__}; the server's log has more"
+    log.error("release %s of %s did not load: %s", chosen, database, cause, exc_info=None if known else error)
+    return Failure(chosen, cause, time.monotonic())

@@ -1,0 +1,80 @@
+"""Sharing something scarce among callers, so that one who asks for much delays only itself."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Turns:
+    """A fair semaphore: a freed place goes to the caller who holds fewest, and among those to each in turn."""
+
+    def __init__(self, places: int, *, per_caller: int) -> None:
+        self._free = places
+        self._per_caller = per_caller
+        self._held: Counter[str] = Counter()
+        self._waiting: dict[str, deque[asyncio.Future[Exception | None]]] = {}  # the caller served last comes last
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    @property
+    def all_taken(self) -> bool:
+        return not self._free
+
+    @asynccontextmanager
+    async def turn(self, caller: str) -> AsyncIterator[None]:
+        await self.acquire(caller)
+        try:
+            yield
+        finally:
+            self.release(caller)
+
+    async def acquire(self, caller: str) -> None:
+        answer: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(caller, deque()).append(answer)
+        self._hand_out()
+        try:
+            refusal = await asyncio.shield(answer)
+        except asyncio.CancelledError:
+            if not answer.done():
+                self._stop_waiting(caller, answer)
+            elif answer.result() is None:
+                self.release(caller)
+            raise
+        if refusal:
+            raise refusal
+
+    def release(self, caller: str) -> None:
+        self._free += 1
+        self._held[caller] -= 1
+        if not self._held[caller]:
+            del self._held[caller]
+        self._hand_out()
+
+    def displace(self, newcomer: str, refusal: Exception) -> bool:
+        """Fail the newest request of the caller with most waiting, unless the newcomer would then have more."""
+        caller = max(self._waiting, key=lambda name: len(self._waiting[name]), default=newcomer)
+        answers = self._waiting.get(caller, deque())
+        if len(answers) <= len(self._waiting.get(newcomer, ())) + 1:
+            return False
+        answers.pop().set_result(refusal)
+        return True
+
+    def _hand_out(self) -> None:
+        while self._free and self._waiting:
+            caller = min(self._waiting, key=self._held.__getitem__)
+            if self._held[caller] >= self._per_caller:
+                return
+            answers = self._waiting.pop(caller)
+            answers.popleft().set_result(None)
+            if answers:
+                self._waiting[caller] = answers
+            self._free -= 1
+            self._held[caller] += 1
+
+    def _stop_waiting(self, caller: str, answer: asyncio.Future[Exception | None]) -> None:
+        self._waiting[caller].remove(answer)
+        if not self._waiting[caller]:
+            del self._waiting[caller]
