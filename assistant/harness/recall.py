@@ -137,7 +137,7 @@ class _Screen:
         text, compared = literal.name, literals.compared_with(literal, self._tools.schema)
         names = [name for name in compared if name]
         is_key = any(name.column in self._tools.schema.key_columns(name.table) for name in names)
-        if literals.shapes(literal) or literals.says(said, text) or _bounds_a_year(text, said):
+        if literals.shapes(literal) or _is_said(text, said):
             return True
         if not is_key and (text in literals.TELL_NOTHING or self._is_published(text)):
             return True
@@ -185,7 +185,9 @@ def _is_foreign(example: Example, verdict: Verdict) -> bool:
     return for_all and not verdict.reads and any(name.kind == "table" for name in verdict.unresolved)
 
 
-def _bounds_a_year(text: str, said: str) -> bool:
-    """As '2020-01-01', '2020-12-31' and '2021-01-01' do for a question that says 2020."""
+def _is_said(text: str, said: str) -> bool:
+    """A question that says "9,100" says 9100, and one that says 2020 says that year's bounds."""
+    if literals.says(said, text) or literals.says(said.replace(",", ""), text):
+        return True
     years = map(int, re.findall(r"(?<!\d)\d{4}(?!\d)", said))
     return any(text in (f"{year}-01-01", f"{year}-12-31", f"{year + 1}-01-01") for year in years)

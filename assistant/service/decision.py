@@ -29,11 +29,6 @@ class Cleared:
     in_force: InForce
     clearance: Clearance
 
-    @classmethod
-    def under(cls, in_force: InForce, live: LiveDatabase, caller: Caller, scope: Scope) -> "Cleared":
-        acting = caller.act_as(scope.roles, scope.attributes, in_force.guard.policy)
-        return cls(caller, scope, live, in_force, in_force.guard.clearance(acting.roles, acting.attributes))
-
 
 @dataclass(frozen=True)
 class Decision:

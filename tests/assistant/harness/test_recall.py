@@ -118,8 +118,10 @@ async def test_the_very_question_gets_no_value_that_its_asker_cannot_see(clinic,
     assert reply.verified is None
     assert "flu" not in repr((reply, clinic.model.requests))
 
-    question = "How many had flu since 2020?"
-    reply = await clinic.ask(question, COUNT, role, **verified(question, f"{FLU} AND admitted >= '2020-01-01'"))
+    question = "How many had flu since 2020, aged under 1,000?"
+    reply = await clinic.ask(
+        question, COUNT, role, **verified(question, f"{FLU} AND admitted >= '2020-01-01' AND age < 1000")
+    )
     assert (reply.verified, await clinic.rows(reply)) == (question, [(0,)])
 
 
