@@ -104,6 +104,7 @@ def test_the_password_stays_out_of_the_files_and_still_works(form, postgres, pos
     write_setup(url, CONFIG, None, said.append)
     assert "s3cr" not in "".join([*said, *(path.read_text() for path in Path().glob("*.yaml"))])
     assert readable(written_guard()) == {"t": ["a"]}
+    assert CONFIG.stat().st_mode & 0o077 == 0
     if "MINE" in form:
         assert not Path(".rolesql").exists()
     else:
