@@ -7,7 +7,7 @@ from assistant.errors import SetupError
 from assistant.models.protocol import Model
 from assistant.models.settings import ModelSettings
 
-_EXTRA = {"torch", "transformers", "peft", "llguidance", "huggingface_hub", "numpy"}
+_EXTRA = {"torch", "transformers", "peft", "llguidance", "huggingface_hub", "numpy", "kernels"}
 
 
 async def open_embedded(settings: ModelSettings, checkpoint: Checkpoint) -> Model:
