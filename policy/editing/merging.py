@@ -61,11 +61,13 @@ def _joined(base: Any, mine: Any, theirs: Any, path: str = "") -> Any:
         return mine
     if mine == base:
         return theirs
-    sides = base, mine, theirs
-    if not (_DIVISIBLE.fullmatch(path) and all(isinstance(side, dict) for side in sides)):
+    if not (_DIVISIBLE.fullmatch(path) and all(isinstance(side, dict) for side in (base, mine, theirs))):
         place = ".".join(path.split("\0")[1:]) or "the whole policy"
         raise _Unjoinable(f"Both edits change {place}.")
-    entries = {key: _joined(*(side.get(key, _ABSENT) for side in sides), f"{path}\0{key}") for key in mine | theirs}
+    entries = {
+        key: _joined(base.get(key, _ABSENT), mine.get(key, _ABSENT), theirs.get(key, _ABSENT), f"{path}\0{key}")
+        for key in mine | theirs
+    }
     return {key: value for key, value in entries.items() if value is not _ABSENT}
 
 
