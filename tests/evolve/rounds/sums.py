@@ -1,6 +1,6 @@
 """A shop whose questions are sums, and a model and a trainer for them that a test can see through.
 
-A third of the questions are always right, a third need a name mended by `verify`, and a third need training.
+A third of the questions are always right, a third need an accent mended by `verify`, and a third need training.
 """
 
 import json
@@ -92,7 +92,7 @@ class Sums:
             return "UNANSWERABLE"
         number, name = int(found[1]), found[2]
         slip = number % 3 == 2 and not checkpoint.adapter
-        sql = f"SELECT {name} + {number + slip} FROM {'staf' if number % 3 == 1 else 'staff'}"
+        sql = f"SELECT {name} + {number + slip} FROM {'stáff' if number % 3 == 1 else 'staff'}"
         return sql if request.prefill else f"```sql\n{sql}\n```"
 
     def _train(self, data, start: Checkpoint, out: Path) -> Checkpoint:
