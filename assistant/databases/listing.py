@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey
-from policy.ddl.generated import computed
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|[\w$]+""", re.DOTALL)
 
@@ -36,6 +35,8 @@ def view_query(statement: str) -> str | None:
 
 
 def build_catalog(dialect: str, listing: Listing) -> Catalog:
+    from policy.ddl.generated import computed  # here, so that admin commands start without the SQL parser
+
     columns: dict[TableKey, list[Column]] = defaultdict(list)
     for schema, table, name, kind, comment in listing.columns:
         columns[schema, table].append(Column(name, kind, comment or ""))

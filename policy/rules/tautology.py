@@ -18,10 +18,10 @@ _REFLEXIVE = (exp.EQ, exp.NullSafeEQ, exp.Is, exp.GTE, exp.LTE, exp.Like, exp.IL
 def compared_with_itself(rows: Fragment) -> str | None:
     """The name of such a column. In resolved SQL each occurrence of a table has its own alias, so text decides."""
     dialect = rows.catalog.dialect
-    # Numbers fit a column of any type, and these equal no other attribute and no likely literal.
+    # These equal no other attribute and no likely literal.
     stand_ins = {name: number for number, name in enumerate(rows.attributes, 10**17 + 1)}
     try:
-        tree = sqlglot.parse_one(rows.bind(stand_ins).sql(dialect), dialect)
+        tree = sqlglot.parse_one(rows.bind_as_given(stand_ins).sql(dialect), dialect)
     except (SqlglotError, RecursionError):
         return None
     for comparison in tree.find_all(*_REFLEXIVE):
