@@ -21,7 +21,7 @@ STAFF = {"roles": ["staff"]}
 
 
 async def save_policy(client, text):
-    request = policy_pb2.UpdatePolicyRequest(text=text)
+    request = policy_pb2.UpdatePolicyRequest(text=text, force=True)
     assert (await policy_pb2_grpc.PolicyServiceStub(client.channel).UpdatePolicy(request)).change.outcome == "saved"
 
 

@@ -40,8 +40,8 @@ async def test_calls_go_on_and_the_server_stops_cleanly_when_its_log_is(site, lo
         if log == "a pipe whose reader exits":
             process.stderr.close()
         async with AsyncClient(address, token=key, timeout=30) as client:
-            for _ in range(60):  # each refusal logs the role's name, so these are more than a pipe holds
-                assert not await succeeds(client.check(NAMES, roles=["é" * 500]))
+            for _ in range(80):  # each refusal logs the role's name, so these are more than a pipe holds
+                assert not await succeeds(client.check(NAMES, roles=["é" * 200]))
             assert (await client.execute(NAMES)).rows
         process.terminate()
         assert await asyncio.to_thread(process.wait, 60) == 0
