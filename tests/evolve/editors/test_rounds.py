@@ -57,7 +57,7 @@ async def test_each_hostile_skill_fails_as_a_candidate_and_the_run_goes_on_with_
         skills["waits_for_select"] = skill("raise type('E' + question.text[4], (Exception,), {})()").replace(
             '== "example"', '== "example" or question.text[4] in "012"'
         )
-        skills["honest"] = skill("return draft.sql.replace('FROM staf', 'FROM staff') if draft.error else None")
+        skills["honest"] = skill("return draft.sql.replace('FROM stáff', 'FROM staff') if draft.error else None")
         hand_out(sums, monkeypatch, skills)
         ending = await sums.run(rounds=1)
         listener.setblocking(False)
@@ -78,7 +78,7 @@ async def test_each_hostile_skill_fails_as_a_candidate_and_the_run_goes_on_with_
 def test_an_agent_and_the_export_see_learn_alone_and_the_export_rebuilds_each_child(sums, monkeypatch):
     monkeypatch.setattr("assistant.models.open_model", sums.open_model)
     asyncio.run(sums.build({"learn": 3, "select": 3, "gate": 3, "test": 3}))
-    mends = skill("return draft.sql.replace('FROM staf', 'FROM staff') if draft.error else None", "Mend a name.")
+    mends = skill("return draft.sql.replace('FROM stáff', 'FROM staff') if draft.error else None", "Mend a name.")
     hand_out(sums, monkeypatch, {"mends": mends, "malformed": "def"})
     with pytest.raises(NotFound, match="has no edits yet"):
         rolesql("evolve", "export")
