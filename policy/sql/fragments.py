@@ -1,7 +1,7 @@
 """SQL that the policy or the schema holds: row filters, masks and views. It is read with the policy's authority."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from sqlglot import exp
@@ -10,9 +10,10 @@ from policy.catalog import Catalog, Table
 from policy.errors import PolicyError
 from policy.sql.judge import describe
 from policy.sql.limits import Refusal, too_deep
-from policy.sql.resolve import queries
+from policy.sql.resolve import queries, slots
 from policy.sql.resolve.resolver import Resolver
 from policy.sql.resolve.scope import Field, Read, Relation, Scope, Source
+from policy.sql.resolve.slots import Slot
 from policy.sql.syntax.parse import parse_expression, parse_query
 from policy.sql.syntax.printer import Printer
 
@@ -28,31 +29,43 @@ class Fragment:
     catalog: Catalog
     reads: frozenset[Read]
     attributes: frozenset[str]
+    slots: Mapping[int, Slot] = field(compare=False)
 
     def bind(self, attributes: Mapping[str, Any]) -> exp.Expr:
         """Finished SQL, for `SELECT ... FROM schema.table` with no alias, in a node that sqlglot prints as it is."""
         if missing := self.attributes - attributes.keys():
             raise PolicyError(f"The caller's attribute {min(missing)!r} is missing.")
-        resolver = Resolver(self.text, self.catalog, None, attributes)
-        return exp.Var(this=f"({_expression(resolver, self.table)})")
+        resolver = Resolver(self.text, self.catalog, None, attributes, self.slots)
+        _enter(resolver, self.table)
+        return exp.Var(this=f"({_resolved(resolver, parse_expression, resolver.sql)})")
+
+    def bind_as_given(self, attributes: Mapping[str, Any]) -> exp.Expr:
+        """For reading the SQL, never for running it: no value is fitted to its slot."""
+        return replace(self, slots=dict.fromkeys(self.slots, Slot())).bind(attributes)
 
 
 def resolve_expression(text: str, table: Table, catalog: Catalog) -> Fragment:
-    resolver = Resolver(text, catalog, None, {})
-    _expression(resolver, table)
-    return Fragment(text, table, catalog, frozenset(resolver.ledger.reads), frozenset(resolver.ledger.attributes))
+    resolver = Resolver(text, catalog, None)
+    _enter(resolver, table)
+
+    def find_slots(tree: exp.Expr) -> dict[int, Slot]:
+        resolver.sql(tree)
+        return slots.find(resolver)
+
+    found, ledger = _resolved(resolver, parse_expression, find_slots), resolver.ledger
+    return Fragment(text, table, catalog, frozenset(ledger.reads), frozenset(ledger.attributes), found)
 
 
 def view_reads(view: Table, catalog: Catalog, columns: Collection[str] | None = None) -> frozenset[tuple[Table, str]]:
     """The columns whose values show in these columns of a view, or in any. An average or a count shows none."""
-    resolver = Resolver(view.view_sql or "", catalog, None, {})
+    resolver = Resolver(view.view_sql or "", catalog, None)
     outputs = _resolved(resolver, parse_query, lambda tree: queries.query(resolver, tree)).outputs
     if columns is not None and len(outputs) == len(view.columns):
         outputs = [output for output, name in zip(outputs, view.column_names, strict=True) if name in columns]
     return frozenset().union(*(output.origins for output in outputs))
 
 
-def _expression(resolver: Resolver, table: Table) -> str:
+def _enter(resolver: Resolver, table: Table) -> None:
     dialect = resolver.dialect
     alias = dialect.quote(table.name)
     fields = [
@@ -60,7 +73,6 @@ def _expression(resolver: Resolver, table: Table) -> str:
         for name in table.column_names
     ]
     resolver.scope = Scope(None, Relation([Source(table.name, alias, fields, table=table)], fields))
-    return _resolved(resolver, parse_expression, resolver.sql)
 
 
 def _resolved(

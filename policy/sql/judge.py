@@ -11,7 +11,7 @@ from policy.access import Withheld
 from policy.nearest import nearest
 from policy.sql.dialects import DIALECTS
 from policy.sql.limits import Refusal, too_deep, unsupported
-from policy.sql.resolve import queries
+from policy.sql.resolve import queries, slots
 from policy.sql.resolve.ledger import MAX_UNRESOLVED, Ledger
 from policy.sql.resolve.resolver import Resolver
 from policy.sql.resolve.scope import Read
@@ -39,12 +39,15 @@ def check(sql: str, clearance: "Clearance") -> Verdict:
 
 def _check(sql: str, clearance: "Clearance") -> Verdict:
     catalog = clearance.catalog
-    resolver = Resolver(sql, catalog, clearance, clearance.attributes)
+    resolver = Resolver(sql, catalog, clearance)
     query = ""
     try:
         tree = parse_query(sql, catalog.dialect)
         query = Printer(DIALECTS[catalog.dialect]).sql(tree)
         runnable = queries.query(resolver, tree, is_top=True).sql
+        if resolver.placeholders:
+            resolver = Resolver(sql, catalog, clearance, clearance.attributes, slots.find(resolver))
+            runnable = queries.query(resolver, parse_query(sql, catalog.dialect), is_top=True).sql
         _check_truth_is_not_redefined(resolver)
     except (Refusal, RecursionError) as error:
         refusal = error if isinstance(error, Refusal) else too_deep()

@@ -1,23 +1,34 @@
-"""Write a caller's attributes into SQL, as typed literals."""
+"""Write a caller's attributes into SQL, each as a literal of the kind that its slot takes.
+
+An engine would coerce any other: in MySQL, 'KR' = 0 and 7 = '7f3a' are true, and in SQLite so is 9 < '5'.
+"""
 
 import re
+from contextlib import suppress
+from datetime import datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from policy.catalog import Column
 from policy.sql.limits import Refusal
-from policy.sql.resolve import names
-from policy.sql.resolve.scope import Field
-from policy.sql.syntax import words
-from policy.sql.syntax.nodes import Membership, Name, Operation, Word, unwrap
+from policy.sql.resolve.kinds import NUMERIC, Kind
+from policy.sql.resolve.ledger import offset
+from policy.sql.resolve.slots import Slot
+from policy.sql.syntax.nodes import Membership
 from policy.sql.syntax.printer import EXPRESSIONS
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
-_NUMBER = re.compile(r"-?[0-9]{1,60}(\.[0-9]{1,60})?")
+_DIGITS = 60
+_NUMBER = re.compile(rf"-?(0|[1-9][0-9]{{0,{_DIGITS - 1}}})(\.[0-9]{{1,{_DIGITS}}})?")
+_SMALL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")  # exact as a float too
+_LIKE_A_NUMBER = re.compile(r"\s*[-+]?(0[xb][\da-f_]+|[\d_.]+(e[-+]?\d+)?)\s*", re.IGNORECASE)
+_TIME = r"[0-9]{2}:[0-9]{2}[0-9:.]*(?P<zone>Z|[-+][0-9:]+)?"
+_MOMENTS = {Kind.DATE: re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([ T]{_TIME})?"), Kind.TIME: re.compile(_TIME)}
+_TRUTHS = {"true": "(1 = 1)", "false": "(1 = 0)"}  # in SQLite, TRUE may be a column's name
+_NEEDS = {Kind.DATE: "a date, as in 2025-01-31", Kind.TIME: "a time, as in 09:30", Kind.BOOLEAN: "true or false"}
 _LISTS = (list, tuple)
 
 # Only SQLite reads `IN ()`, and `NOT IN (NULL)` would be true of no row.
@@ -28,16 +39,15 @@ def single(r: "Resolver", node: exp.Placeholder) -> str:
     value = _value(r, node)
     if isinstance(value, _LISTS):
         raise _misfit(node.name, f"is a list, which fits only in IN (:{node.name})")
-    return _literal(r, node.name, value, _compared_column(r, node))
+    return _literal(r, node, value)
 
 
 def membership(r: "Resolver", node: Membership) -> str:
     members: list[str] = []
     for member in node.expressions:
         if isinstance(member, exp.Placeholder) and isinstance(values := _value(r, member), _LISTS):
-            column = _compared_column(r, member)
             r.budget.spend(2 * len(values))
-            members += [_literal(r, member.name, value, column) for value in values]
+            members += [_literal(r, member, value) for value in values]
         else:
             members.append(r.sql(member))
     if members:
@@ -49,46 +59,70 @@ def membership(r: "Resolver", node: Membership) -> str:
 
 
 def _value(r: "Resolver", node: exp.Placeholder) -> object:
-    """None for a missing attribute, which whoever reads the ledger refuses."""
+    """None in the pass that finds the slots, and for a missing attribute, which whoever reads the ledger refuses."""
     r.ledger.attributes.add(node.name)
+    r.placeholders.append(node)
     return r.attribute_values.get(node.name)
 
 
-def _compared_column(r: "Resolver", node: exp.Expr) -> Column | None:
-    """The column in `column = :name`, `column IN (:name)` and the like."""
-    while isinstance(node.parent, exp.Paren | Membership):
-        node = node.parent
-    if not isinstance(node.parent, Operation):
-        return None
-    parts = node.parent.expressions
-    operator = words.OPERATORS[r.dialect.name].get(parts[1].name) if isinstance(parts[1], Word) else None
-    compares = operator and (operator.precedence == words.COMPARISON or "BETWEEN" in operator.text)
-    other = unwrap(parts[-1] if parts[0] is node else parts[0])
-    if not (compares or isinstance(node, Membership)) or not isinstance(other, Name):
-        return None
-    found = names.find(r, names.spelled(r, other))
-    if found is None or found.rest or not isinstance(found.target, Field) or found.target.base is None:
-        return None
-    table, name = found.target.base
-    return table.column(name)
-
-
-def _literal(r: "Resolver", name: str, value: object, column: Column | None) -> str:
-    """The value in the type of the column that it is compared with: in MySQL, 'KR' = 0 and 3 = '3x' are both true."""
+def _literal(r: "Resolver", node: exp.Placeholder, value: object) -> str:
     if value is None:
         return "NULL"
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    is_number = isinstance(value, int | float | Decimal) and not (column and column.holds_text)
-    if not is_number and column and column.holds_numbers:
-        if not _NUMBER.fullmatch(text):
-            raise _misfit(name, "must be a number")
-        is_number = True
-    if not is_number:
-        return r.copied(r.dialect.string(text))
-    if isinstance(value, bool):
-        return r.copied(f"(1 = {int(value)})")  # in SQLite, TRUE may be a column's name
-    return r.copied(f"({text})" if text.startswith("-") else text)
+    slot = r.slots[offset(node)]
+    if slot.is_mismatched:
+        raise _misfit(node.name, "is part of a comparison of text with a number. CAST one side")
+    if sql := _fitted(r, slot, value):
+        return r.copied(sql)
+    if slot.kind in (Kind.UNKNOWN, Kind.JSON):
+        raise _misfit(node.name, "is compared with a value of unknown type. CAST that value")
+    if slot.kind is Kind.TEXT:
+        raise _misfit(node.name, "is a number, and text does not sort as numbers do. CAST the text")
+    raise _misfit(node.name, f"must be {_NEEDS.get(slot.kind or Kind.NUMBER, 'a number')}")
 
 
-def _misfit(name: str, fault: str) -> Refusal:
-    return Refusal("attribute_misfit", f"The caller's attribute {name!r} {fault}.")
+def _fitted(r: "Resolver", slot: Slot, value: object) -> str | None:
+    text, is_text = _text(value), not isinstance(value, int | float | Decimal)
+    string, truth = r.dialect.string(text), _TRUTHS.get(text)
+    number = (f"({text})" if text.startswith("-") else text) if _NUMBER.fullmatch(text) else None
+    as_given = string if is_text else truth or number
+    if slot.kind is Kind.BOOLEAN:
+        return _TRUTHS.get({"1": "true", "0": "false"}.get(text, text))
+    if slot.kind in NUMERIC:
+        return number if slot.kind is Kind.NUMBER else number or truth
+    if slot.kind in _MOMENTS:
+        return string if _is_moment(r, slot.kind, text) else None
+    if slot.kind is Kind.TEXT:
+        return None if slot.is_ordered and not is_text else string
+    if slot.kind is Kind.JSON:
+        return string if is_text and not slot.is_ordered else None
+    if slot.kind is None or r.dialect.name == "postgres":  # which compares no two types that differ
+        return as_given
+    # What follows is right whether the other side turns out to be text or a number.
+    if r.dialect.name == "sqlite":
+        if not slot.is_ordered or truth or _is_moment(r, Kind.DATE, text):
+            return as_given
+        return number and f"CAST({number} AS NUMERIC)"  # which makes numbers of the other side's digits too
+    if r.dialect.name == "duckdb" and slot.is_ordered and not is_text:
+        return as_given
+    if r.dialect.name == "duckdb":  # it would round '7.4' to match 7
+        return string if _SMALL_INTEGER.fullmatch(text) or not _LIKE_A_NUMBER.fullmatch(text) else None
+    return string if _SMALL_INTEGER.fullmatch(text) and not slot.is_ordered else None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | Decimal) and abs((exact := Decimal(str(value))).adjusted()) < _DIGITS:
+        return format(exact, "f")  # with an exponent, it would be compared as a float
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _is_moment(r: "Resolver", kind: Kind, text: str) -> bool:
+    match = _MOMENTS[kind].fullmatch(text)
+    if match and not (match["zone"] and r.dialect.name == "mysql"):  # MariaDB would drop the offset
+        with suppress(ValueError):
+            (datetime if kind is Kind.DATE else time).fromisoformat(text)
+            return True
+    return False
+
+
+def _misfit(name: str, problem: str) -> Refusal:
+    return Refusal("attribute_misfit", f"The caller's attribute {name!r} {problem}.")

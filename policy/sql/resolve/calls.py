@@ -9,6 +9,7 @@ from sqlglot import exp
 from policy.sql.functions import FUNCTIONS, STATISTICS
 from policy.sql.limits import unsupported
 from policy.sql.resolve import names, stars
+from policy.sql.resolve.scope import Base
 from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Name, Operation, TypeName, Word
 
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 _PLAIN = re.compile(r"[a-z_][a-z0-9_]*")
+
+# For a catalog that was read from DDL, which lists no functions.
+_CITEXT = dict.fromkeys(
+    words.word_set("""max min regexp_match regexp_matches regexp_replace regexp_split_to_array regexp_split_to_table
+    replace split_part strpos translate"""),
+    True,
+)
 
 # In DuckDB these are names like any other, which a column or a caller's alias would capture, even in a row filter.
 _DUCKDB_CLOCK = {
@@ -43,12 +51,37 @@ def call(r: "Resolver", node: Call) -> str:
     if scope:
         scope.aggregates_seen += is_aggregate
         scope.open_aggregates += is_grouping
-    sql = f"{name}({stars.listed(r, node.expressions)})"
+    sql = applied(r, node, name)
     if scope:
         scope.open_aggregates -= is_grouping
     if is_grouping and function in STATISTICS:
         del r.ledger.shown[shown:]
     return sql
+
+
+def applied(r: "Resolver", node: Call, name: str) -> str:
+    """The call's SQL, given the function's pinned name."""
+    shown = len(r.ledger.shown)
+    arguments = stars.listed(r, node.expressions)
+    if r.dialect.name == "postgres" and name.startswith("pg_catalog.") and len(node.this.expressions) == 1:
+        overloads = _CITEXT if r.catalog.overloads is None else r.catalog.overloads
+        if node.function in overloads and may_take_own_type(r, node, r.ledger.shown[shown:]):
+            if not overloads[node.function]:
+                raise unsupported(f"{node.function}() on this type, which the database defines beside an extension,")
+            name = node.function  # pinned, it would turn citext into text, and heed letter case
+    return f"{name}({arguments})"
+
+
+def may_take_own_type(r: "Resolver", node: exp.Expr, read: list[Base]) -> bool:
+    """Whether an argument may have a type that PostgreSQL itself lacks."""
+    types = [column.type for table, name in read for column in table.columns_like(name)]
+    for part in node.walk():
+        r.budget.spend(1)
+        if isinstance(part, Call) and part.function not in FUNCTIONS["postgres"]:
+            return True
+        if isinstance(part, TypeName):
+            types.append(part.name)
+    return any(re.split(r"[ (\[]", name.lower())[0] not in words.TYPES["postgres"] for name in types)
 
 
 def function_name(r: "Resolver", node: Call) -> str:

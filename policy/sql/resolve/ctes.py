@@ -63,7 +63,9 @@ def _resolve(r: "Resolver", cte: Cte) -> None:
             return
         names = labels.renamed([output.label for output in first], listed)
         columns = zip(names, labels.unique(r.dialect, names), first, strict=True)
-        cte.outputs = [Output(label, "", name, origins=output.origins) for label, name, output in columns]
+        cte.outputs = [
+            Output(label, "", name, origins=output.origins, copy_of=output) for label, name, output in columns
+        ]
 
     outer, r.ctes = r.ctes, cte.visible
     with r.inside(cte.scope):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
-from policy.sql.resolve import names, sources, stars, tables
+from policy.sql.resolve import names, sources, stars
 from policy.sql.resolve.scope import Field, Output, Query, Relation, Scope
 from policy.sql.syntax.nodes import Collation, Name, Operation, Word, unwrap
 from policy.sql.syntax.printer import EXPRESSIONS, Printer, group_template
@@ -33,6 +33,7 @@ def clause(r: "Resolver", node: exp.Expr, outputs: list[Output]) -> str | None:
             keys.append(_group_key(r, key, outputs))
             if not isinstance(key, exp.Rollup | exp.Cube | exp.GroupingSets):
                 r.scope.always_grouped += r.scope.grouped[before:]
+        node.meta["keys"] = keys
         return r.fill(node, group_template(node), expressions=", ".join(keys))
     if isinstance(node, exp.Distinct) and (on := node.args.get("on")):
         keys = [_past_unnest(r, _position(r, key, outputs), outputs) or r.sql(key) for key in on.expressions]
@@ -115,13 +116,15 @@ def _group_key(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str:
     return sql
 
 
-def dependent_columns(r: "Resolver", scope: Scope) -> str:
-    """What must be added to GROUP BY for grouping by a primary key to keep working."""
-    grouped, needed = set(scope.always_grouped), set(scope.ungrouped) - set(scope.grouped)
-    columns = [column for source in scope.relation.sources for column in tables.dependent_columns(r, source, grouped)]
-    rows = [source for source in dict.fromkeys(scope.ungrouped_rows) if tables.dependent_columns(r, source, grouped)]
-    added = [column.sql for column in columns if column in needed] + [f"{source.alias}.*" for source in rows]
-    return "".join(f", {sql}" for sql in added)
+def grouped_expressions(r: "Resolver", node: exp.Select, outputs: list[Output]) -> list[Output]:
+    """The computed columns that a MySQL query groups by. It takes them again in ORDER BY only whole, or aggregated."""
+    group = node.args["group"]
+    if r.dialect.name != "mysql" or group.args.get("rollup") or node.args.get("distinct"):
+        return []
+    r.budget.spend(len(outputs) * len(group.expressions) // 10)
+    keys = group.meta["keys"]
+    computed = (output for output in outputs if output.node and not isinstance(unwrap(output.node), Name))
+    return [output for output in computed if output.sql in keys or str(output.position) in keys]
 
 
 def with_tail(r: "Resolver", node: exp.Expr, query: Query) -> str:

@@ -7,6 +7,7 @@ from sqlglot import exp
 from policy.sql.dialects import Dialect
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve.duckdb_labels import DuckDbLabels
+from policy.sql.resolve.scope import Field
 from policy.sql.syntax import nodes
 from policy.sql.syntax.nodes import unwrap
 
@@ -47,11 +48,14 @@ def before(r: "Resolver", item: exp.Expr) -> str:
 
 
 def after(r: "Resolver", item: exp.Expr, label: str) -> str:
-    """The label once the item is resolved, which leaves the names of its columns and subqueries in their `meta`."""
+    """The label once the item is resolved, which leaves the names of its columns and subqueries to be found."""
     if r.dialect.name == "postgres":
         return _postgres(r.dialect, item)[0]
     node = unwrap(item)
-    return str(node.meta.get("label", label)) if isinstance(node, nodes.Name | exp.PositionalColumn) else label
+    if isinstance(node, nodes.Name) and r.dialect.name != "mysql":
+        [target] = r.targets.get(id(node), [None])
+        return target.name if isinstance(target, Field) else label
+    return str(node.meta.get("label", label)) if isinstance(node, exp.PositionalColumn) else label
 
 
 def _postgres(dialect: Dialect, node: exp.Expr) -> tuple[str, bool]:

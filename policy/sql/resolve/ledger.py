@@ -51,9 +51,9 @@ def offset(node: exp.Expr) -> int:
     """Where a name starts in the caller's text."""
     if type(node) is Name:
         node = node.args["expressions"][0]
-    while "start" not in node.meta:
+    while "start" not in (meta := node.meta):
         inner = node.expressions[0] if node.expressions else node.this
         if not isinstance(inner, exp.Expr):
             return 0
         node = inner
-    return int(node.meta["start"])
+    return int(meta["start"])

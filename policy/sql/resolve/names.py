@@ -1,13 +1,15 @@
 """What a name in an expression stands for, by each engine's order of look-up."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from policy.catalog import Column
 from policy.sql.functions import FUNCTIONS, ROW_FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, unsupported
-from policy.sql.resolve import tables
+from policy.sql.resolve import kinds, tables
 from policy.sql.resolve.scope import Field, Output, Scope, Source
 from policy.sql.syntax.nodes import Call, Member, Name, Subscript, Word, unwrap
 from policy.sql.syntax.printer import EXPRESSIONS
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 _AFTER_GROUPING = frozenset({"select", "distinct", "having", "windows", "order"})
+_WITH_FIELDS = re.compile(r"|json|variant|(struct|map|union) ?\(.*\)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -34,6 +37,8 @@ def value(r: "Resolver", node: Name) -> str:
     if found is None:
         return _unmatched(r, node, parts)
     target, scope = found.target, found.scope
+    if not (found.rest or isinstance(target, Source)):
+        r.targets[id(node)] = (target,)
     if isinstance(target, Output):
         return _alias(r, target, scope)
     if isinstance(target, Source):
@@ -41,9 +46,8 @@ def value(r: "Resolver", node: Name) -> str:
         return f"pg_catalog.{found.rest[0]}({row})" if found.rest else row
     if scope.clause in _AFTER_GROUPING and not scope.open_aggregates:
         scope.ungrouped.append(target)
-    if not found.rest and r.dialect.name != "mysql":
-        node.meta["label"] = target.name
-    return _struct_fields(r, r.read(target, node), found.rest)
+    sql = r.read(target, node)
+    return _struct_fields(r, sql, found.rest) if found.rest else sql
 
 
 def spelled(r: "Resolver", node: exp.Expr) -> list[str]:
@@ -83,7 +87,10 @@ def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> Field | Outpu
     column = column or only(
         r, [column for source in sources for column in source.extras if column.key == key], parts[0]
     )
-    if column or len(parts) > 1:
+    if len(parts) > 1:  # DuckDB takes a struct's field, or where the column is no struct, an outer query's table
+        is_table = column and any(sources_named(r, outer, parts[:1]) for outer in r.scopes() if outer is not scope)
+        return None if column and is_table and not _may_have_fields(r, column) else column
+    if column:
         return column
     if r.dialect.name == "duckdb" and (rows := sources_named(r, scope, parts)):
         return rows[0]
@@ -94,6 +101,22 @@ def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> Field | Outpu
         outer = (column for other in r.scopes() for column in other.relation.fields if column.key == key)
         return only(r, [unlisted, *outer], parts[0])
     return None
+
+
+def _may_have_fields(r: "Resolver", column: Field) -> bool:
+    pending, seen = list(kinds.definitions(r, column)), set()
+    while pending:
+        definition = pending.pop()
+        if isinstance(definition, Column):
+            if _WITH_FIELDS.fullmatch(definition.type):
+                return True
+        elif id(definition) not in seen:
+            seen.add(id(definition))
+            if targets := r.targets.get(id(definition)):
+                pending += kinds.definitions(r, targets[0])
+            elif definition is None or kinds.Kinds(r).of(definition) is kinds.Kind.UNKNOWN:
+                return True
+    return False
 
 
 def sources_named(r: "Resolver", scope: Scope, qualifier: list[str]) -> list[Source]:
@@ -152,7 +175,8 @@ def _alias(r: "Resolver", output: Output, scope: Scope) -> str:
         return r.dialect.quote(output.name)  # there MySQL sees the select list, and not the tables
     r.budget.spend(len(output.origins))
     r.ledger.shown += output.origins
-    return f"({r.copied(output.sql)})"
+    is_key = output in scope.grouped_outputs and scope is r.scope and not scope.open_aggregates
+    return f"{'MIN' * is_key}({r.copied(output.sql)})"
 
 
 def _struct_fields(r: "Resolver", sql: str, fields: list[str]) -> str:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.sql.limits import Refusal, unsupported
-from policy.sql.resolve import ctes, joins, keys, labels, pivots, stars
-from policy.sql.resolve.scope import Output, Query, Relation, Scope
+from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, stars
+from policy.sql.resolve.scope import Field, Output, Query, Relation, Scope
 from policy.sql.syntax.nodes import Compound
 from policy.sql.syntax.printer import SELECT
 
@@ -95,21 +95,44 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> Query:
             if value := node.args.get(clause):
                 scope.clause = clause
                 printed[clause] = keys.clause(r, value, outputs) or r.value(node, clause, value)
+                if clause == "group":
+                    scope.grouped_outputs = keys.grouped_expressions(r, node, outputs)
         for order in node.meta.get("outer_orders", ()):
             scope.clause = "order"
             order.meta["sql"] = keys.clause(r, order, outputs)
         if "group" in printed:
-            printed["group"] += keys.dependent_columns(r, scope)
-    if node.parent is None and printed.keys().isdisjoint(("distinct", "group", "order")):
+            printed["group"] += grouping.dependent_columns(r, node, scope)
+    if (
+        r.dialect.name == "postgres"
+        and node.parent is None
+        and printed.keys().isdisjoint(("distinct", "group", "order"))
+    ):
         # Drivers give a table's row as text, but would take apart the anonymous record that stands for it here.
         rows = {f"COALESCE({source.alias}.*)" for source in scope.relation.sources if source.table and source.whole_row}
         for output in outputs:
             output.sql += "::text" if output.sql in rows else ""
+    if is_top and r.dialect.name == "mysql" and not isinstance(node.parent, Compound):
+        _count_bits(r, outputs)
     printed["expressions"] = ", ".join(
         [output.sql if output.is_open else f"{output.sql} AS {r.dialect.quote(output.name)}" for output in outputs]
     )
     printed["from_"] = f"FROM {scope.relation.sql()}" if first else ""
     return Query(r.fill(node, SELECT, **printed), outputs)
+
+
+def _count_bits(r: "Resolver", outputs: list[Output]) -> None:
+    """MySQL sends a stored BIT as bytes, but a computed one now as bytes and now as digits, and does not say which."""
+    inferred = kinds.Kinds(r)
+    for output in outputs:
+        if not any(
+            column.type.lower().startswith("bit") for t, name in output.origins for column in t.columns_like(name)
+        ):
+            continue
+        [column, *_] = r.targets.get(id(output.node), [output.copy_of])
+        base = column.base if isinstance(column, Field) else None
+        is_stored = base and not (r.clearance and r.clearance.access(base[0]).is_masked(base[1]))
+        if not is_stored and inferred.of_target(output) is kinds.Kind.BITS:
+            output.sql = f"({output.sql}) + 0"
 
 
 def _select_list(r: "Resolver", node: exp.Select, scope: Scope, is_top: bool) -> list[Output]:
@@ -139,7 +162,7 @@ def _named(r: "Resolver", outputs: list[Output], is_top: bool = False) -> list[O
 def _compound(r: "Resolver", node: Compound, is_top: bool, on_first: Callable[[list[Output]], None] | None) -> Query:
     first, *rest = node.expressions
     result = query(r, first, is_top=is_top)
-    pieces, outputs = [result.sql], [replace(output, twins=[]) for output in result.outputs]
+    pieces, outputs = [result.sql], [replace(output, twins=[], copy_of=output) for output in result.outputs]
     if on_first:
         on_first(outputs)
     for operator, operand in zip(rest[::2], rest[1::2], strict=True):

@@ -1,6 +1,6 @@
 """The printer of the SQL that will run. It leaves the engine no name to resolve."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -13,7 +13,8 @@ from policy.sql.dialects import DIALECTS
 from policy.sql.limits import Budget, too_complex, unsupported
 from policy.sql.resolve import attributes, calls, names, queries, stars
 from policy.sql.resolve.ledger import Ledger
-from policy.sql.resolve.scope import Cte, Field, Scope
+from policy.sql.resolve.scope import Cte, Field, Output, Scope
+from policy.sql.resolve.slots import Slot
 from policy.sql.syntax import nodes
 from policy.sql.syntax.printer import EXPRESSIONS, Methods, Printer
 from policy.verdict import Unresolved
@@ -49,12 +50,23 @@ class Resolver(Printer):
         **dict.fromkeys((exp.Select, exp.Subquery, exp.Values, nodes.Compound), lambda r, node: r.subquery(node)),
     }
 
-    def __init__(self, text: str, catalog: Catalog, clearance: "Clearance | None", values: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        text: str,
+        catalog: Catalog,
+        clearance: "Clearance | None",
+        values: Mapping[str, Any] | None = None,
+        slots: Mapping[int, Slot] | None = None,
+    ) -> None:
+        """Attributes take two passes: the first, without `values`, lets their slots be found."""
         super().__init__(DIALECTS[catalog.dialect])
         self.text = text
         self.catalog = catalog
         self.clearance = clearance
-        self.attribute_values = values
+        self.attribute_values = values or {}
+        self.slots = slots or {}
+        self.placeholders: list[exp.Placeholder] = []
+        self.targets: dict[int, Sequence[Field | Output]] = {}  # what each name and subquery gives, by its node's id
         self.ledger = Ledger()
         self.budget = Budget(limits.RESOLVE_STEPS, "it has too many tables, columns or references")
         self.scope: Scope | None = None
@@ -69,6 +81,7 @@ class Resolver(Printer):
         if self.pivoting is not None:
             raise unsupported("A subquery inside a PIVOT's own clauses")
         query = queries.query(self, node)
+        self.targets[id(node)] = query.outputs
         if len(query.outputs) == 1:
             node.meta["label"] = query.outputs[0].label
             self.ledger.shown += query.outputs[0].origins

@@ -22,6 +22,7 @@ class Field:
     parts: tuple["Field", ...] = ()  # read with it, as are both sides of a USING column
     origins: frozenset[Base] = frozenset()  # the catalog's columns whose values show through a subquery
     used: bool = False
+    copy_of: "Output | None" = None  # the column of a subquery that it offers
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +65,7 @@ class Output:
     origins: frozenset[Base] = frozenset()
     node: exp.Expr | None = None
     twins: list["Output"] = field(default_factory=list)  # the same column in the other queries of a UNION
+    copy_of: "Field | Output | None" = None  # what it passes on, where it has no expression of its own
 
 
 @dataclass(slots=True)
@@ -80,6 +82,7 @@ class Scope:
     aliases: dict[str, Output] = field(default_factory=dict)
     grouped: list[Field] = field(default_factory=list)  # the plain columns of GROUP BY
     always_grouped: list[Field] = field(default_factory=list)  # those outside ROLLUP and its kin
+    grouped_outputs: list[Output] = field(default_factory=list)  # see `keys.grouped_expressions`
     ungrouped: list[Field] = field(default_factory=list)  # the columns read after grouping, outside any aggregate
     ungrouped_rows: list[Source] = field(default_factory=list)  # and the whole rows
     open_aggregates: int = 0  # how many aggregate calls enclose the present place

@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from policy.sql.functions import FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
-from policy.sql.resolve import calls, ctes, labels, queries, stars, tables
-from policy.sql.resolve.scope import Base, Field, Output, Relation, Scope, Source
+from policy.sql.resolve import calls, ctes, labels, queries, tables
+from policy.sql.resolve.scope import Field, Output, Relation, Scope, Source
 from policy.sql.syntax.nodes import Call
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def derived(r: "Resolver", sql: str, outputs: Sequence[Output], alias: exp.Expr 
         printed = labels.unique(r.dialect, names)
         column_list = f"({', '.join(map(r.dialect.quote, printed))})"
     columns = zip(names, printed, listed, strict=True)
-    source.fields = [_field(r, source, name, printed, origins=output.origins) for name, printed, output in columns]
+    source.fields = [_field(r, source, name, printed, output) for name, printed, output in columns]
     if source.is_open:
         source.extras, source.fields = source.fields, [Field("*", None, f"{source.alias}.*")]
     return Relation([source], list(source.fields), [lambda: _derived_sql(r, source, sql, column_list)])
@@ -101,6 +101,7 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
     members = node.args.get("rows_from") or ()
     if members and (r.dialect.name != "postgres" or not all(map(_is_bare_call, members))):
         raise unsupported("This form of ROWS FROM")
+    shown = len(r.ledger.shown)
     called = [pair for member in members or [node] for pair in _calls(r, member)]
     function, sql = called[0]
     source = _source(r, alias, function)
@@ -127,7 +128,25 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
     # Listing the columns makes sure that they exist: PostgreSQL would read a missing `t.f` as the call `f(t)`.
     columns = [r.dialect.quote(name) + kind for name, kind in zip_longest(printed, types, fillvalue="")]
     column_list = "" if r.dialect.name == "sqlite" else f"({', '.join(columns)})"
-    return Relation([source], list(source.fields), [lambda: _derived_sql(r, source, sql, column_list)])
+    may_have_more = bool(column_list and not types) and any(
+        name not in FUNCTIONS[r.dialect.name]
+        or (
+            name == "unnest"
+            and r.dialect.name == "postgres"
+            and calls.may_take_own_type(r, node, r.ledger.shown[shown:])
+        )
+        for name, _ in called
+    )
+
+    def text() -> str:
+        if not (may_have_more and any(column.used for column in source.fields)):
+            return _derived_sql(r, source, sql, column_list)
+        # The catalog lists no composite's fields and no function's columns. A UNION fails where a list would drop some.
+        nothing = f"SELECT {', '.join(['NULL'] * len(columns))} WHERE 1 = 0"
+        counted = f"LATERAL (SELECT * FROM {sql} AS {source.alias} UNION ALL {nothing})"
+        return _derived_sql(r, source, counted, column_list)
+
+    return Relation([source], list(source.fields), [text])
 
 
 def _is_bare_call(node: exp.Expr) -> bool:
@@ -147,7 +166,7 @@ def _calls(r: "Resolver", node: exp.Expr) -> list[tuple[str, str]]:
         raise unsupported(f"{function}() as a table")
     if function == "unnest" and is_postgres and len(call.expressions) > 1:
         return [(function, f"{name}({r.sql(array)})") for array in call.expressions]
-    return [(function, f"{name}({stars.listed(r, call.expressions)})")]
+    return [(function, calls.applied(r, call, name))]
 
 
 def _source(r: "Resolver", alias: exp.Expr | None, name: str) -> Source:
@@ -155,8 +174,9 @@ def _source(r: "Resolver", alias: exp.Expr | None, name: str) -> Source:
     return Source(name, r.new_alias(name))
 
 
-def _field(r: "Resolver", source: Source, name: str, printed: str, origins: frozenset[Base] = frozenset()) -> Field:
-    return Field(name, r.dialect.column_key(name), f"{source.alias}.{r.dialect.quote(printed)}", origins=origins)
+def _field(r: "Resolver", source: Source, name: str, printed: str, output: Output | None = None) -> Field:
+    sql, origins = f"{source.alias}.{r.dialect.quote(printed)}", output.origins if output else frozenset()
+    return Field(name, r.dialect.column_key(name), sql, origins=origins, copy_of=output)
 
 
 def _renamed(r: "Resolver", names: list[str], alias: exp.Expr | None) -> list[str]:

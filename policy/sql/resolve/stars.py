@@ -59,7 +59,7 @@ def _output(r: "Resolver", value: Field | exp.Expr, at: exp.Expr, label: str) ->
     aggregates = scope.aggregates_seen
     if isinstance(value, Field):
         scope.ungrouped.append(value)
-        output = Output(label, r.read(value, at), is_open=value.key is None)
+        output = Output(label, r.read(value, at), is_open=value.key is None, copy_of=value)
     else:
         output = Output(label, r.sql(value), node=value, has_aggregate=scope.aggregates_seen > aggregates)
     output.origins = frozenset(r.ledger.shown[shown:])

@@ -116,17 +116,6 @@ def _full_name(r: "Resolver", table: Table) -> tuple[str, ...]:
     return (table.schema, table.name) if table.schema else (table.name,)
 
 
-def dependent_columns(r: "Resolver", source: Source, grouped: set[Field]) -> list[Field]:
-    """The columns that PostgreSQL lets a query take because it groups by their table's primary key.
-
-    It sees no key through the subquery that stands for a filtered table, so there they must join the GROUP BY.
-    """
-    table = source.table
-    if r.dialect.name != "postgres" or r.clearance is None or table is None or not table.primary_key:
-        return []
-    keys = {column.base[1] for column in source.fields if column.base and column in grouped}
-    access = r.clearance.access(table)
-    if not keys.issuperset(table.primary_key) or any(map(access.is_masked, table.primary_key)):
-        return []
-    is_subquery = source.whole_row or _is_narrowed(access)
-    return [column for column in source.fields if column not in grouped] if is_subquery else []
+def is_subquery(r: "Resolver", source: Source) -> bool:
+    """Whether a table of the caller's statement may be printed as a subquery."""
+    return bool(r.clearance and source.table and (source.whole_row or _is_narrowed(r.clearance.access(source.table))))

@@ -63,6 +63,8 @@ class OperandParser(OperatorParser):
     def _primary(self) -> exp.Expr | None:
         token, word = self._curr, word_of(self._curr)
         kind = token.token_type
+        if kind == TokenType.VAR and self._next.token_type == TokenType.DOT:
+            return self._name_or_call()  # the commonest operand
         if kind in _STRINGS and not (self.engine == "sqlite" and self._next.token_type == TokenType.DOT):
             return self._string()
         if kind in _NUMBERS or (kind == TokenType.DOT and self._next.token_type == TokenType.NUMBER):

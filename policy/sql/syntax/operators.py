@@ -55,9 +55,9 @@ class OperatorParser(Parser):
 
     def _take(self, phrase: str) -> bool:
         """Step over these keywords or marks, if they come next."""
-        wanted = phrase.split()
-        if word_of(self._curr) != wanted[0]:
+        if not phrase.startswith(self._curr.text.upper()):  # a quick test, which most calls fail
             return False
+        wanted = phrase.split()
         if list(map(word_of, self._tokens[self._index : self._index + len(wanted)])) != wanted:
             return False
         self._advance(len(wanted))

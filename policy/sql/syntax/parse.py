@@ -1,6 +1,7 @@
 """Read one query, within the limits. sqlglot supplies the tokens and the clauses; expressions are our own layers'."""
 
 import re
+import threading
 from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ from sqlglot import Dialect as SqlglotDialect
 from sqlglot import exp
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Tokenizer
 
 from policy.sql import limits
 from policy.sql.limits import Budget, Refusal, not_read_only, too_deep
@@ -20,6 +22,7 @@ from policy.sql.syntax.operators import word_of
 _NESTING = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
 _BRACKETS = {TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1, TokenType.R_BRACKET: -1, TokenType.R_BRACE: -1}
 _SET_OPERATORS = ("UNION", "INTERSECT", "EXCEPT")
+_AFTER_JOINS = frozenset({"", ")", "WHERE", "GROUP BY", "ORDER BY", "LIMIT", "ON", *_SET_OPERATORS})
 _IS_UNPIVOT = {"PIVOT": False, "PIVOT_WIDER": False, "UNPIVOT": True, "PIVOT_LONGER": True}
 _DIRECTIONS = ("ASC", "DESC", "USING <", "USING >", "NULLS FIRST", "NULLS LAST")
 
@@ -55,7 +58,7 @@ def _tokens(sql: str, dialect: str) -> list[Token]:
         raise Refusal("syntax_error", "The statement holds a NUL character or broken Unicode. Remove it.")
     try:
         # A space takes a byte order mark's place, so that positions still count in the caller's text.
-        tokens = _sqlglot_dialect(dialect).tokenize(" " + sql[1:] if sql.startswith("\ufeff") else sql)
+        tokens = _tokenizers.of(dialect).tokenize(" " + sql[1:] if sql.startswith("\ufeff") else sql)
     except TokenError:
         raise Refusal("syntax_error", "The statement has an unclosed or malformed quote or comment.") from None
     if len(tokens) > limits.MAX_TOKENS:
@@ -68,12 +71,13 @@ def _tokens(sql: str, dialect: str) -> list[Token]:
     for token in tokens:
         if token.token_type == TokenType.SEMICOLON:
             raise Refusal("several_statements", "Only a single query is allowed. Send one at a time.", "denied")
-        token.comments = []
+        if token.comments:
+            token.comments = []
         if step := _NESTING.get(token.token_type):
             depth = max(0, depth + step)
         elif step := _BRACKETS.get(token.token_type):
             brackets = max(0, brackets + step)
-        if depth > limits.MAX_DEPTH or brackets > limits.MAX_BRACKET_DEPTH:
+        if step and (depth > limits.MAX_DEPTH or brackets > limits.MAX_BRACKET_DEPTH):
             raise too_deep()
     return tokens
 
@@ -93,6 +97,16 @@ def _syntax_error(error: ParseError) -> Refusal:
 @cache
 def _sqlglot_dialect(dialect: str) -> SqlglotDialect:
     return SqlglotDialect.get_or_raise(dialect)
+
+
+class _Tokenizers(threading.local):
+    """A tokenizer is slow to make, and holds the text that it is reading."""
+
+    def __init__(self) -> None:
+        self.of: Callable[[str], Tokenizer] = cache(lambda dialect: _sqlglot_dialect(dialect).tokenizer())
+
+
+_tokenizers = _Tokenizers()
 
 
 @cache
@@ -209,6 +223,8 @@ class _QueryParser(OperandParser):
                 comma.set("using", self._parse_using_identifiers() if self._take("USING") else None)
             return comma
         first = word_of(self._curr)
+        if first in _AFTER_JOINS:
+            return None
         join = super()._parse_join(skip_join_token, parse_bracket, alias_tokens)
         if join is not None and join.kind == "CROSS" and first == "JOIN":
             join.set("kind", "INNER")  # in SQLite, CROSS would fix the order of the tables

@@ -158,9 +158,10 @@ class Printer:
     def fill(self, node: exp.Expr, template: Template, **printed: str) -> str:
         """Print a node by its template. `printed` holds the text of arguments that were printed beforehand."""
         arguments = node.args
-        for key, value in arguments.items():
-            if value and key not in template:
-                raise not_read_only(_WRITES[key]) if key in _WRITES else unsupported(_readable(key))
+        if not arguments.keys() <= template.keys():
+            for key, value in arguments.items():
+                if value and key not in template:
+                    raise not_read_only(_WRITES[key]) if key in _WRITES else unsupported(_readable(key))
         text = ""
         for key, around in template.items():
             if around is None:

@@ -44,7 +44,7 @@ _OPERATORS = {
     ),
     "mysql": (
         {
-            OR: "XOR",
+            OR: "XOR,||",
             AND: "&&",
             IS: "IS UNKNOWN,IS NOT UNKNOWN",
             COMPARISON: "<=>",
