@@ -38,7 +38,7 @@ def postgres_url(postgres: Postgres) -> str:
 
 @pytest.fixture
 def mysql_url(mariadb: MariaDB) -> Iterator[str]:
-    """A superuser's URL for a fresh, empty database on MariaDB. It is dropped, since a catalog spans the whole server."""
+    """A superuser's URL for an empty database on MariaDB. It is dropped, since a catalog spans the whole server."""
     url = mariadb.create_database()
     yield url
     mariadb.drop_database(url.rpartition("/")[2])

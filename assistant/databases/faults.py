@@ -46,9 +46,12 @@ _KINDS = {
     "A column name is ambiguous. Qualify it with its table.": (
         "42702|1052|ambiguous column|Binder Error: Ambiguous reference",
     ),
+    "A column is neither aggregated nor in GROUP BY. Group by it, or for the top row use ORDER BY with LIMIT 1.": (
+        "1055|1140|Binder Error: column .* must appear in the GROUP BY",
+    ),
     "An aggregate or window function is misplaced, or a selected column is missing from GROUP BY.": (
-        "42803|42P20|1055|1056|1111|1140|4015|4016|misuse of|aggregate functions are not|HAVING clause|a GROUP BY",
-        r"Binder Error: (column .* must appear in the GROUP BY|\w+( BY)? clause cannot contain|aggregate function)",
+        "42803|42P20|1056|1111|3593|4015|4016|misuse of|aggregate functions are not|HAVING clause|a GROUP BY",
+        r"Binder Error: (\w+( BY)? clause cannot contain|aggregate function)",
     ),
     "A term of ORDER BY or GROUP BY does not match the selected columns.": (
         r"42P10|3065|\d+\w\w (ORDER|GROUP) BY term|Binder Error: (ORDER|GROUP BY) term|Binder Error: Could not ORDER",
@@ -71,7 +74,9 @@ _KINDS = {
     "A value cannot be converted to the type, or is not a valid argument for the function, that the query gives it.": (
         r"22\w{3}|1210|1139|1292|1300|1525|malformed JSON|Conversion Error|Invalid Input Error",
     ),
-    TOO_LARGE: (r"5[34]\w{3}|1038|1114|1153|1301|string or blob too big|database or disk is full|Out of Memory Error",),
+    TOO_LARGE: (
+        r"5[34]\w{3}|1038|1114|1153|1301|3170|3636|string or blob too big|database or disk is full|Out of Memory Error",
+    ),
     "The database does not accept the query's syntax.": (
         "42601|0A000|1064|1235|near |incomplete input|unrecognized token|Parser Error|Not implemented Error",
     ),

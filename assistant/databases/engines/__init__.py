@@ -15,6 +15,8 @@ from assistant.errors import SetupError
 CONNECTIONS = 16
 CONNECT_SECONDS = 5
 CATALOG_SECONDS = 60
+# A row is refused before it is read, since the caps on a result count only what has arrived.
+MAX_ROW_BYTES = 16 << 20
 # A server also keeps the time limit itself, a little later than we do, in case this process dies.
 SERVER_GRACE_SECONDS = 2
 

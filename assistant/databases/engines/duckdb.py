@@ -1,45 +1,115 @@
-"""DuckDB files, through DuckDB's own driver."""
+"""DuckDB files, through DuckDB's own driver in a process of its own."""
 
+import os
+import pickle
+import socket
+import subprocess
+import sys
 import threading
+import weakref
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import count
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import parse_qsl
 
-import duckdb
-from duckdb import DuckDBPyConnection
+from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from assistant.databases.engines import Engine
+from assistant.databases.engines import MAX_ROW_BYTES, Engine
 from assistant.databases.engines.files import file_identity
-from assistant.databases.faults import NOT_A_QUERY, DatabaseUnavailable, QueryError, query_error
+from assistant.databases.faults import NOT_A_QUERY, TOO_LARGE, DatabaseUnavailable, QueryError, query_error
 from assistant.databases.introspection.duckdb import read_listing
 from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
+from assistant.errors import SetupError
 
 # A reader's lock shuts out every writer, so the file is let go soon after the last query.
 _LINGER_SECONDS = 1.0
-_FETCH_ROWS = 64
 _SPARE_NAME = "rolesql_file"
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-    "temp_directory": "",
-}
-# Python's types would turn a month into 30 days, and drop nanoseconds.
-_READ_AS_TEXT = {"interval", "timestamp_ns", "time_ns"}
+_MEMORY_LIMIT = "384MiB"
+# Beyond DuckDB's own limit, its process needs room for Python, for results and for the stacks of its threads.
+_SPARE_BYTES = (384 << 20) + (16 << 20) * (os.cpu_count() or 1)
+
+_numbers = count()
+
+
+class _WorkerError(Exception):
+    """Has DuckDB's message."""
+
+
+class _Worker:
+    """A running `duckdb_worker`."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._control, theirs = socket.socketpair()
+        script = Path(__file__).with_name("duckdb_worker.py")
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", script, str(theirs.fileno()), str(max_bytes)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,  # a crash may print a value
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self.stop = weakref.finalize(self, _stop, self.process, self._control)
+
+    def session(self) -> "_Session":
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            socket.send_fds(self._control, [b"."], [theirs.fileno()])
+            ours.setblocking(True)
+            return _Session(self, Connection(ours.detach()))
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        with closing(self.session()) as session:
+            return session.call(method, *arguments)
+
+
+def _stop(process: "subprocess.Popen[bytes]", control: socket.socket) -> None:
+    process.kill()
+    process.wait()
+    control.close()
+
+
+class _Session:
+    def __init__(self, worker: _Worker, channel: Connection) -> None:
+        self.worker = worker
+        self.number = next(_numbers)
+        self._channel = channel
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        self._channel.send((method, arguments))
+        result, error = self._channel.recv()
+        if error is not None:
+            raise _WorkerError(error)
+        return result
+
+    def execute(self, sql: str) -> Self:
+        self.call("execute", sql)
+        return self
+
+    def fetchall(self) -> Any:
+        return self.call("fetchall")
+
+    def close(self) -> None:
+        self._channel.close()
 
 
 @dataclass
 class _OpenFile:
-    instance: DuckDBPyConnection
+    worker: _Worker
+    number: int
     alias: str
     identity: object
     holders: int = 1
 
 
-class DuckDB(Engine[DuckDBPyConnection]):
+class DuckDB(Engine[_Session]):
     dialect = "duckdb"
     advice = "Check that it is a readable DuckDB file, and that no other program has it open for writing."
 
@@ -47,7 +117,9 @@ class DuckDB(Engine[DuckDBPyConnection]):
         self._path = file_of(url)
         self.place = str(self._path)
         self._time_zone = time_zone
+        self._memory_limit = _memory_limit(url)
         self._lock = threading.RLock()
+        self._worker: _Worker | None = None
         self._file: _OpenFile | None = None
         self._idle: threading.Timer | None = None
         self._opens = True
@@ -60,19 +132,23 @@ class DuckDB(Engine[DuckDBPyConnection]):
         return None
 
     @contextmanager
-    def connect(self) -> Iterator[DuckDBPyConnection]:
+    def connect(self) -> Iterator[_Session]:
         file = self._hold()
         try:
-            with closing(file.instance.cursor()) as connection:
-                connection.execute(f"USE {_name(file.alias)}")
-                yield connection
-        except duckdb.FatalException:
-            self.close()
-            raise self.unavailable("DuckDB met an internal fault", "Try again.") from None
-        except duckdb.Error as error:
-            raise query_error(str(error)) from None
-        except (OverflowError, ValueError):  # a value that has no Python form
-            raise query_error("Out of Range Error") from None
+            with closing(file.worker.session()) as session:
+                session.call("open_cursor", session.number, file.number, file.alias)
+                try:
+                    yield session
+                finally:
+                    session.call("close_cursor")
+        except _WorkerError as error:
+            if not str(error).startswith("FATAL"):
+                raise query_error(str(error)) from None
+            file.worker.stop()
+            raise self.unavailable("DuckDB met an internal error", "Try again.") from None
+        except (EOFError, OSError):
+            file.worker.stop()
+            raise self.unavailable("DuckDB stopped, perhaps for lack of memory", "Try again.") from None
         finally:
             self._let_go(file)
 
@@ -80,62 +156,37 @@ class DuckDB(Engine[DuckDBPyConnection]):
         """The engine holds the file until it is idle, and each query until it ends."""
         identity = file_identity(self._path)
         with self._lock:
-            if self._file is None or self._file.identity != identity:
+            if self._worker and self._worker.process.poll() is not None:
                 self.close()
+            if self._file is None or self._file.identity != identity:
+                self._release()
                 try:
-                    self._file = _OpenFile(*self._open(), identity)
-                except duckdb.Error as error:
-                    raise self.unavailable(error) from None
+                    self._file = self._open(identity)
+                except (_WorkerError, EOFError, OSError) as error:
+                    raise self.unavailable(str(error) or "DuckDB did not start") from None
                 finally:
                     self._opens = self._file is not None
             self._file.holders += 1
             if self._idle:
                 self._idle.cancel()
-            self._idle = threading.Timer(_LINGER_SECONDS, self.close)
+            self._idle = threading.Timer(_LINGER_SECONDS, self._release)
             self._idle.daemon = True
             self._idle.start()
             return self._file
 
+    def _open(self, identity: object) -> _OpenFile:
+        self._worker = worker = self._worker or _Worker(self._memory_limit + _SPARE_BYTES)
+        number = next(_numbers)
+        alias = worker.call("open_file", number, self.place, _SPARE_NAME, self._time_zone, self._memory_limit)
+        return _OpenFile(worker, number, alias, identity)
+
     def _let_go(self, file: _OpenFile) -> None:
-        with self._lock:
+        with self._lock, suppress(_WorkerError, EOFError, OSError):  # a worker that has stopped holds nothing
             file.holders -= 1
             if not file.holders:
-                file.instance.close()
+                file.worker.call("close_file", file.number)
 
-    def _open(self) -> tuple[DuckDBPyConnection, str]:
-        # Attached to a private instance: connecting by path would share one, and its settings, with the whole process.
-        instance = duckdb.connect(":memory:", config=_SETTINGS)
-        instance.execute(f"ATTACH {_string(self.place)} AS {_SPARE_NAME} (TYPE duckdb, READ_ONLY)")
-        # Views may name the database by its file. But if a schema has that name too, `schema.table` is ambiguous.
-        alias = self._path.stem
-        taken = instance.execute("SELECT lower(schema_name), lower(database_name) FROM duckdb_schemas()").fetchall()
-        if any(alias.lower() in names for names in taken):
-            alias = _SPARE_NAME
-        else:
-            instance.execute(f"ALTER DATABASE {_SPARE_NAME} SET ALIAS TO {_name(alias)}")
-        instance.execute(f"SET GLOBAL TimeZone = {_string(self._time_zone)}")
-        instance.execute("SET enable_external_access = false; SET lock_configuration = true")
-        return instance, alias
-
-    def select(self, connection: DuckDBPyConnection, sql: str, seconds: float) -> Generator[Row, None, None]:
-        if [statement.type for statement in connection.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
-            raise QueryError(NOT_A_QUERY)
-        relation = connection.sql(sql)
-        casts = ["::VARCHAR" * (kind.id in _READ_AS_TEXT) for kind in relation.types]
-        if any(casts):
-            sql = relation.project(", ".join(f"#{place}{cast}" for place, cast in enumerate(casts, 1))).sql_query()
-        connection.execute(sql)
-        yield tuple(relation.columns)
-        while rows := connection.fetchmany(_FETCH_ROWS):
-            yield from rows
-
-    def interrupt(self, connection: DuckDBPyConnection) -> None:
-        connection.interrupt()
-
-    def listing(self, connection: DuckDBPyConnection) -> Listing:
-        return read_listing(connection, _SPARE_NAME)
-
-    def close(self) -> None:
+    def _release(self) -> None:
         with self._lock:
             if self._idle:
                 self._idle.cancel()
@@ -143,10 +194,34 @@ class DuckDB(Engine[DuckDBPyConnection]):
                 self._let_go(self._file)
                 self._file = None
 
+    def select(self, connection: _Session, sql: str, seconds: float) -> Generator[Row, None, None]:
+        labels = connection.call("select", sql)
+        if labels is None:
+            raise QueryError(NOT_A_QUERY)
+        yield tuple(labels)
+        while rows := connection.call("fetch_some", MAX_ROW_BYTES):
+            for row in rows:
+                if row is None:
+                    raise QueryError(TOO_LARGE)
+                yield pickle.loads(row)
 
-def _name(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
+    def interrupt(self, connection: _Session) -> None:
+        connection.worker.call("interrupt", connection.number)
+
+    def listing(self, connection: _Session) -> Listing:
+        return read_listing(connection, _SPARE_NAME)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._worker:
+                self._worker.stop()
+                self._worker = None
+            self._release()
 
 
-def _string(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def _memory_limit(url: str) -> int:
+    text = dict(parse_qsl(url.partition("?")[2])).get("memory_limit", _MEMORY_LIMIT)
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(text))
+    except ValidationError:
+        raise SetupError("The memory_limit in the DuckDB URL is not a size. Write one such as 4GB.") from None

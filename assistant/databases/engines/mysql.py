@@ -3,17 +3,19 @@
 import ssl
 from collections.abc import Generator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import pymysql
+from pymysql.connections import MAX_PACKET_LEN
 from pymysql.constants import ER, FIELD_TYPE
 from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 from sqlalchemy import URL
 
-from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
+from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import NOT_A_QUERY, TOO_LARGE, QueryError, query_error
 from assistant.databases.introspection.mysql import read_listing
@@ -26,8 +28,10 @@ Connection = Any  # PyMySQL has no types
 
 # A TIME may be negative or longer than a day, so it stays text.
 _CONVERSIONS = {kind: convert for kind, convert in conversions.items() if kind != FIELD_TYPE.TIME}
+_CONVERSIONS[FIELD_TYPE.BIT] = int.from_bytes
 # The guard prints for the plain syntax: under ANSI_QUOTES or NO_BACKSLASH_ESCAPES its SQL would mean something else.
-_PIN = "SET SESSION sql_mode = '', sql_auto_is_null = 0, sql_select_limit = 18446744073709551615"
+# Without ONLY_FULL_GROUP_BY, a column beside an aggregate would come from any row.
+_PIN = "SET SESSION sql_mode = 'ONLY_FULL_GROUP_BY', sql_auto_is_null = 0, sql_select_limit = 18446744073709551615"
 # The defaults are too small for ordinary questions: 1,024 bytes in MySQL's GROUP_CONCAT, and 1,000 steps of recursion.
 _CONCAT_BYTES = 16 << 20
 _RECURSIONS = 100_000
@@ -35,6 +39,10 @@ _RECURSIONS = 100_000
 _CUT_SHORT = {ER.CUT_VALUE_GROUP_CONCAT, ER.WARN_ALLOWED_PACKET_OVERFLOWED, 1931}
 _MAX_TIMEOUT_SECONDS = 1_000_000
 _CONNECTION_KILLED = 1927
+_LOAD_ZONES = (
+    "Load its time zone tables, with `mysql_tzinfo_to_sql /usr/share/zoneinfo | mysql -u root mysql`, "
+    "or choose a `time_zone` whose offset never changes, such as UTC."
+)
 
 
 class MySQL(PooledEngine[Connection]):
@@ -54,15 +62,15 @@ class MySQL(PooledEngine[Connection]):
         super().__init__(address, connect_args=options | {"read_timeout": CONNECT_SECONDS})
 
     def prepare(self, connection: Connection) -> None:
-        offset = f"{datetime.now(ZoneInfo(self._time_zone)):%z}"
-        for zone in (self._time_zone, f"{offset[:3]}:{offset[3:]}"):  # a name needs the server's time zone tables
+        _limit_packets(connection)
+        for zone in filter(None, (self._time_zone, _fixed_offset(self._time_zone))):
             try:
                 connection.cursor().execute("SET time_zone = %s", [zone])
                 return
             except pymysql.OperationalError as error:
                 if error.args[0] != ER.UNKNOWN_TIME_ZONE:
                     raise
-        raise self.unavailable(f"it does not know the time zone {self._time_zone}", UNKNOWN_ZONE)
+        raise self.unavailable(f"it does not know the time zone {self._time_zone}", _LOAD_ZONES)
 
     def select(self, connection: Connection, sql: str, seconds: float) -> Generator[Row, None, None]:
         _pin(connection, seconds)
@@ -118,6 +126,26 @@ def _with_tls_as_meant(address: URL) -> URL:
         roots = {"ssl_ca": system.cafile} if system.cafile else {"ssl_capath": system.capath or system.openssl_capath}
         address = address.update_query_dict(roots)
     return address.update_query_dict({"ssl_check_hostname": str("ssl_verify_identity" in on)})
+
+
+@cache
+def _fixed_offset(zone: str) -> str | None:
+    """The offset, if it holds for every TIMESTAMP. A server needs no time zone tables for that."""
+    weeks = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(weeks=week) for week in range(69 * 53))
+    offset, *others = {f"{week.astimezone(ZoneInfo(zone)):%z}" for week in weeks}
+    return None if others else f"{offset[:3]}:{offset[3:]}"
+
+
+def _limit_packets(connection: Connection) -> None:
+    """PyMySQL would read a row of any size. One of 16 MiB or more starts with a packet of the greatest length."""
+    read = connection._read_bytes
+
+    def read_unless_huge(size: int) -> Any:
+        if size >= min(MAX_ROW_BYTES, MAX_PACKET_LEN):
+            raise QueryError(TOO_LARGE)
+        return read(size)
+
+    connection._read_bytes = read_unless_huge
 
 
 def _pin(connection: Connection, seconds: float) -> None:

@@ -10,7 +10,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
-from assistant.databases.engines import CONNECT_SECONDS, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
+from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import query_error
 from assistant.databases.introspection.postgres import read_listing
@@ -31,6 +31,10 @@ _PIN = """
         ('transform_null_equals', 'off'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),
         ('extra_float_digits', '3')
     ) AS setting (name, value)"""
+# libpq takes in a row of any size, so the server measures it first. Past the limit, `repeat` fails as too large.
+_MEASURED = f"""SELECT * FROM (SELECT * FROM ({{}}
+    ) AS query OFFSET 0) AS result
+    WHERE pg_catalog.repeat('xx', (pg_catalog.octet_length(ROW(result.*)::text) > {MAX_ROW_BYTES})::int << 30) = '' """
 # A client that waits for rows sends nothing, so only keep-alives notice a vanished server. They start after two hours
 # unless told otherwise.
 _DEFAULTS = {
@@ -69,6 +73,7 @@ class Postgres(PooledEngine[Connection]):
             connection.execute(_PIN, [str(milliseconds), self._time_zone])
         except psycopg.errors.InvalidParameterValue as error:
             raise self.unavailable(error, UNKNOWN_ZONE) from None
+        sql = _MEASURED.format(sql.rstrip().removesuffix(";"))
         # Streaming holds one row at a time, and its protocol refuses a second statement.
         with connection.cursor() as cursor, closing(cursor.stream(sql.encode())) as rows:  # type: ignore[type-var]
             first = next(rows, None)

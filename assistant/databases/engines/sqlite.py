@@ -1,12 +1,14 @@
 """SQLite files."""
 
 import sqlite3
+import weakref
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 from sqlalchemy import URL
 
-from assistant.databases.engines import CONNECT_SECONDS
+from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES
 from assistant.databases.engines.files import file_identity
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import NOT_A_QUERY, QueryError, query_error
@@ -16,7 +18,9 @@ from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import RolesqlError
 
-_MAX_VALUE_BYTES = 256 << 20
+# SQLite can limit a value, or the heap of the whole process. So a statement's values share this budget.
+_STATEMENT_BYTES = 256 << 20
+_LEAST_VALUE_BYTES = 128 << 10
 _FILE_FAULTS = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_CORRUPT", "SQLITE_IOERR", "SQLITE_NOTADB")
 
 
@@ -40,7 +44,9 @@ class SQLite(PooledEngine[sqlite3.Connection]):
         # SQLite stores whatever bytes it is given as text. Escapes keep such values distinct.
         connection.text_factory = lambda data: data.decode(errors="backslashreplace")
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH and VACUUM INTO reach other files
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
+        printf = _Printf()
+        for name in ("printf", "format"):
+            connection.create_function(name, -1, printf, deterministic=True)
         connection.execute("PRAGMA query_only = ON")
         connection.execute("PRAGMA schema_version").fetchall()  # until now the file has not been read
 
@@ -54,6 +60,8 @@ class SQLite(PooledEngine[sqlite3.Connection]):
             yield connection
 
     def select(self, connection: sqlite3.Connection, sql: str, seconds: float) -> Generator[Row, None, None]:
+        share = _STATEMENT_BYTES // (1 + sql.count(",") + sql.count("("))
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(share, _LEAST_VALUE_BYTES), MAX_ROW_BYTES))
         cursor = connection.execute(sql)
         if cursor.description is None:
             self.spoil(connection)
@@ -71,5 +79,23 @@ class SQLite(PooledEngine[sqlite3.Connection]):
         return query_error(str(error))
 
     def listing(self, connection: sqlite3.Connection) -> Listing:
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
         self._listed = listed = read_listing(connection, self._listed)
         return listed[1]
+
+
+class _Printf:
+    """SQLite's own printf, which gives NULL for a text that is too long. This one fails, as its other functions do."""
+
+    def __init__(self) -> None:
+        self._scratch = sqlite3.connect(":memory:", check_same_thread=False)
+        self._scratch.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
+        weakref.finalize(self, self._scratch.close)
+
+    def __call__(self, pattern: Any = None, *values: Any) -> str | None:
+        if pattern is None:
+            return None
+        [(text,)] = self._scratch.execute(f"SELECT printf('.' || ?{', ?' * len(values)})", [pattern, *values])
+        if text is None:
+            raise OverflowError  # which the driver reports as too big
+        return str(text[1:]) if pattern != "" else None

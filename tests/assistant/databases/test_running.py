@@ -88,7 +88,7 @@ async def test_cancelling_stops_the_engine(site):
     task.cancel()
     assert await asyncio.to_thread(left.wait, 30)
     running = {
-        "postgres": "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'SELECT SUM%'",
+        "postgres": "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query ~ 'SELECT [S]UM'",
         "mysql": "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT SUM%'",
     }
     async with asyncio.timeout(30):
@@ -210,8 +210,8 @@ async def test_sqlite_text_that_is_not_utf8_stays_distinct(site):
 @on("postgres", "mysql", "duckdb")
 async def test_the_session_is_in_the_configured_time_zone(site):
     sql = "SELECT FROM_UNIXTIME(0)" if site.dialect == "mysql" else "SELECT to_timestamp(0)::timestamp"
-    with open_database(site.url, time_zone="Asia/Seoul") as seoul:
-        assert (await seoul.run(sql, max_rows=1, seconds=60)).rows[0][0].hour == 9
+    with open_database(site.url, time_zone="Asia/Tokyo") as tokyo:
+        assert (await tokyo.run(sql, max_rows=1, seconds=60)).rows[0][0].hour == 9
     assert (await site.rows(sql))[0][0].hour == 0
 
 
@@ -269,7 +269,7 @@ async def test_a_postgres_login_may_have_no_search_path(site):
 
 @on("postgres", "mysql")
 async def test_a_time_zone_that_the_server_lacks_is_named(site):
-    zone = "Pacific/Kiritimati" if site.dialect == "mysql" else "Newly/Founded"  # MariaDB's offsets end at +13:00
+    zone = "Etc/GMT-14" if site.dialect == "mysql" else "Newly/Founded"  # MariaDB's offsets end at +13:00
     with open_database(site.url, time_zone=zone) as database, pytest.raises(Unavailable, match=f"{zone}.*`time_zone`"):
         await database.run("SELECT 1", max_rows=1, seconds=60)
 
