@@ -21,6 +21,11 @@ _ASKING = _any_of(
 _BETWEEN = _any_of("me us is are was were all of the a an any our my distinct different unique")
 _SORTING = _any_of(r"sort\w* order\w* rank\w* group\w* top")
 _BEFORE = re.compile(rf"(?:^|[,:.?]|\b{_ASKING}|\b{_SORTING}\b.*\bby)(?: {_BETWEEN})* ?$")
+_LEFT_OUT = re.compile(  # "without their email" leaves it out, but "without an email" asks who has none
+    r"\b(?:(?:without|but not|except)(?= (?:the|their|his|her|its)$)|excluding|omit\w*|leav\w+ out|ignor\w+"
+    r"|(?:regardless|irrespective) of|(?:not|don . t|without|no need to) (?:show|list|display|includ|need)\w*)"
+    r"(?: (?:me|us|the|their|his|her|its|any))*$"
+)
 _COMPARING = _any_of(
     r"above below over under between greater less more higher lower bigger smaller larger exceed\w* equal\w* [<>=]"
 )
@@ -46,6 +51,8 @@ def asks_for(question: str, phrase: list[str]) -> bool:
         if end := next((end for end in ends if set().union(*stems[start:end]) == set(phrase)), None):
             before = " ".join(tokens[max(start - _NEARBY, 0) : start]).lower()
             after = " ".join(tokens[end : end + _NEARBY]).lower()
+            if _LEFT_OUT.search(before) and not _MEASURED.match(after):
+                continue
             is_owned = re.search(r"\bthe$", before) and after.startswith("of ")
             if is_owned or _MEASURED.match(after) or (_BEFORE.search(before) and _AFTER.match(after)):
                 return True

@@ -207,10 +207,36 @@ async def test_sqlite_takes_no_missing_column_for_text(company):
         "SELECT id FROM employees WHERE strftime('%Y', \"fired\") > '2020'": "unanswerable",
         'SELECT id FROM employees ORDER BY "rank"': "unanswerable",
         'SELECT "name" AS "who" FROM employees WHERE "title" IN ("Agent", "Writer") ORDER BY "who"': "answered",
-        'SELECT CASE WHEN id > 1 THEN "yes" END, date("now"), "team" AS kind FROM employees': "answered",
+        'SELECT CASE WHEN id > 1 THEN "yes" END, date("now"), name || " " || title FROM employees': "answered",
+        'SELECT CASE title WHEN "Agent" THEN 1 END, coalesce(title, "none") FROM employees': "answered",
+        'SELECT strftime("%Y", order_date) FROM orders WHERE ship_date > "2026-02-03"': "answered",
+        'SELECT group_concat(name, ", ") FROM employees WHERE "Agent" = title OR lower(name) LIKE "ada%"': "answered",
+        'SELECT "count(*)" FROM (SELECT count(*) FROM employees)': "answered",
+        'SELECT "fired" AS day FROM employees': "unanswerable",
+        'SELECT "fired" AS fired FROM employees': "unanswerable",
+        'SELECT "Price ($)" FROM orders': "unanswerable",
+        'SELECT sum("2020") FROM orders': "unanswerable",
+        'SELECT avg(CAST("price" AS real)) FROM orders': "unanswerable",
+        'SELECT julianday("paid_at") - julianday(order_date) FROM orders': "unanswerable",
+        'SELECT id FROM orders WHERE order_date < "paid_at"': "unanswerable",
+        'SELECT id FROM orders WHERE "state" = "paid"': "unanswerable",
+        'SELECT id FROM orders WHERE total > 0 AND "is_paid"': "unanswerable",
+        "SELECT strftime('%Y', \"paid_at\") FROM orders": "unanswerable",
         'SELECT "n" FROM (SELECT count(*) AS n FROM employees)': "answered",
     }.items():
         assert (await ask(company, "Which?", draft, "starter")).outcome == outcome, draft
+
+
+async def test_a_withheld_column_that_the_question_leaves_out_is_no_reason_to_deny(company):
+    for question, outcome in {
+        "List the employees, without their salary": "answered",
+        "List the employees, but don't show their salary.": "answered",
+        "List the employees regardless of their salary": "answered",
+        "List the employees without a salary": "denied",
+        "List the employees who do not have a salary": "denied",
+        "List the employees, excluding salary above 100": "denied",
+    }.items():
+        assert (await ask(company, question, "SELECT name FROM employees", "default")).outcome == outcome, question
 
 
 CUT_OFF = "```sql\nSELECT count(*) FROM orders\n```\nNo, that counts refunds too. I need"
