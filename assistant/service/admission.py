@@ -62,7 +62,7 @@ class QuestionQueue:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._turns = Turns(limits.concurrent_questions, per_caller=limits.concurrent_questions)
+        self._turns = Turns(limits.concurrent_questions)
         self.size = 0  # waiting or being answered
 
     @asynccontextmanager

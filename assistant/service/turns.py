@@ -9,9 +9,11 @@ from contextlib import asynccontextmanager
 class Turns:
     """A fair semaphore: a freed place goes to the caller who holds fewest, and among those to each in turn."""
 
-    def __init__(self, places: int, *, per_caller: int) -> None:
+    def __init__(self, places: int, *, per_caller: int | None = None, reserved: int = 0) -> None:
+        """The last `reserved` places go only to callers who hold none."""
         self._free = places
-        self._per_caller = per_caller
+        self._per_caller = per_caller or places
+        self._reserved = reserved
         self._held: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[Exception | None]]] = {}  # the caller served last comes last
 
@@ -65,7 +67,8 @@ class Turns:
     def _hand_out(self) -> None:
         while self._free and self._waiting:
             caller = min(self._waiting, key=self._held.__getitem__)
-            if self._held[caller] >= self._per_caller:
+            held = self._held[caller]
+            if held >= self._per_caller or (held and self._free <= self._reserved):
                 return
             answers = self._waiting.pop(caller)
             answers.popleft().set_result(None)

@@ -35,7 +35,7 @@ class LiveDatabase:
         self.name = name
         self.settings = settings
         self.database = open_database(settings.url, time_zone=settings.time_zone)
-        self.connections = Turns(CONNECTIONS, per_caller=CONNECTIONS * 3 // 4)
+        self.connections = Turns(CONNECTIONS, reserved=CONNECTIONS // 4)
         self.in_force: InForce | None = None
         self._rebuilding = asyncio.Lock()
         self._notes: Notes | None = None

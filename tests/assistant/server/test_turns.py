@@ -98,6 +98,25 @@ async def test_one_callers_probes_leave_connections_for_others(site, monkeypatch
         assert all(reply.ok for reply in await asyncio.gather(*asking))
 
 
+async def test_two_callers_slow_queries_leave_a_connection_for_a_third(site, monkeypatch):
+    arrived, finish, acquire = [], asyncio.Event(), Turns.acquire
+
+    async def held_for_the_greedy(turns, caller):
+        if greedy := caller != "key:app2" and turns._reserved:
+            arrived.append(caller)
+        await acquire(turns, caller)
+        if greedy:
+            await finish.wait()
+
+    monkeypatch.setattr(Turns, "acquire", held_for_the_greedy)
+    async with apps(site, 3) as (*greedy, other):
+        running = [asyncio.create_task(app.execute(NAMES)) for app in greedy for _ in range(CONNECTIONS)]
+        await eventually(lambda: len(arrived) == len(running))
+        assert (await other.execute(NAMES)).rows
+        finish.set()
+        assert all(reply.rows for reply in await asyncio.gather(*running))
+
+
 async def test_a_caller_who_hangs_up_on_slow_checks_takes_no_more_threads():
     begun, finish = [], threading.Event()
     with closing(GuardThreads()) as threads:
