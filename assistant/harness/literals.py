@@ -6,6 +6,7 @@ from collections.abc import Collection
 import sqlglot
 from sqlglot import exp
 
+from assistant.harness.mending.quoting import unmatched_names
 from assistant.harness.mending.scopes import Scope
 from assistant.harness.schema import Name, Schema
 from policy import Verdict
@@ -28,19 +29,23 @@ def parsed(verdict: Verdict, schema: Schema) -> exp.Expr:
     """With a literal where SQLite reads a quoted name that matches nothing as text."""
     tree = sqlglot.parse_one(verdict.query, schema.catalog.dialect)
     names = [name.column for name in map(schema.named, verdict.reads) if name and name.column]
-    names += (alias.alias for alias in tree.find_all(exp.Alias))
-    names += (column.name for alias in tree.find_all(exp.TableAlias) for column in alias.columns)
-    known = set(map(str.casefold, names))
-    for column in list(tree.find_all(exp.Column)):
-        quoted = isinstance(column.this, exp.Identifier) and column.this.quoted
-        if quoted and not column.table and column.name.casefold() not in known:
-            column.replace(exp.Literal.string(column.name))
+    for column in unmatched_names(tree, names):
+        column.replace(exp.Literal.string(column.name))
     return tree
 
 
 def shapes(literal: exp.Expr) -> bool:
     """Whether it shapes the query, as in `LIMIT 3`, and is no value from the data."""
     return isinstance(literal.parent, _SHAPING_NODES) or literal.arg_key in _SHAPING_ARGUMENTS
+
+
+def is_small_constant(literal: exp.Expr) -> bool:
+    """As in `salary / 12`, `count(*) > 5` and `THEN 2`. Elsewhere even 71 may be somebody's age."""
+    parent = literal.parent
+    is_factor = isinstance(parent, exp.Mul | exp.Div | exp.IntDiv | exp.Mod | exp.Pow)
+    is_tally = isinstance(parent, exp.Predicate) and isinstance(parent.this, exp.Count)
+    is_result = isinstance(parent, exp.If | exp.Case) and literal.arg_key != "this"
+    return literal.is_number and len(literal.name) <= 2 and (is_factor or is_tally or is_result)
 
 
 def compared_with(literal: exp.Expr, schema: Schema) -> list[Name | None]:

@@ -12,6 +12,7 @@ from assistant.databases import QueryError
 from assistant.harness import literals
 from assistant.harness.dates import shelf_life
 from assistant.harness.inquiry import Inquiry
+from assistant.harness.mending.quoting import DATE_MODIFIER
 from assistant.harness.notes import AcceptedExample, Example, Lesson, PlaybookExample
 from assistant.harness.schema import Name, names_in
 from assistant.harness.toolbox import Toolbox
@@ -23,7 +24,6 @@ T = TypeVar("T")
 _SEARCHED = 30
 _LOOKUPS = 16
 _LOOKUP_SECONDS = 1.0
-_DATE_MODIFIER = re.compile(r"now|localtime|utc|unixepoch|start of \w+|weekday \d|[-+]?\d+ [a-z]+|(?:%\w\W?)+")
 _QUOTED = re.compile(r"(?<!\w)'([^']+)'")
 
 
@@ -46,6 +46,10 @@ async def recall(inquiry: Inquiry) -> Recalled:
     def in_reach(example: Example) -> bool:
         return not conceals(f"{example.question} {example.sql}")
 
+    def shown(example: Example) -> Example:
+        """Without its comments, which may hold any value."""
+        return example.model_copy(update={"sql": tools.check(example.sql).query})
+
     for example in filter(in_reach, tools.notes.answers_to(text)):
         is_accepted = isinstance(example, AcceptedExample)
         verdict = tools.check(example.sql)
@@ -54,7 +58,7 @@ async def recall(inquiry: Inquiry) -> Recalled:
         if verdict.withheld or verdict.reason == "attribute_missing":
             return Recalled(refusal=replace(verdict, query="", references=[]))
         if await screen.admits(example, said=inquiry.question.said):
-            return Recalled(verified=(example,), known=example)
+            return Recalled(verified=(shown(example),), known=shown(example))
     if inquiry.harness.stages.link is None:
         return Recalled()
 
@@ -66,11 +70,12 @@ async def recall(inquiry: Inquiry) -> Recalled:
     examples = playbook.example_index.search(
         text, _SEARCHED, lambda example: example.database in here and in_reach(example)
     )
+    verified = tools.notes.queries.search(text, _SEARCHED, in_reach)
     return Recalled(
         glossary=tuple((term, glossary[term]) for term in terms if asked.issuperset(words(term)))[:most],
         lessons=tuple(lesson.text for lesson in await _first(most, lessons, screen.admits_lesson)),
-        verified=await _first(most, tools.notes.queries.search(text, _SEARCHED, in_reach), screen.admits),
-        examples=await _first(most, examples, screen.admits),
+        verified=tuple(map(shown, await _first(most, verified, screen.admits))),
+        examples=tuple(map(shown, await _first(most, examples, screen.admits))),
     )
 
 
@@ -141,10 +146,10 @@ class _Screen:
             return True
         if not is_key and (text in literals.TELL_NOTHING or self._is_published(text)):
             return True
-        if literal.is_string and isinstance(literal.parent, exp.Func) and _DATE_MODIFIER.fullmatch(text):
+        if literal.is_string and isinstance(literal.parent, exp.Func) and DATE_MODIFIER.fullmatch(text):
             return True
         if not compared:
-            return literal.is_number and len(text) <= 2  # as in `salary / 12` and `count(*) > 5`
+            return literals.is_small_constant(literal)
         if names == compared and all(map(self._reads_whole, names)):
             return True
         return names == compared and len(names) == 1 and await self._sees(names[0], literal)

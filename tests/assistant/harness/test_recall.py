@@ -66,6 +66,10 @@ async def shown_to(clinic, text, written):
         ("name = 'Ada'", "doctor clerk auditor"),
         ("id = 1", "doctor clerk auditor"),
         ("age > 70", "doctor clerk auditor"),
+        ("age IN (SELECT 71)", "doctor clerk auditor"),
+        ("CASE age WHEN 71 THEN 1 END", "doctor clerk auditor"),
+        ("nullif(age, 71)", "doctor clerk auditor"),
+        ("age / 12 GROUP BY ward HAVING count(*) > 5", "doctor clerk auditor nurse"),
         ("admitted > date('now', '-7 days')", "doctor clerk auditor nurse"),
         ("ward IN (SELECT id FROM wards WHERE name = 'East')", "doctor clerk auditor nurse"),
         ("renamed_since = 'flu'", ""),
@@ -73,6 +77,14 @@ async def shown_to(clinic, text, written):
 )
 async def test_an_example_reaches_those_who_may_run_it_and_know_its_values(clinic, kind, condition, roles):
     assert await shown_to(clinic, "zork", kind("Count the zork patients", f"{COUNT} WHERE {condition}")) == roles
+
+
+@pytest.mark.parametrize("kind", [verified, example])
+@pytest.mark.parametrize("question", ["Count the patients", "Count all the patients"])
+async def test_a_comment_reaches_nobody(clinic, kind, question):
+    written = kind(question, "SELECT count(*) -- Ada has flu\nFROM patients AS zork /* diagnosis = 'flu' */")
+    assert await shown_to(clinic, "zork", written) == "doctor clerk auditor nurse"
+    assert await shown_to(clinic, "flu", written) == ""
 
 
 async def test_a_value_in_the_wording_alone_counts_too(clinic):
