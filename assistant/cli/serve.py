@@ -26,9 +26,10 @@ def serve(
     """Run the gRPC service until SIGTERM or Ctrl-C."""
     import asyncio
     import logging
+    from contextlib import AsyncExitStack
 
     from assistant.config import load_config
-    from assistant.identity.owner_token import TOKEN_FILE
+    from assistant.identity.owner_token import TOKEN_FILE, sign_in_page
     from assistant.server import serving
     from assistant.server.logs import log_as_json, prints_logged
     from assistant.web.server import WebServer
@@ -39,7 +40,8 @@ def serve(
 
     async def run() -> None:
         web = WebServer(console) if console else None
-        async with serving(settings, listen, metrics_listen=metrics, web=web) as address:
+        async with AsyncExitStack() as stack:
+            address = await stack.enter_async_context(serving(settings, listen, metrics_listen=metrics, web=web))
             if settings.identity.uses_owner_token:
                 log.info("callers and the console need the token in %s", settings.folder / TOKEN_FILE)
             if anonymous := settings.identity.anonymous:
@@ -48,6 +50,8 @@ def serve(
             if web:
                 log.info("console at %s", web.url, extra={"fields": {"url": web.url}})
                 if web.owner_link:
+                    page = stack.enter_context(sign_in_page(settings.folder, web.owner_link)).absolute().as_uri()
+                    log.info("to sign in to the console, open %s", page, extra={"fields": {"sign_in": page}})
                     _tell_terminal(f"\nTo sign in to the console, open:\n\n  {web.owner_link}\n")
             log.info("listening on %s", address, extra={"fields": {"address": address}})
             await asyncio.Event().wait()

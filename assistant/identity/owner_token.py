@@ -1,13 +1,15 @@
 """The credential of a server with no `identity`: a token in a file that only the user who started it can read."""
 
+import html
 import os
 import re
 import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import urlsplit
 
 from assistant.errors import SetupError
 from assistant.secret_folder import SECRETS, make_secret_folder
@@ -44,19 +46,31 @@ def ensure_token(config_folder: Path) -> str:
         raise SetupError(f"Will not use {path}: {cause}. Remove it, and the server makes a new token.") from None
 
 
+def announce(config_folder: Path, address: Address) -> AbstractContextManager[Path]:
+    """Tells clients that this folder's server holds the address."""
+    return _locked_file(config_folder, _announcement(config_folder, address), address.host)
+
+
+def sign_in_page(config_folder: Path, link: str) -> AbstractContextManager[Path]:
+    """A page that leads to the console's link. Unlike the link, its path may be logged."""
+    path = config_folder / SECRETS / f"console-{urlsplit(link).port}.html"
+    link = html.escape(link)
+    page = f'<!doctype html>\n<meta http-equiv="refresh" content="0; url={link}">\n<p>To sign in, open\n{link}'
+    return _locked_file(config_folder, path, page)
+
+
 @contextmanager
-def announce(config_folder: Path, address: Address) -> Iterator[None]:
-    """Tells clients that this folder's server holds the address. The lock ends with the process, however it ends."""
+def _locked_file(config_folder: Path, path: Path, text: str) -> Iterator[Path]:
+    """A private file that is there while the block runs. The lock ends with the process, however it ends."""
     import fcntl
 
-    path = _announcement(config_folder, address)
     with ExitStack() as stack:
         with _writing(config_folder):
-            draft = stack.enter_context(_draft(config_folder, address.host))
+            draft = stack.enter_context(_draft(config_folder, text))
             fcntl.flock(draft, fcntl.LOCK_EX)
             Path(draft.name).replace(path)
         try:
-            yield
+            yield path
         finally:
             with suppress(OSError):
                 if os.path.samestat(path.stat(), os.fstat(draft.fileno())):  # else the next server has started

@@ -15,7 +15,7 @@ from google.protobuf import descriptor_pool
 
 from assistant.client import AsyncClient, Client
 from assistant.errors import Forbidden, SetupError, Unauthenticated, Unavailable
-from assistant.identity.owner_token import TOKEN_FILE, announce, ensure_token, find_token
+from assistant.identity.owner_token import TOKEN_FILE, announce, ensure_token, find_token, sign_in_page
 from assistant.server import serving
 from assistant.web.api import CALLS
 from assistant.web.console import PAGES
@@ -216,6 +216,17 @@ async def test_the_link_signs_a_browser_in_and_leaves_no_token_behind(site, serv
     await expect(page.locator(".caller")).to_have_text("token:owner")
 
 
+async def test_the_sign_in_page_is_private_and_signs_a_browser_in(site, served, page):
+    from playwright.async_api import expect
+
+    with sign_in_page(site.folder, served.web.owner_link) as path:
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        window = await page.context.browser.new_page()  # `page` may ask for no file
+        await window.goto(path.as_uri(), wait_until="commit")
+        await expect(window.locator(".caller")).to_have_text("token:owner")
+    assert not path.exists()
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 async def test_the_link_is_printed_on_a_terminal_only(site, terminal):
     model = await StandIn(site.model).start()
@@ -229,6 +240,8 @@ async def test_the_link_is_printed_on_a_terminal_only(site, terminal):
             log.append(json.loads(line))
             if "address" in log[-1]:
                 break
+        [page] = (site.folder / TOKEN_FILE).parent.glob("console-*.html")
+        in_page = page.read_text().splitlines()
     finally:
         process.terminate()
         await process.communicate()
@@ -241,5 +254,8 @@ async def test_the_link_is_printed_on_a_terminal_only(site, terminal):
     os.close(writing)
     [url] = [entry["url"] for entry in log if "url" in entry]
     assert (f"{url}/enter?token={site.token}" in printed) == (site.token in printed) == terminal
+    assert f"{url}/enter?token={site.token}" in in_page
+    assert page.as_uri() in str(log)
+    assert not page.exists()
     assert site.token not in str(log)
     assert str(site.folder / TOKEN_FILE) in str(log)
