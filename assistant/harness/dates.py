@@ -114,7 +114,9 @@ def _dates_in(literal: exp.Literal, is_relative: bool) -> Iterator[_Fixed]:
         beside = _words_beside(literal)
         if re.fullmatch(_YEAR, text):
             # A column of years can have any name, but "this year" is never a threshold.
-            if beside & _YEAR_WORDS or (is_relative and isinstance(literal.parent, exp.EQ | exp.In)):
+            is_matched = is_relative and isinstance(literal.parent, exp.EQ | exp.In | exp.Between)
+            is_age = isinstance(literal.parent, exp.Sub) and literal.arg_key == "this"  # as in `2026 - born`
+            if beside & _YEAR_WORDS or is_matched or is_age:
                 yield _Fixed(date(int(text), 1, 1))
         elif not (beside & _TIME_WORDS or (literal.is_string and len(text) == 8)):
             return

@@ -30,6 +30,8 @@ WRITTEN = datetime(2026, 3, 14, 10, 30, tzinfo=UTC)
         ("Hired yesterday", "hired = '03/13/2026'", "day", "day"),
         ("Who is older than 40?", "born < '1986-03-14'", "day", "day"),
         ("Who is over 40?", "2026 - birth_year > 40", "day", "lasting"),
+        ("Who is an adult?", "2026 - born >= 18", "day", "lasting"),
+        ("Hired from 2020 until now", "cohort BETWEEN 2020 AND 2026", "day", "day"),
         ("Orders in the last hour", "placed > '2026-03-14 09:30:00'", "moment", "moment"),
         ("Orders in the last hour", "created_at > 1773480601", "moment", "moment"),
         ("Large orders", "amount > 2020", "lasting", "lasting"),
