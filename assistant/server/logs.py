@@ -100,12 +100,13 @@ def _last_drawn(line: str) -> str:
 
 def prints_logged() -> AbstractContextManager[object]:
     """What a back end or a library prints would break a collector's parser. A terminal keeps its progress bars."""
-    return redirect_stderr(sys.stderr if sys.stderr.isatty() else _PrintedLines())
+    return redirect_stderr(sys.stderr if sys.stderr and sys.stderr.isatty() else _PrintedLines())
 
 
 def log_as_json() -> None:
     """To standard error: ours from INFO up, libraries' from WARNING."""
-    handler = _BackgroundHandler(2)
+    # If it was closed at the start, its number goes to the next file or socket that is opened.
+    handler = _BackgroundHandler(2) if sys.__stderr__ else logging.NullHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("assistant").setLevel(logging.INFO)

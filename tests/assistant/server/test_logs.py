@@ -18,7 +18,7 @@ from tests.assistant.server.site import NAMES, ROLESQL, eventually, succeeds
 from tests.servers import free_port
 
 
-@pytest.mark.parametrize("log", ["a pipe whose reader exits", "a pipe that nobody reads", "a full disk"])
+@pytest.mark.parametrize("log", ["a pipe whose reader exits", "a pipe that nobody reads", "a full disk", "closed"])
 async def test_calls_go_on_and_the_server_stops_cleanly_when_its_log_is(site, log):
     key, digest = new_key()
     model = {"backend": "openai", "name": "down", "url": f"http://127.0.0.1:{free_port()}/v1"}
@@ -34,6 +34,8 @@ async def test_calls_go_on_and_the_server_stops_cleanly_when_its_log_is(site, lo
         if output:
             stack.callback(os.close, output)
         command = [*ROLESQL, "serve", "--listen", address]
+        if log == "closed":
+            command = ["sh", "-c", 'exec "$@" 2>&-', "sh", *command]
         process = stack.enter_context(subprocess.Popen(command, cwd=site.folder, stderr=output or subprocess.PIPE))
         stack.callback(process.kill)
         await eventually(checks)
