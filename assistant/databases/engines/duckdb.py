@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import weakref
 from collections.abc import Generator, Iterator
@@ -31,6 +33,7 @@ from assistant.errors import SetupError
 _LINGER_SECONDS = 1.0
 _SPARE_NAME = "rolesql_file"
 _MEMORY_LIMIT = "384MiB"
+_SPILL_TIMES = 16
 # Beyond DuckDB's own limit, its process needs room for Python, for results and for the stacks of its threads.
 _SPARE_BYTES = (384 << 20) + (16 << 20) * (os.cpu_count() or 1)
 
@@ -46,17 +49,20 @@ class _Worker:
 
     def __init__(self, max_bytes: int) -> None:
         self._control, theirs = socket.socketpair()
+        self.spill_folder = tempfile.mkdtemp(prefix="rolesql-duckdb-")
         script = Path(__file__).with_name("duckdb_worker.py")
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", script, str(theirs.fileno()), str(max_bytes)],
+                [sys.executable, "-P", script, str(theirs.fileno()), str(max_bytes), self.spill_folder],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # a crash may print a value
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                # Otherwise its allocator keeps freed memory mapped, where it counts against the cap.
+                env=os.environ | {"DUCKDB_JE_MALLOC_CONF": "retain:false"},
             )
-        self.stop = weakref.finalize(self, _stop, self.process, self._control)
+        self.stop = weakref.finalize(self, _stop, self.process, self._control, self.spill_folder)
 
     def session(self) -> "_Session":
         ours, theirs = socket.socketpair()
@@ -70,10 +76,11 @@ class _Worker:
             return session.call(method, *arguments)
 
 
-def _stop(process: "subprocess.Popen[bytes]", control: socket.socket) -> None:
+def _stop(process: "subprocess.Popen[bytes]", control: socket.socket, spill_folder: str) -> None:
     process.kill()
     process.wait()
     control.close()
+    shutil.rmtree(spill_folder, ignore_errors=True)
 
 
 class _Session:
@@ -177,7 +184,12 @@ class DuckDB(Engine[_Session]):
     def _open(self, identity: object) -> _OpenFile:
         self._worker = worker = self._worker or _Worker(self._memory_limit + _SPARE_BYTES)
         number = next(_numbers)
-        alias = worker.call("open_file", number, self.place, _SPARE_NAME, self._time_zone, self._memory_limit)
+        settings = {
+            "memory_limit": f"{self._memory_limit}B",
+            "temp_directory": f"{worker.spill_folder}/{number}",
+            "max_temp_directory_size": f"{_SPILL_TIMES * self._memory_limit}B",
+        }
+        alias = worker.call("open_file", number, self.place, _SPARE_NAME, self._time_zone, settings)
         return _OpenFile(worker, number, alias, identity)
 
     def _let_go(self, file: _OpenFile) -> None:

@@ -6,6 +6,7 @@ It is run as a script, and imports nothing of rolesql, to start quickly. Each so
 import os
 import pickle
 import resource
+import shutil
 import socket
 import sys
 import threading
@@ -18,6 +19,8 @@ import duckdb
 from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
 
+_THREADS = 24  # more than the queries that run at once, so that one is free to interrupt them
+_STACK_BYTES = 8 << 20
 _BATCH_ROWS = 256
 _BATCH_BYTES = 1 << 20
 _ERROR_CHARACTERS = 500  # a message may quote a huge value
@@ -25,7 +28,6 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "temp_directory": "",
 }
 # Python's types would turn a month into 30 days, drop nanoseconds, and make a year of infinity.
 _READ_AS_TEXT = ("interval", "timestamp_ns", "time_ns")
@@ -41,9 +43,9 @@ class Session:
     def __init__(self) -> None:
         self._number: int | None = None
 
-    def open_file(self, file: int, path: str, spare_name: str, time_zone: str, memory_limit: int) -> str:
+    def open_file(self, file: int, path: str, spare_name: str, time_zone: str, settings: dict[str, Any]) -> str:
         """Give the name under which the file was attached."""
-        instance = duckdb.connect(":memory:", config=_SETTINGS | {"memory_limit": f"{memory_limit}B"})
+        instance = duckdb.connect(":memory:", config=_SETTINGS | settings)
         instance.execute(f"ATTACH {_string(path)} AS {spare_name} (TYPE duckdb, READ_ONLY)")
         # Views may name the database by its file. But if a schema has that name too, `schema.table` is ambiguous.
         alias = Path(path).stem
@@ -147,24 +149,28 @@ def _answer(session: Session, method: str, arguments: list[Any]) -> tuple[Any, s
         return None, "Out of Range Error"
 
 
-def _serve(descriptor: int) -> None:
-    session = Session()
-    with Connection(descriptor) as channel, suppress(EOFError, OSError):
-        while True:
-            channel.send(_answer(session, *channel.recv()))
-    session.close_cursor()
-
-
-def main(control: int, max_bytes: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    resource.setrlimit(
-        resource.RLIMIT_DATA, (max_bytes if soft == resource.RLIM_INFINITY else min(max_bytes, soft), hard)
-    )
-    with socket.socket(fileno=control) as parent:
+def _serve(parent: socket.socket, spill_folder: str) -> None:
+    try:
         while descriptors := socket.recv_fds(parent, 1, 1)[1]:
-            threading.Thread(target=_serve, args=descriptors).start()
-    os._exit(0)  # the parent is gone, so no query is wanted
+            session = Session()
+            with Connection(descriptors[0]) as channel, suppress(EOFError, OSError):
+                while True:
+                    channel.send(_answer(session, *channel.recv()))
+            session.close_cursor()
+    finally:
+        shutil.rmtree(spill_folder, ignore_errors=True)
+        os._exit(0)  # the parent is gone, or will start another
+
+
+def main(control: int, max_bytes: int, spill_folder: str) -> None:
+    max_bytes += _THREADS * _STACK_BYTES
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (max_bytes if soft < 0 else min(max_bytes, soft), hard))
+    parent = socket.socket(fileno=control)
+    threading.stack_size(_STACK_BYTES)
+    for _ in range(_THREADS):  # all now, since a large query may leave no room for another's stack
+        threading.Thread(target=_serve, args=[parent, spill_folder]).start()
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

@@ -11,6 +11,7 @@ from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
 from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
+from assistant.databases.engines.flood import unless_flooded
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.faults import query_error
 from assistant.databases.introspection.postgres import read_listing
@@ -75,7 +76,11 @@ class Postgres(PooledEngine[Connection]):
             raise self.unavailable(error, UNKNOWN_ZONE) from None
         sql = _MEASURED.format(sql.rstrip().removesuffix(";"))
         # Streaming holds one row at a time, and its protocol refuses a second statement.
-        with connection.cursor() as cursor, closing(cursor.stream(sql.encode())) as rows:  # type: ignore[type-var]
+        with (
+            connection.cursor() as cursor,
+            closing(cursor.stream(sql.encode())) as stream,  # type: ignore[type-var]
+            closing(unless_flooded(connection.fileno(), stream)) as rows,
+        ):
             first = next(rows, None)
             # With no rows the cursor learns no labels, but the finished portal still has them.
             result = cursor.pgresult if first is not None else connection.pgconn.describe_portal(b"")

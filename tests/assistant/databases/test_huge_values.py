@@ -1,5 +1,6 @@
 """A huge value is refused, and the process that asked for it stays small."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -14,7 +15,11 @@ from tests.assistant.databases.conftest import DIALECTS, on
 NAMES = f"CREATE TABLE t (name TEXT); INSERT INTO t VALUES {', '.join(['(' + repr('n' * 20) + ')'] * 10_000)}"
 WIDE = "SELECT " + ", ".join(["x"] * 40) + " FROM (SELECT {} AS x) s"
 HUGE = {
-    "postgres": ["SELECT repeat('x', 200000000)", WIDE.format("repeat('x', 1000000)")],
+    "postgres": [
+        "SELECT repeat('x', 200000000)",
+        "SELECT repeat('x', 150000000)::int",
+        WIDE.format("repeat('x', 1000000)"),
+    ],
     "mysql": ["SELECT repeat('x', 200000000)", WIDE.format("repeat('x', 2000000)")],
     "sqlite": [
         "SELECT group_concat(a.name) FROM t a, t b",
@@ -61,7 +66,7 @@ def test_a_huge_value_is_refused_under_a_cap_of_1_gb(site):
     messages, rows, grown_megabytes = json.loads(subprocess.check_output(command))
     assert messages == [TOO_LARGE] * len(HUGE[site.dialect])
     assert rows == [[10_000]]
-    assert grown_megabytes < 50
+    assert grown_megabytes < (150 if site.dialect == "postgres" else 50)  # an error is cut off only as it arrives
 
 
 @on("sqlite")
@@ -76,6 +81,9 @@ async def test_duckdbs_memory_limit_is_an_option_of_its_url(site):
     assert await site.rows(sql) == [(2_000_000,)]
     with open_database(f"{site.url}?memory_limit=8MB") as small, pytest.raises(QueryError, match="more memory"):
         await small.run(sql, max_rows=1, seconds=60)
+    with open_database(f"{site.url}?memory_limit=64MB") as small:
+        sql = "SELECT count(DISTINCT md5(range::TEXT)) FROM range(1000000)"
+        assert (await small.run(sql, max_rows=1, seconds=60)).rows == [(1_000_000,)]  # by spilling
     with pytest.raises(SetupError, match="memory_limit"):
         open_database(f"{site.url}?memory_limit=lots")
 
@@ -88,3 +96,13 @@ async def test_a_duckdb_that_was_killed_is_started_again(site):
         session.worker.process.wait()
         session.execute("SELECT 1")
     assert await site.rows("SELECT 1") == [(1,)]
+
+
+@on("duckdb")
+async def test_duckdb_has_its_memory_back_after_a_refusal(site):
+    site.execute(NAMES)
+    for sql in HUGE["duckdb"]:
+        with pytest.raises(QueryError, match="more memory"):
+            await site.rows(sql)
+    sql = "SELECT count(*) FROM (SELECT DISTINCT range % 1000 FROM range(200000))"
+    assert await asyncio.gather(*(site.rows(sql) for _ in range(32))) == [[(1000,)]] * 32
