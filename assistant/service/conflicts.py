@@ -1,6 +1,9 @@
 """Refuses an edit that names no etag and would undo what its author may not have seen."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from assistant.errors import Conflict
@@ -30,16 +33,46 @@ def replacement_conflict(state: State, current: Revision, policy: "Policy", base
     from policy.editing import given_back
     from policy.tools import summary
 
-    if base_etag == current.etag or not (in_force := readable(current)):
+    if not (in_force := readable(current)):
         return ""
     stored = f"revision {current.number}, by {current.author}"
     base = state.revisions.with_etag(current.database, base_etag)
-    replaced = state.revisions.replaced(current, base.number if base else 1)
-    if gains := summary(given_back(in_force, filter(None, map(readable, replaced)), policy, catalog)):
+    unseen = state.revisions.replaced(current, _apparent_base(state, base, policy, catalog).number if base else 1)
+    if gains := summary(given_back(in_force, filter(None, map(readable, unseen)), policy, catalog)):
         return listed(f"This conflicts with {stored}: it gives back rights that were taken away.", gains)
-    if base and merge_since(state, base, policy.text, current, catalog).text != policy.text:
+    if not base or base.number == current.number:
+        return ""
+    if merge_since(state, base, policy.text, current, catalog).text != policy.text:
         return f"This conflicts with {stored}: it was edited from revision {base.number}, and lacks the edits since."
     return ""
+
+
+def _apparent_base(state: State, base: Revision, policy: "Policy", catalog: "Catalog") -> Revision:
+    """An older text may have been copied over the file and then edited. It is then nearer to that than to `base`.
+
+    A text that gives just the rights of an older revision has no purpose but to go back, so it keeps its base.
+    """
+    from policy.editing import gains
+    from policy.tools import diff
+
+    words = _words(policy.text)
+
+    def distance(revision: Revision) -> int:
+        theirs = _words(revision.text)
+        return (words - theirs).total() + (theirs - words).total()
+
+    nearest = min(chain([base], state.revisions.replaced(base)), key=distance)
+    if nearest is base:
+        return base
+    older, held = readable(nearest), readable(base)
+    if not (older and held and diff(older, policy, catalog)):
+        return base
+    # On the same terms: a third filter, say, may happen to look more like the first than like the second.
+    return nearest if set(gains(held, older, catalog)) & set(gains(held, policy, catalog)) else base
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(re.findall(r"[\w*]+", text))
 
 
 def check_rollback(state: State, current: Revision, target: Revision, author: str, catalog: "Catalog") -> None:
@@ -65,12 +98,13 @@ def merge_since(state: State, base: Revision, text: str, current: Revision, cata
 
 def gains_of(earlier: Revision, current: Revision, catalog: "Catalog") -> list[str]:
     """Who would gain what by going back, in words."""
-    from policy.tools import diff, summary
+    from policy.editing import gains
+    from policy.tools import summary
 
     now, then = readable(current), readable(earlier)
     if not (now and then):
         return ["(this version of rolesql cannot read one of the two)"]
-    return summary(change for change in diff(now, then, catalog) if change.direction == "gains")
+    return summary(gains(now, then, catalog))
 
 
 def readable(revision: Revision | None) -> "Policy | None":

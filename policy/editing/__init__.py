@@ -2,6 +2,6 @@
 
 from policy.editing.grants import Edited, GrantEdit, add_role, edit_grants
 from policy.editing.merging import Merged, merge
-from policy.editing.revocations import given_back
+from policy.editing.revocations import gains, given_back
 
-__all__ = ["Edited", "GrantEdit", "Merged", "add_role", "edit_grants", "given_back", "merge"]
+__all__ = ["Edited", "GrantEdit", "Merged", "add_role", "edit_grants", "gains", "given_back", "merge"]

@@ -45,7 +45,7 @@ async def test_apply_history_and_rollback(site, rolesql):
     shown = await rolesql("policy", "apply", edited, "--etag", first["etag"], "-m", "no [b]names\x1b[2J")
     assert "+      employees: [id, dept_id]" in shown
     assert "stale" in await rolesql("policy", "apply", "--etag", first["etag"], status=2)
-    await rolesql("policy", "apply", draft(site, WITH_SALARIES))
+    await rolesql("policy", "apply", draft(site, WITH_SALARIES), "--force")
 
     for text in (POLICY_WITHOUT_NAMES, POLICY):
         await rolesql("policy", "rollback")

@@ -1,5 +1,6 @@
 """No command, call or restart undoes a revocation that its author has not seen."""
 
+import re
 import shutil
 import subprocess
 
@@ -49,7 +50,7 @@ async def test_an_older_file_drops_no_grant_and_one_that_has_caught_up_is_taken(
 
 
 async def test_the_usual_flows_revoke_and_grant_again_with_no_further_step(site, rolesql):
-    for text in (POLICY, POLICY_WITHOUT_NAMES, POLICY + GUEST):
+    for text in (POLICY, POLICY_WITHOUT_NAMES + GUEST, POLICY + GUEST):
         site.policy.write_text(text)
         await rolesql("policy", "apply")
     saved_by_another(site, POLICY_WITHOUT_NAMES)
@@ -65,8 +66,21 @@ async def test_a_file_that_the_shell_wrote_has_its_base(site, local):
     saved_by_another(site, POLICY_WITHOUT_NAMES)
     with site.policy.open("w") as file:
         subprocess.run([*ROLESQL, "policy", "show"], stdout=file, check=True)
-    site.policy.write_text(POLICY + GUEST)
+    site.policy.write_text(POLICY)
     assert "staff gains employees.name" in await local("policy", "apply")
+
+
+@pytest.mark.parametrize("edited", [POLICY + GUEST, POLICY.replace("name, dept_id]", "name, dept_id, email]")])
+async def test_an_older_text_copied_over_a_current_file_and_edited_is_a_conflict(site, local, edited):
+    await local("policy", "apply")
+    saved_by_another(site, POLICY_WITHOUT_NAMES)
+    await local("policy", "show", "--out", "policy.yaml")
+    site.policy.write_text(edited)
+    message = await local("policy", "apply", status=2)
+    assert "staff gains employees.name" in message
+    with State(site.config.state) as state, pytest.raises(SetupError, match=r"staff gains employees\.name"):
+        reconcile(state, "company", site.policy, CATALOG)
+    assert "Saved" in await local("policy", "apply", "--etag", re.search(r"--etag ([\w-]+)", message)[1])
 
 
 async def test_update_policy_without_an_etag_gives_nothing_back_until_forced(site, served):
