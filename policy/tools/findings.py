@@ -69,8 +69,13 @@ class _Lint:
 
     def _stale(self, name: Written, table: Table | None) -> Finding:
         message = f"{self._names.explain_miss(name, table)} Grants that it narrows are suspended."
-        if table and all(name != migration.written for migration in self._names.migrations):
-            message += " For a column that is yet to come, use `renames` or `upcoming`."
+        is_column = table or "*." in name.text
+        if is_column and all(name != migration.written for migration in self._names.migrations):
+            owner, column = self._catalog.label(table) if table else "TABLE", name.text.rpartition(".")[2]
+            message += (
+                f" If the column is yet to come, add `upcoming: [{owner}.{column}]` to the policy,"
+                f" or `renames: {{{owner}.OLD_NAME: {column}}}`."
+            )
         return Finding(name.line, "error", "stale_name", message)
 
     def _role(self, role: Role) -> Iterator[Finding]:

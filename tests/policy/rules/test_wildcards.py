@@ -200,3 +200,12 @@ def test_ticking_a_generated_column_that_was_passed_over_names_it():
     text, unmet = edit_grants(role("people: {except: [pay]}"), CATALOG, [edit])
     assert not unmet
     assert readable(Guard(CATALOG, Policy.from_yaml(text)), "r") == {"people": ["id", "team", "email", "yearly"]}
+
+
+@pytest.mark.parametrize(
+    ("tables", "owner"),
+    [("people: {columns: '*', masks: {address: redact}}", "people"), ("'*': {masks: {'*.address': redact}}", "TABLE")],
+)
+def test_a_mask_on_a_name_to_come_is_told_how_to_announce_it(tables, owner):
+    [message] = {finding.message for finding in lint(role(tables), CATALOG) if finding.code == "stale_name"}
+    assert f"`upcoming: [{owner}.address]`" in message and f"`renames: {{{owner}.OLD_NAME: address}}`" in message
