@@ -7,6 +7,9 @@ import pytest
 
 from assistant.databases import open_database
 from assistant.databases.privileges import read_privileges
+from assistant.harness.notes import Notes
+from assistant.harness.prompting.formats import SchemaWriter
+from assistant.harness.schema import schema_for
 from assistant.scaffold.first_policy import first_policy
 from policy import Catalog, ForeignKey, Guard, Policy
 from policy.tools import lint, run_tests
@@ -184,6 +187,10 @@ def test_keys_on_and_to_partitions_are_the_tables(site):
     assert payment.primary_key == ()
     rules = role("customer: {columns: '*', rows: store = 1}, payment: '*', note: '*'")
     assert codes(rules, catalog) == ["unfiltered_child"] * 2
+
+    clearance = Guard(catalog, rules).clearance(["r"])
+    writer = SchemaWriter(schema_for(clearance, Notes()), "compact", False, clearance.conceals)
+    assert "payment(day, payer -> customer.id, clerk -> staff.id)" in writer.tables(clearance.catalog.tables)
 
 
 def test_pagilas_payments_have_their_partitions_keys(data_dir, postgres, postgres_url):
