@@ -68,8 +68,8 @@ def _check_truth_is_not_redefined(resolver: Resolver) -> None:
 
 def _judge(sql: str, query: str, runnable: str | None, ledger: Ledger, clearance: "Clearance") -> Verdict:
     label = clearance.catalog.label
-    with_columns = {table for table, column in ledger.reads if column is not None}
-    reads = [(table, column) for table, column in ledger.reads if column is not None or table not in with_columns]
+    with_columns = {table.key for table, column in ledger.reads if column is not None}
+    reads = [(table, column) for table, column in ledger.reads if column is not None or table.key not in with_columns]
     withheld = {read: why for read in reads if (why := clearance.access(read[0]).withheld(read[1]))}
     missing = sorted(ledger.attributes - clearance.attributes.keys())
     unresolved = ledger.unresolved + [

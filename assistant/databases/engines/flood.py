@@ -10,8 +10,11 @@ import struct
 import sys
 import termios
 import threading
+import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 from assistant.databases.engines import MAX_ROW_BYTES
@@ -23,35 +26,56 @@ _BYTES_RECEIVED = struct.Struct("128xQ")  # in Linux's tcp_info
 _Row = TypeVar("_Row")
 
 
+@dataclass(eq=False)
+class _Line:
+    connection: socket.socket
+    start: int | None = None  # the bytes that had been read at the first look since the last row
+    is_flooded: bool = False
+
+
+_lines: set[_Line] = set()
+_changed = threading.Condition()
+
+
 def unless_flooded(descriptor: int, rows: Iterator[_Row]) -> Generator[_Row, None, None]:
-    """Pass on the rows that arrive at this socket. Only Linux counts a socket's bytes, and only for TCP."""
-    done, flooded = threading.Event(), threading.Event()
-    delivered = 0
-
-    def watch(line: socket.socket) -> None:
-        with line, suppress(OSError, struct.error):
-            seen, start = delivered, _bytes_read(line)
-            while not done.wait(_LOOK_EVERY_SECONDS):
-                read = _bytes_read(line)
-                if seen != delivered:
-                    seen, start = delivered, read
-                elif read - start > 2 * MAX_ROW_BYTES:
-                    flooded.set()
-                    line.shutdown(socket.SHUT_RDWR)
-                    return
-
-    if sys.platform == "linux":
-        threading.Thread(target=watch, args=[socket.socket(fileno=os.dup(descriptor))], daemon=True).start()
+    """Pass on the rows that arrive at this socket."""
+    line = _Line(socket.socket(fileno=os.dup(descriptor)))
+    with _changed:
+        _start_watching(os.getpid())
+        _lines.add(line)
+        _changed.notify()
     try:
         for row in rows:
-            delivered += 1
+            line.start = None
             yield row
     except Exception:
-        if flooded.is_set():
+        if line.is_flooded:
             raise QueryError(TOO_LARGE) from None
         raise
     finally:
-        done.set()
+        with _changed, line.connection:
+            _lines.remove(line)
+
+
+@cache
+def _start_watching(process: int) -> None:
+    if sys.platform == "linux":  # only Linux counts a socket's bytes, and only for TCP
+        threading.Thread(target=_watch, name="rolesql-flood", daemon=True).start()
+
+
+def _watch() -> None:
+    while True:
+        with _changed:
+            _changed.wait_for(lambda: _lines)
+            for line in _lines:
+                with suppress(OSError, struct.error):
+                    read, start = _bytes_read(line.connection), line.start
+                    if start is None:
+                        line.start = read
+                    elif read - start > 2 * MAX_ROW_BYTES:
+                        line.is_flooded = True
+                        line.connection.shutdown(socket.SHUT_RDWR)
+        time.sleep(_LOOK_EVERY_SECONDS)
 
 
 def _bytes_read(line: socket.socket) -> int:

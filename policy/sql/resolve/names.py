@@ -31,7 +31,7 @@ class Found:
 
 def value(r: "Resolver", node: Name) -> str:
     parts = spelled(r, node)
-    if parameter := r.parameters.get(r.dialect.column_key(parts[0])):
+    if parameter := r.parameters and r.parameters.get(r.dialect.column_key(parts[0])):
         return _struct_fields(r, parameter, parts[1:])
     found = find(r, parts)
     if found is None:
@@ -51,7 +51,7 @@ def value(r: "Resolver", node: Name) -> str:
 
 
 def spelled(r: "Resolver", node: exp.Expr) -> list[str]:
-    return [r.dialect.spelling(part) for part in node.expressions]
+    return list(map(r.dialect.spelling, node.expressions))
 
 
 def find(r: "Resolver", parts: list[str]) -> Found | None:
@@ -130,7 +130,7 @@ def sources_named(r: "Resolver", scope: Scope, qualifier: list[str]) -> list[Sou
 
 def column_of(r: "Resolver", sources: list[Source], name: str, qualifier: str) -> Field | None:
     key = r.dialect.column_key(name)
-    columns = [column for source in sources for column in (*source.fields, *source.extras) if column.key == key]
+    columns = [column for source in sources for column in source.fields + source.extras if column.key == key]
     return only(r, columns, name, qualifier) or tables.row_id(r, sources[0], key) or _unlisted(r, sources, name)
 
 

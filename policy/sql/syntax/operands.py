@@ -1,7 +1,7 @@
 """The operand layer of the parser: literals, names, calls and casts, each kept as written."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from sqlglot import exp
@@ -40,6 +40,10 @@ _STRINGS = (
     TokenType.UNICODE_STRING,
 )
 _NUMBERS = (TokenType.NUMBER, TokenType.HEX_STRING, TokenType.BIT_STRING)
+# The words that may open an operand other than a name or a call.
+_OPENING_WORDS = words.word_set("NULL TRUE FALSE CASE INTERVAL ARRAY MAP UNPACK ? @ @@ $ #").union(
+    *words.CLOCK.values(), (name.upper() for names in words.LITERAL_TYPES.values() for name in names)
+)
 _NEVER_CALLS = frozenset({"AND", "OR", "FROM", "WHERE", "WHEN", "THEN", "ELSE", "SELECT", "VALUES", "ON", "AS", "IN"})
 
 
@@ -63,7 +67,7 @@ class OperandParser(OperatorParser):
     def _primary(self) -> exp.Expr | None:
         token, word = self._curr, word_of(self._curr)
         kind = token.token_type
-        if kind == TokenType.VAR and self._next.token_type == TokenType.DOT:
+        if kind == TokenType.VAR and word not in _OPENING_WORDS:
             return self._name_or_call()  # the commonest operand
         if kind in _STRINGS and not (self.engine == "sqlite" and self._next.token_type == TokenType.DOT):
             return self._string()
@@ -83,6 +87,13 @@ class OperandParser(OperatorParser):
         if word in ("?", "@", "@@", "$"):
             raise unsupported(f"A parameter or variable ({word})")
         return self._interval() or self._collection() or self._typed_literal() or self._name_or_call()
+
+    def _parse_id_var(self, any_token: bool = True, tokens: Collection[TokenType] | None = None) -> exp.Expr | None:
+        token = self._curr
+        if token.token_type != TokenType.VAR or not (any_token or tokens is None or TokenType.VAR in tokens):
+            return super()._parse_id_var(any_token, tokens)
+        self._advance()  # a plain name, for which sqlglot's way is slow
+        return exp.Identifier(this=token.text, quoted=False).update_positions(token)
 
     def _source(self, first: Token, last: Token | None = None) -> str:
         return self.sql[first.start : (last or first).end + 1]

@@ -125,8 +125,8 @@ class Printer:
     methods: ClassVar[Methods] = {
         nodes.Word: lambda _, node: node.args["this"],
         nodes.TypeName: lambda _, node: node.args["this"],
-        nodes.Name: lambda self, node: ".".join([self.sql(part) for part in node.args["expressions"]]),
-        nodes.Operation: lambda self, node: " ".join([self.sql(part) for part in node.args["expressions"]]),
+        nodes.Name: lambda self, node: ".".join(map(self.sql, node.args["expressions"])),
+        nodes.Operation: lambda self, node: " ".join(map(self.sql, node.args["expressions"])),
         nodes.Prefix: lambda self, node: self.prefix(node),
         nodes.Conversion: lambda self, node: self.conversion(node),
         exp.Identifier: lambda self, node: self.identifier(node),
@@ -176,7 +176,7 @@ class Printer:
 
     def value(self, node: exp.Expr, key: str, value: Any) -> str:
         if isinstance(value, list):
-            return _SEPARATORS.get((type(node), key), ", ").join([self.sql(item) for item in value])
+            return _SEPARATORS.get((type(node), key), ", ").join(map(self.sql, value))
         return self.keyword(value) if isinstance(value, str) else self.sql(value)
 
     def keyword(self, text: str) -> str:
