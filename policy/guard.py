@@ -50,4 +50,4 @@ class Guard:
 
 
 def _knowledge(binding: Binding, known: Secrets) -> Knowledge:
-    return Knowledge(binding.catalog, binding.secrets - known)
+    return Knowledge(binding.catalog, binding.secrets - known, binding.other_databases - known)

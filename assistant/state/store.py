@@ -96,7 +96,7 @@ def _open_sqlite(address: URL) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
 
     # Changing the journal mode does not wait for other processes as a write does.
-    with FileLock(f"{file}.lock"):
+    with FileLock(f"{file}.lock", mode=0o600):
         if not file.exists():
             file.touch(mode=0o600)  # It holds every question asked.
         with engine.connect() as connection:

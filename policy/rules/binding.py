@@ -154,7 +154,17 @@ class Binding:
     def secrets(self) -> Secrets:
         hidden = self.hidden
         tables = [(table.key, None) for table in self.catalog.tables if hidden.has_table(table)] if hidden else []
-        return frozenset([*tables, *((key, name) for key, names in hidden.columns.items() for name in names)])
+        columns = ((key, name) for key, names in hidden.columns.items() for name in names)
+        return self.other_databases.union(tables, columns)
+
+    @cached_property
+    def other_databases(self) -> Secrets:
+        """A MySQL catalog spans the server, so the tables of other applications are secret without being named."""
+        catalog = self.catalog
+        if catalog.dialect != "mysql" or not catalog.schema:
+            return frozenset()
+        others = (table for table in catalog.tables if table.schema != catalog.schema)
+        return frozenset((table.key, None) for table in others if not self.hidden.has_table(table))
 
     def known_to(self, roles: Iterable[str]) -> Secrets:
         """The secrets that these roles' own grants give."""
@@ -166,7 +176,7 @@ class Binding:
             self._known[role] = self.secrets.intersection(
                 (table.key, name)
                 for table in tables
-                if table.key in self.hidden.columns or self.hidden.has_table(table)
+                if table.key in self.hidden.columns or (table.key, None) in self.secrets
                 for grant in self.grants(role, table)
                 # A suspended wildcard may have lost the very `except` that kept this table out.
                 if not (grant.stale and grant.source.is_schema_wide)

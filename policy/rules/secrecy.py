@@ -10,9 +10,10 @@ from policy.rules.binding import Secrets
 
 
 class Knowledge:
-    def __init__(self, whole: Catalog, secrets: Secrets) -> None:
+    def __init__(self, whole: Catalog, secrets: Secrets, other_databases: Secrets) -> None:
         self._whole = whole
         self._secrets = secrets
+        self._other_databases = other_databases
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -33,6 +34,8 @@ class Knowledge:
         hidden: set[str] = set()
         known = {self._whole.schema}
         for table in self._whole.tables:
+            if (table.key, None) in self._other_databases:
+                continue  # a note that says "users" does not speak of another application's table
             if (table.key, None) in self._secrets:
                 # Its columns are not secret names themselves: "amount" would silence half a glossary.
                 hidden.update(table.key)

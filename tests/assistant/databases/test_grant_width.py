@@ -232,3 +232,19 @@ async def test_a_masked_column_is_served_masked_at_every_moment_of_its_rename(si
     assert codes(prepared, site.database.catalog()) == ["migration_done"]
     assert await ask(site, followed, "SELECT * FROM people") == [(1, "***")]
     assert await ask(site, unprepared, "SELECT * FROM people") == "policy_stale"
+
+
+@on("mysql", "mysql8")
+def test_another_mysql_database_is_known_only_to_roles_with_a_grant_there(site):
+    other = site.server.create_database().rpartition("/")[2]
+    try:
+        site.execute(f"CREATE TABLE orders (id INT); CREATE TABLE {other}.users (id INT)")
+        roles = f'{{clerk: {{tables: {{orders: "*"}}}}, auditor: {{tables: {{{other}.users: "*"}}}}}}'
+        guard = Guard(site.database.catalog(), Policy.from_yaml(f"version: 1\nroles: {roles}"))
+    finally:
+        site.server.drop_database(other)
+    clerk, query = guard.clearance(["clerk"]), f"SELECT id FROM {other}.users"
+    assert [table.name for table in clerk.catalog.tables] == ["orders"]
+    assert (clerk.check(query).outcome, clerk.check(query).withheld) == ("invalid", [])
+    assert not clerk.conceals("orders that users placed")
+    assert guard.check(query, ["auditor"]).allowed
