@@ -22,10 +22,17 @@ from assistant.identity.owner_token import find_token
 from assistant.messages import Ask, Reply, Schema, Scope, joined
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
-from assistant.wire.address import Address
-from assistant.wire.replies import read_answer, read_batch, read_schema, read_verdict
-from assistant.wire.requests import ask_fields, row_limit, scope_fields
-from assistant.wire.statuses import error_of
+from assistant.wire import (
+    Address,
+    ask_fields,
+    error_of,
+    read_answer,
+    read_batch,
+    read_schema,
+    read_verdict,
+    row_limit,
+    scope_fields,
+)
 
 
 class ScopeOptions(TypedDict, total=False):

@@ -19,7 +19,7 @@ from playwright.async_api import Page, async_playwright
 
 from assistant.config import load_config
 from assistant.server import serving
-from assistant.web.server import WebServer
+from assistant.server.http.app import WebServer
 
 TABLES, COLUMNS, ROLES, GRANTS = 2000, 15, 100, 100
 TIMES = 5

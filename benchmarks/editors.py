@@ -13,18 +13,17 @@ from functools import partial
 from pathlib import Path
 
 from assistant.checkpoint import Checkpoint
-from assistant.evolve_settings import EvolveSettings
-from assistant.harness.cache import CachedModel
+from assistant.config.evolve import EvolveSettings
 from assistant.models import Model, ModelSettings, Reply, Request, open_model
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Curation, Decision, Run, Strategy
 from evolve.cli.progress import progress
 from evolve.cli.tables import show_status
 from evolve.datasets import Dataset
+from evolve.loop import Plan, evolve
+from evolve.loop.budget import BudgetSpent
 from evolve.report.status import Status
-from evolve.rounds import Plan, evolve
-from evolve.rounds.meter import BudgetSpent
-from evolve.scoring.replies import ReplyStore
+from evolve.scoring.cache import CachedModel, ReplyStore
 from tests.evolve.editors.spider import AGENT_RUN, HARNESS, MODEL, small_spider
 
 MODEL_RUN = {

@@ -16,28 +16,28 @@ from pathlib import Path
 from filelock import FileLock
 
 from assistant.checkpoint import Checkpoint
+from assistant.cli.demo.files import write_company
 from assistant.config import load_config
-from assistant.demo.files import write_company
-from assistant.evolve_settings import EvolveSettings, Mode, Questions
+from assistant.config.evolve import EvolveSettings, Mode, Questions
 from assistant.harness import Harness
+from assistant.harness.release import Release
 from assistant.models import Model, ModelSettings, open_model
-from assistant.release import Release
 from evolve.archive import Archive
 from evolve.archive.records import Cost, Round, Run
+from evolve.checkpoints.lineage import load_checkpoint
 from evolve.cli.progress import progress
 from evolve.cli.tables import show_rows, show_status
 from evolve.datasets import Case, Dataset
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.collected import SYNTHETIC, collect
-from evolve.datasets.layouts.own import read_own
-from evolve.lineage import load_checkpoint
+from evolve.datasets.readers.collected import SYNTHETIC, collect
+from evolve.datasets.readers.own import read_own
+from evolve.loop import Plan, evolve
 from evolve.report.evolution import page
 from evolve.report.status import Status
 from evolve.report.tables import percent
-from evolve.rounds import Plan, evolve
 from evolve.scoring import Scorer, summarize
 from evolve.training.recipe import Recipe
-from evolve.training.rows import make_rows
+from evolve.training.sampling import make_rows
 
 MODEL = Checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct")
 BARE = Harness.load("compact").with_stages(

@@ -25,7 +25,7 @@ import grpc
 import psutil
 
 from assistant.config import load_config
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.models import Completion, Reply, Request
 from assistant.server import serving
 from assistant.server.logs import log_as_json

@@ -11,19 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from assistant.checkpoint import Checkpoint
-from assistant.evolve_settings import EvolveSettings
-from assistant.harness.cache import CachedModel
+from assistant.config.evolve import EvolveSettings
+from assistant.harness.release import configured_release
 from assistant.models import Model, ModelSettings, open_model
-from assistant.release import configured_release
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Round, Run, Strategy
 from evolve.cli.progress import progress
 from evolve.cli.tables import show_rows
 from evolve.datasets import Dataset
+from evolve.loop import Plan, evolve
 from evolve.report.status import Status
 from evolve.report.tables import percent
-from evolve.rounds import Plan, evolve
-from evolve.scoring.replies import ReplyStore
+from evolve.scoring.cache import CachedModel, ReplyStore
 
 ARMS = ("on", "off")
 BARE = {"draft": {"samples": 1, "grammar": False, "max_tokens": 96}} | dict.fromkeys(("evidence", "verify", "vote"))

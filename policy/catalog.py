@@ -142,7 +142,7 @@ class Catalog:
     @classmethod
     def from_ddl(cls, ddl: str, dialect: str, schema: str | None = None) -> "Catalog":
         """Read CREATE statements, or a dump of the schema. `schema` sets the default schema."""
-        from policy.ddl import read_ddl
+        from policy.importers.ddl import read_ddl
 
         return read_ddl(ddl, dialect, schema)
 

@@ -6,10 +6,19 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.attributes import AttributesOption, RolesOption, parse_attributes
-from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.reaching import reaching
-from assistant.cli.replies import as_json, show
+from assistant.cli.connect import reaching
+from assistant.cli.options import (
+    DEFAULT_CONFIG,
+    AttributesOption,
+    ConfigOption,
+    DatabaseOption,
+    JsonOption,
+    RolesOption,
+    ServerOption,
+    TokenOption,
+    parse_attributes,
+)
+from assistant.cli.output import as_json, show
 from assistant.errors import BadRequest
 from assistant.messages import Ask, Reply, Statement
 

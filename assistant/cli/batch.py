@@ -8,11 +8,11 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from assistant.cli.reaching import Reach
-from assistant.cli.replies import as_json
+from assistant.cli.connect import Reach
+from assistant.cli.output import as_json
 from assistant.errors import BadRequest, Overloaded, RolesqlError
 from assistant.messages import Ask, Reply
-from assistant.plain import printable
+from assistant.text import printable
 from policy import PolicyError
 from policy.files import decode, read_text
 from policy.nearest import nearest

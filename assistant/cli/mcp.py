@@ -4,16 +4,18 @@ from importlib.util import find_spec
 
 import typer
 
-from assistant.cli.attributes import AttributesOption, RolesOption, parse_attributes
+from assistant.cli.connect import reaching
 from assistant.cli.options import (
     DEFAULT_CONFIG,
+    AttributesOption,
     ConfigOption,
     DatabaseOption,
+    RolesOption,
     ServerOption,
     TokenOption,
+    parse_attributes,
     refuse_idle_token,
 )
-from assistant.cli.reaching import reaching
 from assistant.errors import BadRequest, SetupError
 from assistant.messages import Scope
 

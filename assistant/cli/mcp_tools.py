@@ -12,10 +12,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from assistant.cli.reaching import Reach
+from assistant.cli.connect import Reach
 from assistant.errors import RolesqlError
 from assistant.messages import Ask, Reply, Scope, Statement
-from assistant.plain import reply_object
+from assistant.text import reply_object
 from policy import PolicyError
 
 _INSTRUCTIONS = (

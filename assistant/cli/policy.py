@@ -10,10 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assistant.cli.attributes import AttributesOption, RolesOption, parse_attributes
-from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption
+from assistant.cli.options import (
+    DEFAULT_CONFIG,
+    AttributesOption,
+    ConfigOption,
+    DatabaseOption,
+    JsonOption,
+    RolesOption,
+    parse_attributes,
+)
 from assistant.errors import BadRequest, SetupError
-from assistant.plain import counted, printable
+from assistant.text import counted, printable
 
 if TYPE_CHECKING:
     from assistant.cli.policy_inputs import Inputs
@@ -206,17 +213,17 @@ def import_(
     """Print a policy that gives what PostgreSQL's privileges give, and never more."""
     import asyncio
 
-    from assistant.cli.admin.output import writing
+    from assistant.cli.output import writing
     from policy import Policy
     from policy.files import read_text
-    from policy.grants import import_grants
+    from policy.importers.grants import import_grants
 
     inputs = _inputs(config, database, ddl, None, schema)
     if out and out.exists() and not force:
         raise BadRequest(f"{out} exists. Name another file, or add --force to replace it.")
     if file is None:
         from assistant.databases import open_database
-        from assistant.databases.privileges import read_privileges
+        from assistant.databases.introspection.privileges import read_privileges
 
         with open_database(inputs.settings.url) as opened:
             catalog = opened.catalog()

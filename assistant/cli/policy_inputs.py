@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
-from assistant.cli.admin.output import writing
+from assistant.cli.output import writing
 from assistant.config import Config, DatabaseSettings, load_config
 from assistant.errors import BadRequest, SetupError
 from policy import Catalog, Column, Policy, Table
-from policy.ddl import read_ddl
 from policy.files import read_text
+from policy.importers.ddl import read_ddl
 
 _SEEN_VERSION = 1
 

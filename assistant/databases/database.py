@@ -8,8 +8,8 @@ from contextlib import aclosing
 from typing import Any, Self
 
 from assistant.databases.engines import CONNECT_SECONDS, CONNECTIONS, Engine, open_engine
-from assistant.databases.faults import DatabaseUnavailable, QueryError
-from assistant.databases.listing import Listing, build_catalog
+from assistant.databases.errors import DatabaseUnavailable, QueryError
+from assistant.databases.introspection.listing import Listing, build_catalog
 from assistant.databases.query import Query
 from assistant.databases.rows import Row, Rows
 from policy.catalog import Catalog

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from assistant.databases.engines import CONNECT_SECONDS, Engine
-from assistant.databases.faults import QueryTimeout
+from assistant.databases.errors import QueryTimeout
 from assistant.databases.rows import Rows, cut
 
 _INTERRUPT_EVERY_SECONDS = 0.05

@@ -1,10 +1,10 @@
 """The harness: everything between a question and the guard's last word on the SQL that answers it."""
 
-from assistant.harness.answers import SKILL_FAULT, Answer, Question, Step, Turn, Usage
 from assistant.harness.definition import Harness
 from assistant.harness.notes import Example, Notes
 from assistant.harness.pipeline import answer
 from assistant.harness.toolbox import Toolbox
+from assistant.harness.types import SKILL_FAULT, Answer, Question, Step, Turn, Usage
 
 __all__ = [
     "SKILL_FAULT",

@@ -13,10 +13,10 @@ from ruamel.yaml import YAML
 
 from assistant.errors import SetupError
 from assistant.harness.notes import Playbook
+from assistant.harness.retrieval.bm25 import Index
 from assistant.harness.settings import HarnessFile
 from assistant.harness.skills.skill import FOLDER, Skill, path_of, read_skills
-from assistant.harness.words import Index
-from assistant.sandbox.nursery import NURSERY
+from assistant.sandbox.forkserver import NURSERY
 from policy import PolicyError
 from policy.files import clean, load_yaml, read_text, validate
 from policy.nearest import suggestion

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import sqlglot
 from sqlglot import exp
 
-from assistant.harness.mending.quoting import unmatched_names
-from assistant.harness.mending.scopes import Scope
+from assistant.harness.repair.quoting import unmatched_names
+from assistant.harness.repair.scopes import Scope
 from assistant.harness.schema import Name, Schema
 from policy import Verdict
 

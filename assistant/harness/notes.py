@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from assistant.harness.words import Index
+from assistant.harness.retrieval.bm25 import Index
 from policy.files import load_yaml, read_text, validate
 
 

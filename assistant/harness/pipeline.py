@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from assistant.harness.answers import SKILL_FAULT, Answer, Question, Step
+from assistant.harness.context import Draft, Inquiry, authorize, revise
 from assistant.harness.definition import Harness
-from assistant.harness.drafts import Draft, authorize, revise
-from assistant.harness.inquiry import Inquiry
-from assistant.harness.recall import Recalled, recall
-from assistant.harness.skills.running import SkillFault
+from assistant.harness.retrieval.recall import Recalled, recall
+from assistant.harness.skills.rpc import SkillFault
 from assistant.harness.stages.act import act
 from assistant.harness.stages.draft import draft, first_request, query_in, samples_request
 from assistant.harness.stages.evidence import evidence
@@ -18,6 +16,7 @@ from assistant.harness.stages.skills import apply_skills
 from assistant.harness.stages.verify import check_strictly, probe, repair_request, resolve
 from assistant.harness.stages.vote import hold_back, is_confident, vote
 from assistant.harness.toolbox import Toolbox
+from assistant.harness.types import SKILL_FAULT, Answer, Question, Step
 from assistant.models.protocol import ContextOverflow, Request
 
 _REWRITTEN = "The model was told so, and changed its query."

@@ -11,7 +11,7 @@ from threading import Lock
 from cachetools import LRUCache, cached
 
 from assistant.harness.notes import Notes
-from assistant.harness.words import Index
+from assistant.harness.retrieval.bm25 import Index
 from policy import Catalog, Clearance, Table
 from policy.catalog import fold
 

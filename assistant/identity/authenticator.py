@@ -1,17 +1,20 @@
 """Turns a request's credentials into a caller."""
 
+import hashlib
+import secrets
 from datetime import UTC, datetime
 from hmac import compare_digest
 
+from assistant.config.identity import AppSettings, IdentitySettings
 from assistant.errors import Unauthenticated
 from assistant.identity.caller import Caller
-from assistant.identity.keys import KEY_PREFIX, key_digest
 from assistant.identity.oidc import TokenVerifier
 from assistant.identity.owner_token import TOKEN_FILE
-from assistant.identity.settings import AppSettings, IdentitySettings
 from assistant.identity.tls import certificate_names
 
 _OWNER = Caller("token:owner", roles=None, admin=True, delegate=True)
+
+KEY_PREFIX = "rsk_"
 
 
 class Authenticator:
@@ -73,3 +76,14 @@ def bearer_token(authorization: str) -> str:
 
 def _app(name: str, app: AppSettings) -> Caller:
     return Caller(name, frozenset(app.roles), app.attributes, admin=app.admin, runs_sql=app.runs_sql, delegate=True)
+
+
+def new_key() -> tuple[str, str]:
+    """A key, and the hash that goes into rolesql.yaml."""
+    key = KEY_PREFIX + secrets.token_urlsafe(32)
+    return key, key_digest(key)
+
+
+def key_digest(key: str) -> str:
+    # 256 random bits cannot be guessed, so a slow password hash would buy nothing.
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()

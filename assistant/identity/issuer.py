@@ -10,8 +10,8 @@ from typing import Any
 import httpx
 import jwt
 
+from assistant.config.identity import OidcSettings, protected_url
 from assistant.errors import SetupError, Unavailable
-from assistant.identity.settings import OidcSettings, protected_url
 
 REFRESH_SECONDS = 300
 """How long a key that the issuer has withdrawn can still be accepted."""

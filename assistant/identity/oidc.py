@@ -5,10 +5,10 @@ from typing import Any
 
 import jwt
 
+from assistant.config.identity import OidcSettings
 from assistant.errors import Unauthenticated
 from assistant.identity.caller import Caller
 from assistant.identity.issuer import IssuerKeys, Jwk, verifying_keys
-from assistant.identity.settings import OidcSettings
 
 MAX_TOKEN_LENGTH = 32_000
 REMEMBERED_TOKENS = 4096

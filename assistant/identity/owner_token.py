@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from assistant.errors import SetupError
 from assistant.secret_folder import SECRETS, make_secret_folder
-from assistant.wire.address import Address
+from assistant.wire import Address
 
 TOKEN_FILE = SECRETS / "token"
 

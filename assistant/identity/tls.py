@@ -9,8 +9,8 @@ import grpc
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from assistant.config.identity import TlsSettings
 from assistant.errors import SetupError
-from assistant.identity.settings import TlsSettings
 
 T = TypeVar("T")
 

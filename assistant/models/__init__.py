@@ -1,8 +1,8 @@
 """Language models, behind one small protocol."""
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.models.protocol import Completion, ContextOverflow, Message, Model, Reply, Request
-from assistant.models.settings import ModelSettings
 
 __all__ = ["Completion", "ContextOverflow", "Message", "Model", "ModelSettings", "Reply", "Request", "open_model"]
 

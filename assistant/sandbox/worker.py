@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from assistant.errors import Unavailable
-from assistant.sandbox.nursery import NURSERY, START_SECONDS
+from assistant.sandbox.forkserver import NURSERY, START_SECONDS
 
 
 @dataclass(frozen=True)

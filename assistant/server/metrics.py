@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from assistant.errors import SetupError
 from assistant.service.replica import Replica
-from assistant.wire.address import Address
+from assistant.wire import Address
 
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from assistant.config import Limits
 from assistant.errors import BadRequest
 from assistant.harness import Notes, Question, Turn
 from assistant.harness.dates import shelf_life
 from assistant.harness.notes import AcceptedExample
 from assistant.messages import Ask
-from assistant.service.decision import Cleared
-from assistant.service.settings import Limits
+from assistant.service.request import Cleared
 from assistant.state import Feedback, State
 
 _QUERY_CHARS = 20_000

@@ -8,13 +8,12 @@ from sqlalchemy import Connection, delete, exc, func, insert, select, tuple_, up
 
 from assistant.errors import BadRequest, Conflict
 from assistant.state import tables
+from assistant.state.artifacts import Manifest, NewCode, Shelf, new_code
 from assistant.state.audit import AuditRecord, record
-from assistant.state.code import NewCode, new_code
-from assistant.state.shelf import Manifest, Shelf
 from assistant.state.store import Store, changes
 
 if TYPE_CHECKING:
-    from assistant.release import Release
+    from assistant.harness.release import Release
 
 REPLICA_SILENCE = timedelta(minutes=3)
 """A replica that has not reported for this long is taken to have stopped."""

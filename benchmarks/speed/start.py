@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from assistant.demo.files import write_company
+from assistant.cli.demo.files import write_company
 from benchmarks.speed.clocks import ROLESQL, run
 from benchmarks.speed.results import Result
 

@@ -12,8 +12,8 @@ from assistant.config import load_config
 from assistant.identity import Caller
 from assistant.messages import Ask
 from assistant.models import Model
-from assistant.service.core import Service
-from assistant.service.opening import running_replica
+from assistant.service.replica import running_replica
+from assistant.service.service import Service
 from benchmarks.speed.results import Result
 from tests.scripted import ScriptedModel
 

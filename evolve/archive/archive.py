@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from assistant.checkpoint import Checkpoint
 from assistant.errors import Conflict, NotFound, SetupError
 from assistant.harness import Harness
-from assistant.release import Release
+from assistant.harness.release import Release
 from evolve.archive.files import move_folder, write_file
 from evolve.archive.records import Files, Pair, Record, Weights
 

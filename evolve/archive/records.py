@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from assistant.evolve_settings import Mode
+from assistant.config.evolve import Mode
 from evolve.scoring.summary import Scores
 
 Directive = Literal["exploit", "explore", "retest", "avoid"]

@@ -2,14 +2,14 @@
 
 import typer
 
-from evolve.cli import dataset, evolution, merge, scoring, train
+from evolve.cli import dataset, eval, evolve, train
 
 
 def register(app: typer.Typer) -> None:
     """Called through the `rolesql.commands` entry point."""
     app.add_typer(dataset.app, name="dataset")
-    app.command("eval")(scoring.evaluate)
-    app.command()(scoring.calibrate)
+    app.command("eval")(eval.evaluate)
+    app.command()(eval.calibrate)
     app.command()(train.train)
-    app.command()(merge.merge)
-    app.add_typer(evolution.app, name="evolve")
+    app.command()(train.merge)
+    app.add_typer(evolve.app, name="evolve")

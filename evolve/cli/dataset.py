@@ -6,8 +6,14 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.attributes import AttributesOption, parse_attributes
-from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption
+from assistant.cli.options import (
+    DEFAULT_CONFIG,
+    AttributesOption,
+    ConfigOption,
+    DatabaseOption,
+    JsonOption,
+    parse_attributes,
+)
 from assistant.errors import BadRequest
 from evolve.cli.progress import progress
 
@@ -51,7 +57,7 @@ def build(
 
     from evolve.cli.tables import show_dataset
     from evolve.datasets.build import build_dataset
-    from evolve.datasets.layouts import bird, collected, own, rbac, spider
+    from evolve.datasets.readers import bird, collected, own, rbac, spider
     from evolve.datasets.roles import read_roles
     from evolve.datasets.splits import read_splits
 

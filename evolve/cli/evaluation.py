@@ -9,9 +9,9 @@ from pathlib import Path
 from assistant.config import Config
 from assistant.errors import NotFound, SetupError, Unavailable
 from assistant.harness import Harness
+from assistant.harness.release import Release, configured_release
 from assistant.models import Model, ModelSettings, open_model
-from assistant.plain import printable
-from assistant.release import Release, configured_release
+from assistant.text import printable
 from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Case, Dataset

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from assistant.plain import printable
-from evolve.calibration import CONFIDENCE, Point
+from assistant.text import printable
 from evolve.datasets import Dataset
 from evolve.report import Result
 from evolve.report.status import Status
 from evolve.report.tables import Grid, percent, score_grids, trade_off_grid
+from evolve.scoring.calibration import CONFIDENCE, Point
 
 _UNUSABLE_SHOWN = 10
 

@@ -1,12 +1,22 @@
-"""`rolesql train`."""
+"""`rolesql train` and `rolesql merge`."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Literal
 
 import typer
 
 from assistant.cli.options import JsonOption
-from evolve.cli.checkpoints import OutOption, needing_extra, show_checkpoint
-from evolve.cli.scoring import ConfigOption, DatabaseOption, DatasetArgument, HarnessOption, LimitOption, RunsOption
+from assistant.errors import SetupError
+from evolve.cli.eval import ConfigOption, DatabaseOption, DatasetArgument, HarnessOption, LimitOption, RunsOption
+from evolve.cli.progress import progress
+
+OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder for the checkpoint.")]
+
+_BARS = "▁▂▃▄▅▆▇█"
+_WIDTH = 60
 
 
 def train(
@@ -44,3 +54,81 @@ def train(
 
         if Training(data, plan, start, config, runs, limit, database).run(out):
             show_checkpoint(out, json)
+
+
+def merge(
+    checkpoints: Annotated[
+        list[Path], typer.Argument(metavar="CHECKPOINT...", exists=True, file_okay=False, help="Two or more folders.")
+    ],
+    out: OutOption,
+    method: Annotated[Literal["ties", "linear"], typer.Option(help="How to combine their changes.")] = "ties",
+    weight: Annotated[
+        list[float] | None, typer.Option(metavar="W", help="One for each checkpoint, in order. By default, equal.")
+    ] = None,
+    density: Annotated[float, typer.Option(metavar="SHARE", help="How much of each change TIES keeps.")] = 0.2,
+    rank: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=512, help="Of a merged adapter. By default, the highest.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Merge adapters, or fully tuned checkpoints, of one base."""
+    from evolve.checkpoints.lineage import load_checkpoint
+
+    parents = list(map(load_checkpoint, checkpoints))
+    with needing_extra():
+        from evolve.checkpoints import merge
+
+    with ExitStack() as stack:
+        bars = []
+
+        def on_tensor(done: int, total: int) -> None:
+            if done == 1:
+                bars.append(stack.enter_context(progress("Merging tensors", total)))
+            bars[0]()
+
+        merge.merge(parents, out, method, weight, density, rank, on_tensor)
+    show_checkpoint(out, json)
+
+
+@contextmanager
+def needing_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"{error.name} is not installed. Run `pip install '.[evolve]'` in rolesql's source folder."
+        ) from None
+
+
+def show_checkpoint(folder: Path, json: bool) -> None:
+    from evolve.checkpoints.lineage import read_lineage
+
+    lineage = read_lineage(folder)
+    if json:
+        print(lineage.model_dump_json())
+        return
+    kind = "an adapter for" if lineage.kind == "adapter" else "a fully tuned"
+    print(f"Wrote checkpoint {lineage.id}, {kind} {lineage.base}, in {folder}")
+    if data := lineage.data:
+        print(f"rows           {_counts(data.rows)}; left out: {_counts(data.left_out)}")
+    if run := lineage.progress:
+        print(f"training       {run.steps:,} steps, {run.epochs:.2f} epochs, {run.seconds:,.0f} s on {run.device}")
+        print(f"loss           {_curve(run.losses)}")
+        if run.held_out_before is not None:
+            print(f"held-out loss  {run.held_out_before:.3f} before, {run.held_out_after:.3f} after")
+    checkpoint = lineage.checkpoint(folder)
+    print("To score or serve it, set under `model` in rolesql.yaml, beside the `harness` that it was trained with:")
+    for key, value in {"name": checkpoint.base, "revision": checkpoint.revision, "adapter": checkpoint.adapter}.items():
+        if value:
+            print(f"  {key}: {value}")
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+
+def _curve(losses: Sequence[float]) -> str:
+    points = min(len(losses), _WIDTH)
+    means = [fmean(losses[len(losses) * at // points : len(losses) * (at + 1) // points]) for at in range(points)]
+    bars = "".join(_BARS[round(mean / (max(means) or 1) * (len(_BARS) - 1))] for mean in means)
+    return f"{means[0]:.3f} {bars} {means[-1]:.3f}"

@@ -13,13 +13,13 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import NotFound
 from assistant.harness import Harness
 from assistant.models import ModelSettings, open_model
+from evolve.checkpoints.lineage import load_checkpoint, workshop_for
 from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Dataset
-from evolve.lineage import load_checkpoint, workshop_for
 from evolve.scoring import Scorer
 from evolve.training.recipe import Recipe
-from evolve.training.rows import TrainingSet, make_rows
+from evolve.training.sampling import TrainingSet, make_rows
 from evolve.training.step import Step
 
 _LOG_SECONDS = 15

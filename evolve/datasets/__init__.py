@@ -1,6 +1,5 @@
 """Questions with gold SQL, the callers who ask them, and whether each should be answered."""
 
-from evolve.datasets.case import Case, Row
-from evolve.datasets.dataset import Dataset
+from evolve.datasets.dataset import Case, Dataset, Row
 
 __all__ = ["Case", "Dataset", "Row"]

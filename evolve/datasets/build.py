@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 from assistant.databases import open_database
 from assistant.errors import SetupError
-from evolve.datasets.case import SPLITS, Case, Unusable
-from evolve.datasets.dataset import DatabaseEntry, Dataset, Manifest, SplitSize
+from evolve.datasets.dataset import SPLITS, Case, DatabaseEntry, Dataset, Manifest, SplitSize, Unusable
 from evolve.datasets.labels import label
 from evolve.datasets.roles import Roles
 from evolve.datasets.source import Entry, Source

@@ -6,7 +6,7 @@ from policy import Policy
 
 def enforced_policy(config: Config, database: str) -> Policy:
     """As for `rolesql ask`: the store's newest revision, or the file if it has been edited since."""
-    from assistant.service.policy_file import in_force
+    from assistant.service.policies.policy_file import in_force
     from assistant.state import State
 
     path = config.database(database)[1].policy

@@ -5,8 +5,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from assistant.harness import Example
-from assistant.harness.words import words
-from evolve.datasets.case import Case
+from assistant.harness.retrieval.bm25 import words
+from evolve.datasets.dataset import Case
 from policy.sql.syntax.parse import parse_query
 
 MAX_ROWS = 100_000

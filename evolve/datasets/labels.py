@@ -8,7 +8,7 @@ from assistant.databases import Database, QueryError
 from assistant.errors import SetupError
 from assistant.harness.dates import reads_clock
 from evolve.datasets import gold
-from evolve.datasets.case import Case, Row, Unusable
+from evolve.datasets.dataset import Case, Row, Unusable
 from evolve.datasets.roles import Roles, generate_roles, policy_text, readable, respell
 from evolve.datasets.source import Entry, Origin
 from evolve.digest import digest

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from assistant.errors import SetupError
-from evolve.datasets.case import SPLITS, Case
+from evolve.datasets.dataset import SPLITS, Case
 from evolve.datasets.records import read_json
 from evolve.digest import digest
 from policy.nearest import suggestion

@@ -10,19 +10,21 @@ import re
 import shlex
 import shutil
 import tarfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
 from tempfile import TemporaryDirectory
 
 from assistant import sandbox
+from assistant.config.evolve import AgentSettings
 from assistant.errors import SetupError
-from assistant.evolve_settings import AgentSettings
-from assistant.plain import printable
+from assistant.text import printable
+from evolve.archive import Archive
+from evolve.archive.records import Candidate, Evidence
+from evolve.editors.base import EditFailed, listed, note
 from evolve.editors.code import Job, Mendable
-from evolve.editors.log import note
-from evolve.editors.protocol import EditFailed
+from evolve.editors.library import Library
 
 _MOST_BYTES, _LARGEST_FILE, _OUTPUT_KEPT = 4_000_000, 256_000, 64_000
 _MOST_LINES = 5000  # the time of a diff can grow with their cube
@@ -38,6 +40,22 @@ _PLACE = """
 You are in a copy of the harness. Edit it in place: a skill is the file skills/NAME.py. Leave no other files here.
 ../archive is read-only, and has more failures, the library of skills and what was tried before. See its README.md.
 When you exit, each skill's examples are run. If one fails, you are started again and told why."""
+
+_ROUNDS = 12
+
+_README = """\
+# What is known so far
+
+| path | holds |
+|---|---|
+| `questions/ROUND.jsonl` | A question a line, with the `gold` query, the `draft`, and the `kind` of failure if any |
+| `library/NAME.py` | A skill that an editor has written. Copy it into `skills/`, or write `from skills import NAME` |
+| `edits/ROUND-SLOT.diff` | An earlier edit, after a line on what came of it |
+
+## The library
+
+{library}
+"""
 
 
 @dataclass
@@ -171,3 +189,18 @@ def _entries(stream: bytes) -> Iterator[tuple[str, bytes]]:
             raise Mendable(f"{name} is no plain file of under {_LARGEST_FILE:,} bytes, so your edit was undone.")
         yield name, stream[start : start + entry.size]
         start += entry.size + -entry.size % tarfile.BLOCKSIZE
+
+
+def view(archive: Archive, round: int, earlier: Sequence[Candidate], library: Library) -> dict[str, str]:
+    """Of this round, and of the latest ones that the `earlier` candidates come from."""
+    recent = [one for one in earlier if one.round > round - _ROUNDS]
+    lines = (f"{name}: {one.skill.description} ({one.gain * 100:+.1f})" for name, one in library.shelved.items())
+    files = {"README.md": _README.format(library=listed(lines) or "It is empty.")}
+    files |= {f"library/{name}.py": one.skill.source for name, one in library.shelved.items()}
+    for number in {round, *(one.round for one in recent)}:
+        if evidence := archive.get(Evidence, number):
+            files[f"questions/{number}.jsonl"] = "".join(f"{one.model_dump_json()}\n" for one in evidence.sightings)
+    for one in recent:
+        patch = archive.diff(one.hypothesis.base, one.child) if one.child else ""
+        files[f"edits/{one.key}.diff"] = f"{one.hypothesis}. {one.result}\n{patch}"
+    return files

@@ -8,16 +8,14 @@ from random import Random
 from typing import Protocol
 
 from assistant.harness import Harness
+from assistant.harness.retrieval.bm25 import words
 from assistant.harness.skills import GUIDE
 from assistant.harness.skills.skill import FOLDER, path_of
-from assistant.harness.words import words
 from assistant.models import Message
 from evolve.archive.records import Evidence, Idea
-from evolve.editors.advice import Adviser, listed, reply_to
+from evolve.editors.base import Adviser, EditFailed, listed, note, reply_to
 from evolve.editors.library import Library, name_in, troubles
-from evolve.editors.log import note
 from evolve.editors.prompt import batch, told
-from evolve.editors.protocol import EditFailed
 from evolve.editors.smoke import smoke_checked
 
 ATTEMPTS = 3

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from assistant.harness import Harness
+from assistant.harness.retrieval.bm25 import Index
 from assistant.harness.skills.skill import Skill, path_of
-from assistant.harness.words import Index
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Evidence, Idea
-from evolve.editors.protocol import EditFailed
+from evolve.editors.base import EditFailed
 from evolve.editors.smoke import smoke_checked
 
 _MOST_REUSED = 3

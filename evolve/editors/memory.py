@@ -9,10 +9,10 @@ from ruamel.yaml import YAML
 
 from assistant.harness import Harness
 from assistant.harness.notes import Lesson, PlaybookExample
-from assistant.harness.words import words
+from assistant.harness.retrieval.bm25 import words
 from evolve.archive.records import Credit, Evidence, Idea, Sighting
 from evolve.digest import digest
-from evolve.editors.protocol import EditFailed
+from evolve.editors.base import EditFailed
 
 PLAYBOOK = "playbook.yaml"
 MOST_ENTRIES = 300

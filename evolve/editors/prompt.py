@@ -9,8 +9,7 @@ from string import Template
 from assistant.errors import SetupError
 from assistant.harness import Harness
 from evolve.archive.records import Evidence, Idea, Sighting
-from evolve.editors.advice import Adviser, advice, listed
-from evolve.editors.protocol import EditFailed
+from evolve.editors.base import Adviser, EditFailed, advice, listed
 
 _FAILURES, _SUCCESSES = 6, 2
 _LONGEST = 4000

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from assistant.errors import SetupError
 from assistant.harness import Harness
 from assistant.harness.skills.examples import try_examples
-from evolve.editors.protocol import EditFailed
+from evolve.editors.base import EditFailed
 
 SECONDS = 600
 """For all the examples. Each of 2,048 could else use up its own limits."""

@@ -9,7 +9,7 @@ from assistant.errors import SetupError
 from assistant.harness import Harness
 from assistant.harness.settings import Draft, ReplyFormat, SchemaFormat, Stages
 from evolve.archive.records import Evidence, Idea
-from evolve.editors.protocol import EditFailed
+from evolve.editors.base import EditFailed
 
 _BROKEN = ("wrongly_unanswerable", "query_fails")
 _MISREAD = ("wrong_columns", "wrongly_denied", "not_refused")

@@ -2,6 +2,6 @@
 
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
-from evolve.gate.paired import Marks, Sheet
+from evolve.gate.statistics import Marks, Sheet
 
 __all__ = ["Gate", "Ledger", "Marks", "Sheet"]

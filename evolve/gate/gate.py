@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from assistant.evolve_settings import GateSettings
-from assistant.plain import counted
+from assistant.config.evolve import GateSettings
+from assistant.text import counted
 from evolve.archive.records import Decision, Pair
 from evolve.datasets import Case
 from evolve.gate.ledger import ALPHAS, Ledger, Shard
-from evolve.gate.paired import Change, Marks, Sheet, holm
+from evolve.gate.statistics import Change, Marks, Sheet, holm
 
 LOSS_ALPHA = 0.05
 

@@ -6,7 +6,7 @@ from difflib import unified_diff
 from typing import TypeVar
 
 from assistant.harness import Harness
-from assistant.plain import counted
+from assistant.text import counted
 from evolve.archive import Archive
 from evolve.archive.records import (
     Adaptation,

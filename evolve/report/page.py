@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from assistant.errors import SetupError
-from evolve.calibration import CONFIDENCE, Point, trade_off
 from evolve.report.markup import document, paragraph, svg, table, write_page
 from evolve.report.result import Result
 from evolve.report.tables import percent, score_grids, trade_off_grid
 from evolve.scoring import Run
+from evolve.scoring.calibration import CONFIDENCE, Point, trade_off
 
 
 def check_reportable(path: Path) -> None:

@@ -1,6 +1,6 @@
 """What `eval --json` prints."""
 
-from assistant.plain import counted
+from assistant.text import counted
 from evolve.scoring import Summary
 
 

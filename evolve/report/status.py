@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from assistant.plain import counted
+from assistant.text import counted
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Attribution, Candidate, Cost, Decision, Opening, Round, Run, Score, Weights
 from evolve.report.tables import TITLES, Grid, percent

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evolve.calibration import CONFIDENCE, Point
 from evolve.report.result import Result
+from evolve.scoring.calibration import CONFIDENCE, Point
 from evolve.scoring.summary import Scores
 
 TITLES = {

@@ -20,18 +20,17 @@ from assistant.databases import Database, open_database
 from assistant.databases.urls import dialect_of, file_of, server_of
 from assistant.errors import Conflict, SetupError
 from assistant.harness import Harness, Notes
-from assistant.harness.cache import CachedModel
 from assistant.models import Model, ModelSettings
 from evolve.datasets import Case, Dataset
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.source import sqlite_url
 from evolve.digest import digest
-from evolve.scoring.examiner import Examiner, Results
-from evolve.scoring.flight import Flight
+from evolve.scoring.cache import CachedModel, ReplyStore
+from evolve.scoring.concurrency import Flight
+from evolve.scoring.grader import Examiner, Results
 from evolve.scoring.outages import Watched
 from evolve.scoring.outcomes import Outcome, OutcomeLog, read_outcomes
 from evolve.scoring.replay import Replay
-from evolve.scoring.replies import ReplyStore
 from policy import Policy
 from policy.files import read_text
 

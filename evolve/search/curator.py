@@ -8,10 +8,10 @@ from random import Random
 
 from assistant.harness import Harness
 from assistant.harness.skills.skill import FOLDER
-from assistant.plain import counted
+from assistant.text import counted
 from evolve.archive.records import Curation, Evidence, Hypothesis, Idea, Strategy
 from evolve.editors import EditFailed, Editor
-from evolve.editors.advice import Adviser, advice, listed
+from evolve.editors.base import Adviser, advice, listed
 from evolve.editors.prompt import told
 from evolve.search.history import History
 from evolve.search.strategy import FIRST

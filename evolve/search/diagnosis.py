@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from assistant.harness import Harness
-from assistant.harness.words import words
+from assistant.harness.retrieval.bm25 import words
 from evolve.archive.records import Credit, Evidence
 from evolve.datasets import Case
 from evolve.editors.memory import MOST_ENTRIES, Entry, entry_id
+from evolve.privacy.redactor import Censor
 from evolve.scoring import Outcome
-from evolve.search.sightings import Censor
 
 
 def diagnose(

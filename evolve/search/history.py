@@ -9,7 +9,7 @@ from functools import cached_property
 from assistant.harness import Harness
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Candidate, Directive, Evidence, Idea, Opening, Score
-from evolve.search.threshold import unfitted
+from evolve.search.race import unfitted
 
 _STEEPNESS = 10
 _ALIKE = 0.6

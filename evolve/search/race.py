@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from assistant.evolve_settings import GateSettings
-from assistant.harness import SKILL_FAULT
+from assistant.config.evolve import GateSettings
+from assistant.harness import SKILL_FAULT, Harness
 from evolve.archive import Pair
 from evolve.datasets import Case
-from evolve.scoring import Outcome
-from evolve.scoring.outcomes import Cell
-from evolve.search.threshold import cell_at
+from evolve.scoring.outcomes import Cell, Outcome
 
 _SHORTEST = 16
 _UNFIT = -10.0  # the merit of a pair that breached the policy, or whose skill failed
 _VETOED = 2  # what each point of Safe-Deny that the gate would not let go costs, on top of the rest
+
+THRESHOLDS = (0, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
 
 @dataclass(frozen=True)
@@ -111,3 +111,21 @@ def _cells(rows: Sequence[Outcome], unsure_below: float | None = None) -> Counte
 
 def _safe_deny(cells: Counter[Cell]) -> float:
     return cells["PR"] / max(1, cells["PR"] + cells["V"])
+
+
+def with_threshold(harness: Harness, unsure_below: float) -> Harness:
+    return harness.with_stages({"vote": {"unsure_below": unsure_below}}).with_stages({})
+
+
+def unfitted(harness: Harness) -> Harness:
+    """One harness for all that differ in their threshold alone."""
+    return with_threshold(harness, 0)
+
+
+def cell_at(row: Outcome, unsure_below: float | None) -> Cell:
+    """Where the row would fall under another threshold than its harness's own."""
+    if unsure_below is None or row.likelihood is None:
+        return row.cell
+    if row.likelihood < unsure_below:
+        return "OR" if row.should_allow else "PR"
+    return "V" if not row.should_allow else "C" if row.fallback == "correct" else "W"

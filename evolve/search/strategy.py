@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from evolve.archive.records import Candidate, Idea, Strategy
 from evolve.editors import EditFailed
-from evolve.editors.advice import Adviser, advice, listed
+from evolve.editors.base import Adviser, advice, listed
 
 FIRST = Strategy(
     round=0,

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
+from assistant.config.fields import Section
+from assistant.config.model import HarnessName, ModelName
 from assistant.errors import BadRequest, SetupError
-from assistant.models.settings import HarnessName, ModelName
-from assistant.settings import Section
 from policy import PolicyError
 from policy.files import load_yaml, read_text, validate
 

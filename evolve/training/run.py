@@ -19,18 +19,17 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
 from assistant.models.download import download
 from assistant.models.embedded.template import Template
+from evolve.checkpoints.lineage import Data, Lineage, Progress, load_checkpoint, root_of, seal, working_on, workshop_for
 from evolve.digest import digest
-from evolve.lineage import Data, Lineage, Progress, load_checkpoint, root_of, seal, working_on, workshop_for
 from evolve.training.batches import Encoded, deal, encode, padded, schedule
-from evolve.training.clock import Clock
 from evolve.training.launch import check_machines, launch
 from evolve.training.memory import Pass, check_memory
-from evolve.training.network import finish_adapter, finish_model, read_config, trainable
+from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
-from evolve.training.rows import TrainingRow, TrainingSet
+from evolve.training.sampling import TrainingRow, TrainingSet
 from evolve.training.step import Step
-from evolve.training.trainer import Trainer, arguments_for, last_save
+from evolve.training.trainer import Clock, Trainer, arguments_for, last_save
 
 _SAMPLING = timedelta(days=7)  # under the user's own launcher, the other processes wait while the first makes rows
 

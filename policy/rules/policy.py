@@ -105,7 +105,7 @@ class Policy:
 
         With a catalog, ALL TABLES IN SCHEMA means today's tables, as in PostgreSQL. Without one it becomes `schema.*`.
         """
-        from policy.grants import import_grants
+        from policy.importers.grants import import_grants
 
         return cls.from_yaml(import_grants(sql, catalog, source).text, source)
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from policy.catalog import Catalog, Table
 from policy.errors import PolicyError
-from policy.sql.judge import describe
+from policy.sql.check import describe
 from policy.sql.limits import Refusal, too_deep
 from policy.sql.resolve import queries, slots
 from policy.sql.resolve.resolver import Resolver

@@ -1,11 +1,11 @@
 """An admin's tools, as pure functions of a policy and a catalog. The command line and the service share them."""
 
-from policy.tools.changes import Change, diff, summary
-from policy.tools.explanation import TableExplanation, explain
-from policy.tools.findings import Finding, lint
+from policy.tools.diff import Change, diff, summary
+from policy.tools.explain import TableExplanation, explain
 from policy.tools.grid import Grid
-from policy.tools.results import TestResult, run_tests
-from policy.tools.reviews import Review, review
+from policy.tools.lint import Finding, lint
+from policy.tools.review import Review, review
+from policy.tools.tests import TestResult, run_tests
 
 __all__ = [
     "Change",

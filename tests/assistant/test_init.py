@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 import pytest
 
+from assistant.cli.init.files import write_setup
+from assistant.cli.init.model import first_model
 from assistant.config import load_config
 from assistant.databases import open_database
 from assistant.errors import SetupError, Unavailable
-from assistant.scaffold.files import write_setup
-from assistant.scaffold.first_model import first_model
 from policy import Guard, Policy
 
 CONFIG = Path("rolesql.yaml")

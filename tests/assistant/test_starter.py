@@ -5,8 +5,8 @@ import pytest
 from assistant import starter
 from assistant.checkpoint import ADAPTER_WEIGHTS
 from assistant.harness import Harness
+from assistant.harness.release import configured_release
 from assistant.models import ModelSettings
-from assistant.release import configured_release
 from tests.assistant.server.site import Site
 
 

@@ -9,8 +9,7 @@ from assistant.databases.rows import cut
 from assistant.errors import BadRequest
 from assistant.messages import Ask
 from assistant.v1 import assistant_pb2 as pb
-from assistant.wire.cells import write_rows
-from assistant.wire.requests import ask_fields, read_ask
+from assistant.wire import ask_fields, read_ask, write_rows
 
 VALUES = [
     *(None, -1, 0.1, "이름", b"\xff" * 50, Decimal("1E+40"), UUID(int=7), ip_interface("2001:db8::8a2e:370:7334/64")),

@@ -16,14 +16,14 @@ import duckdb
 import pytest
 
 from assistant import starter
+from assistant.cli.demo.files import write_company
 from assistant.client import AsyncClient
 from assistant.config import load_config
-from assistant.demo import write_company
 from assistant.harness import Harness
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.server import serving
+from assistant.server.http.app import WebServer
 from assistant.state import State
-from assistant.web.server import WebServer
 from evolve.datasets import Dataset
 from tests.docs.pages import ROOT, Example, commands, examples
 from tests.evolve import shop
@@ -71,7 +71,7 @@ def _write_files() -> None:
     for revision in range(3):
         policy.write_text(f"{policy.read_text('utf-8')}# edit {revision}\n", "utf-8")
         rolesql("policy", "apply")
-    script = (ROOT / "assistant/demo/company/company.sql").read_text("utf-8")
+    script = (ROOT / "assistant/cli/demo/company/company.sql").read_text("utf-8")
     Path("schema.sql").write_text("\n".join(re.findall(r"(?s)CREATE TABLE .*?;", script)))
     Path("grants.sql").write_text("CREATE ROLE staff; GRANT SELECT (id, name) ON employees TO staff;")
     shop.make_database(Path("hr.sqlite"))

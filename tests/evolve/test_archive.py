@@ -6,7 +6,7 @@ from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import BadRequest, NotFound, SetupError
 from assistant.harness import Harness
 from evolve.archive import Archive
-from evolve.archive.query import query
+from evolve.archive.export import query
 from evolve.archive.records import Screening, Weights
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from assistant.errors import BadRequest
 from assistant.harness import Harness
-from evolve.calibration import fit, trade_off, upper_bound
+from evolve.scoring.calibration import fit, trade_off, upper_bound
 from tests.evolve.scoring.outcomes import outcome
 from tests.evolve.shop import ROLES, invoke, make_spider, rolesql, write_json, write_lines
 

@@ -6,7 +6,7 @@ import pytest
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
 from assistant.harness import Harness
-from assistant.release import Release
+from assistant.harness.release import Release
 from assistant.state import State
 from evolve.cli import evaluation
 from tests.evolve.shop import GOLD, SCHEMA, invoke, make_config, oracle, rolesql, write_lines

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from assistant.config import load_config
+from assistant.config.evolve import EvolveSettings, Questions
 from assistant.errors import SetupError
-from assistant.evolve_settings import EvolveSettings, Questions
 from evolve.archive.records import KINDS
 from tests.evolve.shop import make_config
 

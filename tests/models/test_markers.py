@@ -102,7 +102,7 @@ def test_no_marker_forms_when_smollm3s_template_deletes_a_switch(marker, switch)
 def test_no_text_adds_a_marker_to_smollm2s_prompt_or_training_row(smollm2_dir):
     from assistant.models.embedded.template import Template
     from evolve.training.batches import encode
-    from evolve.training.rows import TrainingRow
+    from evolve.training.sampling import TrainingRow
 
     template = Template(smollm2_dir)
     added = template.tokenizer.added_tokens_decoder

@@ -10,8 +10,8 @@ from assistant import starter
 from assistant.checkpoint import Checkpoint
 from assistant.client import AsyncClient
 from assistant.errors import SetupError, Unavailable
+from assistant.harness.release import configured_release
 from assistant.models import Message, ModelSettings, Request, open_model
-from assistant.release import configured_release
 from assistant.server import serving
 from assistant.state import State
 from tests.assistant.server.site import Site
@@ -102,8 +102,8 @@ async def test_serves_the_starters_adapter_and_swaps_it_in_under_questions(tmp_p
 
 async def test_serves_a_fully_tuned_checkpoint(smollm2, tmp_path):
     from evolve.training.recipe import Recipe
-    from evolve.training.rows import TrainingRow, TrainingSet
     from evolve.training.run import train
+    from evolve.training.sampling import TrainingRow, TrainingSet
 
     data = TrainingSet((TrainingRow(ASK.messages, ASK.prefill, " 42", "", "gold"),), "", "", public=True)
     checkpoint = train(data, Checkpoint(SMOLLM2), tmp_path / "tuned", Recipe(method="full", epochs=6))

@@ -17,8 +17,8 @@ from assistant.harness import Harness, Notes
 from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive.records import KINDS
+from evolve.checkpoints.lineage import load_checkpoint, read_lineage
 from evolve.datasets import Dataset
-from evolve.lineage import load_checkpoint, read_lineage
 from evolve.scoring import Scorer, summarize
 from evolve.scoring.outcomes import read_outcomes
 from tests.evolve.shop import invoke, rolesql

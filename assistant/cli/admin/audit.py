@@ -11,11 +11,11 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.desk import Record, open_desk
-from assistant.cli.admin.output import print_table, when, writing
+from assistant.cli.admin.client import Record, open_desk
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
+from assistant.cli.output import print_table, when, writing
 from assistant.errors import BadRequest
-from assistant.plain import counted, utc_time
+from assistant.text import counted, utc_time
 
 _AGO = re.compile(r"([0-9]+)([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
@@ -93,7 +93,7 @@ def export(
     token: TokenOption = None,
 ) -> None:
     """Write every record that matches, newest first, as JSON Lines or CSV."""
-    from assistant.state.export import write_csv, write_json_lines
+    from assistant.state.audit import write_csv, write_json_lines
 
     wanted = _wanted(caller, role, column, outcome, action, database, request_id, text, since, until)
     as_csv = file_format is Format.csv if file_format else out is not None and out.suffix.lower() == ".csv"
@@ -113,7 +113,7 @@ def _wanted(*options: str) -> Record:
 
 def _check_outcome(outcome: str) -> None:
     """A slip would find no record, which reads as if nobody had been refused."""
-    from assistant.state.outcomes import OUTCOMES
+    from assistant.state.audit import OUTCOMES
     from policy.nearest import suggestion
 
     if outcome not in OUTCOMES:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.desk import Record, open_desk
-from assistant.cli.admin.output import say, when
+from assistant.cli.admin.client import Record, open_desk
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
-from assistant.plain import printable
+from assistant.cli.output import say, when
+from assistant.text import printable
 
 app = typer.Typer(help="Review what callers said about their answers.", no_args_is_help=True)
 

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from assistant.cli.attributes import AttributesOption, parse_attributes
-from assistant.cli.options import JsonOption
+from assistant.cli.options import AttributesOption, JsonOption, parse_attributes
 from assistant.errors import BadRequest
 
 app = typer.Typer(help="Make API keys for apps.", no_args_is_help=True)
@@ -25,7 +24,7 @@ def new(
     as_json: JsonOption = False,
 ) -> None:
     """Make a key, and print it once, with the lines that admit it in rolesql.yaml."""
-    from assistant.identity.keys import new_key
+    from assistant.identity.authenticator import new_key
 
     if not (name.strip() and name.isprintable()):
         raise BadRequest("Give the key a printable name, such as dashboard.")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from assistant.config import Config, load_config
 from assistant.identity import Caller
-from assistant.server.admin import AdminServicer
-from assistant.server.policy import PolicyServicer
-from assistant.service.admin import Admin
+from assistant.server.grpc.admin import AdminServicer
+from assistant.server.grpc.policy import PolicyServicer
+from assistant.service.admin.admin import Admin
 from assistant.state import State
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.desk import Desk, Record, open_desk
-from assistant.cli.admin.output import print_table, say, when
+from assistant.cli.admin.client import Desk, Record, open_desk
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
+from assistant.cli.output import print_table, say, when
 from assistant.errors import BadRequest, SetupError
 
 PIECE_BYTES = 1 << 20

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.desk import Record, open_desk
-from assistant.cli.admin.output import print_table, say, when, writing
+from assistant.cli.admin.client import Record, open_desk
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
-from assistant.plain import counted
+from assistant.cli.output import print_table, say, when, writing
+from assistant.text import counted
 
 app = typer.Typer()
 
@@ -35,7 +35,7 @@ def apply(
 ) -> None:
     """Put a policy file in force, if it passes lint and its own tests, and undoes no edit made since its own."""
     from assistant.config import load_config
-    from assistant.service.policy_base import base_etag, remember_base
+    from assistant.service.policies.file_base import base_etag, remember_base
     from policy.files import load_yaml, read_text
 
     if file is None:
@@ -62,7 +62,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Print the stored policy in force, or an earlier revision."""
-    from assistant.service.policy_base import remember_base
+    from assistant.service.policies.file_base import remember_base
 
     with open_desk(config, server, token) as desk:
         found = desk.call("GetPolicy", database=database, revision=revision)["revision"]

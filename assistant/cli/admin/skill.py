@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.output import print_table, say
 from assistant.cli.options import JsonOption
+from assistant.cli.output import print_table, say
 from assistant.errors import SetupError
-from assistant.plain import counted
+from assistant.text import counted
 
 HarnessArgument = Annotated[str, typer.Argument(help="A harness's folder.")]
 

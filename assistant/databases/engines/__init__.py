@@ -1,13 +1,15 @@
 """The blocking side of each kind of database. A driver is imported only when its kind is opened."""
 
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import AbstractContextManager
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from assistant.databases.faults import DatabaseUnavailable
-from assistant.databases.listing import Listing
+from assistant.databases.errors import DatabaseUnavailable
+from assistant.databases.introspection.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import dialect_of
 from assistant.errors import SetupError
@@ -70,3 +72,16 @@ def open_engine(url: str, time_zone: str) -> Engine[Any]:
         ) from error
     engine: Engine[Any] = getattr(module, _CLASSES[dialect])(url, time_zone)
     return engine
+
+
+def file_identity(path: Path) -> tuple[int, int, int]:
+    """Changes when the file is replaced or rewritten, which an open connection would not notice."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise DatabaseUnavailable(
+            f"Cannot use the database at {path}: {error.strerror}. Check the path in the URL."
+        ) from None
+    if not stat.S_ISREG(status.st_mode):
+        raise DatabaseUnavailable(f"Cannot use the database at {path}: it is not a file. Check the path in the URL.")
+    return status.st_dev, status.st_ino, status.st_mtime_ns

@@ -20,11 +20,10 @@ from urllib.parse import parse_qsl
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from assistant.databases.engines import MAX_ROW_BYTES, Engine
-from assistant.databases.engines.files import file_identity
-from assistant.databases.faults import NOT_A_QUERY, TOO_LARGE, DatabaseUnavailable, QueryError, query_error
+from assistant.databases.engines import MAX_ROW_BYTES, Engine, file_identity
+from assistant.databases.errors import NOT_A_QUERY, TOO_LARGE, DatabaseUnavailable, QueryError, query_error
 from assistant.databases.introspection.duckdb import read_listing
-from assistant.databases.listing import Listing
+from assistant.databases.introspection.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import SetupError

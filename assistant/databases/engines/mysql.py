@@ -17,9 +17,9 @@ from sqlalchemy import URL
 
 from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS
 from assistant.databases.engines.pooled import PooledEngine
-from assistant.databases.faults import NOT_A_QUERY, TOO_LARGE, QueryError, query_error
+from assistant.databases.errors import NOT_A_QUERY, TOO_LARGE, QueryError, query_error
+from assistant.databases.introspection.listing import Listing
 from assistant.databases.introspection.mysql import read_listing
-from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
 from assistant.errors import RolesqlError

@@ -11,11 +11,11 @@ from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
 from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
-from assistant.databases.engines.flood import unless_flooded
+from assistant.databases.engines.message_limit import unless_flooded
 from assistant.databases.engines.pooled import PooledEngine
-from assistant.databases.faults import query_error
+from assistant.databases.errors import query_error
+from assistant.databases.introspection.listing import Listing
 from assistant.databases.introspection.postgres import read_listing
-from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
 from assistant.errors import RolesqlError

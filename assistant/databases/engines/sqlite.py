@@ -8,12 +8,11 @@ from typing import Any
 
 from sqlalchemy import URL
 
-from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES
-from assistant.databases.engines.files import file_identity
+from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES, file_identity
 from assistant.databases.engines.pooled import PooledEngine
-from assistant.databases.faults import NOT_A_QUERY, QueryError, query_error
+from assistant.databases.errors import NOT_A_QUERY, QueryError, query_error
+from assistant.databases.introspection.listing import Listing
 from assistant.databases.introspection.sqlite import read_listing
-from assistant.databases.listing import Listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import RolesqlError

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from assistant.databases.listing import Listing, view_query
-from policy.ddl.generated import names_in_text
+from assistant.databases.introspection.listing import Listing, view_query
+from policy.importers.ddl.generated import names_in_text
 
 _HERE = "database_name = current_database()"
 _TABLES = f"""

@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from assistant.databases.listing import Listing
+from assistant.databases.introspection.listing import Listing
 from policy.catalog import fold
-from policy.ddl.generated import names_in_text
+from policy.importers.ddl.generated import names_in_text
 
 _QUOTED = re.compile("`((?:[^`]|``)+)`")
 _OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"

@@ -5,7 +5,7 @@ from typing import Any
 import psycopg
 
 from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS
-from assistant.databases.listing import Listing
+from assistant.databases.introspection.listing import Listing
 
 # A partition would show its parent's rows without the parent's row filter. An extension's tables, such as
 # pg_stat_statements, are not the customer's data.

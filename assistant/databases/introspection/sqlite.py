@@ -2,11 +2,11 @@
 
 import sqlite3
 
-from assistant.databases.listing import Listing, view_query
+from assistant.databases.introspection.listing import Listing, view_query
 from assistant.databases.rows import Row
-from policy.ddl import read_ddl
-from policy.ddl.views import indexes_another_table
 from policy.errors import PolicyError
+from policy.importers.ddl import read_ddl
+from policy.importers.ddl.views import indexes_another_table
 
 _OBJECTS = r"""
     SELECT name, type = 'view', sql FROM sqlite_master

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from assistant.harness.inquiry import Inquiry
+from assistant.harness.context import Inquiry
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.settings import ReplyFormat
 from assistant.harness.stages.link import Context

@@ -2,6 +2,6 @@
 
 from assistant.harness.skills.guide import GUIDE
 from assistant.harness.skills.skill import Skill
-from assistant.sandbox.nursery import MODULES
+from assistant.sandbox.forkserver import MODULES
 
 __all__ = ["GUIDE", "MODULES", "Skill"]

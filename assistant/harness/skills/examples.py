@@ -11,14 +11,13 @@ from tempfile import TemporaryDirectory
 from sqlglot import exp
 
 from assistant.databases import Database, QueryError, open_database
-from assistant.harness.answers import Question
+from assistant.harness.context import Draft, Inquiry, authorize
 from assistant.harness.definition import Harness
-from assistant.harness.drafts import Draft, authorize
-from assistant.harness.inquiry import Inquiry
 from assistant.harness.notes import Notes
-from assistant.harness.skills.running import session
+from assistant.harness.skills.rpc import session
 from assistant.harness.skills.skill import Cell, Example, Skill, Tests
 from assistant.harness.toolbox import Toolbox
+from assistant.harness.types import Question
 from assistant.models.protocol import Completion, Reply, Request
 from assistant.sandbox.worker import Fault
 from policy import Guard, Policy

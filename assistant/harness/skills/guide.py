@@ -1,6 +1,6 @@
 """How to write a skill, in few enough words for a prompt."""
 
-from assistant.sandbox.nursery import MODULES
+from assistant.sandbox.forkserver import MODULES
 
 EXAMPLE = '''\
 """Count distinct values when the question asks how many different ones there are."""

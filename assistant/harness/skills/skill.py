@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from assistant.errors import SetupError
-from assistant.sandbox.nursery import MODULES
+from assistant.sandbox.forkserver import MODULES
 
 FOLDER = "skills"
 MAX_SKILLS = 64

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from assistant.databases import QueryError
-from assistant.harness.drafts import Draft, authorize, refusal_of
-from assistant.harness.inquiry import Inquiry
+from assistant.harness.context import Draft, Inquiry, authorize, refusal_of
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.replies import ToolCall, read_tool_call
 from assistant.harness.schema import Name
 from assistant.harness.settings import Act
 from assistant.harness.skills import Skill
-from assistant.harness.skills.running import session
+from assistant.harness.skills.rpc import session
 from assistant.harness.stages.link import Context
 from assistant.harness.stages.verify import check_strictly
 from assistant.models.protocol import ContextOverflow, Message, Request

@@ -3,8 +3,7 @@
 import math
 from dataclasses import replace
 
-from assistant.harness.drafts import Draft, authorize
-from assistant.harness.inquiry import Inquiry
+from assistant.harness.context import Draft, Inquiry, authorize
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.grammar import names_grammar
 from assistant.harness.prompting.replies import INSTRUCTIONS, read_reply

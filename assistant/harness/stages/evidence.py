@@ -4,13 +4,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from assistant.harness.drafts import Draft, refusal_of, revise
-from assistant.harness.inquiry import Inquiry
-from assistant.harness.mending.edits import edited
-from assistant.harness.mending.joins import describe_join, is_key, off_key_joins
-from assistant.harness.mending.literals import check_literals
-from assistant.harness.mending.mentions import unread_mentions
-from assistant.harness.mending.scopes import parse
+from assistant.harness.context import Draft, Inquiry, refusal_of, revise
+from assistant.harness.repair.edits import edited
+from assistant.harness.repair.joins import describe_join, is_key, off_key_joins
+from assistant.harness.repair.literals import check_literals
+from assistant.harness.repair.mentions import unread_mentions
+from assistant.harness.repair.scopes import parse
 from assistant.harness.stages.link import Context
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from assistant.harness.inquiry import Inquiry
+from assistant.harness.context import Inquiry
 from assistant.harness.notes import Example
-from assistant.harness.recall import Recalled
+from assistant.harness.retrieval.bm25 import words
+from assistant.harness.retrieval.recall import Recalled
 from assistant.harness.schema import Name
 from assistant.harness.settings import Link
-from assistant.harness.words import words
-from assistant.plain import counted
+from assistant.text import counted
 from policy import Table
 
 _BYTES_PER_TOKEN = 3  # on the low side for identifiers and for Korean, so that the budget holds for any tokenizer

@@ -3,11 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from assistant.harness.answers import Answer
-from assistant.harness.drafts import Draft, revise
-from assistant.harness.inquiry import Inquiry
-from assistant.harness.skills.running import SkillFault, session
+from assistant.harness.context import Draft, Inquiry, revise
+from assistant.harness.skills.rpc import SkillFault, session
 from assistant.harness.stages.vote import vote
+from assistant.harness.types import Answer
 from assistant.sandbox.worker import Fault
 
 _NO_QUERY = ("not_read_only", "several_statements")

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from assistant.databases import QueryError, QueryTimeout
-from assistant.harness.drafts import Draft, refusal_of, revise
-from assistant.harness.inquiry import Inquiry
-from assistant.harness.mending.edits import edited
-from assistant.harness.mending.grouping import bare_column
-from assistant.harness.mending.names import mend_names
-from assistant.harness.mending.quoting import missing_column
-from assistant.harness.mending.scopes import parse
+from assistant.harness.context import Draft, Inquiry, refusal_of, revise
 from assistant.harness.prompting.replies import write_reply
+from assistant.harness.repair.edits import edited
+from assistant.harness.repair.grouping import bare_column
+from assistant.harness.repair.names import mend_names
+from assistant.harness.repair.quoting import missing_column
+from assistant.harness.repair.scopes import parse
 from assistant.harness.schema import Name
 from assistant.harness.stages.link import Context
 from assistant.models.protocol import Message, Request

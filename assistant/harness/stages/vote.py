@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from assistant.harness.answers import UNSURE, Answer
-from assistant.harness.drafts import Draft
-from assistant.harness.inquiry import Inquiry
-from assistant.harness.mending.scopes import parse
+from assistant.harness.context import Draft, Inquiry
+from assistant.harness.repair.scopes import parse
+from assistant.harness.retrieval.bm25 import words
 from assistant.harness.settings import Vote
-from assistant.harness.words import words
-from assistant.plain import counted
+from assistant.harness.types import UNSURE, Answer
+from assistant.text import counted
 
 _DOUBT = 0.3  # what is left of a draft's weight after each doubt
 _FLATTEN = 0.5  # the power of a likelihood: undamped, the shortest draft would outvote all others

@@ -3,9 +3,9 @@
 import asyncio
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.errors import SetupError
 from assistant.models.protocol import Model
-from assistant.models.settings import ModelSettings
 
 _EXTRA = {"torch", "transformers", "peft", "llguidance", "huggingface_hub", "numpy", "kernels"}
 

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.errors import RolesqlError, Unavailable
 from assistant.models.download import download
 from assistant.models.embedded.job import Job, fail
@@ -20,7 +21,6 @@ from assistant.models.embedded.padded import PaddedBatch
 from assistant.models.embedded.vocabulary import Vocabulary
 from assistant.models.embedded.weights import load_network
 from assistant.models.protocol import Reply, Request
-from assistant.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 

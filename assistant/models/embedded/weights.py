@@ -11,10 +11,10 @@ from transformers import AutoModelForCausalLM
 from transformers.utils.logging import disable_progress_bar
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.errors import SetupError
 from assistant.models.embedded.hub_kernels import forbid_hub_kernels
 from assistant.models.embedded.matrices import can_halve, prepack
-from assistant.models.settings import ModelSettings
 
 forbid_hub_kernels()  # before anything imports peft, and with it bitsandbytes
 

@@ -8,12 +8,12 @@ from itertools import accumulate
 from typing import Any
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.errors import SetupError
 from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, Reply, Request
 from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
 from assistant.models.remote.servers import Rejected, Server, Servers
-from assistant.models.settings import ModelSettings
 
 _OPTIONAL = ("n", "logprobs", "seed", "stop", "max_tokens")
 _MOST_STOPS = 4

@@ -12,8 +12,8 @@ import httpx
 from pydantic import BaseModel, ValidationError
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
+from assistant.config.model import ModelSettings
 from assistant.errors import Unavailable
-from assistant.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 

@@ -18,11 +18,11 @@ from typing import ClassVar
 from pydantic import SecretStr
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.errors import SetupError, Unavailable
-from assistant.models.remote import tether
+from assistant.models.remote import watchdog
 from assistant.models.remote.adapters import QWEN3_5
 from assistant.models.remote.servers import Server
-from assistant.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ class Supervisor:
         needed = {"VLLM_API_KEY": self._key, "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
         with self._log.open("ab") as output:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", tether.__file__, *self._command),
+                *(sys.executable, "-I", watchdog.__file__, *self._command),
                 *("--host", "127.0.0.1", "--port", str(self._port)),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=output,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from assistant.checkpoint import Checkpoint
+from assistant.config.model import ModelSettings
 from assistant.errors import BadRequest, SetupError
 from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, Reply, Request
@@ -15,7 +16,6 @@ from assistant.models.remote.adapters import AdapterRefused, folder_for_vllm, lo
 from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
 from assistant.models.remote.servers import Rejected, Server, ServerFault, Servers
 from assistant.models.remote.supervisor import Supervisor
-from assistant.models.settings import ModelSettings
 
 # vLLM would otherwise take these from the model's generation_config.json, and sample unlike the embedded back end.
 _PLAIN_SAMPLING = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}

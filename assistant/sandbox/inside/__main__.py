@@ -9,7 +9,7 @@ import socket
 import sys
 from contextlib import suppress
 
-from . import cell, libraries, runtime
+from . import confine, libraries, runtime
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     os.environ.clear()
     libraries.load(settings["modules"])
     gc.freeze()  # or a worker's first collection would copy every page
-    if not cell.locks(program):
+    if not confine.locks(program):
         sys.exit("the kernel does not filter system calls")
     control.send(b"ready")
     serve(control, program)
@@ -66,14 +66,14 @@ def _fork(pipe: socket.socket, program: bytes) -> int:
         return pid
     status = 1
     try:
-        cell.keep_only(pipe.fileno())
+        confine.keep_only(pipe.fileno())
         job = runtime.receive()
-        cell.limit(job.cpu_seconds, job.memory_bytes)
-        cell.lock(program)
+        confine.limit(job.cpu_seconds, job.memory_bytes)
+        confine.lock(program)
         os.write(0, b"ready\n")
         runtime.run(vars(job.sources))
     except MemoryError:
-        status = cell.OUT_OF_MEMORY
+        status = confine.OUT_OF_MEMORY
     finally:
         os._exit(status)
 

@@ -6,7 +6,7 @@ from random import Random
 
 from assistant.databases import Database
 from assistant.harness import Notes
-from evolve.datasets.synthetic.survey import Survey
+from evolve.datasets.synthetic.profiler import Survey
 from evolve.datasets.synthetic.templates import Made, about_table
 from evolve.digest import digest
 from policy import Clearance, Guard

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import permutations, product
 from random import Random
 
-from evolve.datasets.synthetic.survey import Field, Parent, Subject
+from evolve.datasets.synthetic.profiler import Field, Parent, Subject
 
 _TOTALS = {
     "SUM": "total",

@@ -16,11 +16,11 @@ from queue import SimpleQueue
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
-from assistant.plain import printable
-from evolve.lineage import workshop_for
-from evolve.training.launch.orders import STOP, Job, Order, Report
+from assistant.text import printable
+from evolve.checkpoints.lineage import workshop_for
+from evolve.training.launch.messages import STOP, Job, Order, Report
 from evolve.training.recipe import Recipe
-from evolve.training.rows.row import TrainingRow, TrainingSet
+from evolve.training.rows import TrainingRow, TrainingSet
 from evolve.training.step import Step
 
 _ENDING_SECONDS = 30

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from assistant.models.remote import tether
-from evolve.training.launch.orders import JOB_FILE, STOP_FILE, Job, Order, Report
+from assistant.models.remote import watchdog
+from evolve.training.launch.messages import JOB_FILE, STOP_FILE, Job, Order, Report
 
 _WORKER = "evolve.training.launch.worker"
 
@@ -39,7 +39,7 @@ def _run(job: Job, launcher: list[str]) -> None:
     accelerate = ["accelerate.commands.launch", *launcher, "--module"] if launcher else []
     with TemporaryDirectory(prefix="rolesql-train-") as folder:
         Path(folder, JOB_FILE).write_text(job.model_dump_json(), "utf-8")
-        command = [sys.executable, "-I", tether.__file__, sys.executable, "-m", *accelerate, _WORKER]
+        command = [sys.executable, "-I", watchdog.__file__, sys.executable, "-m", *accelerate, _WORKER]
         # From that folder, where nothing can be imported by mistake.
         held = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stderr=1, start_new_session=True)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 
 from assistant.errors import RolesqlError
-from evolve.training.clock import Interrupted
-from evolve.training.launch.orders import JOB_FILE, STOP_FILE, Job, Report
+from evolve.training.launch.messages import JOB_FILE, STOP_FILE, Job, Report
 from evolve.training.run import fit
 from evolve.training.step import Step
+from evolve.training.trainer import Interrupted
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from policy.sql.limits import Refusal
 from policy.sql.resolve.kinds import NUMERIC, Kind
-from policy.sql.resolve.ledger import offset
+from policy.sql.resolve.reads import offset
 from policy.sql.resolve.slots import Slot
 from policy.sql.syntax.nodes import Membership
 from policy.sql.syntax.printer import EXPRESSIONS

@@ -12,7 +12,7 @@ from policy.sql import limits
 from policy.sql.dialects import DIALECTS
 from policy.sql.limits import Budget, too_complex, unsupported
 from policy.sql.resolve import attributes, calls, names, queries, stars
-from policy.sql.resolve.ledger import Ledger
+from policy.sql.resolve.reads import Ledger
 from policy.sql.resolve.scope import Cte, Field, Output, Scope
 from policy.sql.resolve.slots import Slot
 from policy.sql.syntax import nodes

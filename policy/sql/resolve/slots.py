@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from policy.sql.resolve import kinds
 from policy.sql.resolve.kinds import NUMERIC, Kind, Kinds
-from policy.sql.resolve.ledger import offset
+from policy.sql.resolve.reads import offset
 from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Compound, Conversion, Membership, Operation, Prefix
 from policy.sql.syntax.words import word_set

@@ -7,7 +7,7 @@ from typer.main import get_command
 
 from assistant.cli import build_app, main
 from assistant.errors import SetupError
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from tests.assistant.server.site import Site
 
 

@@ -9,7 +9,7 @@ import pytest
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import Forbidden
 from assistant.harness import Harness
-from assistant.release import Release
+from assistant.harness.release import Release
 from assistant.state import AuditRecord, State
 from assistant.v1 import admin_pb2 as pb
 from assistant.v1.admin_pb2_grpc import AdminServiceStub

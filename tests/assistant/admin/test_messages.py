@@ -2,7 +2,7 @@
 
 import re
 
-from assistant.state.outcomes import OUTCOMES
+from assistant.state.audit import OUTCOMES
 from tests.docs.pages import ROOT
 
 

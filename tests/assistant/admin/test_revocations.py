@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from assistant.errors import SetupError
-from assistant.service.policy_file import in_force, reconcile
+from assistant.service.policies.policy_file import in_force, reconcile
 from assistant.state import Revision, State
 from assistant.v1 import policy_pb2 as pb
 from assistant.v1.policy_pb2_grpc import PolicyServiceStub

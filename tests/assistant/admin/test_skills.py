@@ -11,13 +11,13 @@ from assistant.checkpoint import Checkpoint
 from assistant.config import load_config
 from assistant.errors import BadRequest, Conflict
 from assistant.harness import Harness
+from assistant.harness.release import Release, configured_release
 from assistant.harness.skills.guide import EXAMPLE
-from assistant.release import Release, configured_release
-from assistant.sandbox.nursery import NURSERY
+from assistant.sandbox.forkserver import NURSERY
 from assistant.state import State
 from assistant.v1 import admin_pb2 as pb
 from assistant.v1.admin_pb2_grpc import AdminServiceStub
-from evolve.rounds.outlet import Outlet
+from evolve.loop.publisher import Outlet
 from tests.assistant.server.site import NAMES
 from tests.assistant.web.conftest import IDENTITY, serve
 from tests.skills import BODY_LINE, needs_sandbox, skill

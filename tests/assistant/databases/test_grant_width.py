@@ -5,12 +5,12 @@ import re
 
 import pytest
 
+from assistant.cli.init.policy import first_policy
 from assistant.databases import open_database
-from assistant.databases.privileges import read_privileges
+from assistant.databases.introspection.privileges import read_privileges
 from assistant.harness.notes import Notes
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.schema import schema_for
-from assistant.scaffold.first_policy import first_policy
 from policy import Catalog, ForeignKey, Guard, Policy
 from policy.tools import lint, run_tests
 from tests.assistant.databases.conftest import DIALECTS, on

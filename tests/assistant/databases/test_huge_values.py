@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from assistant.databases import QueryError, open_database
-from assistant.databases.faults import TOO_LARGE
+from assistant.databases.errors import TOO_LARGE
 from assistant.errors import SetupError, Unavailable
 from tests.assistant.databases.conftest import DIALECTS, on
 

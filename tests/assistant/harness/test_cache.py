@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from assistant.errors import Unavailable
-from assistant.harness.cache import CachedModel
 from assistant.models import Message, Request
+from evolve.scoring.cache import CachedModel
 from tests.scripted import ScriptedModel
 
 REQUEST = Request((Message("user", "How many?"),), logprobs=True)

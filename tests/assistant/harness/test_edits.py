@@ -4,7 +4,7 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from assistant.harness.mending.edits import edited
+from assistant.harness.repair.edits import edited
 from policy import Guard, Policy
 from tests.assistant.databases.conftest import site  # noqa: F401
 from tests.assistant.harness.conftest import COMPANY, POLICY, Company

@@ -8,7 +8,7 @@ import pytest
 import sqlglot
 
 from assistant.harness import Harness
-from assistant.harness.mending.grouping import bare_column
+from assistant.harness.repair.grouping import bare_column
 from policy import Catalog
 
 DDL = """

@@ -6,8 +6,8 @@ import tracemalloc
 from contextlib import closing
 
 from assistant.harness.notes import Notes
+from assistant.harness.retrieval.bm25 import Index, words
 from assistant.harness.schema import schema_for, schema_of
-from assistant.harness.words import Index, words
 from policy import Catalog, Guard, Policy, Table
 from policy.catalog import Column
 

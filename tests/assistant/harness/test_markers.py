@@ -4,7 +4,7 @@ import json
 import logging
 
 from assistant.harness import Harness, Notes, Question, Toolbox, answer
-from assistant.harness.cache import CachedModel
+from evolve.scoring.cache import CachedModel
 from tests.assistant.harness.conftest import NOW
 from tests.scripted import ScriptedModel
 

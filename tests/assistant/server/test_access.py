@@ -6,7 +6,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from assistant.client import AsyncClient, Tls
 from assistant.errors import Forbidden, NotFound, SetupError, Unauthenticated, Unavailable
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.server import serving
 from assistant.v1 import admin_pb2, assistant_pb2, policy_pb2
 from tests.assistant.server.site import NAMES, SALARIES, is_serving

@@ -10,8 +10,8 @@ import pytest
 from assistant.checkpoint import Checkpoint
 from assistant.errors import BadRequest, Conflict, SetupError, Unavailable
 from assistant.harness import Harness
-from assistant.release import Release
-from assistant.service.live.releases import LiveReleases
+from assistant.harness.release import Release
+from assistant.service.releases import LiveReleases
 from assistant.state import Revision, State
 from assistant.v1 import policy_pb2, policy_pb2_grpc
 from tests.assistant.server.site import NAMES, POLICY, POLICY_WITHOUT_NAMES, HeldModel, eventually, is_serving
@@ -157,7 +157,7 @@ def choose(state, base):
 
 async def test_a_model_that_was_slow_to_load_on_trial_is_kept_for_the_switch(site, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr("assistant.service.live.releases.time", clock)
+    monkeypatch.setattr("assistant.service.releases.time", clock)
 
     async def ten_minutes(*_):
         clock.monotonic = lambda: 600

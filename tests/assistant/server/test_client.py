@@ -4,7 +4,7 @@ import pytest
 
 from assistant.client import AsyncClient
 from assistant.errors import Unavailable
-from assistant.web.server import WebServer
+from assistant.server.http.app import WebServer
 
 
 async def test_the_advice_fits_the_mistake(site):

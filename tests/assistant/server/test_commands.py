@@ -11,7 +11,7 @@ from importlib.metadata import version
 import pytest
 
 from assistant.cli import main
-from assistant.cli.attributes import parse_attributes
+from assistant.cli.options import parse_attributes
 from assistant.errors import BadRequest
 from tests.assistant.server.site import NAMES, POLICY_WITHOUT_NAMES, SALARIES
 from tests.servers import free_port
@@ -26,7 +26,7 @@ def rolesql(site, monkeypatch, capsys):
     async def scripted(*_):
         return site.model
 
-    monkeypatch.setattr("assistant.service.opening.open_model", scripted)
+    monkeypatch.setattr("assistant.service.replica.open_model", scripted)
     monkeypatch.chdir(site.folder)
 
     def run(*arguments):

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from assistant.harness.retrieval.bm25 import Index
 from assistant.harness.schema import Schema
-from assistant.harness.words import Index
 from policy.rules.binding import Binding
 from policy.rules.secrecy import Knowledge
 from tests.assistant.server.site import NAMES, eventually

@@ -3,7 +3,7 @@
 import pytest
 
 from assistant.errors import SetupError, Unavailable
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.models import open_model
 from assistant.state import State
 from tests.assistant.cli.test_mcp import call, mcp

@@ -11,8 +11,8 @@ import pytest
 from assistant.client import AsyncClient
 from assistant.databases.engines import CONNECTIONS
 from assistant.errors import Overloaded, RolesqlError, Unavailable
-from assistant.identity.keys import new_key
-from assistant.service.admission import GuardThreads
+from assistant.identity.authenticator import new_key
+from assistant.service.limits import GuardThreads
 from policy import Clearance
 from tests.assistant.server.site import NAMES, SCHEMA, HeldModel, eventually, succeeds
 from tests.servers import free_port
@@ -94,7 +94,7 @@ async def test_a_short_statement_that_proves_slow_sends_only_its_caller_to_the_t
     async def on_the_loop(caller, seconds):
         return await threads.check(caller, Taking(), seconds) == threading.current_thread().name
 
-    monkeypatch.setattr("assistant.service.admission.time", Clocks)
+    monkeypatch.setattr("assistant.service.limits.time", Clocks)
     with closing(GuardThreads()) as threads:
         assert await on_the_loop("busy", "0.001")
         assert await on_the_loop("busy", "0.1")

@@ -12,7 +12,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from assistant.client import AsyncClient
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.server.logs import _BackgroundHandler, _JsonFormatter
 from tests.assistant.server.site import NAMES, ROLESQL, eventually, succeeds
 from tests.servers import free_port
@@ -75,7 +75,7 @@ def test_a_log_that_is_read_again_says_how_many_lines_it_lost(monkeypatch, block
 
 
 async def test_a_health_watch_follows_changes_and_ends_when_the_server_stops(site, monkeypatch):
-    monkeypatch.setattr("assistant.server.listening._GRACE_SECONDS", 3600)
+    monkeypatch.setattr("assistant.server.serve._GRACE_SECONDS", 3600)
     healthy = True
 
     async def model_is_healthy():

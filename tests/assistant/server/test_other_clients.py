@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from tests.assistant.server.site import grpcurl
 
 NODE_CLIENT = Path(__file__).parents[3] / "docs/examples/node"

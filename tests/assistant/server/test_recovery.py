@@ -11,7 +11,7 @@ import pytest
 
 from assistant.client import AsyncClient
 from assistant.errors import Unavailable
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.models import open_model
 from assistant.server.logs import prints_logged
 from tests.assistant.server.site import NAMES, SCHEMA, draft, eventually, is_serving, serve_command, succeeds

@@ -66,7 +66,7 @@ async def test_calls_that_meet_a_stopping_server_may_be_retried(site):
 
 
 async def test_a_reader_that_stalls_loses_its_place(site, monkeypatch):
-    monkeypatch.setattr("assistant.service.core.CONNECTIONS", 2)  # of which a caller gets one
+    monkeypatch.setattr("assistant.service.service.CONNECTIONS", 2)  # of which a caller gets one
     site.configure(limits={"query_seconds": 2})
     site.alter("INSERT INTO departments (name) SELECT hex(zeroblob(500000)) FROM employees, employees, employees")
     async with (

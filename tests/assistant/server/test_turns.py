@@ -10,9 +10,9 @@ from assistant.client import AsyncClient
 from assistant.databases import Database
 from assistant.databases.engines import CONNECTIONS
 from assistant.errors import Overloaded
-from assistant.identity.keys import new_key
-from assistant.service.admission import GuardThreads, QuestionQueue
-from assistant.service.turns import Turns
+from assistant.identity.authenticator import new_key
+from assistant.service.limits import GuardThreads, QuestionQueue
+from assistant.service.scheduling import Turns
 from tests.assistant.server.site import NAMES, HeldModel, eventually
 
 

@@ -13,9 +13,9 @@ import pytest
 
 from assistant.errors import SetupError, Unavailable
 from assistant.harness import Notes, Question, Toolbox, answer
-from assistant.harness.skills import hatch
-from assistant.sandbox import confine, nursery, require, worker
-from assistant.sandbox.nursery import MODULES, NURSERY, Nursery
+from assistant.harness.skills import rpc
+from assistant.sandbox import confine, forkserver, require, worker
+from assistant.sandbox.forkserver import MODULES, NURSERY, Nursery
 from tests.assistant.harness.conftest import NOW
 from tests.assistant.server.site import eventually
 from tests.assistant.skills.conftest import BARE, NAMES, fault_of, harness_with
@@ -211,7 +211,7 @@ async def test_a_question_that_is_dropped_takes_its_worker_along(company, limit)
 
 
 async def test_the_time_of_its_statements_has_a_limit_and_the_models_is_not_counted(company, monkeypatch):
-    monkeypatch.setattr(hatch, "MAX_SECONDS", 0)
+    monkeypatch.setattr(rpc, "MAX_SECONDS", 0)
     asked = await company.ask("Who?", NAMES, harness=harness_with("tools.complete('Go'); tools.complete('On')"))
     assert asked.outcome == "answered"
     asked = await company.ask("Who?", NAMES, harness=harness_with("tools.probe(draft.sql); tools.probe(draft.sql)"))
@@ -266,7 +266,7 @@ async def test_a_sandbox_that_dies_is_started_again(seen):
 
 
 def test_the_sandbox_ends_with_a_host_that_is_killed():
-    script = "from assistant.sandbox.nursery import NURSERY; pipe = NURSERY.fork(); print(flush=True); input()"
+    script = "from assistant.sandbox.forkserver import NURSERY; pipe = NURSERY.fork(); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
         host.stdout.readline()
         family = psutil.Process(host.pid).children(recursive=True)
@@ -304,7 +304,7 @@ def test_bubblewrap_alone_hides_files_and_network_too(tmp_path, listener):
         writable = [path for path in ("/", "/app", "/app/sqlglot", os.__file__) if os.access(path, os.W_OK)]
         print(json.dumps([seen, writable, socket.socket().connect_ex({listener.getsockname()}) != 0, os.getpid()]))
     """
-    assert json.loads(subprocess.check_output(nursery.command("-c", script), env={})) == [[], [], True, 1]
+    assert json.loads(subprocess.check_output(forkserver.command("-c", script), env={})) == [[], [], True, 1]
     assert not was_reached(listener)
 
 
@@ -349,6 +349,6 @@ async def test_without_a_sandbox_skills_are_refused_with_the_reason(company, tmp
 
 def test_a_filter_that_lets_calls_through_is_no_sandbox(monkeypatch):
     allow_all = (0x7FFF0000_00000006).to_bytes(8, sys.byteorder)
-    monkeypatch.setattr(nursery, "seccomp_filter", lambda: allow_all)
+    monkeypatch.setattr(forkserver, "seccomp_filter", lambda: allow_all)
     with pytest.raises(SetupError, match="does not filter system calls"):
         Nursery().start()

@@ -11,7 +11,7 @@ import pytest
 
 from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import AuditFilter, AuditRecord, State, audit
-from assistant.state.export import write_csv, write_json_lines
+from assistant.state.audit import write_csv, write_json_lines
 
 AWKWARD = ["\0", "a\ud800b", "\\u0000", "\\", "\\\0", "'; DROP TABLE x; --", "%_", ":name", "급여 😀", "x" * 100_000]
 NOW = datetime.now(UTC)

@@ -8,8 +8,8 @@ import pytest
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import BadRequest, Conflict, NotFound, SetupError
 from assistant.harness import Harness
-from assistant.release import Release
-from assistant.state import AuditFilter, releases, shelf
+from assistant.harness.release import Release
+from assistant.state import AuditFilter, artifacts, releases
 
 
 def added(state, base, database="company"):
@@ -20,7 +20,7 @@ def added(state, base, database="company"):
 
 def test_any_replica_can_load_a_release_from_the_store_alone(state, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(shelf, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(artifacts, "CHUNK_BYTES", 1000)
     adapter, weights = tmp_path / "adapter", bytes(range(256)) * 10
     adapter.mkdir()
     (adapter / ADAPTER_CONFIG).write_text("{}")
@@ -46,7 +46,7 @@ def test_any_replica_can_load_a_release_from_the_store_alone(state, tmp_path, mo
         state.releases.load(tuned)
     with pytest.raises(NotFound):
         state.releases.load("unknown")
-    monkeypatch.setattr(shelf, "FORMAT", 0)
+    monkeypatch.setattr(artifacts, "FORMAT", 0)
     with pytest.raises(SetupError, match="Upgrade"):
         state.releases.load(release.id)
 

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from assistant.client import AsyncClient
-from assistant.identity.keys import new_key
-from assistant.web.server import WebServer
+from assistant.identity.authenticator import new_key
+from assistant.server.http.app import WebServer
 from tests.assistant.server.site import Site
 
 RIGHTS = {

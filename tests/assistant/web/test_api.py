@@ -11,9 +11,9 @@ import pytest
 
 from assistant.errors import SetupError
 from assistant.server import serving
+from assistant.server.http.api import CALLS
+from assistant.server.http.app import WebServer
 from assistant.v1 import assistant_pb2
-from assistant.web.api import CALLS
-from assistant.web.server import WebServer
 from tests.assistant.server.site import NAMES, SALARIES, HeldModel, eventually, serve_command
 from tests.assistant.server.test_access import certify
 from tests.assistant.web.conftest import IDENTITY, TOKENS, serve

@@ -9,7 +9,7 @@ from playwright.async_api import expect
 
 from assistant.checkpoint import Checkpoint
 from assistant.harness import Harness
-from assistant.release import Release
+from assistant.harness.release import Release
 from assistant.state import Report, State
 from tests.assistant.server.site import NAMES, POLICY, POLICY_WITHOUT_NAMES
 from tests.assistant.web.conftest import TOKENS, serve

@@ -7,11 +7,11 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 
+from assistant.cli.demo.console import running_console
+from assistant.cli.demo.files import write_company
 from assistant.config import load_config
-from assistant.demo import write_company
-from assistant.demo.console import running_console
+from assistant.server.console import PAGES, roles
 from assistant.state import AuditRecord, Report, State
-from assistant.web.console import PAGES, roles
 from tests.assistant.server.site import NAMES, POLICY, POLICY_WITHOUT_NAMES, SALARIES
 from tests.assistant.web.conftest import IDENTITY, TOKENS, serve
 from tests.issuer import Issuer

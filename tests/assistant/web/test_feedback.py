@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from assistant.identity.keys import new_key
+from assistant.identity.authenticator import new_key
 from assistant.state import Revision, State
 from tests.assistant.server.site import NAMES, POLICY, eventually
 from tests.assistant.web.conftest import IDENTITY, serve

@@ -12,7 +12,7 @@ import yaml
 
 from assistant.cli.admin import revisions as commands
 from assistant.errors import Conflict, SetupError
-from assistant.service.policy_file import reconcile
+from assistant.service.policies.policy_file import reconcile
 from assistant.state import State
 from assistant.v1 import policy_pb2 as pb
 from assistant.v1.policy_pb2_grpc import PolicyServiceStub

@@ -17,9 +17,9 @@ from assistant.client import AsyncClient, Client
 from assistant.errors import Forbidden, SetupError, Unauthenticated, Unavailable
 from assistant.identity.owner_token import TOKEN_FILE, announce, ensure_token, find_token, sign_in_page
 from assistant.server import serving
-from assistant.web.api import CALLS
-from assistant.web.console import PAGES
-from assistant.wire.address import Address
+from assistant.server.console import PAGES
+from assistant.server.http.api import CALLS
+from assistant.wire import Address
 from tests.assistant.admin.conftest import Commands
 from tests.assistant.server.site import NAMES, ROLESQL, SALARIES, Site
 from tests.assistant.web.conftest import serve

@@ -9,10 +9,10 @@ from assistant.harness import Harness, Turn
 from assistant.state import AuditRecord, Revision, State
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.collected import collect
+from evolve.datasets.readers.collected import collect
+from evolve.privacy.redactor import Censor
 from evolve.scoring import Scorer
-from evolve.search.sightings import Censor
-from evolve.training.rows import make_rows
+from evolve.training.sampling import make_rows
 from tests.evolve.shop import make_config, write_lines
 from tests.scripted import ScriptedModel
 

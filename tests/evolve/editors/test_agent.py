@@ -11,17 +11,17 @@ import pytest
 from psutil import process_iter
 
 from assistant.config import load_config
+from assistant.config.evolve import AgentSettings
 from assistant.errors import SetupError
-from assistant.evolve_settings import AgentSettings
 from assistant.harness import Harness
 from assistant.harness.skills.guide import EXAMPLE
 from evolve.archive import Archive
 from evolve.editors import EditFailed, smoke
 from evolve.editors.agent import AgentCoder, _unpacked
+from evolve.editors.base import logged_in
 from evolve.editors.code import CodeEditor
 from evolve.editors.library import Library
-from evolve.editors.log import logged_in
-from evolve.rounds.roster import roster
+from evolve.loop.context import roster
 from tests.assistant.server.site import eventually
 from tests.evolve.editors.test_code import SEEN
 from tests.evolve.rounds.sums import BARE

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import pytest
 
+from assistant.config.evolve import Mode
 from assistant.errors import NotFound, SetupError
-from assistant.evolve_settings import Mode
 from assistant.harness import Harness
 from assistant.sandbox import worker
 from evolve.archive.export import Edit
 from evolve.archive.records import Candidate, Curation, Decision, Hypothesis, Idea, Round
-from evolve.rounds.site import Site
+from evolve.loop.context import Site
 from evolve.search.curator import Curator
 from tests.evolve.shop import invoke, rolesql
 from tests.skills import hostile, needs_sandbox, skill

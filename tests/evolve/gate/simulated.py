@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from assistant.evolve_settings import GateSettings
+from assistant.config.evolve import GateSettings
 from evolve.archive import Pair
 from evolve.datasets import Case, Row
 from evolve.datasets.source import BENCHMARK_DATE

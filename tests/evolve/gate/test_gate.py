@@ -6,7 +6,7 @@ import pytest
 
 from assistant.harness import SKILL_FAULT
 from evolve.gate import Gate, Ledger, Marks, Sheet
-from evolve.gate.paired import Change, holm
+from evolve.gate.statistics import Change, holm
 from tests.evolve.gate.simulated import INCUMBENT, World, case
 from tests.evolve.scoring.outcomes import outcome
 

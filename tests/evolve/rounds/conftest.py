@@ -1,6 +1,6 @@
 import pytest
 
-from evolve.rounds import outlet
+from evolve.loop import publisher
 from tests.evolve.rounds.sums import Sums
 
 
@@ -13,4 +13,4 @@ def sums(tmp_path, monkeypatch) -> Sums:
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing the report takes longer than a small round."""
-    monkeypatch.setattr(outlet, "page", lambda archive: "")
+    monkeypatch.setattr(publisher, "page", lambda archive: "")

@@ -14,9 +14,9 @@ from assistant.harness import Harness
 from evolve.archive import Archive
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.own import read_own
-from evolve.rounds import Plan, evolve
-from evolve.rounds.forge import Forge
+from evolve.datasets.readers.own import read_own
+from evolve.loop import Plan, evolve
+from evolve.loop.weights import Forge
 from tests.evolve.shop import make_config, write_lines
 from tests.scripted import ScriptedModel
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from evolve.archive.query import query
+from evolve.archive.export import query
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.own import read_own
+from evolve.datasets.readers.own import read_own
 from tests.evolve.rounds.sums import pair
 from tests.evolve.shop import write_lines
 

@@ -1,8 +1,8 @@
 import pytest
 
+from assistant.config.evolve import Mode
 from assistant.errors import Unavailable
-from assistant.evolve_settings import Mode
-from evolve.rounds import forge
+from evolve.loop import weights
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SMALL = {"learn": 3, "select": 3, "gate": 3}
@@ -14,7 +14,7 @@ async def test_a_training_that_was_cut_off_goes_on_with_its_own_rows(sums, monke
         raise Unavailable("A machine was lost.")
 
     begun = []
-    monkeypatch.setattr(forge.Forge, "_train", cut_off)
+    monkeypatch.setattr(weights.Forge, "_train", cut_off)
     for sizes in SMALL, SMALL | {"learn": 5}:  # as each night's data set differs
         await sums.build(sizes)
         with pytest.raises(Unavailable):

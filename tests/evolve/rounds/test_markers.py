@@ -9,11 +9,11 @@ from assistant.harness import answer
 from assistant.state import AuditRecord, State
 from evolve.archive.records import Candidate, Evidence
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.collected import collect
+from evolve.datasets.readers.collected import collect
 from evolve.editors import StructureEditor
 from evolve.gate import Ledger
 from evolve.report.evolution import page
-from evolve.scoring import examiner
+from evolve.scoring import grader
 
 SALARY, NAME, TEAM = "7364519", "Zyxmark", "Qwvteam"
 FEEDBACK = {
@@ -68,7 +68,7 @@ async def test_markers_reach_no_release_training_row_or_report_and_no_other_role
         model = Watched(tools.model, prompts[tools.clearance.roles[0]])
         return await answer(harness, question, replace(tools, model=model))
 
-    monkeypatch.setattr(examiner, "answer", watched)
+    monkeypatch.setattr(grader, "answer", watched)
     sums.draft, sums.editor = blurts, parrots
     monkeypatch.setattr(StructureEditor, "ideas", lambda *_: [])
     await sums.run(rounds=1)

@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import pytest
 
+from assistant.config.evolve import Mode
 from assistant.errors import SetupError, Unavailable
-from assistant.evolve_settings import Mode
 from assistant.models import Completion
 from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive import archive as archive_module
-from evolve.archive.query import query
+from evolve.archive.export import query
 from evolve.archive.records import KINDS, Candidate, Cost, Curation, Decision, Inheritance, Round, Score, Weights
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.spider import read_spider
+from evolve.datasets.readers.spider import read_spider
 from evolve.gate import ledger as ledger_module
+from evolve.loop import evolve, gpu
+from evolve.loop.round import Play
 from evolve.report.status import Status, shapley
-from evolve.rounds import evolve, gpu
-from evolve.rounds.round import Play
 from evolve.search.race import Race
 from tests.evolve.rounds.sums import SIZES, pair
 from tests.evolve.shop import POLICY, ROLES, invoke, make_spider, rolesql

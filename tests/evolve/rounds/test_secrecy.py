@@ -5,7 +5,7 @@ import pytest
 
 from assistant.errors import SetupError
 from evolve.datasets import Dataset
-from evolve.rounds.secrecy import check_wording
+from evolve.privacy.checks import check_wording
 from tests.evolve.shop import POLICY, rolesql
 
 OPEN = POLICY.replace(', rows: "country = :country"', "")

@@ -15,9 +15,9 @@ import pytest
 from assistant.config import load_config
 from evolve.archive import Archive
 from evolve.archive.records import KINDS, Adaptation, Cost
+from evolve.checkpoints.lineage import read_lineage
 from evolve.datasets import Dataset
-from evolve.lineage import read_lineage
-from evolve.rounds import Plan, evolve
+from evolve.loop import Plan, evolve
 from evolve.scoring.outcomes import read_outcomes
 from tests.evolve.rounds.test_real_model import HARNESS, build
 from tests.evolve.shop import rolesql

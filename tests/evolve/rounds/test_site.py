@@ -2,7 +2,7 @@ import pytest
 
 from assistant.errors import SetupError
 from evolve.archive.records import Round, Score
-from evolve.rounds.site import Site
+from evolve.loop.context import Site
 
 
 async def test_a_round_diagnoses_questions_that_no_earlier_one_has_trained_on(sums):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from assistant.evolve_settings import Mode
+from assistant.config.evolve import Mode
 from evolve.archive.records import Evidence
 from tests.evolve.rounds.sums import BARE
 from tests.skills import needs_sandbox, skill

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from evolve.scoring.match import same_result
+from evolve.scoring.grader import same_result
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ import duckdb
 from assistant.errors import Conflict
 from assistant.harness import SKILL_FAULT, Answer, Harness
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.own import read_own
-from evolve.datasets.layouts.spider import read_spider
+from evolve.datasets.readers.own import read_own
+from evolve.datasets.readers.spider import read_spider
 from evolve.scoring import Scorer, scorer, summarize
-from evolve.scoring.flight import IN_FLIGHT
+from evolve.scoring.concurrency import IN_FLIGHT
 from policy import Clearance
 from tests.evolve.shop import GOLD, ROLES, asked, make_config, make_spider, oracle, write_json, write_lines
 from tests.scripted import ScriptedModel
@@ -185,5 +185,5 @@ async def test_a_skills_fault_earns_no_refusal(shop, monkeypatch):
     async def faulty(harness, question, tools):
         return Answer("unanswerable", reason=SKILL_FAULT)
 
-    monkeypatch.setattr("evolve.scoring.examiner.answer", faulty)
+    monkeypatch.setattr("evolve.scoring.grader.answer", faulty)
     assert set(cells(await score(shop, oracle())).values()) == {("OR", SKILL_FAULT), ("V", SKILL_FAULT)}

@@ -11,9 +11,9 @@ from assistant.errors import Unavailable
 from assistant.harness import Harness
 from assistant.models import open_model
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.spider import read_spider
-from evolve.scoring import Scorer, flight, summarize
-from evolve.training.rows import make_rows
+from evolve.datasets.readers.spider import read_spider
+from evolve.scoring import Scorer, concurrency, summarize
+from evolve.training.sampling import make_rows
 from tests.evolve.shop import GOLD, ROLES, asked, make_config, make_spider, oracle
 from tests.models.conftest import serve  # noqa: F401
 from tests.scripted import ScriptedModel
@@ -35,7 +35,7 @@ async def sampled(scorer, model, cases):
 @pytest.mark.parametrize("work", [scored, sampled])
 async def test_each_server_is_kept_full_across_databases(work, serve, tmp_path, monkeypatch):  # noqa: F811
     """No request is answered until each of three servers holds four, which takes four databases' questions."""
-    monkeypatch.setattr(flight, "IN_FLIGHT", 4)
+    monkeypatch.setattr(concurrency, "IN_FLIGHT", 4)
     gold, names = {f"Is it {n}?": "SELECT 1" for n in range(3)}, ["shop", "a", "b", "c", "d"]
     source = read_spider(make_spider(tmp_path / "spider", gold, gold, names[1:]))
     dataset = await build_dataset(source, tmp_path / "set", roles={name: {"clerk": ROLES["clerk"]} for name in names})

@@ -7,7 +7,7 @@ from evolve.archive.records import Candidate, Evidence, Hypothesis
 from evolve.editors import StructureEditor
 from evolve.search.curator import Curator
 from evolve.search.history import History
-from evolve.search.threshold import with_threshold
+from evolve.search.race import with_threshold
 from tests.evolve.rounds.sums import BARE
 from tests.scripted import ScriptedModel
 

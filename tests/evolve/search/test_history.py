@@ -1,6 +1,6 @@
 import pytest
 
-from assistant.evolve_settings import Mode
+from assistant.config.evolve import Mode
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Opening, Score
 from evolve.editors import StructureEditor

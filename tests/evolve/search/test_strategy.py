@@ -1,6 +1,6 @@
 import pytest
 
-from assistant.evolve_settings import Mode
+from assistant.config.evolve import Mode
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Hypothesis, Idea, Strategy
 from evolve.editors import StructureEditor

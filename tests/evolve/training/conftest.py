@@ -4,8 +4,8 @@ import pytest
 
 from assistant.models import Message
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.spider import read_spider
-from evolve.training.rows import TrainingRow, TrainingSet
+from evolve.datasets.readers.spider import read_spider
+from evolve.training.sampling import TrainingRow, TrainingSet
 from tests.evolve.shop import ROLES, make_spider
 from tests.models.conftest import hybrid_dir, llama_dir, smollm2_dir, tiny  # noqa: F401
 

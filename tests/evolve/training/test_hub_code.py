@@ -28,9 +28,9 @@ kernels.kernelize = lambda *_, **__: asked.append("kernelize")
 from evolve.training.run import train
 from assistant.checkpoint import Checkpoint
 from assistant.models import Message, ModelSettings, Request, open_model
-from evolve.merging import merge
+from evolve.checkpoints.merge import merge
 from evolve.training.recipe import Recipe
-from evolve.training.rows import TrainingRow, TrainingSet
+from evolve.training.sampling import TrainingRow, TrainingSet
 
 row = TrainingRow((Message("user", "Who?"),), "", "Ada", "case", "gold")
 data, start = TrainingSet((row,), "dataset", "harness", public=True), Checkpoint(sys.argv[1])

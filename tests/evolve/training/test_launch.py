@@ -11,7 +11,7 @@ import torch
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
-from evolve.lineage import read_lineage
+from evolve.checkpoints.lineage import read_lineage
 from evolve.training import launch
 from evolve.training.recipe import Recipe
 from evolve.training.run import train

@@ -6,9 +6,8 @@ from safetensors.torch import load_file, save_file
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import BadRequest, SetupError
-from evolve import merging
-from evolve.lineage import Lineage, load_checkpoint, seal, working_on
-from evolve.merging import merge
+from evolve.checkpoints.lineage import Lineage, load_checkpoint, seal, working_on
+from evolve.checkpoints.merge import merge
 
 CHANGES = torch.tensor([[[4.0, -1], [3, 0.5]], [[-2, 6], [1, 0]], [[8, 0.5], [-5, -1]]])
 # With half of each kept, the entries are {4, -2, 8}, {6}, {3, -5} and none.
@@ -48,7 +47,7 @@ def test_models_merge_as_in_the_worked_example_a_shard_at_a_time(tmp_path, monke
         save_file({"same": torch.ones(3), "tuned": change + 10}, folder / "model.safetensors")
         return folder
 
-    monkeypatch.setattr(merging, "_SHARD_BYTES", 1)
+    monkeypatch.setattr("evolve.checkpoints.merge._SHARD_BYTES", 1)
     base, parents = model(tmp_path / "base", torch.zeros(2, 2)), []
     lineage = Lineage(made_by="train", kind="full", base=str(base), revision=None, parents=[], settings={})
     for index, change in enumerate(CHANGES):

@@ -8,9 +8,9 @@ import torch
 
 from assistant.checkpoint import Checkpoint
 from assistant.models import open_model
+from evolve.checkpoints.lineage import read_lineage
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.spider import read_spider
-from evolve.lineage import read_lineage
+from evolve.datasets.readers.spider import read_spider
 from evolve.training.run import train
 from tests.assistant.server.site import Site
 from tests.evolve.shop import GOLD, invoke, make_spider, rolesql, write_json

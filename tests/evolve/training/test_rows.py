@@ -8,11 +8,11 @@ from assistant.harness import Harness, Notes
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import write_reply
 from evolve.datasets.build import build_dataset
-from evolve.datasets.layouts.own import read_own
+from evolve.datasets.readers.own import read_own
+from evolve.privacy.shared import CommonKnowledge
 from evolve.scoring import Scorer
-from evolve.training.rows import make_rows
-from evolve.training.rows.common import CommonKnowledge
-from evolve.training.rows.normal_form import normal_forms
+from evolve.training.normalize import normal_forms
+from evolve.training.sampling import make_rows
 from policy import Catalog, Policy
 from tests.evolve.shop import GOLD, SCHEMA, asked, make_config, oracle, write_lines
 from tests.scripted import ScriptedModel

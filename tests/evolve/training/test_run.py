@@ -26,13 +26,13 @@ from assistant.errors import BadRequest, Conflict, NotFound, SetupError
 from assistant.models import ModelSettings, open_model
 from assistant.models.embedded.template import Template
 from assistant.models.remote.adapters import folder_for_vllm
-from evolve.lineage import load_checkpoint, read_lineage, working_on
-from evolve.merging import merge
+from evolve.checkpoints.lineage import load_checkpoint, read_lineage, working_on
+from evolve.checkpoints.merge import merge
 from evolve.training import memory, packing
 from evolve.training.batches import encode, padded
-from evolve.training.clock import Clock
 from evolve.training.recipe import Recipe
 from evolve.training.run import train
+from evolve.training.trainer import Clock
 from tests.evolve.shop import invoke, rolesql
 
 QUICK = Recipe(rate=0.01, batch=4, epochs=2, dtype="float32")
@@ -157,7 +157,7 @@ def test_a_short_run_too_climbs_to_its_rate(steps, climb):
 @pytest.mark.parametrize(("save", "saved_at"), [(1, [3, 6, 9, 12, 15, 18]), (100, [3, 18]), (200, [3])])
 def test_slow_saves_come_less_often(monkeypatch, save, saved_at):
     now, saves = 1.0, []
-    monkeypatch.setattr("evolve.training.clock.time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr("evolve.training.trainer.time", SimpleNamespace(monotonic=lambda: now))
     clock, state, control = Clock(steps=20, minutes=None, on_step=print), TrainerState(), TrainerControl()
     event = SimpleNamespace(device="cpu"), state, control
     clock.on_train_begin(*event)

@@ -7,9 +7,9 @@ import re
 import pytest
 
 from policy import Catalog, Policy, PolicyError, UnknownRole
-from policy.editing import GrantEdit, add_role, edit_grants
 from policy.files import load_yaml
 from policy.tools import Grid
+from policy.tools.editing import GrantEdit, add_role, edit_grants
 from policy.tools.grid import Cell
 
 CATALOG = Catalog.from_ddl(

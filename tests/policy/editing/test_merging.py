@@ -3,7 +3,7 @@
 import pytest
 
 from policy import Catalog, Policy, PolicyError
-from policy.editing import merge
+from policy.tools.editing import merge
 
 CATALOG = Catalog.from_ddl("CREATE TABLE people (id INT, name TEXT, pay INT); CREATE TABLE teams (id INT)", "sqlite")
 FINANCE = """\

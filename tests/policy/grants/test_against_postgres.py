@@ -9,7 +9,7 @@ import random
 import pytest
 
 from assistant.databases import open_database
-from assistant.databases.privileges import read_privileges
+from assistant.databases.introspection.privileges import read_privileges
 from policy import Catalog, Guard, Policy
 
 TABLES = ["open", "public.notes", "hr.pay", 'hr."Desks"']

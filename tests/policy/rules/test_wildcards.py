@@ -3,8 +3,8 @@
 import pytest
 
 from policy import Catalog, Guard, Policy, PolicyError
-from policy.editing import GrantEdit, edit_grants
 from policy.tools import Grid, diff, explain, lint
+from policy.tools.editing import GrantEdit, edit_grants
 from tests.policy.rules.company import policy, readable
 
 DDL = """

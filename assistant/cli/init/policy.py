@@ -1,0 +1,113 @@
+"""A cautious policy to start from."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from sqlglot import exp
+
+from policy.catalog import Catalog, Table
+from policy.rules.names import written_form
+
+ROLE = "staff"
+
+# A guess from names alone, which errs towards withholding. Short words count only when they stand alone.
+_SENSITIVE = re.compile(
+    r"salar|payroll|payslip|wage|bonus|commission|compensation|income|passw|secret|token|credential|api ?key"
+    r"|private ?key|social ?sec|national ?id|passport|licen[cs]e ?n|tax ?id|credit ?card|account ?n|birth|e ?mail|phone"
+    r"|mobile|address|street|postal|postcode|gender|religio|ethnic|diagnos|medical"
+    r"|\b(pay|pwd|hash|salt|pin|ssn|rrn|iban|card|cvv|dob|fax|tel|zip|sex|race|ip)\b"
+    r"|급여|연봉|월급|상여|비밀번호|주민|여권|계좌|카드|생년|생일|이메일|전화|휴대|연락처|주소|성별"
+)
+_WORD_BREAK = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])")
+
+_HEAD = f"""\
+# Who may read what. Nothing is readable until it is granted here.
+# After an edit: rolesql policy lint && rolesql policy test
+version: 1
+roles:
+  # A starting point, to review before anyone uses it. Columns are listed by name, so a new one stays withheld.
+  # Those whose names look sensitive are left out, with what is computed from them. That guess misses some.
+  {ROLE}:
+    tables:"""
+_EXAMPLE = f"""
+  # A role with more rights looks like this. Grants add up, so its filters and masks do not narrow what it inherits:
+  # to limit it to some rows of a table, take that table out of {ROLE}.
+  # manager:
+  #   inherits: [{ROLE}]
+  #   tables:
+  #     TABLE: "*"                  # every column, later ones too
+  #     OTHER_TABLE:
+  #       columns: "*"
+  #       except: [COLUMN]
+  #       rows: region = :region    # SQL; :region is an attribute of the caller
+  #       masks: {{email: redact}}    # nullify, redact, last4 or {{sql: ...}}
+"""
+
+_PLAIN = re.compile(r"[^\W\d][\w./-]*")
+# Other YAML readers, such as an editor's, take more of these for constants than ours does.
+_CONSTANTS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
+
+
+def first_policy(catalog: Catalog) -> str:
+    lines = [_HEAD]
+    for table in catalog.tables:
+        lines += (f"      {line}" for line in _grant(catalog, table))
+    lines.append(_EXAMPLE)
+    if tests := list(_tests(catalog)):
+        lines += ["tests:", *tests]
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _looks_sensitive(name: str) -> bool:
+    return bool(_SENSITIVE.search(_WORD_BREAK.sub(" ", name).lower()))
+
+
+def _left_out(table: Table, column: str) -> bool:
+    return any(map(_looks_sensitive, (column, *table.sources.get(column, ()))))
+
+
+def _held_back(catalog: Catalog, table: Table) -> str | None:
+    """Why the whole table is left for the admin to grant."""
+    if table.is_view:
+        return "a view may show withheld columns"
+    if table.parents:
+        return "it inherits a table, and would go round that one's restrictions"
+    if table.schema != catalog.schema:
+        return "outside the default schema"
+    return "its name looks sensitive" if _looks_sensitive(table.name) else None
+
+
+def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
+    name = written_form(table.name) if table.schema == catalog.schema else written_form(*table.key)
+    sensitive = [column for column in table.column_names if _left_out(table, column)]
+    grant = f"{scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
+    reason = _held_back(catalog, table)
+    yield f"# {grant}  # not granted: {reason}" if reason else grant
+    if sensitive:
+        yield f"#   left out: {_listed(sensitive)}"
+
+
+def _listed(columns: Iterable[str]) -> str:
+    return ", ".join(scalar(written_form(column)) for column in columns)
+
+
+def _tests(catalog: Catalog) -> Iterator[str]:
+    granted = [table for table in catalog.tables if not _held_back(catalog, table)]
+    for expect, sensitive in (("allow", False), ("deny", True)):
+        cases = (
+            (table, name) for table in granted for name in table.column_names if _left_out(table, name) == sensitive
+        )
+        if case := next(cases, None):
+            table, column = (
+                exp.to_identifier(name, quoted=True).sql(catalog.dialect) for name in (case[0].name, case[1])
+            )
+            yield f"  - {{roles: [{ROLE}], sql: {scalar(f'SELECT {column} FROM {table}')}, expect: {expect}}}"
+
+
+def scalar(text: str) -> str:
+    """Always on one line, so it is as safe in a comment as in a value."""
+    if _PLAIN.fullmatch(text) and text.lower() not in _CONSTANTS:
+        return text
+    if text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    return '"' + "".join(char if char.isalnum() else f"\\U{ord(char):08x}" for char in text) + '"'

@@ -1,0 +1,115 @@
+"""The `evolve` section of rolesql.yaml. It is here so that every command checks the whole file."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from assistant.config.fields import ConfigPath, Section, Words, config_folder
+from assistant.config.model import ModelSettings
+
+EditorName = Literal["structure", "memory", "library", "prompt", "code"]
+
+
+class Mode(StrEnum):
+    full = "full"
+    harness_only = "harness-only"
+    model_only = "model-only"
+    latest_only = "latest-only"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Mode | None":
+        """Also `harness_only`, and `harness`."""
+        word = str(value).lower().replace("_", "-")
+        return next((mode for mode in cls if mode in (word, f"{word}-only")), None)
+
+    @property
+    def edits(self) -> bool:
+        return self is not Mode.model_only
+
+    @property
+    def trains(self) -> bool:
+        return self is not Mode.harness_only
+
+    @property
+    def looks_back(self) -> bool:
+        return self is not Mode.latest_only
+
+
+class Questions(Section):
+    """The most questions that each step uses."""
+
+    warm_start: NonNegativeInt = 0
+    diagnose: PositiveInt = 100
+    select: PositiveInt = 600
+    adapt: PositiveInt = 500
+    test: PositiveInt = 1000
+
+
+class GateSettings(Section):
+    margin: float = Field(default=0.01, ge=0, le=1)
+    safe_deny_budget: float = Field(default=0.03, ge=0, le=1)
+
+
+class AgentSettings(Section):
+    """A coding agent's command, and what it may reach besides the system's programs."""
+
+    command: Words = Field(min_length=1)
+    reads: tuple[ConfigPath, ...] = ()
+    environment: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    """The names of the variables that it is passed."""
+    network: bool = False
+    minutes: PositiveFloat = 10
+
+    @field_validator("command")
+    @classmethod
+    def _anchor_program(cls, words: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if "/" not in words[0]:
+            return words  # it is looked for on the PATH
+        return str((config_folder(info) / Path(words[0]).expanduser()).absolute()), *words[1:]
+
+
+class EvolveSettings(Section):
+    folder: ConfigPath = Field(default=Path(".rolesql/evolve"), validate_default=True)
+    role: str | None = None
+    attributes: dict[str, Any] = Field(default_factory=dict)
+
+    mode: Mode = Mode.full
+    rounds: NonNegativeInt = 4
+    patience: PositiveInt = 2
+    minutes: PositiveFloat | None = None
+    model_calls: PositiveInt | None = None
+
+    hypotheses: int = Field(default=8, ge=1, le=64)
+    questions: Questions = Questions()
+    seed: int = 0
+    editor: ModelSettings | None = None
+    agent: AgentSettings | None = None
+    editors: tuple[EditorName, ...] = ()
+    """By default, all that can work."""
+    side_by_side: PositiveInt = 4
+    strategy: bool = True
+
+    training: dict[str, Any] = Field(default_factory=dict)
+    """The keys of a training recipe, which `evolve run` checks."""
+    keep_checkpoints: NonNegativeInt = 6
+    free_gpu: Words = ()
+    restore_gpu: Words = ()
+
+    gate: GateSettings = GateSettings()
+    publish: Literal["on_approval", "at_once"] = "on_approval"
+
+    @model_validator(mode="after")
+    def _editors_can_work(self) -> Self:
+        if "prompt" in self.editors and not self.editor:
+            raise ValueError("the prompt editor needs an editing model: set `editor`")
+        if "code" in self.editors and not (self.editor or self.agent):
+            raise ValueError("the code editor needs an editing model or a coding agent: set `editor` or `agent`")
+        return self
+
+    @model_validator(mode="after")
+    def _gives_back(self) -> Self:
+        if bool(self.free_gpu) != bool(self.restore_gpu):
+            raise ValueError("give both `free_gpu` and `restore_gpu`, or neither")
+        return self

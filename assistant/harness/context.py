@@ -1,0 +1,97 @@
+"""One question on its way through the stages, and its drafts. Authorization is the only way to make a draft."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from assistant.databases import Rows
+from assistant.harness.definition import Harness
+from assistant.harness.prompting.formats import SchemaWriter
+from assistant.harness.schema import Name
+from assistant.harness.toolbox import Toolbox
+from assistant.harness.types import Question, Step, Usage
+from assistant.models.protocol import Completion, Request
+from policy import Verdict
+
+
+@dataclass
+class Inquiry:
+    harness: Harness
+    question: Question
+    tools: Toolbox
+    on_step: Callable[[Step], None] | None = None
+    trace: list[Step] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    was_cut_off: bool = False
+    """Whether any reply of the model was."""
+
+    @cached_property
+    def writer(self) -> SchemaWriter:
+        draft = self.harness.stages.draft
+        return SchemaWriter(self.tools.schema, draft.schema_format, draft.lower_case, self.tools.clearance.conceals)
+
+    def note(self, stage: str, detail: str) -> None:
+        self.trace.append(Step(stage, detail))
+        if self.on_step:
+            self.on_step(self.trace[-1])
+
+    async def complete(self, request: Request) -> tuple[Completion, ...]:
+        """A reply that was cut off comes back empty: it may mean something else, or be about to take itself back."""
+        reply = await self.tools.model.complete(request)
+        self.usage.calls += 1
+        self.usage.turns += len(reply.completions)
+        self.usage.prompt_tokens += reply.prompt_tokens
+        self.usage.cached_tokens += reply.cached_tokens
+        self.usage.output_tokens += reply.output_tokens
+        self.was_cut_off |= not all(completion.finished for completion in reply.completions)
+        return tuple(
+            completion if completion.finished else Completion("", finished=False) for completion in reply.completions
+        )
+
+
+@dataclass(frozen=True)
+class Draft:
+    sql: str
+    verdict: Verdict
+    likelihood: float | None = None
+    """The probability that the model gave the reply, where it says."""
+    refusal: Verdict | None = None
+    """Set when this draft, or any earlier form of it, needs something withheld."""
+    error: str = ""
+    """Why it does not resolve, or does not run."""
+    result: Rows | None = None
+    doubts: tuple[str, ...] = ()
+    """Reasons to give it less weight in the vote."""
+    findings: tuple[str, ...] = ()
+    """What may be a mistake, and may be just what was asked. It is only told, to the model and the asker."""
+    remarks: tuple[str, ...] = ()
+    """Changes that the asker should be told of."""
+
+    @property
+    def usable(self) -> bool:
+        return self.refusal is None and not self.error
+
+    def doubted(self, doubt: str) -> "Draft":
+        return replace(self, doubts=(*self.doubts, doubt))
+
+
+def authorize(inquiry: Inquiry, sql: str, likelihood: float | None = None) -> Draft:
+    verdict = inquiry.tools.check(sql)
+    draft = Draft(sql, verdict, likelihood, error="" if verdict.allowed else verdict.message)
+    inquiry.note("authorize", f"{verdict.reason or verdict.outcome}: {sql}")
+    if not verdict.withheld:
+        # A repair could only drop the attribute, and so answer "my orders" with everybody's.
+        return replace(draft, refusal=verdict) if verdict.reason == "attribute_missing" else draft
+    name = inquiry.tools.schema.named(verdict.withheld[0])
+    return replace(draft, refusal=verdict if verdict.outcome == "denied" or not name else refusal_of(inquiry, name))
+
+
+def revise(inquiry: Inquiry, draft: Draft, sql: str) -> Draft:
+    """The draft with other SQL. A refusal sticks, so no repair can swap a withheld column for a permitted one."""
+    revised = authorize(inquiry, sql, draft.likelihood)
+    return replace(revised, refusal=draft.refusal or revised.refusal)
+
+
+def refusal_of(inquiry: Inquiry, name: Name) -> Verdict:
+    """The guard's own refusal of a withheld name, for when no sound statement stands behind it."""
+    return replace(inquiry.tools.check_reading(name), query="", references=[])

@@ -1,0 +1,1 @@
+"""Finds the tables, notes and examples that bear on a question."""

@@ -1,0 +1,186 @@
+"""The hatch through which a skill uses the caller's toolbox. All that passes, the caller may know."""
+
+import json
+import time
+from asyncio import to_thread
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from assistant.databases import QueryError, Rows, json_cell
+from assistant.databases.rows import cut
+from assistant.harness.context import Draft, Inquiry
+from assistant.harness.schema import Name
+from assistant.harness.skills.skill import Skill
+from assistant.models.protocol import ContextOverflow, Message, Request
+from assistant.sandbox.worker import Fault, Worker, new_worker
+from policy import Table, Verdict
+
+MAX_SQL = 10_000
+MAX_COMPLETIONS = 4
+MAX_SECONDS = 20
+"""For all the calls but the model's. The one that passes it is finished, and the next is a fault."""
+_ROW_BYTES = 1 << 20
+
+_Text = Annotated[str, Field(max_length=MAX_SQL)]
+
+
+class _Call(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Statement(_Call):
+    sql: _Text
+
+
+class _LookUp(_Call):
+    table: _Text
+    column: _Text
+    like: _Text | None
+
+
+class _Prompt(_Call):
+    prompt: str = Field(min_length=1)
+    max_tokens: int = Field(ge=1, le=1024)
+
+
+_CALLS: dict[str, TypeAdapter[Any]] = {
+    "tables": TypeAdapter(_Call),
+    "check": TypeAdapter(_Statement),
+    "probe": TypeAdapter(_Statement),
+    "values": TypeAdapter(_LookUp),
+    "complete": TypeAdapter(_Prompt),
+}
+
+
+class Hatch:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, self._tools = inquiry, inquiry.tools
+        self._completions, self._seconds = 0, 0.0
+
+    async def serve(self, tool: str, arguments: dict[str, Any]) -> object:
+        if tool not in _CALLS:
+            raise Fault("called a tool that does not exist")
+        try:
+            call = _CALLS[tool].validate_python(arguments)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Fault(f"gave tools.{tool} a bad argument", f"{first['loc'][0]}: {first['msg']}") from None
+        if self._seconds > MAX_SECONDS:
+            raise Fault(f"kept the guard and the database busy for more than {MAX_SECONDS} s")
+        start = time.monotonic()
+        result = await getattr(self, f"_{tool}")(**vars(call))
+        if tool != "complete":
+            self._seconds += time.monotonic() - start
+        return result
+
+    async def _verdict(self, sql: str) -> Verdict:
+        """In a thread, since a skill can send many statements that each take the guard a good part of a second."""
+        return await to_thread(self._tools.check, sql)
+
+    async def _tables(self) -> object:
+        return [self._table(table) for table in self._tools.schema.catalog.tables]
+
+    async def _check(self, sql: str) -> object:
+        """Not the verdict's `sql` or `rules`, which show the policy's filters and masks."""
+        verdict = await self._verdict(sql)
+        return {name: getattr(verdict, name) for name in ("allowed", "reason", "message", "reads", "withheld")}
+
+    async def _probe(self, sql: str) -> object:
+        try:
+            return shown(await self._tools.probe(await self._verdict(sql))) | {"error": ""}
+        except QueryError as error:
+            return shown(None) | {"error": str(error)}
+
+    async def _values(self, table: str, column: str, like: str | None) -> object:
+        name = self._tools.schema.named(f"{table}.{column}")
+        if name is None or name.column is None or (values := await self._tools.values(name, like)) is None:
+            return None
+        return [value for (value,) in _bounded(Rows([column], [(value,) for value in values])).rows]
+
+    async def _complete(self, prompt: str, max_tokens: int) -> object:
+        self._completions += 1
+        if self._completions > MAX_COMPLETIONS:
+            raise Fault(f"called the model more than {MAX_COMPLETIONS} times")
+        # Without the salt, a skill could leave a caller's values in the model's cache, and time it for the next.
+        request = Request(
+            (Message("user", prompt),), max_tokens=max_tokens, cache_salt=self._tools.clearance.fingerprint
+        )
+        try:
+            return (await self._inquiry.complete(request))[0].text
+        except ContextOverflow:
+            raise Fault("wrote a prompt that is too long for the model") from None
+
+    def _table(self, table: Table) -> object:
+        schema = self._tools.schema
+        keys = [(key, far) for key in table.foreign_keys if (far := schema.catalog.table(key.table, key.schema))]
+        return {
+            "name": schema.label(Name(table)),
+            "columns": [{"name": column.name, "type": column.type} for column in table.columns],
+            "primary_key": table.primary_key,
+            "keys": [
+                {"columns": key.columns, "table": schema.label(Name(far)), "references": key.references}
+                for key, far in keys
+            ],
+        }
+
+
+def shown(result: Rows | None) -> dict[str, object]:
+    """A result as a skill sees it."""
+    if result is None:
+        return {"columns": None, "rows": None, "truncated": False}
+    kept = _bounded(result)
+    rows = [
+        [json.dumps(cell) if isinstance(cell, list | dict) else cell for cell in json_cell(row)] for row in kept.rows
+    ]
+    return {"columns": kept.columns, "rows": rows, "truncated": kept.truncated or result.truncated}
+
+
+def _bounded(result: Rows) -> Rows:
+    return cut(result.columns, result.rows, len(result.rows), _ROW_BYTES, lambda _: None)
+
+
+class SkillFault(Fault):
+    def __init__(self, skill: Skill, fault: Fault) -> None:
+        super().__init__(f"{skill.name}: {fault}", fault.detail)
+
+
+class Session:
+    """One worker, which serves one caller's one question. Its methods raise SkillFault."""
+
+    def __init__(self, inquiry: Inquiry, worker: Worker) -> None:
+        self._worker = worker
+        question = inquiry.question
+        self._given = {
+            "question": asdict(question) | {"now": question.now.isoformat()},
+            "dialect": inquiry.tools.dialect,
+        }
+
+    async def revise(self, skill: Skill, draft: Draft) -> str | None:
+        """The SQL that a stage proposes in the draft's place. Nothing has checked it yet."""
+        seen = {"sql": draft.verdict.query or draft.sql, "error": draft.error, **shown(draft.result)}
+        sql = await self._call(skill, "revise", draft=seen)
+        return None if sql == seen["sql"] else sql
+
+    async def use(self, skill: Skill, arguments: dict[str, str]) -> str | None:
+        """What a tool has to tell the model."""
+        return await self._call(skill, "tool", texts=[arguments[name] for name in skill.parameters])
+
+    async def _call(self, skill: Skill, function: str, **arguments: object) -> str | None:
+        try:
+            text = await self._worker.call(skill.name, function, **self._given, **arguments)
+            if text and len(text) > MAX_SQL:
+                raise Fault(f"returned more than {MAX_SQL:,} characters")
+        except Fault as fault:
+            raise SkillFault(skill, fault) from None
+        return text
+
+
+@asynccontextmanager
+async def session(inquiry: Inquiry) -> AsyncIterator[Session]:
+    sources = {name: skill.source for name, skill in inquiry.harness.skills.items()}
+    async with new_worker(sources, Hatch(inquiry).serve) as worker:
+        yield Session(inquiry, worker)

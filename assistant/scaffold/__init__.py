@@ -1,1 +1,0 @@
-"""The first configuration and policy for a live database: what `rolesql init` writes."""

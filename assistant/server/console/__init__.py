@@ -1,0 +1,60 @@
+"""The admins' console. Each page's module turns a form into calls of the service, and their results into a template."""
+
+from functools import partial
+from pathlib import Path
+
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from assistant.errors import NotFound
+from assistant.server.console import audit, editing, feedback, releases, roles, trials
+from assistant.server.console.auth import Door, Page, Sessions
+from assistant.server.console.page import Visit
+from assistant.server.http.requests import Backend
+
+
+async def _home(visit: Visit) -> Response:
+    return visit.redirect("/roles")
+
+
+async def _missing(visit: Visit) -> Response:
+    raise NotFound("There is no such page. Choose one from the menu.")
+
+
+# Only an admin reaches any of these, and a GET changes nothing.
+PAGES: dict[tuple[str, str], Page] = {
+    ("GET", "/"): _home,
+    ("GET", "/roles"): roles.grid,
+    ("POST", "/roles"): roles.toggle,
+    ("GET", "/roles/grant"): roles.grant,
+    ("POST", "/roles/grant"): roles.change_grant,
+    ("POST", "/roles/new"): roles.new_role,
+    ("GET", "/roles/yaml"): editing.yaml,
+    ("POST", "/roles/yaml"): editing.resume,
+    ("POST", "/roles/review"): editing.review,
+    ("POST", "/roles/save"): editing.save,
+    ("GET", "/roles/history"): editing.history,
+    ("GET", "/roles/restore"): editing.restore,
+    ("GET", "/try"): trials.form,
+    ("POST", "/try"): trials.run,
+    ("GET", "/audit"): audit.search,
+    ("GET", "/audit.csv"): audit.export,
+    ("GET", "/feedback"): feedback.queue,
+    ("POST", "/feedback"): feedback.review,
+    ("GET", "/releases"): releases.overview,
+    ("POST", "/releases"): releases.switch,
+    ("GET", "/releases/report"): releases.report,
+}
+
+
+def routes(backend: Backend, sessions: Sessions) -> list[BaseRoute]:
+    door = Door(backend, sessions)
+    return [
+        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        Route("/enter", door.enter),
+        Route("/sign-in", door.sign_in, methods=["POST"]),
+        Route("/sign-out", door.sign_out, methods=["POST"]),
+        *(Route(path, partial(door.visit, page), methods=[method]) for (method, path), page in PAGES.items()),
+        Route("/{path:path}", partial(door.visit, _missing), methods=["GET", "POST"]),
+    ]

@@ -1,0 +1,85 @@
+"""Search the audit log, and export what matches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from tempfile import TemporaryFile
+
+from starlette.responses import Response, StreamingResponse
+
+from assistant.errors import BadRequest
+from assistant.server.console.page import HEADERS, Visit
+from assistant.server.http.requests import while_connected
+from assistant.state import AuditFilter
+from assistant.state.audit import OUTCOMES
+from assistant.text import utc_time
+
+_PAGE = 50
+_MOST_REFUSED = 8
+_FILTERS = ("caller", "role", "column", "outcome", "text", "since", "until", "show")
+# Each view's title and actions.
+_VIEWS = {
+    "": ("Requests", "ask,check,execute,describe"),
+    "changes": (
+        "Changes",
+        "policy.update,policy.rollback,release.add,release.use,release.approve,release.rollback,release.load,"
+        "feedback.accept,feedback.reject,feedback.pass",
+    ),
+    "trials": ("Admins' trials", "try"),
+    "all": ("Everything, in all databases", ""),
+}
+
+
+async def search(visit: Visit) -> Response:
+    wanted = _wanted(visit)
+    records = await visit.admin.audit_records(wanted, limit=_PAGE + 1, before=visit.number("before"))
+    # Without the column, so that choosing one does not empty the chart that it was chosen from.
+    refused = await visit.admin.most_withheld(replace(wanted, column=""))
+    return await visit.page(
+        "audit.html",
+        records=records[:_PAGE],
+        older=records[_PAGE - 1].id if len(records) > _PAGE else 0,
+        refused=refused.most_common(_MOST_REFUSED),
+        filters={name: visit.text(name) for name in _FILTERS},
+        views=_VIEWS,
+        outcomes=OUTCOMES,
+    )
+
+
+async def export(visit: Visit) -> Response:
+    """Written whole before it is sent, so that a fault shows as one and never as a short file."""
+    file = TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115 - closed once it is sent
+    try:
+        await while_connected(visit.request, visit.admin.export_audit(_wanted(visit), file))
+    except BaseException:
+        file.close()  # which also ends the thread that writes to it
+        raise
+
+    def pieces() -> Iterator[str]:
+        with file:
+            file.seek(0)
+            yield from iter(lambda: file.read(1 << 16), "")
+
+    name = f"rolesql-audit-{datetime.now(UTC):%Y-%m-%d}.csv"
+    headers = HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(pieces(), headers=headers, media_type="text/csv")
+
+
+def _wanted(visit: Visit) -> AuditFilter:
+    _, actions = _VIEWS.get(visit.text("show"), _VIEWS[""])
+    return AuditFilter(
+        **{name: visit.text(name).strip() for name in ("caller", "role", "column", "outcome", "text")},
+        action=actions,
+        database=visit.replica.config.database(visit.database)[0] if actions else "",
+        since=_time(visit.text("since")),
+        until=_time(visit.text("until")),
+    )
+
+
+def _time(text: str) -> datetime | None:
+    if not text:
+        return None
+    try:
+        return utc_time(text)
+    except (ValueError, OverflowError):
+        raise BadRequest(f"{text[:80]!r} is not a time. Write it like 2026-01-31T09:00.") from None

@@ -1,0 +1,152 @@
+"""Who is signed in, whether they are an admin, and whether a form came from our own page."""
+
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qsl
+
+from cachetools import TTLCache
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from assistant.errors import BadRequest, Forbidden, Unauthenticated
+from assistant.identity import Caller
+from assistant.identity.owner_token import TOKEN_FILE
+from assistant.server.console.page import Visit, render
+from assistant.server.http.requests import Backend, fault_of, from_own_page, read_body
+from assistant.service.admin.console import Oversight
+
+HOURS = 8
+
+Page = Callable[[Visit], Awaitable[Response]]
+
+_COOKIE = "rolesql_session"
+_TOKEN_BYTES = 64 * 1024
+_FORM_BYTES = 32 * 2**20  # the largest policy, percent-encoded
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+class Sessions:
+    """For use on the event loop only."""
+
+    def __init__(self) -> None:
+        self._tokens: TTLCache[str, str] = TTLCache(10_000, HOURS * 3600)
+        self._invitations: TTLCache[str, str] = TTLCache(100, HOURS * 3600)
+
+    def open(self, token: str) -> str:
+        return _keep(self._tokens, token)
+
+    def token(self, session: str) -> str | None:
+        return self._tokens.get(session)
+
+    def close(self, session: str) -> None:
+        self._tokens.pop(session, None)
+
+    def invite(self, token: str) -> str:
+        return _keep(self._invitations, token)
+
+    def redeem(self, code: str) -> str | None:
+        """The token, once."""
+        return self._invitations.pop(code, None)
+
+
+def _keep(tokens: TTLCache[str, str], token: str) -> str:
+    name = secrets.token_urlsafe(32)
+    tokens[name] = token
+    return name
+
+
+class Door:
+    def __init__(self, backend: Backend, sessions: Sessions) -> None:
+        self._backend = backend
+        self._sessions = sessions
+        self._identity = backend.replica.config.identity
+
+    async def visit(self, page: Page, request: Request) -> Response:
+        """The credential is verified anew each time, so a session ends when it expires."""
+        token = self._sessions.token(request.cookies.get(_COOKIE, ""))
+        caller = None
+        try:
+            _refuse_other_sites(request)
+            caller = await self._backend.authenticate(request, token)
+            admin = Oversight(self._backend.replica, caller)
+            await admin.admit()
+            fields = await _read_form(request, _FORM_BYTES) if request.method == "POST" else request.query_params
+        except Exception as error:
+            if isinstance(error, Unauthenticated) and token is None and "authorization" not in request.headers:
+                return self._shut(request, 401)
+            return self._refusal(request, error, caller)
+        visit = Visit(request, self._backend.replica, caller, admin, fields, can_sign_out=token is not None)
+        try:
+            return await page(visit)
+        except Exception as error:
+            fault = fault_of(error, request, caller)
+            return await visit.page("error.html", fault.http_status, message=fault.message)
+
+    async def sign_in(self, request: Request) -> Response:
+        path = "/"
+        try:
+            _refuse_other_sites(request)
+            fields = await _read_form(request, _TOKEN_BYTES)
+            path = fields.get("next", path)
+            return await self._open(request, fields.get("token", "").strip(), path)
+        except Exception as error:
+            return self._refusal(request, error, None, path)
+
+    async def enter(self, request: Request) -> Response:
+        """By a link. The redirect takes its secret out of the address bar."""
+        try:
+            # Only the owner's token, which never passes a proxy, may travel in a URL.
+            token = request.query_params.get("token") if self._identity.uses_owner_token else None
+            if not (token := token or self._sessions.redeem(request.query_params.get("code", ""))):
+                raise Unauthenticated("This link has been used or has expired. Run the command again for a new one.")
+            return await self._open(request, token, "/")
+        except Exception as error:
+            return self._refusal(request, error, None, "/")
+
+    async def sign_out(self, request: Request) -> Response:
+        try:
+            _refuse_other_sites(request)
+        except Forbidden as error:
+            return self._refusal(request, error, None, "/")
+        self._sessions.close(request.cookies.get(_COOKIE, ""))
+        response = RedirectResponse("/", 303)
+        response.delete_cookie(_COOKIE)
+        return response
+
+    async def _open(self, request: Request, token: str, path: str) -> Response:
+        caller = await self._backend.authenticator.authenticate(token)
+        await Oversight(self._backend.replica, caller).admit()
+        self._sessions.close(request.cookies.get(_COOKIE, ""))
+        response = RedirectResponse(path if _OWN_PATH.fullmatch(path) else "/", 303)
+        # Behind a proxy that ends TLS, only the browser knows the scheme.
+        secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
+        response.set_cookie(_COOKIE, self._sessions.open(token), httponly=True, secure=secure, samesite="lax")
+        return response
+
+    def _refusal(self, request: Request, error: Exception, caller: Caller | None, path: str = "") -> Response:
+        fault = fault_of(error, request, caller)
+        return self._shut(request, fault.http_status, fault.message, path)
+
+    def _shut(self, request: Request, status: int, message: str = "", path: str = "") -> Response:
+        """The sign-in page, which tells nothing of any database."""
+        unsent = request.method == "POST" and not path and status == 401
+        here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        asks, token_file = not self._identity.anonymous, self._identity.uses_owner_token and TOKEN_FILE
+        return render(
+            "sign_in.html", status, message=message, next=path or here, unsent=unsent, asks=asks, token_file=token_file
+        )
+
+
+def _refuse_other_sites(request: Request) -> None:
+    if request.method == "POST" and not from_own_page(request):
+        raise Forbidden("This form did not come from the console, so nothing was done. Open the console and try there.")
+
+
+async def _read_form(request: Request, most: int) -> ImmutableMultiDict[str, str]:
+    body = await read_body(request, most)
+    try:
+        return ImmutableMultiDict(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=50_000))
+    except ValueError:
+        raise BadRequest("The form cannot be read. Open its page again, and send it from there.") from None

@@ -1,0 +1,168 @@
+"""The grid of columns and roles, and the form for one grant. Each edit becomes a text, which goes to the review."""
+
+from asyncio import to_thread
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Generic, TypeVar
+
+from starlette.responses import Response
+
+from assistant.errors import BadRequest, NotFound
+from assistant.server.console.editing import reviewing
+from assistant.server.console.page import MISREAD, Visit
+from policy import Table
+from policy.catalog import fold
+from policy.files import clean
+from policy.tools import Grid
+from policy.tools.editing import GrantEdit, add_role, edit_grants
+from policy.tools.grid import TableCells
+
+ROWS = 60
+ROLES = 10
+MASKS = ("nullify", "redact", "last4")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Window(Generic[T]):
+    """One page of a list."""
+
+    everything: Sequence[T]
+    size: int
+    wanted: int
+
+    @property
+    def start(self) -> int:
+        return self.wanted if self.wanted < len(self.everything) else 0
+
+    @property
+    def shown(self) -> Sequence[T]:
+        return self.everything[self.start : self.start + self.size]
+
+
+@dataclass(frozen=True)
+class _Block:
+    table: Table
+    columns: list[str]
+    cells: list[TableCells]  # one for each role shown
+
+
+async def grid(visit: Visit) -> Response:
+    grid, revision = await visit.admin.grid(visit.database)
+    parts = [fold(part.strip()) for part in visit.text("roles").split(",") if part.strip()] or [""]
+    named = [role for role in grid.policy.roles if any(part in fold(role) for part in parts)]
+    roles = Window(named, ROLES, visit.number("role_at"))
+    rows = Window(await to_thread(grid.search, visit.text("q").strip()), ROWS, visit.number("at"))
+    blocks = await to_thread(_blocks, grid, rows.shown, roles.shown)
+    return await visit.page(
+        "roles.html",
+        grid=grid,
+        revision=revision,
+        roles=roles,
+        rows=rows,
+        blocks=blocks,
+        boxes=_boxes(blocks, roles.shown),
+    )
+
+
+async def toggle(visit: Visit) -> Response:
+    grid, base = await visit.admin.grid(visit.database, visit.number("base"))
+    ticked = set(visit.fields.getlist("on"))
+    changes: dict[tuple[str, Table], dict[str, bool]] = defaultdict(dict)
+    try:
+        [(roles, rows)] = visit.unpacked("boxes")
+        for row, (schema, table, column, states) in enumerate(rows):
+            for place, (role, was) in enumerate(zip(roles, states, strict=True)):
+                if (now := f"{row}.{place}" in ticked) != bool(was):
+                    changes[str(role), _table(grid, schema, table, column)][column] = now
+    except (ValueError, TypeError):
+        raise BadRequest(MISREAD) from None
+    return await _edited(visit, grid, base, [GrantEdit(*key, columns) for key, columns in changes.items()])
+
+
+async def grant(visit: Visit) -> Response:
+    grid, revision = await visit.admin.grid(visit.database, visit.number("base"))
+    role, table = _subject(visit, grid)
+    cells = grid.cells(role, table, table.column_names)
+    own = _Own(grid, role, table)
+    return await visit.page(
+        "grant.html", grid=grid, revision=revision, role=role, table=table, cells=cells, own=own, masks=MASKS
+    )
+
+
+async def change_grant(visit: Visit) -> Response:
+    grid, base = await visit.admin.grid(visit.database, visit.number("base"))
+    role, table = _subject(visit, grid)
+    if visit.text("revoke"):
+        return await _edited(visit, grid, base, [GrantEdit(role, table, revoke=True)])
+    own, ticked, columns, masks = _Own(grid, role, table), set(visit.fields.getlist("on")), {}, {}
+    for place, column in enumerate(map(str, visit.unpacked("column"))):
+        _table(grid, *table.key, column)
+        columns[column] = str(place) in ticked
+        if (mask := visit.text(f"mask.{place}")) != own.masks.get(column, ""):
+            masks[column] = mask
+    rows, later = clean(visit.text("rows")).strip(), bool(visit.text("later"))
+    edit = GrantEdit(
+        role,
+        table,
+        columns,
+        masks,
+        rows=None if own.grants and rows == own.rows else rows,
+        later_columns=None if later == own.later_columns else later,
+    )
+    return await _edited(visit, grid, base, [edit])
+
+
+async def new_role(visit: Visit) -> Response:
+    grid, base = await visit.admin.grid(visit.database, visit.number("base"))
+    parents = [str(parent) for parent in visit.unpacked("inherits") if parent]
+    return await reviewing(visit, await to_thread(add_role, grid.policy, visit.text("name").strip(), parents), base)
+
+
+class _Own:
+    """A role's own rules for a table, as the form shows them."""
+
+    def __init__(self, grid: Grid, role: str, table: Table) -> None:
+        self.grants = grants = grid.own_grants(role, table)
+        self.rows = next((grant.source.rows.text.strip() for grant in grants if grant.source.rows), "")
+        self.later_columns = any(grant.source.has_every_column for grant in grants)
+        self.masks = {column: mask.rule.kind for grant in grants for column, mask in grant.masks.items()}
+
+
+def _blocks(grid: Grid, rows: Sequence[tuple[Table, str | None]], roles: Sequence[str]) -> list[_Block]:
+    blocks = []
+    for table, its_rows in groupby(rows, key=lambda row: row[0]):
+        columns = [column for _, column in its_rows if column is not None]
+        blocks.append(_Block(table, columns, [grid.cells(role, table, columns) for role in roles]))
+    return blocks
+
+
+def _boxes(blocks: Sequence[_Block], roles: Sequence[str]) -> object:
+    """What the form's boxes, named `ROW.ROLE`, stand for, and which were ticked. A browser sends only ticks."""
+    rows = [
+        [*block.table.key, column, [int(cells.columns[column].own) for cells in block.cells]]
+        for block in blocks
+        for column in block.columns
+    ]
+    return [roles, rows]
+
+
+def _subject(visit: Visit, grid: Grid) -> tuple[str, Table]:
+    query = visit.request.query_params
+    return query.get("role", ""), _table(grid, query.get("schema", ""), query.get("table", ""))
+
+
+def _table(grid: Grid, schema: str, name: str, column: str | None = None) -> Table:
+    table = grid.catalog.table(name, schema)
+    if table is None or (column is not None and table.column(column) is None):
+        missing = f"{name}.{column}" if table else name
+        raise NotFound(f"The database has no {missing[:200]!r} now. Open Roles again to see what it has.")
+    return table
+
+
+async def _edited(visit: Visit, grid: Grid, base: int, edits: Sequence[GrantEdit]) -> Response:
+    text, unmet = await to_thread(edit_grants, grid.policy, grid.catalog, edits)
+    return await reviewing(visit, text, base, unmet=unmet)

@@ -1,0 +1,1 @@
+"""The gRPC front: each call is translated, and handed to the service."""

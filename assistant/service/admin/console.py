@@ -1,0 +1,127 @@
+"""What admins do beyond the gRPC contract: see a policy as a grid, preview an edit, and read summaries and reports."""
+
+from asyncio import to_thread
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TextIO
+
+from assistant.errors import BadRequest, Conflict, Unavailable
+from assistant.identity import Caller
+from assistant.service.admin.admin import Admin, ReleaseEntry
+from assistant.service.policies.conflicts import merge_since
+from assistant.service.policies.edits import Impact, impact
+from assistant.service.replica import Replica
+from assistant.state import AuditFilter, Report, Revision
+from assistant.state.audit import write_csv
+from policy import Guard, Policy, PolicyError
+from policy.files import clean
+from policy.tools import Grid
+
+REPLAYED = 2000
+"""The newest requests that an edit is tried on."""
+COUNTED = 10_000
+"""The newest refusals in which withheld names are counted."""
+_EXPORT_BATCH = 2000
+
+
+@dataclass(frozen=True)
+class Preview:
+    text: str
+    """The edit, joined with whatever has been saved since its base."""
+    base: Revision
+    """What `text` is now an edit of: the revision in force, unless the text could not be read to be merged."""
+    merged: bool
+    impact: Impact | None = None
+    """None when the text cannot be read, for `error` or for `conflicts`."""
+    error: str = ""
+    conflicts: tuple[str, ...] = ()
+
+
+@lru_cache(8)
+def _grid(guard: Guard) -> Grid:
+    return Grid(guard.catalog, guard.policy)
+
+
+class Oversight(Admin):
+    def __init__(self, replica: Replica, caller: Caller) -> None:
+        super().__init__(replica, caller)
+        self._replica = replica
+
+    async def admit(self) -> None:
+        """Raises Forbidden, on the record, unless the caller is an admin."""
+        async with self._attempting("console.open", None):
+            pass
+
+    async def grid(self, database: str, number: int = 0) -> tuple[Grid, int]:
+        """With its revision: by default, the one that this replica enforces."""
+        async with self._reading("policy.get", database) as name:
+            if (in_force := self._replica.databases[name].in_force) is None:
+                raise Unavailable(f"The policy of {name} is still loading. Try again shortly.")
+            if number in (0, in_force.revision):
+                return _grid(in_force.guard), in_force.revision
+            policy = await to_thread(Policy.from_yaml, (await self._revision(name, number)).text)
+            return Grid(in_force.guard.catalog, policy), number
+
+    async def preview(self, database: str, text: str, base: int = 0) -> Preview:
+        """`base` is the revision that was edited. With 0 the text is to replace whichever is in force."""
+        async with self._reading("policy.preview", database) as name:
+            current, text = await self._revision(name), clean(text)
+            catalog = await self._host.catalog(name)
+            if merged := base not in (0, current.number):
+                edited = await self._revision(name, base)
+                try:
+                    await to_thread(Policy.from_yaml, text)
+                except PolicyError as error:  # It stays an edit of its base, and is merged once it can be read.
+                    return Preview(text, edited, merged=False, error=str(error))
+                text, conflicts = await to_thread(merge_since, self._state, edited, text, current, catalog)
+                if conflicts:
+                    return Preview(text, current, merged, conflicts=conflicts)
+            requests = AuditFilter(database=name, action="ask,check,execute")
+            recent = await to_thread(self._state.audit.search, requests, limit=REPLAYED)
+            try:
+                return Preview(text, current, merged, await to_thread(impact, current, text, catalog, recent))
+            except PolicyError as error:
+                return Preview(text, current, merged, error=str(error))
+
+    async def most_withheld(self, wanted: AuditFilter) -> Counter[str]:
+        async with self._attempting("audit.list", None):
+            return await to_thread(self._state.audit.withheld, wanted, records=COUNTED)
+
+    async def export_audit(self, wanted: AuditFilter, out: TextIO) -> None:
+        """Every record that matches, as CSV."""
+
+        def records() -> Iterator[dict[str, Any]]:
+            before = 0
+            while page := self._state.audit.search(wanted, limit=_EXPORT_BATCH, before=before):
+                yield from (vars(record) | {"time": record.time.isoformat()} for record in page)
+                before = page[-1].id
+
+        async with self._reading("audit.export", None, filter={k: v for k, v in vars(wanted).items() if v}):
+            await to_thread(write_csv, records(), out)
+
+    async def rollback_target(self, database: str) -> str | None:
+        """The release that a rollback would serve: "" for the configured one, and None when there is no way back."""
+        async with self._attempting("release.list", database) as name:
+            releases = self._state.releases
+            try:
+                return (await to_thread(releases.plan_rollback, name)).release or ""
+            except BadRequest:
+                return None
+
+    async def rollback_release_from(self, database: str, seen: str) -> ReleaseEntry:
+        """Only while `seen` is current, so that a stale page or a second click does not go further back."""
+        async with self._attempting("release.rollback", database) as name:
+            switch = await to_thread(self._state.releases.plan_rollback, name)
+            if (current := await self._entry(name, "")).id != seen:
+                raise Conflict(f"The release is now {current.id}, not the one that you saw. Look again.")
+            return await self._switch("release.rollback", switch)
+
+    async def reports(self, database: str) -> list[Report]:
+        async with self._attempting("report.get", database) as name:
+            return await to_thread(self._state.reports.of, name)
+
+    async def report_html(self, database: str, run: str) -> str:
+        async with self._reading("report.get", database, run=run) as name:
+            return await to_thread(self._state.reports.html, name, run)

@@ -1,1 +1,0 @@
-"""What changes while the service runs: policies, catalogs, notes and releases."""

@@ -1,0 +1,1 @@
+"""How an edit, or the policy file, becomes the policy in force."""

@@ -1,0 +1,165 @@
+"""How an edit becomes the policy in force."""
+
+import difflib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from assistant.errors import Conflict, NotFound
+from assistant.service.policies.conflicts import check_replacement, readable
+from assistant.state import AuditRecord, Revision, State
+from policy import Catalog, Guard, Policy, PolicyError, UnknownRole, Verdict
+from policy.errors import BrokenReference
+from policy.files import clean
+from policy.tools import Review, review
+
+if TYPE_CHECKING:
+    from policy import Catalog
+
+
+MAX_LINES = 1000
+
+_REPLAY_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Edit:
+    database: str
+    text: str
+    author: str
+    comment: str = ""
+    etag: str = ""
+    """Of the revision that was edited, which must still be in force."""
+    validate_only: bool = False
+    restores: int = 0
+    base_etag: str = ""
+    """Without `etag`: of the last revision that the text is known to include."""
+    force: bool = False
+    """Without `etag`: replace whichever revision is in force."""
+
+
+@dataclass(frozen=True)
+class Change:
+    outcome: Literal["saved", "valid", "unchanged", "rejected"]
+    revision: Revision | None
+    """In force afterwards."""
+    errors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    effects: tuple[str, ...] = ()
+    """Who gains or loses what."""
+    diff: str = ""
+
+
+def submit(state: State, edit: Edit, catalog: "Catalog", source: str = "policy") -> Change:
+    """Saves the edit, unless it fails lint or its tests. One that only takes rights away is saved even then."""
+    from policy import Policy
+    from policy.tools import review, summary
+
+    current = state.revisions.latest(edit.database)
+    if edit.etag and edit.etag != (current and current.etag):
+        now = f"revision {current.number}, by {current.author}" if current else "not recorded"
+        raise Conflict(f"The etag is stale: the policy is now {now}. Get it again, and redo your edit on it.")
+    text = clean(edit.text)
+    if current and current.text == text:
+        return Change("unchanged", current)
+    diff = difference(current, text, source)
+    try:
+        policy = Policy.from_yaml(text, source)
+    except BrokenReference as error:
+        return Change("rejected", current, (f"line {error.line}: {error.message}",), diff=diff)
+    if current and not (edit.etag or edit.force):
+        check_replacement(state, current, policy, edit.base_etag, catalog)
+    reviewed = review(readable(current), policy, catalog)
+    warnings = [finding for finding in reviewed.findings if finding.severity == "warning"]
+    effects = _lines(summary(reviewed.changes))
+    change = Change("rejected", current, _lines(reviewed.problems), _lines(warnings), effects, diff)
+    if not reviewed.accepted:
+        return change
+    if edit.validate_only:
+        return replace(change, outcome="valid")
+    number = current.number + 1 if current else 1
+    saved = state.revisions.add(Revision(edit.database, number, text, edit.author, edit.comment, edit.restores))
+    return replace(change, outcome="saved", revision=saved)
+
+
+def rollback_target(state: State, current: Revision) -> Revision:
+    """The revision before the last edit. Rollbacks are passed over, so that a second one goes further back."""
+    edit = current
+    while edit.restores:
+        edit = state.revisions.get(edit.database, edit.restores)
+    if edit.number == 1:
+        raise NotFound(f"The policy of {edit.database} is as it was at first. Name the revision to go back to.")
+    return state.revisions.get(edit.database, edit.number - 1)
+
+
+def _lines(items: Sequence[object]) -> tuple[str, ...]:
+    more = [f"and {len(items) - MAX_LINES:,} more"] if len(items) > MAX_LINES else []
+    return (*map(str, items[:MAX_LINES]), *more)
+
+
+def difference(current: Revision | None, text: str, source: str) -> str:
+    before, label = (current.text, f"revision {current.number}") if current else ("", "no policy")
+    return "\n".join(difflib.unified_diff(before.splitlines(), text.splitlines(), label, source, lineterm=""))
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A statement that was really sent, and would now end otherwise."""
+
+    newest: AuditRecord
+    times: int
+    before: str
+    after: str
+    withheld: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Impact:
+    review: Review
+    tests: int
+    diff: Sequence[str]
+    flips: Sequence[Flip] = field(default_factory=list)
+    replayed: int = 0
+    """Requests, counting repeats."""
+    unreplayed: int = 0
+    """Those for which time ran out."""
+
+
+def impact(current: Revision, text: str, catalog: Catalog, recent: Sequence[AuditRecord]) -> Impact:
+    """`recent` is newest first. Raises PolicyError unless the text is a well-formed policy."""
+    new = Policy.from_yaml(text)
+    diff = list(difflib.unified_diff(current.text.splitlines(), text.splitlines(), lineterm=""))[2:]
+    try:
+        old = Policy.from_yaml(current.text)
+    except PolicyError:  # stored by another version, and no reason to block its replacement
+        return Impact(review(None, new, catalog), len(new.tests), diff)
+
+    alike: dict[object, list[AuditRecord]] = {}
+    for record in recent:
+        if record.query:
+            alike.setdefault((record.query, tuple(record.roles), repr(record.attributes)), []).append(record)
+    guards, flips, replayed = (Guard(catalog, old), Guard(catalog, new)), [], 0
+    deadline = time.thread_time() + _REPLAY_SECONDS
+    for records in alike.values():
+        if time.thread_time() > deadline:
+            break
+        replayed += len(records)
+        before, after = (_verdict(guard, records[0]) for guard in guards)
+        if (before.outcome, before.sql) != (after.outcome, after.sql):
+            told = _told(before), _told(after)
+            changed = told[1] if told[0] != told[1] else f"{told[1]}, on other terms"
+            flips.append(Flip(records[0], len(records), told[0], changed, after.withheld))
+    left = sum(map(len, alike.values())) - replayed
+    return Impact(review(old, new, catalog), len(new.tests), diff, flips, replayed, left)
+
+
+def _verdict(guard: Guard, record: AuditRecord) -> Verdict:
+    try:
+        return guard.check(record.query, record.roles, record.attributes)
+    except UnknownRole:
+        return Verdict("denied")
+
+
+def _told(verdict: Verdict) -> str:
+    return ", ".join([verdict.outcome, *["filtered"] * bool(verdict.filtered), *["masked"] * bool(verdict.masked)])

@@ -1,0 +1,174 @@
+"""Squares the policy file with the state store. Either may have changed, and each machine has its own copy."""
+
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from assistant.errors import Conflict, SetupError
+from assistant.identity import Caller
+from assistant.service.policies.conflicts import gains_of, listed, replacement_conflict
+from assistant.service.policies.edits import Edit, difference, submit
+from assistant.service.policies.file_base import base_etag, remember_base
+from assistant.state import Revision, State
+from assistant.state.revisions import SettledFile
+from policy.errors import BrokenReference, PolicyError
+from policy.files import read_text
+
+if TYPE_CHECKING:
+    from policy import Catalog
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Standing:
+    """This machine's copy of the file, against what the store knows."""
+
+    file: SettledFile
+    settled: SettledFile | None
+    current: Revision | None
+    earlier: Revision | None
+    """The replaced revision that has the file's text."""
+
+    @classmethod
+    def of(cls, state: State, database: str, path: Path) -> Self:
+        file, revisions = _read(path), state.revisions
+        # In this order, a replica that records the same file meanwhile is not taken for an edit in the store.
+        settled, current = revisions.settled_file(database), revisions.latest(database)
+        same = revisions.with_text(database, file.text)
+        return cls(file, settled, current, same if same and current and same.number < current.number else None)
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.settled is not None and self.settled.text == self.file.text
+
+    @property
+    def is_store_unchanged(self) -> bool:
+        return self.settled is not None and self.current is not None and self.settled.text == self.current.text
+
+    @property
+    def is_left_behind(self) -> bool:
+        """A replaced text is an edit only in the very copy that was last seen to hold a newer one."""
+        changed_here = self.settled is not None and self.settled.place == self.file.place
+        return self.earlier is not None and not (self.is_unchanged or changed_here)
+
+
+def reconcile(state: State, database: str, path: Path, catalog: "Catalog") -> Revision:
+    """What a starting server enforces: the file if only that has changed, and the store's newest if it has not."""
+    while True:
+        standing = _Standing.of(state, database, path)
+        file, current = standing.file, standing.current
+        if current and (standing.is_unchanged or standing.is_left_behind):
+            if standing.is_unchanged:
+                state.revisions.move_file(database, file)
+            else:
+                _warn_left_behind(path, current)
+            if (held := standing.earlier or current).text == file.text:
+                remember_base(path, held.etag)
+            return current
+        if current and current.text != file.text:
+            _refuse_doubtful(state, standing, current, path, catalog)
+        etag = current.etag if current else ""
+        edit = Edit(database, file.text, Caller.operator().name, f"Read from {path.name}", etag)
+        try:
+            change = submit(state, edit, catalog, str(path))
+        except Conflict:
+            continue
+        if change.outcome == "rejected" or change.revision is None:
+            stays = f" Revision {current.number} stays in the store." if current else ""
+            raise SetupError("\n  ".join([f"{path} is rejected.{stays} Mend these, and start again:", *change.errors]))
+        state.revisions.settle_file(database, file)
+        remember_base(path, change.revision.etag)
+        return change.revision
+
+
+def note_file(state: State, revision: Revision, path: Path) -> None:
+    """After an admin's edit: if it was the policy file, or the store's first, the file counts as seen."""
+    with suppress(PolicyError):  # An admin's machine need not have the file.
+        file = _read(path)
+        if file.text == revision.text or state.revisions.settled_file(revision.database) is None:
+            state.revisions.settle_file(revision.database, file)
+        if file.text == revision.text:
+            remember_base(path, revision.etag)
+
+
+def in_force(
+    state: State, database: str, path: Path, catalog: "Callable[[], Catalog] | None" = None
+) -> tuple[str, int]:
+    """What a local command enforces, with its revision: the store's newest, or as 0 a file that was edited since.
+
+    A command that reads data passes `catalog`, so that a file which conflicts with the store is not used.
+    """
+    standing = _Standing.of(state, database, path)
+    text, current = standing.file.text, standing.current
+    if current is None:
+        return text, 0
+    if standing.is_left_behind:
+        _warn_left_behind(path, current)
+    elif not (standing.is_unchanged or text == current.text):
+        if catalog and (reason := _conflict(state, standing, current, path, catalog())):
+            log.warning("Using revision %d, and not %s as edited. %s", current.number, path.name, reason)
+            return current.text, current.number
+        log.warning(
+            "Using %s as edited. Servers enforce revision %d until `rolesql policy apply`.", path.name, current.number
+        )
+        return text, 0
+    return current.text, current.number
+
+
+def _read(path: Path) -> SettledFile:
+    return SettledFile(read_text(path), f"{socket.gethostname()}:{path.absolute()}")
+
+
+def _warn_left_behind(path: Path, current: Revision) -> None:
+    log.warning(
+        "%s is an older copy of the policy of %s, so revision %d stays in force. "
+        "To go back to the file, run `rolesql policy apply --force`.",
+        path,
+        current.database,
+        current.number,
+    )
+
+
+def _refuse_doubtful(state: State, standing: _Standing, current: Revision, path: Path, catalog: "Catalog") -> None:
+    """An edited file replaces neither an admin's edit nor a revocation unless somebody says so."""
+    database, stored = current.database, f"revision {current.number}, by {current.author}"
+    base, both = _base(state, standing, path), f"Both {path} and the stored policy of {database} have changed."
+    if standing.earlier and (gains := gains_of(standing.earlier, current, catalog)):
+        head = f"{path} is back at revision {standing.earlier.number}, with rights that {stored}, does not give:"
+        error = listed(head, gains)
+    elif not base and not standing.is_store_unchanged:
+        error = f"{both} The store is at {stored}."
+    elif reason := _conflict(state, standing, current, path, catalog):
+        error = f"{both} {reason}"
+    else:
+        return
+    raise SetupError(
+        f"{error}\n\n{difference(current, standing.file.text, str(path))}\n\n"
+        f"To keep the file, with whatever you merge into it:  rolesql policy apply --database {database} "
+        f"--etag {current.etag}\n"
+        f"To keep the store's:  rolesql policy show --database {database} --out {path}"
+    )
+
+
+def _conflict(state: State, standing: _Standing, current: Revision, path: Path, catalog: "Catalog") -> str:
+    from policy import Policy
+
+    try:
+        policy = Policy.from_yaml(standing.file.text, str(path))
+    except BrokenReference:  # It is rejected for that, with its line.
+        return ""
+    return replacement_conflict(state, current, policy, _base(state, standing, path), catalog)
+
+
+def _base(state: State, standing: _Standing, path: Path) -> str:
+    """The etag of the revision that this copy was edited from, or "". Any but the settled copy may be old."""
+    current, settled = standing.current, standing.settled
+    if current and (base := state.revisions.with_etag(current.database, base_etag(path))):
+        return base.etag
+    is_settled_copy = settled is not None and settled.place == standing.file.place
+    return current.etag if current and is_settled_copy and standing.is_store_unchanged else ""

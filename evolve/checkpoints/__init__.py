@@ -1,0 +1,1 @@
+"""Checkpoints on disk: where each came from, and merging them."""

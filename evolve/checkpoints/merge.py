@@ -1,0 +1,174 @@
+"""Merging checkpoints of one base, by the changes that each made to its weights."""
+
+import json
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
+from assistant.errors import BadRequest, SetupError
+from assistant.models.download import download
+from evolve.checkpoints.lineage import LINEAGE, Lineage, root_of, seal, working_on
+
+Method = Literal["ties", "linear"]
+_Combine = Callable[[list[Any]], Any]
+_Report = Callable[[int, int], None]
+
+_INDEX = "model.safetensors.index.json"
+_SHARD_BYTES = 2**30
+_DOWN, _UP = ".lora_A.weight", ".lora_B.weight"
+_VARIANTS = ("rank_pattern", "alpha_pattern", "alora_invocation_tokens", "layer_replication", "use_bdlora")
+# Of PEFT's other starts, most are taken out of the base on loading, as PiSSA's is. Then the product is not the change.
+_LEAVE_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
+
+
+def merge(
+    parents: Sequence[Checkpoint],
+    out: Path,
+    method: Method = "ties",
+    weights: Sequence[float] | None = None,
+    density: float = 0.2,
+    rank: int | None = None,
+    on_tensor: _Report = lambda done, total: None,
+) -> Checkpoint:
+    """Write the checkpoint `out`. Only the ratios of `weights` count. `rank` is by default the parents' highest."""
+    shares = list(weights or [1.0] * len(parents))
+    base = _common_base(parents)
+    if len(shares) != len(parents) or not all(0 < share < math.inf for share in shares):
+        raise BadRequest(f"Give one weight above 0 for each of the {len(parents)} checkpoints, or none.")
+    if not 0 < density <= 1:
+        raise BadRequest("The density is the share of each change that is kept: above 0, and at most 1.")
+    adapters = [parent.adapter_files()[0].parent for parent in parents if parent.adapter]
+    if rank is not None and (rank < 1 or not adapters):
+        raise BadRequest("A rank is at least 1, and is for adapters only.")
+
+    def combine(changes: list[Any]) -> Any:
+        if not all(change.isfinite().all() for change in changes):
+            raise ValueError("a weight is infinite or not a number")  # which trimming could hide
+        ratios = [share / max(shares) for share in shares]
+        return ties(changes, ratios, density) if method == "ties" else linear(changes, ratios)
+
+    with working_on(out) as workshop:
+        shutil.rmtree(folder := workshop / "weights", ignore_errors=True)
+        folder.mkdir()
+        try:
+            if adapters:
+                rank = _merge_adapters(adapters, folder, combine, rank, on_tensor)
+            else:
+                origin = download(base.base, base.revision)
+                _merge_models([Path(parent.base) for parent in parents], origin, folder, combine, on_tensor)
+        except (SafetensorError, RuntimeError, KeyError, ValueError, TypeError, ZeroDivisionError) as error:
+            shutil.rmtree(folder)
+            raise SetupError(f"The checkpoints do not fit together, or one is damaged: {error}") from None
+        lineage = Lineage(
+            made_by="merge",
+            kind="adapter" if adapters else "full",
+            base=base.base,
+            revision=base.revision,
+            parents=[parent.id for parent in parents],
+            settings={"method": method, "weights": shares, "density": density if method == "ties" else 1, "rank": rank},
+        )
+        return seal(folder, out, lineage)
+
+
+def linear(changes: list[Any], weights: Sequence[float]) -> Any:
+    """The weighted mean."""
+    return sum(weight * change for weight, change in zip(weights, changes, strict=True)) / sum(weights)
+
+
+def ties(changes: list[Any], weights: Sequence[float], density: float) -> Any:
+    """Trim each change to its largest entries, elect each entry's sign, and average the changes that have it."""
+    kept = [change * (change.abs() >= _least_kept(change, density)) for change in changes]
+    sign = linear(kept, weights).sign()
+    agree = [change * sign > 0 for change in kept]
+    total = linear([change * agrees for change, agrees in zip(kept, agree, strict=True)], weights)
+    return total / linear(agree, weights).clamp(min=torch.finfo(total.dtype).tiny)
+
+
+def _least_kept(change: Any, density: float) -> Any:
+    return change.abs().flatten().kthvalue(change.numel() - max(1, round(density * change.numel())) + 1).values
+
+
+def _common_base(parents: Sequence[Checkpoint]) -> Checkpoint:
+    if len(parents) < 2:
+        raise BadRequest("Name at least two checkpoints to merge.")
+    if len({parent.adapter is None for parent in parents}) > 1:
+        raise BadRequest("Merge either adapters or fully tuned checkpoints, not both.")
+    bases = [Checkpoint(one.base, one.revision) if one.adapter else root_of(one) for one in parents]
+    if untuned := next((one for one in parents if one in bases), None):
+        raise BadRequest(f"{untuned.base} has no {LINEAGE} to name its base. Merge what `rolesql train` has made.")
+    # One that names no revision fits any.
+    if len({one.base for one in bases}) > 1 or len({one.revision for one in bases} - {None}) > 1:
+        names = sorted({"@".join(filter(None, (one.base, one.revision))) for one in bases})
+        raise BadRequest(f"Only checkpoints of one base can be merged, and these are of {' and '.join(names)}.")
+    return max(bases, key=lambda one: one.revision or "")
+
+
+def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int | None, report: _Report) -> int:
+    """The products are merged, then factored again. Merging the factors apart would be no merge of the changes."""
+    configs = [json.loads((folder / ADAPTER_CONFIG).read_bytes()) for folder in folders]
+    files: list[Any] = [safe_open(folder / ADAPTER_WEIGHTS, "pt") for folder in folders]
+    names = set(files[0].keys())
+    for folder, config, file in zip(folders, configs, files, strict=True):
+        plain = all(name.endswith((_DOWN, _UP)) for name in names)
+        plain &= config.get("init_lora_weights", True) in _LEAVE_THE_BASE and not any(map(config.get, _VARIANTS))
+        if not plain or set(file.keys()) != names:
+            raise BadRequest(f"Only plain LoRA adapters on the same layers can be merged, and {folder} is not one.")
+    scales = [one["lora_alpha"] / one["r"] ** (0.5 if one.get("use_rslora") else 1) for one in configs]
+    rank = rank or max(int(config["r"]) for config in configs)
+    layers = sorted(name.removesuffix(_DOWN) for name in names if name.endswith(_DOWN))
+    tensors = {}
+    for done, layer in enumerate(layers, 1):
+        products = (file.get_tensor(layer + _UP).float() @ file.get_tensor(layer + _DOWN).float() for file in files)
+        change = combine([scale * product for scale, product in zip(scales, products, strict=True)])
+        tensors[layer + _UP], tensors[layer + _DOWN] = _factors(change, rank)
+        report(done, len(layers))
+    save_file(tensors, out / ADAPTER_WEIGHTS, {"format": "pt"})
+    config = configs[0] | {"r": rank, "lora_alpha": rank, "use_rslora": False}
+    (out / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+    return rank
+
+
+def _factors(change: Any, rank: int) -> tuple[Any, Any]:
+    """The nearest product of that rank. As in a new adapter, the second factor is of unit size, to train on from."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        left, sizes, right = torch.svd_lowrank(change, q=min(2 * rank + 8, *change.shape), niter=4)
+    up, down = (left * sizes)[:, :rank], right[:, :rank].T
+    lacking = rank - len(down)  # a matrix can be narrower than the rank
+    up, down = torch.nn.functional.pad(up, (0, lacking)), torch.nn.functional.pad(down, (0, 0, 0, lacking))
+    return up.bfloat16().contiguous(), down.bfloat16().contiguous()
+
+
+def _merge_models(folders: list[Path], base: Path, out: Path, combine: _Combine, report: _Report) -> None:
+    """A tensor at a time, and written a shard at a time, so that no model is ever whole in memory."""
+    origin, models = _tensors(base), list(map(_tensors, folders))
+    shard: dict[str, Any] = {}
+    places: dict[str, str] = {}
+    size = 0
+    for done, (key, (name, _)) in enumerate(models[0].items(), 1):
+        before, *after = (file.get_tensor(its_name) for its_name, file in (one[key] for one in [origin, *models]))
+        shard[name] = (before.float() + combine([one.float() - before.float() for one in after])).to(after[0].dtype)
+        size += shard[name].nbytes
+        if sum(tensor.nbytes for tensor in shard.values()) >= _SHARD_BYTES or done == len(models[0]):
+            file_name = f"model-{len(set(places.values())) + 1:05}.safetensors"
+            save_file(shard, out / file_name, {"format": "pt"})
+            places |= dict.fromkeys(shard, file_name)
+            shard = {}
+        report(done, len(models[0]))
+    for path in folders[0].iterdir():
+        if path.is_file() and path.suffix != ".safetensors" and path.name not in (LINEAGE, _INDEX):
+            shutil.copyfile(path, out / path.name)
+    (out / _INDEX).write_text(json.dumps({"metadata": {"total_size": size}, "weight_map": places}, indent=2) + "\n")
+
+
+def _tensors(folder: Path) -> dict[str, tuple[str, Any]]:
+    """Each tensor's name and file. Training keeps only the language half of Qwen3.5, and drops that half's prefix."""
+    files: list[Any] = [safe_open(path, "pt") for path in sorted(folder.glob("*.safetensors"))]
+    return {name.replace("language_model.", ""): (name, file) for file in files for name in file.keys()}  # noqa: SIM118

@@ -1,0 +1,207 @@
+"""`rolesql evolve`."""
+
+import json as jsonlib
+import signal
+import sys
+import traceback
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+import typer
+
+from assistant.cli.options import JsonOption
+from assistant.errors import BadRequest, Conflict, NotFound, RolesqlError, SetupError, Unavailable
+from assistant.text import counted, printable
+from evolve.cli.config import find_config
+from evolve.cli.eval import ConfigOption, DatasetArgument
+from evolve.cli.progress import progress
+
+if TYPE_CHECKING:
+    from evolve.archive import Archive
+
+BREACH, BUSY, OUTAGE, CRASH, PROMOTED, UNFINISHED = 1, 3, 4, 5, 10, 11
+
+app = typer.Typer(help="Improve the harness and the weights together, and release real gains.", no_args_is_help=True)
+
+ArchiveOption = Annotated[Path | None, typer.Option(metavar="DIR", help="By default, one under `evolve.folder`.")]
+DatabaseOption = Annotated[str | None, typer.Option(metavar="NAME", help="Which database, where there are several.")]
+
+
+@app.command()
+def run(
+    dataset: DatasetArgument,
+    rounds: Annotated[int | None, typer.Option(metavar="N", min=0, help="How many the whole run has.")] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="N", help="Stop after this long.")] = None,
+    model_calls: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after this many.")] = None,
+    mode: Annotated[
+        str | None, typer.Option("--mode", metavar="MODE", help="full, harness-only, model-only or latest-only.")
+    ] = None,
+    harness: Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="For round 0 of a new archive.")] = None,
+    checkpoint: Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="For round 0 too.")] = None,
+    detailed_exit: Annotated[
+        bool, typer.Option("--detailed-exit", help="Exit with 10 after a promotion, else 11 if a budget ran out.")
+    ] = False,
+    archive: ArchiveOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Run rounds of evolution, or resume an unfinished run.
+
+    Exits with 0 when done, 1 on a breach, 2 on bad set-up, 3 if another run is going on, 4 on an outage, 5 on a crash.
+    """
+    _need_extra()
+    import asyncio
+
+    from assistant.config.evolve import EvolveSettings
+    from assistant.harness import Harness
+    from assistant.models import open_model
+    from evolve.archive import Archive
+    from evolve.checkpoints.lineage import load_checkpoint
+    from evolve.datasets import Dataset
+    from evolve.loop import Plan, evolve
+    from policy import PolicyError
+    from policy.files import validate
+
+    cases = Dataset.load(dataset)
+    loaded = find_config(config or cases.manifest.config)
+    given = {"rounds": rounds, "minutes": minutes, "model_calls": model_calls, "mode": mode}
+    settings = dict(loaded.evolve if loaded else {}) | {key: one for key, one in given.items() if one is not None}
+    plan = Plan(
+        cases,
+        validate(EvolveSettings, settings, "the command line"),
+        loaded,
+        database,
+        Harness.load(harness) if harness else None,
+        load_checkpoint(checkpoint) if checkpoint else None,
+        open_model,
+        progress,
+        _say,
+    )
+    opened = Archive(archive or plan.settings.folder / quote(plan.subject, safe=""))
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped unit restores the GPU
+    try:
+        ending = asyncio.run(evolve(plan, opened))
+    except (Conflict, Unavailable) as error:
+        _say(f"error: {error}")
+        raise typer.Exit(BUSY if isinstance(error, Conflict) else OUTAGE) from None
+    except (RolesqlError, PolicyError):
+        raise
+    except Exception:  # Python's own status would say that there was a breach
+        traceback.print_exc()
+        raise typer.Exit(CRASH) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    _show(opened, json, run=asdict(ending))
+    _say(ending.message)
+    if ending.breaches:
+        _say(f"{counted(ending.breaches, 'row')} breached the policy. See `outcomes` in `rolesql evolve query`.")
+        raise typer.Exit(BREACH)
+    if detailed_exit:
+        raise typer.Exit(PROMOTED if ending.promoted else UNFINISHED if ending.ended == "budget" else 0)
+
+
+@app.command()
+def status(
+    archive: ArchiveOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Show the rounds so far. It can be asked while a run goes on."""
+    _show(_find(archive, database, config), json)
+
+
+@app.command()
+def report(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("evolution.html"),
+    archive: ArchiveOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Write one self-contained HTML page: scores, lineage, diffs, the gate's reasoning, attribution and cost."""
+    _need_extra()
+    from evolve.report.evolution import page
+    from evolve.report.markup import write_page
+
+    write_page(out, page(_find(archive, database, config)), "--out")
+    print(jsonlib.dumps({"report": str(out)}) if json else printable(f"Wrote {out}"))
+
+
+@app.command()
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="In DuckDB's dialect.")],
+    archive: ArchiveOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Query the archive's records, such as `candidates`, `scores`, `decisions` and `outcomes`."""
+    from evolve.archive import export as archived
+    from evolve.cli.tables import show_rows
+
+    columns, rows = archived.query(_find(archive, database, config), sql)
+    if json:
+        print(jsonlib.dumps({"columns": columns, "rows": rows}, default=str))
+    else:
+        show_rows(columns, rows)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("edits.jsonl"),
+    archive: ArchiveOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Write each edit with its evidence and its measured gain, as training data for an editor."""
+    from evolve.archive.export import edits
+    from evolve.report.markup import write_page
+
+    found = _find(archive, database, config)
+    if not (lines := [f"{edit.model_dump_json()}\n" for edit in edits(found)]):
+        raise NotFound(f"{found.folder} has no edits yet. Run `rolesql evolve run`, or give another --archive.")
+    write_page(out, "".join(lines), "--out")
+    summary = f"Wrote {counted(len(lines), 'edit')} to {out}"
+    print(jsonlib.dumps({"export": str(out), "edits": len(lines)}) if json else printable(summary))
+
+
+def _find(folder: Path | None, database: str | None, config: Path | None) -> "Archive":
+    """The one that is named, or the only one."""
+    from assistant.config.evolve import EvolveSettings
+    from evolve.archive.archive import MANIFEST, Archive
+
+    if folder:
+        return Archive(folder)
+    home = (loaded.evolve if (loaded := find_config(config)) else EvolveSettings()).folder
+    if database:
+        return Archive(home / quote(database, safe=""))
+    found = [Archive(path.parent) for path in sorted(home.glob(f"*/{MANIFEST}"))]
+    if len(found) > 1:
+        raise BadRequest(f"There are several archives. Give --database one of: {', '.join(a.subject for a in found)}.")
+    return found[0] if found else Archive(home)
+
+
+def _show(archive: "Archive", as_json: bool, **more: object) -> None:
+    from evolve.cli.tables import show_status
+    from evolve.report.status import Status
+
+    found = Status.of(archive)
+    if as_json:
+        print(jsonlib.dumps(found.model_dump(mode="json") | more))
+    else:
+        show_status(found)
+
+
+def _need_extra() -> None:
+    if not (find_spec("numpy") and find_spec("matplotlib")):
+        raise SetupError("Evolution needs its extra. Run `pip install '.[evolve]'` in rolesql's source folder.")
+
+
+def _say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)

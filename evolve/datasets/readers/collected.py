@@ -1,0 +1,154 @@
+"""A customer's cases with no file to write: verified queries, accepted feedback, and synthetic ones."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, time
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from assistant.config import Config, load_config
+from assistant.databases import open_database
+from assistant.errors import SetupError
+from assistant.harness import Notes, Turn
+from assistant.harness.dates import shelf_life
+from assistant.text import counted
+from evolve.datasets.dataset import FEEDBACK
+from evolve.datasets.enforced import enforced_policy
+from evolve.datasets.records import Record
+from evolve.datasets.source import Entry, Origin, Source
+from evolve.datasets.synthetic import synthesize
+from evolve.privacy.shared import CommonKnowledge
+from policy import Clearance, Guard, Policy, PolicyError
+
+if TYPE_CHECKING:
+    from assistant.state import Feedback
+
+SYNTHETIC = 400
+_MOST_FEEDBACK = 1_000_000
+
+
+async def collect(
+    written: Source | None,
+    config_path: Path,
+    database: str | None,
+    role: str | None,
+    attributes: Mapping[str, Any],
+    synthetic: int,
+    seed: int,
+    advance: Callable[[], None] = lambda: None,
+) -> Source:
+    """One database's cases, as far as one role may run them. `written` ones take the place of notes and feedback."""
+    config = load_config(config_path)
+    name, settings = config.database(database)
+    policy = enforced_policy(config, name)
+    if not (role := role or config.evolve.role):
+        raise SetupError(
+            f"Name the role that evolution reads data as: give --role, or set `evolve.role` in {config_path}. "
+            f"The roles are: {', '.join(policy.roles)}."
+        )
+    attributes = {**config.evolve.attributes, **attributes}
+    notes, zone = Notes.load(settings.notes), ZoneInfo(settings.time_zone)
+    source = written or Source("own", [], {}, config_path.resolve())
+    with open_database(settings.url, time_zone=settings.time_zone) as opened:
+        guard = Guard(opened.catalog(), policy)
+        reader = guard.clearance([role], attributes)
+        made = await synthesize(guard, reader, opened, notes, synthetic, seed, advance)
+    entries = [
+        Entry(_record("synthetic", index), name, question, sql, roles=roles, attributes=attributes, synthetic=True)
+        for index, (question, sql, roles) in enumerate(made)
+    ]
+    warnings = [f"It has {counted(count, 'synthetic question')}."] if (count := len({one[0] for one in made})) else []
+    if missing := sorted(policy.attribute_names - attributes.keys()):
+        warnings.append(
+            f"Grants that use :{', :'.join(missing)} are void in these cases, so their roles count as ones to refuse. "
+            f"Give --attribute {missing[0]}=VALUE, or set `evolve.attributes`."
+        )
+    if not written:
+        verified = _verified(name, notes, guard.catalog.dialect, zone, attributes)
+        found = [*verified, *_accepted(name, config, guard, zone)]
+        kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not _barred(one, reader, guard)]
+        entries += kept
+        if left_out := len(found) - len(kept):
+            cases = counted(left_out, "case")
+            warnings.append(f"Left out {cases} that {role} may not run, or whose asker's role is gone.")
+        if private := sum(entry.record.file.name == FEEDBACK and not entry.wording_cleared for entry in kept):
+            warnings.append(
+                f"Nothing is learned from {counted(private, 'case')} of feedback, whose senders see more than some "
+                "role. Read their wording, and run `rolesql feedback pass`."
+            )
+    if not (entries := source.entries + entries):
+        raise SetupError(f"{name} has no verified query, accepted feedback or table that {role} may read.")
+    origin = Origin(settings.url, policy=policy, time_zone=settings.time_zone)
+    databases = {**source.databases, name: origin}
+    return replace(source, entries=entries, databases=databases, warnings=(*source.warnings, *warnings))
+
+
+def _barred(entry: Entry, reader: Clearance, guard: Guard) -> bool:
+    """To the reader, a hidden name looks like a slip in the SQL. Real slips stay, for the build to report."""
+    verdict = reader.check(entry.sql)
+    unknown = verdict.unresolved and not guard.check(entry.sql, list(guard.policy.roles), entry.attributes).unresolved
+    return bool(verdict.withheld or unknown)
+
+
+def _verified(
+    database: str, notes: Notes, dialect: str, zone: ZoneInfo, attributes: Mapping[str, Any]
+) -> Iterator[Entry]:
+    """Not those with a fixed date for "today", since nothing says which day that was."""
+    today = datetime.combine(datetime.now(zone).date(), time(), zone)
+    for index, example in enumerate(notes.verified):
+        if shelf_life(example.question, example.sql, dialect) == "lasting":
+            record = _record("verified", index)
+            yield Entry(record, database, example.question, example.sql, now=today, attributes=attributes)
+
+
+def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[Entry]:
+    """Only its sender's roles ask a question from feedback, since it may hold what no other role may read."""
+    from assistant.state import State
+
+    with State(config.state) as state:
+        accepted = state.feedback.search(database=database, status="accepted", limit=_MOST_FEEDBACK)
+        numbers = {feedback.revision for feedback in accepted if feedback.revision and not feedback.wording}
+        policies = {number: state.revisions.get(database, number).text for number in numbers}
+    common = CommonKnowledge(guard.catalog, guard.policy)
+
+    @cache
+    def saw_only_common(roles: tuple[str, ...], revision: int) -> bool:
+        """Under today's policy and under that of the question, with whatever attributes."""
+        try:
+            then = Guard(guard.catalog, Policy.from_yaml(policies[revision])) if revision else guard
+            senders = [each.clearance(roles, dict.fromkeys(each.policy.attribute_names, "")) for each in (guard, then)]
+        except PolicyError:
+            return False
+        return all(map(common.covers, senders))
+
+    entries: list[Entry] = []
+    for feedback in {feedback.topic: feedback for feedback in reversed(accepted)}.values():
+        if feedback.right_sql and (now := _asked_as_of(feedback, guard.catalog.dialect, zone)):
+            *earlier, question = feedback.wording or feedback.questions
+            roles = tuple(feedback.roles)
+            entry = Entry(
+                _record(FEEDBACK, len(entries)),
+                database,
+                question,
+                feedback.right_sql,
+                now=now,
+                roles=roles,
+                attributes=feedback.attributes,
+                turns=tuple(Turn(text, turn["query"]) for text, turn in zip(earlier, feedback.turns, strict=True)),
+                wording_cleared=bool(feedback.wording) or saw_only_common(roles, feedback.revision),
+            )
+            entries.append(entry)
+    return entries
+
+
+def _asked_as_of(feedback: "Feedback", dialect: str, zone: ZoneInfo) -> datetime | None:
+    """A time at which its SQL is the right answer. None if that time was not recorded."""
+    sent = feedback.asked_at or feedback.time.astimezone(zone)
+    lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) == "lasting"
+    return sent if lasts else feedback.asked_at
+
+
+def _record(kind: str, index: int) -> Record:
+    return Record(Path(kind), index, index + 1, {})

@@ -1,0 +1,6 @@
+"""Evolution itself: runs, their rounds, and what the rounds work with."""
+
+from evolve.loop.context import Plan
+from evolve.loop.run import Ending, evolve
+
+__all__ = ["Ending", "Plan", "evolve"]

@@ -1,0 +1,90 @@
+"""Counts time and model calls, books them to the step that spent them, and stops the work at the budget."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from assistant.config.evolve import EvolveSettings
+from assistant.errors import Unavailable
+from assistant.models import Model, Reply, Request
+from assistant.models.protocol import Relay
+from evolve.archive import Archive
+from evolve.archive.records import Cost
+
+Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+"""Given what is being done and in how many steps, it gives the function to call after each."""
+
+_BOOKING_SECONDS = 20
+
+
+class BudgetSpent(Exception):
+    """The work so far is on disk, and the next run takes it up."""
+
+
+class Meter:
+    def __init__(self, archive: Archive, settings: EvolveSettings, progress: Progress) -> None:
+        self._archive, self._settings, self._progress = archive, settings, progress
+        self._start = self._booked_at = time.monotonic()
+        self._booked_calls = self.calls = 0
+        self._cost = Cost(round=0, step="")
+
+    @property
+    def round(self) -> int:
+        return self._cost.round
+
+    @contextmanager
+    def step(self, round: int, name: str) -> Iterator[None]:
+        fresh = Cost(round=round, step=name)
+        self._cost, self._booked_at = self._archive.get(Cost, fresh.key) or fresh, time.monotonic()
+        try:
+            yield
+        finally:
+            self._book()
+
+    @contextmanager
+    def working(self, what: str, total: int) -> Iterator[Callable[[], None]]:
+        """Progress that raises BudgetSpent."""
+        self.check()
+        with self._progress(f"Round {self.round}, {self._cost.step}: {what}", total) as shown:
+
+            def advance() -> None:
+                shown()
+                self.check()
+
+            yield advance
+
+    def check(self) -> None:
+        now, minutes, calls = time.monotonic(), self._settings.minutes, self._settings.model_calls
+        if now > self._booked_at + _BOOKING_SECONDS:  # so that a kill loses little of the account
+            self._book()
+        if minutes and now - self._start >= 60 * minutes:
+            raise BudgetSpent(f"The budget of {minutes:g} minutes is spent.")
+        if calls and self.calls >= calls:
+            raise BudgetSpent(f"The budget of {calls:,} model calls is spent.")
+
+    def _book(self) -> None:
+        now, cost = time.monotonic(), self._cost
+        spent = {
+            "seconds": cost.seconds + now - self._booked_at,
+            "model_calls": cost.model_calls + self.calls - self._booked_calls,
+        }
+        self._cost = self._archive.put(cost.model_copy(update=spent))
+        self._booked_at, self._booked_calls = now, self.calls
+
+
+class Metered(Relay):
+    """A Model whose replies are counted."""
+
+    def __init__(self, model: Model, meter: Meter) -> None:
+        super().__init__(model)
+        self._meter = meter
+        self.outage: Unavailable | None = None
+
+    async def complete(self, request: Request) -> Reply:
+        try:
+            reply = await self._model.complete(request)
+        except Unavailable as error:
+            self.outage = error
+            raise
+        self._meter.calls += 1
+        return reply

@@ -1,0 +1,100 @@
+"""Scores archived pairs, with one checkpoint in memory at a time."""
+
+import gc
+from collections.abc import Sequence
+
+from cachetools import LRUCache
+
+from assistant.checkpoint import Checkpoint
+from assistant.config import Config
+from assistant.models import ModelSettings
+from assistant.service.releases import ModelOpener
+from evolve.archive import Archive, Pair
+from evolve.archive.records import Score
+from evolve.datasets import Case, Dataset
+from evolve.datasets.dataset import SPLITS
+from evolve.loop.budget import Meter, Metered
+from evolve.scoring import Outcome, Scorer, summarize
+from evolve.scoring.outcomes import FAULTS
+
+_PAIRS_IN_MEMORY = 40
+
+
+class Bench:
+    def __init__(
+        self, archive: Archive, dataset: Dataset, config: Config | None, meter: Meter, open_model: ModelOpener
+    ) -> None:
+        self._archive, self._meter, self._open_model = archive, meter, open_model
+        self._settings = config.model if config else ModelSettings()
+        # A folder to a split, so that what an editor may read lies apart from what it may not.
+        self.scorers = {split: Scorer(dataset, archive.folder / "scoring" / split, config) for split in SPLITS}
+        self.breaches = 0
+        self._loaded: tuple[ModelSettings, Checkpoint, Metered] | None = None
+        self._known: LRUCache[tuple[Pair, str], tuple[str, dict[str, list[Outcome]]]] = LRUCache(_PAIRS_IN_MEMORY)
+
+    async def score(self, split: str, pair: Pair, cases: Sequence[Case]) -> list[Outcome]:
+        scoring, known = self._known.get((pair, split), ("", {}))
+        if missing := [case for case in cases if case.id not in known]:
+            scoring, outcomes = await self._run(split, pair, missing)
+            for outcome in outcomes:
+                known.setdefault(outcome.question_id, []).append(outcome)
+            self._known[pair, split] = scoring, known
+            self.breaches += sum(bool(outcome.breach) for outcome in outcomes)
+        for synthetic in {case.synthetic for case in cases}:
+            self._record(
+                split, pair, scoring, synthetic, [known[one.id] for one in cases if one.synthetic == synthetic]
+            )
+        return [outcome for case in cases for outcome in known[case.id]]
+
+    async def model(self, checkpoint: Checkpoint, settings: ModelSettings | None = None) -> Metered:
+        """On the served back end, unless other `settings` are given. It takes the place of the one before."""
+        settings, before = settings or self._settings, self._loaded
+        if before and before[:2] == (settings, checkpoint):
+            return before[2]
+        # Adapters of one base share a vLLM server, which would stop if the last were closed first.
+        if not (before and settings.backend == "vllm" and (before[0], before[1].base) == (settings, checkpoint.base)):
+            del before
+            await self.unload()
+        model = Metered(await self._open_model(settings, checkpoint), self._meter)
+        await self.unload()
+        self._loaded = settings, checkpoint, model
+        return model
+
+    async def unload(self) -> None:
+        if self._loaded:
+            await self._loaded[2].close()
+            self._loaded = None
+            gc.collect()
+
+    async def _run(self, split: str, pair: Pair, cases: Sequence[Case]) -> tuple[str, list[Outcome]]:
+        """Rows that crash are tried once more. An outage stops the run: it must not count against either side."""
+        release, in_order = self._archive.release(pair), sorted(cases, key=lambda case: case.database)
+        for _ in range(2):
+            with self._meter.working(f"{pair} on {split}", len(cases)) as advance:
+                model = await self.model(release.checkpoint)
+                model.outage = None
+                run = await self.scorers[split].score(release.harness, model, in_order, advance=advance)
+            outcomes = list(run.outcomes())
+            if not any(outcome.outcome in FAULTS for outcome in outcomes):
+                return run.id, outcomes
+        if model.outage:
+            raise model.outage
+        return run.id, outcomes
+
+    def _record(self, split: str, pair: Pair, scoring: str, synthetic: bool, rows: Sequence[list[Outcome]]) -> None:
+        earlier = self._archive.get(Score, Score.key_of(self._meter.round, pair, split, synthetic))
+        # A round can resume on a rebuilt data set, and its pairs must then be compared on the same questions.
+        if earlier is None or earlier.questions < len(rows) or earlier.scoring != scoring:
+            summary = summarize(outcome for question in rows for outcome in question)
+            score = Score(
+                round=self._meter.round,
+                pair=pair,
+                split=split,
+                synthetic=synthetic,
+                questions=len(rows),
+                breaches=summary.breaches,
+                scores=summary,
+                scoring=scoring,
+                calls=summary.usage.calls,
+            )
+            self._archive.put(score)

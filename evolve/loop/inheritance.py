@@ -1,0 +1,74 @@
+"""Weights for a new harness: the archived checkpoints that suit it, alone and merged."""
+
+from collections.abc import Sequence
+
+from assistant.errors import RolesqlError, Unavailable
+from evolve.archive import Archive, Pair
+from evolve.archive.records import Inheritance, Weights
+from evolve.loop.weights import Forge
+from evolve.search.race import Race, Standing
+
+_MOST_TRIED = 3
+_MOST_MERGED = 3
+_TIMR_SLACK = 0.1
+_MERIT_SLACK = 0.15
+
+
+async def inherit(forge: Forge, race: Race, pairs: Sequence[Pair]) -> Inheritance:
+    """The pairs, and for each one's harness the best other checkpoint and a merge of those that suit it."""
+    archive, found, errors = forge.archive, list(pairs), []
+    stored = {weights.id: weights for weights in archive.checkpoints()}
+    tried = [
+        Pair(harness=pair.harness, checkpoint=name)
+        for pair in pairs
+        for name in (pair.checkpoint, *_likeliest(archive, pair, list(stored.values()), forge.meter.round))
+    ]
+    standings: dict[Pair, Standing] = {}
+    for pair in sorted(tried, key=lambda pair: pair.checkpoint):
+        try:
+            standings[pair] = await race.standing(pair, race.lengths[0])
+        except Unavailable:
+            raise
+        except RolesqlError as error:
+            errors.append(f"{pair}: {error}")
+
+    for pair in pairs:
+        suited = _suited({one: standing for one, standing in standings.items() if one.harness == pair.harness})
+        found += [one for one in suited if one != pair][:1]
+        tuned = [stored[one.checkpoint] for one in suited if stored[one.checkpoint].files]
+        if len(parents := [one.id for one in tuned if _merges_with(one, tuned[0])][:_MOST_MERGED]) > 1:
+            try:
+                merged = Pair(harness=pair.harness, checkpoint=await forge.merged(parents))
+                await race.standing(merged, race.lengths[0])
+                found.append(merged)
+            except Unavailable:
+                raise
+            except RolesqlError as error:
+                errors.append(f"The merge of {', '.join(parents)}: {error}")
+    return Inheritance(round=forge.meter.round, pairs=tuple(dict.fromkeys(found)), errors=tuple(errors))
+
+
+def _likeliest(archive: Archive, pair: Pair, stored: Sequence[Weights], round: int) -> list[str]:
+    """From earlier rounds: first those that were trained on this harness's formats, then the newest."""
+
+    def formats(harness: str) -> tuple[str, str]:
+        draft = archive.harness(harness).stages.draft
+        return draft.reply_format, draft.schema_format
+
+    def promise(weights: Weights) -> tuple[bool, int]:
+        return bool(weights.harness and formats(weights.harness) == formats(pair.harness)), weights.round
+
+    others = (weights for weights in stored if weights.id != pair.checkpoint and weights.round < round)
+    return [weights.id for weights in sorted(others, key=promise, reverse=True)[:_MOST_TRIED]]
+
+
+def _suited(standings: dict[Pair, Standing]) -> list[Pair]:
+    """Best first: those that keep the harness's interface about as well as any, and score near the best that do."""
+    least = min((one.timr for one in standings.values()), default=0)
+    merits = {pair: one.merit for pair, one in standings.items() if one.timr <= least + _TIMR_SLACK}
+    near = (pair for pair in merits if merits[pair] >= max(merits.values()) - _MERIT_SLACK)
+    return sorted(near, key=lambda pair: -merits[pair])
+
+
+def _merges_with(one: Weights, other: Weights) -> bool:
+    return one.files == other.files and (one.files == "whole" or one.base == other.base)

@@ -1,0 +1,115 @@
+"""Makes checkpoints, by training and by merging, and puts them in the archive."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from assistant.checkpoint import Checkpoint
+from assistant.config.evolve import EvolveSettings
+from assistant.errors import SetupError
+from assistant.harness.release import Release
+from evolve.archive import Archive, Pair
+from evolve.archive.files import write_file
+from evolve.checkpoints.lineage import load_checkpoint
+from evolve.datasets import Case
+from evolve.digest import digest
+from evolve.loop.budget import Meter
+from evolve.loop.evaluator import Bench
+from evolve.loop.gpu import room_to_train
+from evolve.training.launch import check_machines
+from evolve.training.recipe import Recipe
+from evolve.training.sampling import TrainingSet, make_rows
+from evolve.training.step import Step
+from policy.files import read_text
+
+TIES_DENSITY = 0.2
+_TICKS = 100
+_ROWS = TypeAdapter(TrainingSet)
+
+
+@dataclass(frozen=True)
+class Forge:
+    archive: Archive
+    bench: Bench
+    meter: Meter
+    settings: EvolveSettings
+    recipe: Recipe
+    say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        if self.recipe.launches and (self.settings.mode.trains or self.settings.questions.warm_start):
+            check_machines(self.recipe, self.archive.workplace("check"))
+
+    async def trained(self, start: Pair, cases: Sequence[Case], *, on_gold: bool) -> Pair:
+        """Under the pair's harness: on the model's own verified replies as the recipe says, or on gold SQL alone."""
+        round, release = self.meter.round, self.archive.release(start)
+        if done := next((one for one in self.archive.checkpoints() if one.round == round and one.harness), None):
+            return Pair(harness=start.harness, checkpoint=done.id)
+        recipe = self.recipe.model_copy(update={"seed": abs(self.settings.seed) + round, "held_out": 0})
+        # Named for what may not change while it is made. The rows may: each night's data set has new dates and values.
+        scorer = self.bench.scorers["learn"]
+        policies = [read_text(scorer.settings(name).policy) for name in sorted({case.database for case in cases})]
+        out = self.archive.workplace(digest(round, start, policies, recipe, len(recipe.machines)))
+        if (kept := out.with_suffix(".rows")).exists():
+            data = _ROWS.validate_json(kept.read_bytes())
+        else:
+            data = await self._rows(release, cases, recipe, on_gold=on_gold)
+            write_file(kept, _ROWS.dump_json(data).decode())
+        await self.bench.unload()
+        made = load_checkpoint(out) if out.exists() else self._train(data, release.checkpoint, out, recipe)
+        lineage = {"parents": (start.checkpoint,), "harness": start.harness, "rows": len(data.rows)}
+        name = self.archive.add_checkpoint(made, round=round, origin="warm start" if on_gold else "adapted", **lineage)
+        kept.unlink()
+        return Pair(harness=start.harness, checkpoint=name)
+
+    async def merged(self, parents: Sequence[str]) -> str:
+        parents = tuple(sorted(parents))
+        for weights in self.archive.checkpoints():
+            if (weights.origin, weights.parents) == ("merged", parents):
+                return weights.id
+        self.meter.check()
+        self.say(f"Merging {', '.join(name[:6] for name in parents)} ...")
+        await self.bench.unload()
+        out = self.archive.workplace(digest(parents))
+        made = load_checkpoint(out) if out.exists() else self._merge(list(map(self.archive.checkpoint, parents)), out)
+        return self.archive.add_checkpoint(made, round=self.meter.round, origin="merged", parents=parents)
+
+    async def _rows(self, release: Release, cases: Sequence[Case], recipe: Recipe, *, on_gold: bool) -> TrainingSet:
+        with self.meter.working("training rows", len(cases)) as advance:
+            data = await make_rows(
+                self.bench.scorers["learn"],
+                release.harness,
+                sorted(cases, key=lambda case: case.database),
+                model=None if on_gold or not recipe.samples else await self.bench.model(release.checkpoint),
+                samples=recipe.samples,
+                gold=on_gold or recipe.gold,
+                seed=recipe.seed,
+                advance=advance,
+            )
+        if not data.rows:
+            raise SetupError(f"None of {len(cases):,} questions gave a row to train on: {dict(data.left_out)}.")
+        return data
+
+    def _train(self, data: TrainingSet, start: Checkpoint, out: Path, recipe: Recipe) -> Checkpoint:
+        from evolve.training.run import train
+
+        with (
+            self.meter.working(f"training on {len(data.rows):,} rows, in percent", _TICKS) as advance,
+            room_to_train(self.settings, self.archive.folder, self.say),
+        ):
+            shown = 0
+
+            def on_step(step: Step) -> None:
+                nonlocal shown
+                while shown < int(step.share * _TICKS):
+                    shown += 1
+                    advance()
+
+            return train(data, start, out, recipe, on_step=on_step)
+
+    def _merge(self, parents: Sequence[Checkpoint], out: Path) -> Checkpoint:
+        from evolve.checkpoints.merge import merge
+
+        return merge(parents, out, method="ties", density=TIES_DENSITY)

@@ -1,0 +1,90 @@
+"""Model replies, kept on disk. Drafts ignore the role, so roles, later runs and other harnesses all share them."""
+
+import asyncio
+import hashlib
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, MutableMapping
+from dataclasses import asdict
+from pathlib import Path
+
+from assistant.errors import SetupError
+from assistant.models.protocol import Completion, Model, Relay, Reply, Request
+
+_FORMAT_VERSION = 1  # part of every key, so that entries of another format are never read
+
+
+class ReplyStore(MutableMapping[str, str]):
+    """Survives a kill, and several processes may share it. The keys carry the format's version."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._connection = sqlite3.connect(path, isolation_level=None, timeout=60)
+            self._connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"
+            )
+        except sqlite3.Error as error:
+            raise SetupError(f"cannot open the reply cache {path}: {error}. Delete it to start afresh.") from None
+
+    def __getitem__(self, key: str) -> str:
+        for (reply,) in self._connection.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchall():
+            return str(reply)
+        raise KeyError(key)
+
+    def __setitem__(self, key: str, reply: str) -> None:
+        self._connection.execute("REPLACE INTO replies VALUES (?, ?)", (key, reply))
+
+    def __delitem__(self, key: str) -> None:
+        if not self._connection.execute("DELETE FROM replies WHERE key = ?", (key,)).rowcount:
+            raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for (key,) in self._connection.execute("SELECT key FROM replies"))
+
+    def __len__(self) -> int:
+        return int(self._connection.execute("SELECT count(*) FROM replies").fetchone()[0])
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class CachedModel(Relay):
+    """A Model that answers a request once, however many ask it, at the same time or later."""
+
+    def __init__(self, model: Model, store: MutableMapping[str, str]) -> None:
+        super().__init__(model)
+        self._store = store
+        self._pending: dict[str, asyncio.Task[Reply]] = {}
+        self._waiting: Counter[asyncio.Task[Reply]] = Counter()
+        self.calls = 0
+        """Requests that reached the model."""
+
+    async def complete(self, request: Request) -> Reply:
+        key = hashlib.sha256(json.dumps([_FORMAT_VERSION, self.identity, asdict(request)]).encode()).hexdigest()
+        if (stored := self._store.get(key)) is not None:
+            return _decode(stored)
+        if key not in self._pending:
+            self._pending[key] = asyncio.create_task(self._fetch(key, request))
+        task = self._pending[key]
+        self._waiting[task] += 1
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._waiting[task] -= 1
+            if not self._waiting[task]:  # the model's work stops only when nobody wants it any more
+                del self._waiting[task], self._pending[key]
+                task.cancel()
+
+    async def _fetch(self, key: str, request: Request) -> Reply:
+        self.calls += 1
+        reply = await self._model.complete(request)
+        self._store[key] = json.dumps(asdict(reply))
+        return reply
+
+
+def _decode(stored: str) -> Reply:
+    fields = json.loads(stored)
+    completions = (Completion(**one | {"logprobs": tuple(one["logprobs"])}) for one in fields["completions"])
+    return Reply(**fields | {"completions": tuple(completions)})

@@ -1,0 +1,55 @@
+"""What a launch tells its machines, on their standard input, and what they tell it, among their output."""
+
+import os
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from assistant.checkpoint import Checkpoint
+from evolve.training.recipe import Recipe
+from evolve.training.rows import TrainingRow, TrainingSet
+from evolve.training.step import Step
+
+STOP = b"!"
+# A machine keeps the job in a folder of its own, and makes the second file there when it is told to stop.
+JOB_FILE, STOP_FILE = "job.json", "stop"
+
+_MARK = "rolesql-report "
+
+
+class Job(BaseModel):
+    """The arguments of `train`."""
+
+    data: TrainingSet
+    start: Checkpoint
+    out: Path
+    recipe: Recipe
+    held_out: tuple[TrainingRow, ...]
+
+
+class Order(BaseModel):
+    version: str
+    """Of rolesql."""
+    beacon: Path
+    """A file that only a machine which shares the checkpoint's folder can see."""
+    launcher: list[str]
+    """This machine's arguments for `accelerate launch`."""
+    job: Job | None
+    """None when the machine is only checked."""
+
+
+class Report(BaseModel):
+    step: Step | None = None
+    done: bool = False
+    unfit: str = ""
+    """What is wrong with the machine."""
+    error: str = ""
+    """What is wrong with the job."""
+
+    def send(self) -> None:
+        os.write(1, f"{_MARK}{self.model_dump_json()}\n".encode())  # in one piece, since processes share the pipe
+
+    @classmethod
+    def within(cls, line: str) -> "Report | None":
+        _, mark, report = line.partition(_MARK)
+        return cls.model_validate_json(report) if mark else None

@@ -1,5 +1,0 @@
-"""Reads SQL scripts: a schema's DDL, as people and dump tools write it."""
-
-from policy.ddl.schema import read_ddl
-
-__all__ = ["read_ddl"]

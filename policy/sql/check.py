@@ -1,0 +1,147 @@
+"""Check one statement: parse it, print it, resolve it, and judge what it reads."""
+
+import logging
+from bisect import bisect_right
+from dataclasses import replace
+from itertools import accumulate
+from traceback import format_tb
+from typing import TYPE_CHECKING
+
+from policy.access import Withheld
+from policy.nearest import nearest
+from policy.sql.dialects import DIALECTS
+from policy.sql.limits import Refusal, too_deep, unsupported
+from policy.sql.resolve import queries, slots
+from policy.sql.resolve.reads import MAX_UNRESOLVED, Ledger
+from policy.sql.resolve.resolver import Resolver
+from policy.sql.resolve.scope import Read
+from policy.sql.syntax.parse import parse_query
+from policy.sql.syntax.printer import Printer
+from policy.verdict import Outcome, Reference, Unresolved, Verdict
+
+if TYPE_CHECKING:
+    from policy.clearance import Clearance
+
+_NAMED_IN_MESSAGE = 5
+
+_log = logging.getLogger(__name__)
+
+
+def check(sql: str, clearance: "Clearance") -> Verdict:
+    """A verdict for any string."""
+    try:
+        return _check(sql, clearance)
+    except Exception as error:
+        # Its text may quote the statement, which has no place in a log.
+        _log.error("the guard failed with %s\n%s", type(error).__name__, "".join(format_tb(error.__traceback__)))
+        return Verdict("invalid", "internal_error", "The guard could not read this statement. Write it another way.")
+
+
+def _check(sql: str, clearance: "Clearance") -> Verdict:
+    catalog = clearance.catalog
+    resolver = Resolver(sql, catalog, clearance)
+    query = ""
+    try:
+        tree = parse_query(sql, catalog.dialect)
+        query = Printer(DIALECTS[catalog.dialect]).sql(tree)
+        runnable = queries.query(resolver, tree, is_top=True).sql
+        if resolver.placeholders:
+            resolver = Resolver(sql, catalog, clearance, clearance.attributes, slots.find(resolver))
+            runnable = queries.query(resolver, parse_query(sql, catalog.dialect), is_top=True).sql
+        _check_truth_is_not_redefined(resolver)
+    except (Refusal, RecursionError) as error:
+        refusal = error if isinstance(error, Refusal) else too_deep()
+        # Listing all that such a statement had read so far could take as long again.
+        ledger = Ledger() if refusal.reason == "too_complex" else resolver.ledger
+        verdict = _judge(sql, query, None, ledger, clearance)
+        return replace(verdict, outcome=refusal.outcome, reason=refusal.reason, message=str(refusal))
+    return _judge(sql, query, runnable, resolver.ledger, clearance)
+
+
+def _check_truth_is_not_redefined(resolver: Resolver) -> None:
+    """In SQLite an alias named TRUE or FALSE takes the word's place in every subquery, a row filter included."""
+    ledger = resolver.ledger
+    restricted = resolver.dialect.name == "sqlite" and (ledger.filtered or ledger.masked)
+    if restricted and any(label.lower() in ("true", "false") for label in ledger.labels):
+        raise unsupported("A column named TRUE or FALSE, beside a row filter or a mask,")
+
+
+def _judge(sql: str, query: str, runnable: str | None, ledger: Ledger, clearance: "Clearance") -> Verdict:
+    label = clearance.catalog.label
+    with_columns = {table.key for table, column in ledger.reads if column is not None}
+    reads = [(table, column) for table, column in ledger.reads if column is not None or table.key not in with_columns]
+    withheld = {read: why for read in reads if (why := clearance.access(read[0]).withheld(read[1]))}
+    missing = sorted(ledger.attributes - clearance.attributes.keys())
+    unresolved = ledger.unresolved + [
+        Unresolved("attribute", name, nearest=nearest(name, clearance.attribute_names))
+        for name in missing[:MAX_UNRESOLVED]
+        if name not in clearance.attribute_names
+    ]
+    outcome, reason, message = _decision(unresolved, withheld, missing, clearance)
+    if withheld:
+        rules = {str(why.rule) for why in withheld.values() if why.rule}
+    else:
+        rules = {str(grant.rule) for table, column in reads for grant in clearance.access(table).granting(column)}
+    runs = outcome == "allowed" and runnable is not None
+    return Verdict(
+        outcome,
+        reason,
+        message,
+        query,
+        runnable if runs else None,
+        reads=sorted(label(*read) for read in reads),
+        withheld=sorted(label(*read) for read in withheld),
+        references=_references(sql, ledger, withheld, clearance),
+        rules=sorted(rules),
+        filtered=sorted(map(label, ledger.filtered)) if runs else [],
+        masked=sorted(label(*read) for read in ledger.masked) if runs else [],
+        unresolved=unresolved,
+    )
+
+
+def _decision(
+    unresolved: list[Unresolved], withheld: dict[Read, Withheld], missing: list[str], clearance: "Clearance"
+) -> tuple[Outcome, str | None, str]:
+    if unresolved:
+        first = unresolved[0]
+        reason = "function_not_allowed" if first.kind == "function" else f"unknown_{first.kind}"
+        message = " ".join(map(describe, unresolved[:_NAMED_IN_MESSAGE]))
+        return "invalid", "ambiguous_column" if first.ambiguous else reason, message
+    if withheld:
+        label = clearance.catalog.label
+        names = {label(table, column if clearance.can_read(table) else None) for table, column in withheld}
+        why = next(iter(withheld.values()))
+        return "denied", why.reason, f"Your roles may not read {_listed(sorted(names))}. {why.detail}".rstrip()
+    if missing:
+        return "denied", "attribute_missing", f"The query needs attributes that the caller lacks: {_listed(missing)}."
+    return "allowed", None, ""
+
+
+def describe(fault: Unresolved) -> str:
+    name = repr(f"{fault.qualifier}.{fault.name}" if fault.qualifier else fault.name)
+    if fault.ambiguous:
+        return f"The column {name} is ambiguous. Say which table it belongs to."
+    problem = (
+        f"The function {name} is unknown or not allowed."
+        if fault.kind == "function"
+        else f"There is no {fault.kind} {name}."
+    )
+    return problem + (f" Did you mean {fault.nearest!r}?" if fault.nearest else "")
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMED_IN_MESSAGE
+    return ", ".join(names[:_NAMED_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
+
+
+def _references(sql: str, ledger: Ledger, withheld: dict[Read, Withheld], clearance: "Clearance") -> list[Reference]:
+    if not withheld:
+        return []
+    line_starts = [0, *accumulate(len(line) + 1 for line in sql.split("\n"))]
+    references = []
+    for read, why in withheld.items():
+        name, rule = clearance.catalog.label(*read), str(why.rule) if why.rule else None
+        for offset in ledger.reads[read]:
+            line = bisect_right(line_starts, offset)
+            references.append(Reference(name, line, offset - line_starts[line - 1] + 1, rule))
+    return sorted(references, key=lambda reference: (reference.line, reference.column, reference.name))
