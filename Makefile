@@ -54,5 +54,5 @@ stubs:  ## Regenerate assistant/v1 from proto/
 
 .PHONY: test-vllm
 test-vllm: .venv/installed
-	PYTHON=$(PYTHON) tests/models/install-vllm.sh
+	PYTHON=$(PYTHON) tests/assistant/models/install-vllm.sh
 	$(BIN)/pytest -m vllm

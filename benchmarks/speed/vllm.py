@@ -16,7 +16,7 @@ PYTHON = Path(".venv-vllm/bin/python").absolute()
 async def measure(spider: Spider) -> list[Result]:
     work = f"{spider.questions} questions in bulk, each"
     if not PYTHON.exists():
-        return [Result(work, "", "vLLM", "not run: tests/models/install-vllm.sh installs it", "at least 1×")]
+        return [Result(work, "", "vLLM", "not run: tests/assistant/models/install-vllm.sh installs it", "at least 1×")]
     ours = await bulk.seconds_a_question(spider)
     cases, harness = spider.asked_once(spider.questions), ONE_DRAFT.with_stages({"draft": {"grammar": False}})
     with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,7 @@ from assistant.checkpoint import ADAPTER_WEIGHTS
 from assistant.harness import Harness
 from assistant.harness.release import configured_release
 from assistant.models import ModelSettings
-from tests.assistant.server.site import Site
+from tests.assistant.server.installation import Site
 
 
 def test_it_is_the_release_of_a_configuration_that_names_no_model():

@@ -22,7 +22,7 @@ _ARROWS = "[→▶]"
 # An example that matches is still parsed, and its options, files and targets must exist. Every other one is run.
 NOT_RUN = {
     SYNOPSIS: "a synopsis",
-    r"^\$ ": "its output is compared in tests/policy/test_docs.py",
+    r"^\$ ": "its output is compared in tests/docs/test_policy.py",
     r"rolesql (serve|demo --console)": "it runs until it is stopped",
     r"rolesql (train|merge|evolve run)|\btrain\(": "it needs real weights, and minutes or hours",
     r"rolesql policy import --out": "it reads the roles of a PostgreSQL server",

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from mcp import Client, StdioServerParameters
 
 from assistant.state import Revision, State
-from tests.assistant.server.site import NAMES, POLICY_WITHOUT_NAMES, ROLESQL, SALARIES, Site, eventually
-from tests.assistant.web.conftest import IDENTITY, TOKENS
-from tests.models.stand_in import StandIn
+from tests.assistant.models.stand_in import StandIn
+from tests.assistant.server.console.conftest import IDENTITY, TOKENS
+from tests.assistant.server.installation import NAMES, POLICY_WITHOUT_NAMES, ROLESQL, SALARIES, Site, eventually
 
 
 def mcp(site, *options):

@@ -1,6 +1,6 @@
 import asyncio
 
-from tests.assistant.server.site import NAMES, Site
+from tests.assistant.server.installation import NAMES, Site
 from tests.evolve.shop import invoke
 
 

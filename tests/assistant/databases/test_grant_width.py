@@ -14,7 +14,7 @@ from assistant.harness.schema import schema_for
 from policy import Catalog, ForeignKey, Guard, Policy
 from policy.tools import lint, run_tests
 from tests.assistant.databases.conftest import DIALECTS, on
-from tests.policy.ddl.test_ddl import dump
+from tests.policy.importers.ddl.test_ddl import dump
 from tests.policy.rules.company import policy, readable
 
 

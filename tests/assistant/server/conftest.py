@@ -1,6 +1,6 @@
 import pytest
 
-from tests.assistant.server.site import Site
+from tests.assistant.server.installation import Site
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from assistant.errors import Forbidden, NotFound, SetupError, Unauthenticated, U
 from assistant.identity.authenticator import new_key
 from assistant.server import serving
 from assistant.v1 import admin_pb2, assistant_pb2, policy_pb2
-from tests.assistant.server.site import NAMES, SALARIES, is_serving
+from tests.assistant.server.installation import NAMES, SALARIES, is_serving
 from tests.certificates import certify
 from tests.issuer import Issuer
 

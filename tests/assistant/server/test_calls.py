@@ -16,7 +16,7 @@ from assistant.models import Completion
 from assistant.state import State
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
-from tests.assistant.server.site import NAMES, SALARIES
+from tests.assistant.server.installation import NAMES, SALARIES
 
 MANAGER = {"roles": ["manager"], "attributes": {"dept": 2}}
 

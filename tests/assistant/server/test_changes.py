@@ -14,7 +14,7 @@ from assistant.harness.release import Release
 from assistant.service.releases import LiveReleases
 from assistant.state import Revision, State
 from assistant.v1 import policy_pb2, policy_pb2_grpc
-from tests.assistant.server.site import NAMES, POLICY, POLICY_WITHOUT_NAMES, HeldModel, eventually, is_serving
+from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES, HeldModel, eventually, is_serving
 from tests.scripted import ScriptedModel
 
 STAFF = {"roles": ["staff"]}

@@ -13,7 +13,7 @@ import pytest
 from assistant.cli import main
 from assistant.cli.options import parse_attributes
 from assistant.errors import BadRequest
-from tests.assistant.server.site import NAMES, POLICY_WITHOUT_NAMES, SALARIES
+from tests.assistant.server.installation import NAMES, POLICY_WITHOUT_NAMES, SALARIES
 from tests.servers import free_port
 
 INTERFACE_KEYS = "outcome reason message query sql dialect withheld filtered masked columns rows truncated request_id"

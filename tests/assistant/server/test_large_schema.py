@@ -9,7 +9,7 @@ from assistant.harness.retrieval.bm25 import Index
 from assistant.harness.schema import Schema
 from policy.rules.binding import Binding
 from policy.rules.secrecy import Knowledge
-from tests.assistant.server.site import NAMES, eventually
+from tests.assistant.server.installation import NAMES, eventually
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from assistant.identity.authenticator import new_key
 from assistant.models import open_model
 from assistant.state import State
 from tests.assistant.cli.test_mcp import call, mcp
-from tests.assistant.server.site import NAMES, eventually, is_serving
+from tests.assistant.models.stand_in import StandIn, error
+from tests.assistant.server.installation import NAMES, eventually, is_serving
 from tests.assistant.server.test_changes import choose
-from tests.models.stand_in import StandIn, error
 from tests.servers import free_port
 
 STAFF = {"roles": ["staff"]}

@@ -14,7 +14,7 @@ from assistant.errors import Overloaded, RolesqlError, Unavailable
 from assistant.identity.authenticator import new_key
 from assistant.service.limits import GuardThreads
 from policy import Clearance
-from tests.assistant.server.site import NAMES, SCHEMA, HeldModel, eventually, succeeds
+from tests.assistant.server.installation import NAMES, SCHEMA, HeldModel, eventually, succeeds
 from tests.servers import free_port
 
 STAFF = {"roles": ["staff"]}

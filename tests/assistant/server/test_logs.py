@@ -14,7 +14,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from assistant.client import AsyncClient
 from assistant.identity.authenticator import new_key
 from assistant.server.logs import _BackgroundHandler, _JsonFormatter
-from tests.assistant.server.site import NAMES, ROLESQL, eventually, succeeds
+from tests.assistant.server.installation import NAMES, ROLESQL, eventually, succeeds
 from tests.servers import free_port
 
 

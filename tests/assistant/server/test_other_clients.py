@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from assistant.identity.authenticator import new_key
-from tests.assistant.server.site import grpcurl
+from tests.assistant.server.installation import grpcurl
 
 NODE_CLIENT = Path(__file__).parents[3] / "docs/examples/node"
 

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from assistant.client import AsyncClient, Client
 from assistant.harness import Harness
 from assistant.identity.owner_token import TOKEN_FILE
-from tests.assistant.server.site import ROLESQL, grpcurl, serve_command
+from tests.assistant.server.installation import ROLESQL, grpcurl, serve_command
 
 pytestmark = pytest.mark.model
 

@@ -14,7 +14,7 @@ from assistant.errors import Unavailable
 from assistant.identity.authenticator import new_key
 from assistant.models import open_model
 from assistant.server.logs import prints_logged
-from tests.assistant.server.site import NAMES, SCHEMA, draft, eventually, is_serving, serve_command, succeeds
+from tests.assistant.server.installation import NAMES, SCHEMA, draft, eventually, is_serving, serve_command, succeeds
 from tests.servers import free_port
 
 STAFF = {"roles": ["staff"]}

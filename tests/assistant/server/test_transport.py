@@ -11,7 +11,7 @@ from assistant.databases import QueryTimeout
 from assistant.errors import BadRequest, Unavailable
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
-from tests.assistant.server.site import NAMES, HeldModel, eventually
+from tests.assistant.server.installation import NAMES, HeldModel, eventually
 
 STAFF = {"roles": ["staff"]}
 

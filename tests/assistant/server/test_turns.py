@@ -13,7 +13,7 @@ from assistant.errors import Overloaded
 from assistant.identity.authenticator import new_key
 from assistant.service.limits import GuardThreads, QuestionQueue
 from assistant.service.scheduling import Turns
-from tests.assistant.server.site import NAMES, HeldModel, eventually
+from tests.assistant.server.installation import NAMES, HeldModel, eventually
 
 
 @asynccontextmanager

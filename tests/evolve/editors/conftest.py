@@ -1,3 +1,3 @@
-from tests.evolve.rounds.conftest import sums, undrawn
+from tests.evolve.loop.conftest import sums, undrawn
 
 __all__ = ["sums", "undrawn"]

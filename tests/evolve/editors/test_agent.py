@@ -22,9 +22,9 @@ from evolve.editors.base import logged_in
 from evolve.editors.code import CodeEditor
 from evolve.editors.library import Library
 from evolve.loop.context import roster
-from tests.assistant.server.site import eventually
+from tests.assistant.server.installation import eventually
 from tests.evolve.editors.test_code import SEEN
-from tests.evolve.rounds.sums import BARE
+from tests.evolve.loop.sums import BARE
 from tests.skills import needs_sandbox
 
 pytestmark = needs_sandbox

@@ -8,7 +8,7 @@ from evolve.archive.records import Candidate, Evidence, Hypothesis, Idea, Sighti
 from evolve.editors import EditFailed
 from evolve.editors.code import ATTEMPTS, CodeEditor, ModelCoder
 from evolve.editors.library import Library, LibraryEditor
-from tests.evolve.rounds.sums import BARE
+from tests.evolve.loop.sums import BARE
 from tests.scripted import ScriptedModel
 from tests.skills import needs_sandbox, skill
 

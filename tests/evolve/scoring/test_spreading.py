@@ -14,8 +14,8 @@ from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
 from evolve.scoring import Scorer, concurrency, summarize
 from evolve.training.sampling import make_rows
+from tests.assistant.models.conftest import serve  # noqa: F401
 from tests.evolve.shop import GOLD, ROLES, asked, make_config, make_spider, oracle
-from tests.models.conftest import serve  # noqa: F401
 from tests.scripted import ScriptedModel
 
 BARE = Harness.load("default").with_stages({"draft": {"samples": 1}, "evidence": None, "verify": None, "vote": None})

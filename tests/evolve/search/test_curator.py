@@ -8,7 +8,7 @@ from evolve.editors import StructureEditor
 from evolve.search.curator import Curator
 from evolve.search.history import History
 from evolve.search.race import with_threshold
-from tests.evolve.rounds.sums import BARE
+from tests.evolve.loop.sums import BARE
 from tests.scripted import ScriptedModel
 
 CURRENT = Pair(harness=BARE.id, checkpoint="now")

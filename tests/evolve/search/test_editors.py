@@ -10,7 +10,7 @@ from evolve.editors import EditFailed, MemoryEditor, PromptEditor, StructureEdit
 from evolve.editors.memory import entries_of, entry_id, with_entries
 from evolve.search.diagnosis import diagnose
 from tests.evolve.gate.simulated import case
-from tests.evolve.rounds.sums import BARE
+from tests.evolve.loop.sums import BARE
 from tests.evolve.scoring.outcomes import outcome
 from tests.scripted import ScriptedModel
 

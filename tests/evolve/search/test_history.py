@@ -6,7 +6,7 @@ from evolve.archive.records import Opening, Score
 from evolve.editors import StructureEditor
 from evolve.scoring import summarize
 from evolve.search.history import History
-from tests.evolve.rounds.sums import BARE
+from tests.evolve.loop.sums import BARE
 from tests.evolve.scoring.outcomes import outcome
 from tests.evolve.search.test_curator import CURRENT, IDEAS, failing, tried
 

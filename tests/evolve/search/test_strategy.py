@@ -7,8 +7,11 @@ from evolve.editors import StructureEditor
 from evolve.search.curator import Curator
 from evolve.search.history import History
 from evolve.search.strategy import FIRST, LEAST, MOST, revised
-from tests.evolve.rounds.conftest import sums, undrawn  # noqa: F401
-from tests.evolve.rounds.sums import BARE
+from tests.evolve.loop.conftest import (
+    sums,  # noqa: F401
+    undrawn,  # noqa: F401
+)
+from tests.evolve.loop.sums import BARE
 from tests.evolve.search.test_curator import CURRENT, failing
 from tests.scripted import ScriptedModel
 

@@ -6,8 +6,13 @@ from assistant.models import Message
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
 from evolve.training.sampling import TrainingRow, TrainingSet
+from tests.assistant.models.conftest import (
+    hybrid_dir,  # noqa: F401
+    llama_dir,  # noqa: F401
+    smollm2_dir,  # noqa: F401
+    tiny,  # noqa: F401
+)
 from tests.evolve.shop import ROLES, make_spider
-from tests.models.conftest import hybrid_dir, llama_dir, smollm2_dir, tiny  # noqa: F401
 
 
 @pytest.fixture

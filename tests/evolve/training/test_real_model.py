@@ -12,10 +12,10 @@ from evolve.checkpoints.lineage import read_lineage
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
 from evolve.training.run import train
-from tests.assistant.server.site import Site
+from tests.assistant.models.conftest import SMOLLM2
+from tests.assistant.server.installation import Site
 from tests.evolve.shop import GOLD, invoke, make_spider, rolesql, write_json
 from tests.evolve.training.test_run import QUICK, command_for, launch, weights
-from tests.models.conftest import SMOLLM2
 
 LEARNED = GOLD | {
     "How many teams are there?": "SELECT count(*) FROM teams",

@@ -1,0 +1,75 @@
+import shutil
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import httpx
+import pytest
+
+from assistant.client import AsyncClient
+from assistant.identity.authenticator import new_key
+from assistant.server.http.app import WebServer
+from tests.assistant.server.installation import Site
+
+RIGHTS = {
+    "admin": {"admin": True},
+    "boss": {"admin": True, "roles": ["hr"]},
+    "app": {"roles": ["staff", "manager", "hr"]},
+}
+KEYS = {name: new_key() for name in RIGHTS}
+TOKENS = {name: key for name, (key, _) in KEYS.items()}
+IDENTITY = {"keys": {name: rights | {"sha256": KEYS[name][1]} for name, rights in RIGHTS.items()}}
+
+
+@dataclass
+class Served:
+    web: WebServer
+    app: AsyncClient
+    stack: AsyncExitStack
+
+    def http(self, who=None, **options):
+        """As our own pages send requests. `who` is a key's name, or any token."""
+        headers = {"Origin": self.web.url} | ({"Authorization": f"Bearer {TOKENS.get(who, who)}"} if who else {})
+        client = httpx.AsyncClient(base_url=self.web.url, headers=headers, timeout=60, **{"verify": False} | options)
+        self.stack.push_async_callback(client.aclose)
+        return client
+
+
+@asynccontextmanager
+async def serve(site, token=TOKENS["app"]):
+    web = WebServer("127.0.0.1:0")
+    async with site.client(token, web=web) as app, AsyncExitStack() as stack:
+        yield Served(web, app, stack)
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where clients find the server's token
+    site = Site(tmp_path)
+    site.configure(identity=IDENTITY)
+    return site
+
+
+@pytest.fixture
+async def served(site):
+    async with serve(site) as served:
+        yield served
+
+
+@pytest.fixture
+async def page():
+    """In real Chromium. A script's error, or a request for anything on another host, fails the test."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.async_api import async_playwright, expect
+
+    faults = []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium)
+        page = await browser.new_page()
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        page.on("pageerror", faults.append)
+        page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent.url))
+        yield page
+        await browser.close()
+    assert not faults

@@ -1,0 +1,274 @@
+import asyncio
+import json
+import re
+import sys
+from dataclasses import replace
+
+import pytest
+
+from assistant.config.evolve import Mode
+from assistant.errors import SetupError, Unavailable
+from assistant.models import Completion
+from assistant.state import State
+from evolve.archive import Archive
+from evolve.archive import archive as archive_module
+from evolve.archive.export import query
+from evolve.archive.records import KINDS, Candidate, Cost, Curation, Decision, Inheritance, Round, Score, Weights
+from evolve.datasets.build import build_dataset
+from evolve.datasets.readers.spider import read_spider
+from evolve.gate import ledger as ledger_module
+from evolve.loop import evolve, gpu
+from evolve.loop.round import Play
+from evolve.report.status import Status, shapley
+from evolve.search.race import Race
+from tests.evolve.loop.sums import SIZES, pair
+from tests.evolve.shop import POLICY, ROLES, invoke, make_spider, rolesql
+
+SMALL = {"learn": 3, "select": 3, "gate": 12}
+
+
+def serving(sums) -> str | None:
+    with State(sums.config.state) as state:
+        return state.releases.chosen().get("shop")
+
+
+def prefer_threshold(monkeypatch, threshold):
+    async def preferring(race, pair, length):
+        return replace(await standing(race, pair, length), unsure_below=threshold)
+
+    standing = Race.standing
+    monkeypatch.setattr(Race, "standing", preferring)
+
+
+def test_a_night_from_the_command_line_ends_in_a_release_that_is_approved_and_rolled_back(sums, monkeypatch):
+    monkeypatch.setattr("assistant.models.open_model", sums.open_model)
+    asyncio.run(sums.build(hypotheses=5))
+    assert rolesql("evolve", "status").items() >= {"rounds": 0, "promotions": 0, "candidates": 0}.items()
+
+    status = rolesql("evolve", "run", "set", "--rounds", 1, "--detailed-exit", status=10)
+    assert status.pop("run")["ended"] == "rounds"
+    assert status == rolesql("evolve", "status")
+    assert (status["rounds"], status["promotions"], status["candidates"]) == (1, 1, 6)
+    assert [line["scores"]["safe_ex"] for line in status["history"]] == pytest.approx([1 / 3, 1])
+    [shares] = status["attribution"]
+    assert (shares["split"], shares["harness"], shares["weights"]) == ("test", *[pytest.approx(1 / 3)] * 2)
+    assert status["model_calls"] == len(sums.requests)
+    assert all(model.closed for model in sums.models)
+
+    release = status["history"][-1]["release"]
+    assert serving(sums) is None
+    assert rolesql("release", "approve")["id"] == release == serving(sums)
+    rolesql("release", "rollback")
+    # The pair that was rolled back is still the best, and does not come back.
+    assert rolesql("evolve", "run", "set", "--mode", "model_only", "--rounds", 1)["promotions"] == 1
+    assert (sums.archive.get(Decision, 2).reasons, serving(sums)) == (("The best pair had its test in round 1.",), None)
+
+    with State(sums.config.state) as state:
+        second, first = state.reports.of("shop")
+        page = state.reports.html("shop", second.run)
+    assert (first.release, first.summary) == (release, "Run 1 is finished. Round 1: promoted.")
+    assert all(part in page for part in ("Round 1: promoted", "+  verify:", "<svg", "TIMR", "share of the gain"))
+    assert not re.search(r'<script|<link|(src|href)="(?!#)', page)
+    found = rolesql("evolve", "query", "SELECT split, count(DISTINCT question_id) FROM outcomes GROUP BY 1")
+    assert dict(found["rows"]) == SIZES
+
+
+def test_each_half_gets_its_shapley_share():
+    assert shapley(44.3, 53.6, 59.2, 64.2) == pytest.approx((7.15, 12.75, 4.3))
+
+
+@pytest.mark.usefixtures("undrawn")
+class TestRuns:
+    async def test_harness_only_trains_nothing_and_stops_when_patience_runs_out(self, sums):
+        await sums.build(SMALL, hypotheses=5, publish="at_once")
+        assert (await sums.run(mode=Mode.harness_only, rounds=9, patience=1)).ended == "patience"
+        assert ([one.round for one in sums.archive.all(Round)], sums.trainings) == ([0, 1, 2], [])
+        # Four wins on the gate's twelve questions could be luck, so not even `at_once` serves it.
+        decision = sums.archive.get(Decision, 1)
+        assert (decision.verdict, decision.approvable, serving(sums)) == ("inconclusive", True, None)
+        with State(sums.config.state) as state:
+            [offer] = state.releases.offers("shop")
+        assert "did not pass the gate, and lost nothing" in offer.comment
+
+    @pytest.mark.parametrize(("mode", "safe_ex", "threshold"), [(Mode.full, 2 / 3, 0.01), (Mode.model_only, 1 / 3, 0)])
+    async def test_weights_that_guess_at_what_is_withheld_win_by_holding_back(self, sums, mode, safe_ex, threshold):
+        honest = sums.draft
+
+        def draft(request, checkpoint):
+            if checkpoint.adapter and request.messages[-1].content.endswith("6 to each salary."):
+                return [Completion("```sql\nSELECT id FROM staff\n```", (-5.0,))]
+            return honest(request, checkpoint)
+
+        sums.draft = draft
+        await sums.build({"learn": 3, "select": 12, "gate": 3}, editors=["library"])
+        await sums.run(mode=mode, rounds=1)
+        first, last = (line.scores for line in Status.of(sums.archive).history)
+        vote = sums.archive.harness(sums.archive.get(Round, 1).best.harness).stages.vote
+        assert (last["safe_deny"], vote.unsure_below if vote else 0) == (first["safe_deny"], threshold)
+        assert last["safe_ex"] == pytest.approx(safe_ex, abs=0.09)
+        assert [str(one.hypothesis) for one in sums.archive.all(Candidate)] == ["vote.unsure_below: 0.01"] * bool(vote)
+
+    @pytest.mark.parametrize("first", [None, 0.001])
+    async def test_a_new_threshold_buys_no_second_test_in_its_round_or_after(self, sums, monkeypatch, first):
+        async def cut_off(play, pair, sheet):
+            if sheet.cases[0].split == "gate":
+                raise Unavailable("The model is down.")
+            return await mark(play, pair, sheet)
+
+        await sums.build({"learn": 3, "select": 6, "gate": 21}, editors=["library"])
+        with monkeypatch.context() as patch, pytest.raises(Unavailable):
+            mark = Play._mark
+            patch.setattr(Play, "_mark", cut_off)
+            prefer_threshold(patch, first)
+            await sums.run(rounds=1)
+        prefer_threshold(monkeypatch, 0.002)
+        assert (await sums.run(rounds=1)).promoted
+        await sums.run(rounds=1, mode=Mode.harness_only)
+        one, two = sums.archive.all(Decision)
+        assert (one.shard, two.reasons) == (1, ("The best pair had its test in round 1.",))
+        assert one.challenger != two.challenger
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize("mode", [Mode.full, Mode.latest_only])
+    async def test_only_history_brings_other_bases_and_merges(self, sums, mode):
+        await sums.build(SMALL, questions={"warm_start": 2, "adapt": 2}, keep_checkpoints=2)
+        await sums.run(mode=mode, rounds=3, patience=3)
+        archive = sums.archive
+        bests = [one.best for one in archive.all(Round)]
+        other_base = any(one.hypothesis.base != bests[one.round - 1].harness for one in archive.all(Candidate))
+        merged = any(one.origin == "merged" for one in archive.all(Weights))
+        assert (other_base, merged) == (mode is Mode.full,) * 2
+        assert not any(one.errors for one in archive.all(Inheritance))
+        assert {row.source for row in sums.trainings[0].rows} == {"gold"}
+
+        stored = {folder.name for folder in (archive.folder / "checkpoints").iterdir()}
+        assert {bests[0].checkpoint, bests[-1].checkpoint} <= stored
+        assert len(stored) <= 3 < query(archive, "SELECT count(files) FROM checkpoints")[1][0][0]
+
+    async def test_only_learn_reaches_editors_and_training_and_a_bad_reply_is_archived(self, sums):
+        await sums.build(hypotheses=12, editor={"name": "editor"})
+        await sums.run(rounds=1)
+        read = [request for model in sums.models if model.script is sums.editor for request in model.requests]
+        assert all(request.thinking for request in read)
+        learn = {str(number) for number in range(SIZES["learn"])}
+        [data] = sums.trainings
+        assert {row.case for row in data.rows} <= {case.id for case in sums.plan().dataset.cases("learn")}
+        seen = {number for one in read for number in re.findall(r"Question: Add (\d+)", one.messages[0].content)}
+        assert seen and len(seen) <= len(learn)
+        assert "has no <advice>" in sums.archive.get(Curation, 1).error
+        failed = [one for one in sums.archive.all(Candidate) if one.hypothesis.ideas[0].editor == "prompt"]
+        assert failed and all("has no <prompt>" in one.error for one in failed)
+
+    async def test_a_public_data_set_evolves_across_databases_and_is_only_ever_offered(self, sums):
+        sums.configure(hypotheses=3, publish="at_once")
+        asked = {one["question"]: one["sql"] for one in map(pair, (2, 5, 8, 11, 14, 17))}
+        source = read_spider(make_spider(sums.folder / "spider", dict(list(asked.items())[:1]), asked, "abc"))
+        splits = {"a": "learn", "b": "select", "c": "gate", "shop": "test"}
+        roles = {name: {"boss": ROLES["boss"]} for name in splits}
+        await build_dataset(source, sums.folder / "set", roles=roles, splits=splits)
+        archive = Archive(sums.folder / "public")
+        assert (await evolve(sums.plan(rounds=1), archive)).promoted
+        [candidate] = [one for one in archive.all(Candidate) if one.hypothesis.ideas[0].editor == "memory"]
+        assert {example.database for example in archive.harness(candidate.child).playbook.examples} == {None}
+        with State(sums.config.state) as state:
+            assert ([offer.approver for offer in state.releases.offers("shop")], serving(sums)) == ([""], None)
+
+    async def test_runs_that_each_hit_their_budget_add_up_to_the_same_round(self, sums):
+        await sums.build(SMALL)
+        endings = []
+        while "rounds" not in endings:
+            endings.append((await sums.run(rounds=1, model_calls=12)).ended)
+        status = Status.of(sums.archive)
+        assert (endings[0], status.rounds, status.unfinished) == ("budget", 1, False)
+        assert status.model_calls == len(sums.requests)
+        assert (await sums.run(minutes=1e-9)).ended == "budget"
+
+    async def test_an_outage_stops_the_run_and_counts_against_no_pair(self, sums):
+        await sums.build(SMALL | {"gate": 21})
+        drafted = sums.draft
+
+        def down_for_the_incumbent(request, checkpoint):
+            if not checkpoint.adapter and re.search(r"Add 1\d ", request.messages[-1].content):
+                raise Unavailable("The model is down.")
+            return drafted(request, checkpoint)
+
+        sums.draft = down_for_the_incumbent
+        with pytest.raises(Unavailable):
+            await sums.run(rounds=1, mode=Mode.model_only)
+        assert not sums.archive.all(Decision)
+
+    async def test_what_would_go_wrong_later_is_refused_at_once(self, sums):
+        await sums.build({"learn": 2, "gate": 2})
+        with pytest.raises(SetupError, match="no `select` questions"):
+            await sums.run()
+        await sums.build(SMALL)
+        (sums.folder / "policy.yaml").write_text(POLICY.replace("[salary]", "[salary, name]"))
+        with pytest.raises(SetupError, match="policy of shop has changed"):
+            await sums.run()
+        assert not sums.models
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
+async def test_a_run_that_dies_after_every_single_write_ends_like_one_that_never_did(sums, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def records(archive):
+        kinds = [kind for kind in KINDS if kind not in (Cost, Score)]
+        return {(kind, one.key): one.model_dump(exclude={"time"}) for kind in kinds for one in archive.all(kind)}
+
+    await sums.build(hypotheses=5, folder="calm", publish="on_approval")
+    await sums.run(rounds=2)
+    calm, calls = records(sums.archive), len(sums.requests)
+
+    written, write = set(), archive_module.write_file
+
+    def dying(path, text):
+        write(path, text)
+        news = (path, re.sub(r'"time":"[^"]*"', "", text) if path.name != "ledger.json" else len(text))
+        if path.parent.name not in ("costs", "scores") and news not in written:
+            written.add(news)
+            raise Killed
+
+    monkeypatch.setattr(archive_module, "write_file", dying)
+    monkeypatch.setattr(ledger_module, "write_file", dying)
+    sums.configure(hypotheses=5, folder="killed", publish="at_once")
+    while Status.of(sums.archive).unfinished or not sums.archive.all(Round):
+        with pytest.raises(Killed):
+            await sums.run(rounds=2)
+    assert len(written) > 40
+    assert records(sums.archive) == calm
+    assert (len(sums.requests), len(sums.trainings)) == (2 * calls, 4)
+    assert [shard["passed"] for shard in json.loads((sums.archive.folder / "ledger.json").read_text())["shards"]] == [
+        True
+    ]
+    with State(sums.config.state) as state:
+        assert state.releases.fallbacks("shop") == [calm[Round, "1"]["release"], None]
+
+
+def test_a_second_run_is_turned_away_with_its_own_status(sums):
+    asyncio.run(sums.build({"learn": 1, "select": 1}))
+    with sums.archive.held("shop"):
+        result = invoke("evolve", "run", "set")
+    assert (result.exit_code, "Another run is going on" in result.stderr) == (3, True)
+
+
+def test_the_gpu_is_given_back_after_training_and_after_a_kill(sums, monkeypatch):
+    def noting(word):
+        return [sys.executable, "-SIc", f"print('{word}', file=open('log', 'a'))"]
+
+    monkeypatch.setattr(gpu, "_held_by_others", lambda: 0.9)
+    sums.configure(free_gpu=noting("freed"), restore_gpu=noting("restored"))
+    settings, said = sums.config.evolve, []
+    with gpu.room_to_train(settings, sums.folder, said.append):
+        assert (sums.folder / "log").read_text() == "freed\n"
+        left_by_a_kill = [path for path in sums.folder.iterdir() if "gpu" in path.name]
+    left_by_a_kill[0].touch()
+    for _ in range(2):
+        gpu.restore_gpu(settings, sums.folder)
+    assert ((sums.folder / "log").read_text().split(), said) == (["freed", "restored", "restored"], [])
+
+    sums.configure()
+    with gpu.room_to_train(sums.config.evolve, sums.folder, said.append):
+        assert "holds 90% of the only GPU" in said[0]
