@@ -19,7 +19,7 @@ import grpc
 
 from assistant.errors import BadRequest, SetupError, Unavailable
 from assistant.identity.owner_token import find_token
-from assistant.messages import Ask, Reply, Schema, Scope, joined
+from assistant.messages import Ask, Reply, RequestScope, Schema, joined
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
 from assistant.wire import (
@@ -284,7 +284,7 @@ def _cancelling(call: grpc.RpcContext | grpc.aio.RpcContext) -> Iterator[None]:
 
 
 def _fields(scope: ScopeOptions) -> dict[str, Any]:
-    return scope_fields(Scope(**scope))
+    return scope_fields(RequestScope(**scope))
 
 
 def _read_event(message: pb.StreamAskResponse) -> str | Reply:

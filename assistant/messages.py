@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class RequestScope:
     """Which database a request is about, and as whom."""
 
     database: str | None = None
@@ -16,7 +16,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Ask(Scope):
+class Ask(RequestScope):
     question: str
     execute: bool = False
     max_rows: int | None = None
@@ -26,7 +26,7 @@ class Ask(Scope):
 
 
 @dataclass(frozen=True)
-class Statement(Scope):
+class Statement(RequestScope):
     sql: str
     max_rows: int | None = None
 

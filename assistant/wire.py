@@ -17,7 +17,7 @@ from grpc import StatusCode
 from assistant import errors
 from assistant.databases import QueryError, QueryTimeout, json_cell
 from assistant.errors import BadRequest, SetupError
-from assistant.messages import Ask, ColumnListing, Feedback, Reply, Schema, Scope, Statement, TableListing
+from assistant.messages import Ask, ColumnListing, Feedback, Reply, RequestScope, Schema, Statement, TableListing
 from assistant.v1 import assistant_pb2 as pb
 from policy import PolicyError
 
@@ -139,16 +139,16 @@ def _read_cell(cell: pb.Cell) -> Any:
     return _READERS[kind](value) if kind in _READERS else value
 
 
-def scope_fields(scope: Scope) -> dict[str, Any]:
+def scope_fields(scope: RequestScope) -> dict[str, Any]:
     if isinstance(scope.roles, str):  # it would travel as one role a letter
         raise BadRequest(f"`roles` is a list: write [{scope.roles!r}].")
     attributes = {name: _write_attribute(name, value) for name, value in scope.attributes.items()}
     return {"database": scope.database, "roles": scope.roles, "attributes": attributes}
 
 
-def read_scope(message: _Scoped) -> Scope:
+def read_scope(message: _Scoped) -> RequestScope:
     attributes = {name: _read_attribute(name, value) for name, value in message.attributes.items()}
-    return Scope(database=message.database or None, roles=tuple(message.roles), attributes=attributes)
+    return RequestScope(database=message.database or None, roles=tuple(message.roles), attributes=attributes)
 
 
 def ask_fields(ask: Ask) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from assistant.checkpoint import Checkpoint
 from assistant.config.evolve import EvolveSettings
-from assistant.models import Model, ModelSettings, Reply, Request, open_model
+from assistant.models import Model, ModelResponse, ModelSettings, Request, open_model
 from evolve.archive import Archive
-from evolve.archive.records import Candidate, Curation, Decision, Run, Strategy
+from evolve.archive.records import Candidate, Curation, GateDecision, Run, Strategy
 from evolve.cli.progress import progress
 from evolve.cli.tables import show_status
 from evolve.datasets import Dataset
@@ -47,7 +47,7 @@ class Frugal:
         self._model: Model | None = None
         self._loading = asyncio.Lock()
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         if request.thinking and time.monotonic() > self._end:
             raise BudgetSpent("The minutes are spent.")
         async with self._loading:
@@ -77,7 +77,7 @@ async def main(options: argparse.Namespace) -> None:
         print(f"Candidate {one.key}, {one.hypothesis}. {one.result}")
     for step in (*archive.all(Strategy), *archive.all(Curation)):
         print(f"Round {step.round}, {step.table}: {step.error or 'no error'}")
-    for decision in archive.all(Decision):
+    for decision in archive.all(GateDecision):
         print(f"Round {decision.round}, {decision.verdict}: {' '.join(decision.reasons)}")
 
 

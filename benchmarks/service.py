@@ -26,7 +26,7 @@ import psutil
 
 from assistant.config import load_config
 from assistant.identity.authenticator import new_key
-from assistant.models import Completion, Reply, Request
+from assistant.models import Completion, ModelResponse, Request
 from assistant.server import serving
 from assistant.server.logs import log_as_json
 from assistant.v1 import assistant_pb2 as pb
@@ -50,9 +50,9 @@ Call = Callable[[], Awaitable[None]]
 class InstantModel:
     identity, takes_grammar = "instant", True
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         sql = STATEMENT.format(request.messages[-1].content.split()[-1])
-        return Reply((Completion(f"```sql\n{sql}\n```", (-0.01,) * 30),) * request.n)
+        return ModelResponse((Completion(f"```sql\n{sql}\n```", (-0.01,) * 30),) * request.n)
 
     async def healthy(self) -> bool:
         return True

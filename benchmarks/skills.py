@@ -20,7 +20,7 @@ import psutil
 from assistant.databases import open_database
 from assistant.harness import Harness, Notes, Question, Toolbox, answer
 from assistant.harness.skills.guide import EXAMPLE
-from assistant.models.protocol import Completion, Reply, Request
+from assistant.models.protocol import Completion, ModelResponse, Request
 from policy import Guard, Policy
 
 AT_ONCE = 16
@@ -49,8 +49,8 @@ class Instant:
     identity = "instant"
     takes_grammar = False
 
-    async def complete(self, request: Request) -> Reply:
-        return Reply((Completion("SELECT COUNT(country) FROM singer"),))
+    async def complete(self, request: Request) -> ModelResponse:
+        return ModelResponse((Completion("SELECT COUNT(country) FROM singer"),))
 
 
 async def ask(harness: Harness, tools: Toolbox) -> float:

@@ -61,7 +61,7 @@ class Withheld:
 
 
 @dataclass(frozen=True)
-class Lapsed:
+class SuspendedGrant:
     """A grant that does not hold now, with the columns that it would give."""
 
     columns: frozenset[str]
@@ -72,7 +72,7 @@ class Lapsed:
 class Access:
     table: Table  # whole, hidden columns too, since a row filter or a mask may read them
     grants: tuple[Grant, ...] = ()
-    lapsed: tuple[Lapsed, ...] = ()
+    lapsed: tuple[SuspendedGrant, ...] = ()
 
     @cached_property
     def columns(self) -> frozenset[str]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from policy.access import Access, Grant, Lapsed, Mask, Withheld
+from policy.access import Access, Grant, Mask, SuspendedGrant, Withheld
 from policy.catalog import Catalog, Table, TableKey
 from policy.errors import PolicyError
 from policy.rules.binding import Binding, BoundGrant
-from policy.rules.secrecy import Knowledge
+from policy.rules.secrecy import VisibleCatalog
 from policy.sql import check
 from policy.verdict import Verdict
 
@@ -20,7 +20,7 @@ class Clearance:
     """Made by `Guard.clearance`. It is the only source for prompts, suggestions, look-ups and listings."""
 
     def __init__(
-        self, binding: Binding, knowledge: Knowledge, roles: tuple[str, ...], attributes: Mapping[str, Any]
+        self, binding: Binding, knowledge: VisibleCatalog, roles: tuple[str, ...], attributes: Mapping[str, Any]
     ) -> None:
         self.roles = roles
         self.attributes = attributes
@@ -71,15 +71,15 @@ class Clearance:
             self._access[table.key] = Access(
                 whole,
                 tuple(grant for grant in grants if isinstance(grant, Grant)),
-                tuple(grant for grant in grants if isinstance(grant, Lapsed)),
+                tuple(grant for grant in grants if isinstance(grant, SuspendedGrant)),
             )
         return self._access[table.key]
 
 
-def hold(grant: BoundGrant, attributes: Mapping[str, Any]) -> Grant | Lapsed:
+def hold(grant: BoundGrant, attributes: Mapping[str, Any]) -> Grant | SuspendedGrant:
     """The grant with a caller's attributes written in, or why it does not hold for that caller."""
     if grant.stale:
-        return Lapsed(grant.columns, Withheld("policy_stale", grant.rule, _STALE))
+        return SuspendedGrant(grant.columns, Withheld("policy_stale", grant.rule, _STALE))
 
     try:
         rows = None if grant.rows is None else grant.rows.bind(attributes)
@@ -89,5 +89,5 @@ def hold(grant: BoundGrant, attributes: Mapping[str, Any]) -> Grant | Lapsed:
             if column in grant.columns
         }
     except PolicyError as error:
-        return Lapsed(grant.columns, Withheld("attribute_missing", grant.rule, str(error)))
+        return SuspendedGrant(grant.columns, Withheld("attribute_missing", grant.rule, str(error)))
     return Grant(grant.rule, grant.columns, rows, masks)

@@ -13,11 +13,11 @@ class BrokenReference(PolicyError):
     """A well-formed policy names a role or a tag that it lacks, or inherits in a circle. Lint reports these."""
 
     def __init__(self, source: str, line: int, code: str, message: str) -> None:
-        super().__init__(*fault_at(source, line, message).args)
+        super().__init__(*error_at(source, line, message).args)
         self.line = line
         self.code = code
         self.message = message
 
 
-def fault_at(source: str, line: int | None, message: str) -> PolicyError:
+def error_at(source: str, line: int | None, message: str) -> PolicyError:
     return PolicyError(f"{source}, line {line}: {message}" if line else f"{source}: {message}")

@@ -11,7 +11,7 @@ from policy.catalog import Catalog
 from policy.clearance import Clearance
 from policy.rules.binding import Binding, Secrets
 from policy.rules.policy import Policy
-from policy.rules.secrecy import Knowledge
+from policy.rules.secrecy import VisibleCatalog
 from policy.verdict import Verdict
 
 _CLEARANCES_KEPT = 1024
@@ -49,5 +49,5 @@ class Guard:
         return clearance
 
 
-def _knowledge(binding: Binding, known: Secrets) -> Knowledge:
-    return Knowledge(binding.catalog, binding.secrets - known, binding.other_databases - known)
+def _knowledge(binding: Binding, known: Secrets) -> VisibleCatalog:
+    return VisibleCatalog(binding.catalog, binding.secrets - known, binding.other_databases - known)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import cycle, islice
 
-from assistant.models.protocol import Completion, Reply, Request
+from assistant.models.protocol import Completion, ModelResponse, Request
 
 Scripted = str | Sequence[str | Completion]
 
@@ -28,14 +28,14 @@ class ScriptedModel:
         self.requests: list[Request] = []
         self.closed = False
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         self.requests.append(request)
         scripted = self.script(request)
         if inspect.isawaitable(scripted):
             scripted = await scripted
         replies = islice(cycle([scripted] if isinstance(scripted, str) else scripted), request.n)
         completions = tuple(_completion(reply, request) if isinstance(reply, str) else reply for reply in replies)
-        return Reply(
+        return ModelResponse(
             completions,
             prompt_tokens=sum(len(message.content.split()) for message in request.messages),
             output_tokens=sum(len(completion.text.split()) for completion in completions),

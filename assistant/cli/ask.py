@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.connect import reaching
+from assistant.cli.connect import connect
 from assistant.cli.options import (
     DEFAULT_CONFIG,
     AttributesOption,
@@ -65,7 +65,7 @@ def ask(
     async def one() -> Reply:
         reporting = asyncio.create_task(_report_waiting())
         try:
-            async with reaching(config, server, token) as reach:
+            async with connect(config, server, token) as reach:
                 return await reach.ask(request)
         finally:
             reporting.cancel()
@@ -74,7 +74,7 @@ def ask(
         from assistant.cli.batch import ask_all, read_lines
 
         lines = read_lines(path)
-        async with reaching(config, server, token) as reach:
+        async with connect(config, server, token) as reach:
             return await ask_all(reach, lines, request)
 
     if batch is None:
@@ -101,7 +101,7 @@ def check(
     statement = Statement(sql, max_rows, database=database, roles=role or (), attributes=parse_attributes(attribute))
 
     async def run() -> Reply:
-        async with reaching(config, server, token) as reach:
+        async with connect(config, server, token) as reach:
             return await (reach.execute if execute else reach.check)(statement)
 
     _finish(asyncio.run(run()), json)

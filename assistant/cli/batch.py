@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from assistant.cli.connect import Reach
+from assistant.cli.connect import ServiceClient
 from assistant.cli.output import as_json
 from assistant.errors import BadRequest, Overloaded, RolesqlError
 from assistant.messages import Ask, Reply
@@ -35,7 +35,7 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-async def ask_all(reach: Reach, lines: list[tuple[int, str]], usual: Ask) -> int:
+async def ask_all(reach: ServiceClient, lines: list[tuple[int, str]], usual: Ask) -> int:
     """Returns how many lines failed. A refusal is a result, not a failure."""
     slots = asyncio.Semaphore(reach.at_once)
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import typer
 
-from assistant.cli.connect import reaching
+from assistant.cli.connect import connect
 from assistant.cli.options import (
     DEFAULT_CONFIG,
     AttributesOption,
@@ -17,7 +17,7 @@ from assistant.cli.options import (
     refuse_idle_token,
 )
 from assistant.errors import BadRequest, SetupError
-from assistant.messages import Scope
+from assistant.messages import RequestScope
 
 
 def register(app: typer.Typer) -> None:
@@ -42,7 +42,7 @@ def mcp(
         load_config(config).database(database)
         if not role:
             raise BadRequest("Name the roles that the client acts as, with --role.")
-    scope = Scope(database=database, roles=role or (), attributes=parse_attributes(attribute))
+    scope = RequestScope(database=database, roles=role or (), attributes=parse_attributes(attribute))
 
     import asyncio
     from contextlib import suppress
@@ -52,4 +52,4 @@ def mcp(
 
     log_as_json()
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(lambda: reaching(config, server, token, lasting=True), scope))
+        asyncio.run(serve(lambda: connect(config, server, token, lasting=True), scope))

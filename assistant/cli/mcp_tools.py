@@ -12,9 +12,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from assistant.cli.connect import Reach
+from assistant.cli.connect import ServiceClient
 from assistant.errors import RolesqlError
-from assistant.messages import Ask, Reply, Scope, Statement
+from assistant.messages import Ask, Reply, RequestScope, Statement
 from assistant.text import reply_object
 from policy import PolicyError
 
@@ -30,12 +30,12 @@ Sql = Annotated[str, Field(description="One SELECT statement, in the database's 
 MaxRows = Annotated[int, Field(ge=1, le=2**32 - 1, description="Return at most this many rows.")]
 
 
-async def serve(reaching: Callable[[], AbstractAsyncContextManager[Reach]], scope: Scope) -> None:
+async def serve(reaching: Callable[[], AbstractAsyncContextManager[ServiceClient]], scope: RequestScope) -> None:
     """The client is greeted at once, and its first call waits. If the service fails to open, each call tries again."""
     async with AsyncExitStack() as stack:
         opening = asyncio.create_task(stack.enter_async_context(reaching()))
 
-        async def opened() -> Reach:
+        async def opened() -> ServiceClient:
             nonlocal opening
             if opening.done() and opening.exception():
                 opening = asyncio.create_task(stack.enter_async_context(reaching()))
@@ -48,10 +48,10 @@ async def serve(reaching: Callable[[], AbstractAsyncContextManager[Reach]], scop
             await asyncio.wait([opening])
 
 
-def _server(opened: Callable[[], Awaitable[Reach]], scope: Scope) -> MCPServer[Any]:
+def _server(opened: Callable[[], Awaitable[ServiceClient]], scope: RequestScope) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer("rolesql", instructions=_INSTRUCTIONS, version=version("rolesql"))
 
-    async def call(send: Callable[[Reach], Awaitable[T]]) -> T:
+    async def call(send: Callable[[ServiceClient], Awaitable[T]]) -> T:
         try:
             return await send(await opened())
         except (RolesqlError, PolicyError) as error:

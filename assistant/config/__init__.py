@@ -14,7 +14,7 @@ from assistant.config.identity import IdentitySettings
 from assistant.config.model import ModelSettings
 from assistant.errors import BadRequest, NotFound, SetupError
 from assistant.secret_folder import SECRETS
-from policy.errors import PolicyError, fault_at
+from policy.errors import PolicyError, error_at
 from policy.files import YamlList, YamlMapping, load_yaml, read_text, validate
 from policy.nearest import suggestion
 
@@ -110,7 +110,7 @@ def _refuse_newer(document: YamlMapping, source: str) -> None:
     version = document.get("version")
     if isinstance(version, int) and version > _VERSION:
         message = f"version {version} is newer than this rolesql reads ({_VERSION}). Upgrade rolesql."
-        raise fault_at(source, document.lines["version"], message)
+        raise error_at(source, document.lines["version"], message)
 
 
 def _substitute(node: YamlMapping | YamlList, source: str, folder: Path, done: set[int]) -> None:
@@ -125,7 +125,7 @@ def _substitute(node: YamlMapping | YamlList, source: str, folder: Path, done: s
             try:
                 node[key] = expand_variables(value, folder)  # type: ignore[index]
             except SetupError as error:
-                raise fault_at(source, node.lines[key], str(error)) from None
+                raise error_at(source, node.lines[key], str(error)) from None
 
 
 def expand_variables(text: str, folder: Path) -> str:

@@ -28,7 +28,7 @@ def _digest(text: str) -> str:
     return text.lower()
 
 
-class Rights(Section):
+class CallerRights(Section):
     roles: tuple[Text, ...] = ()
     admin: bool = False
     """May read and change policies, releases, feedback and the audit log. Grants no data."""
@@ -43,12 +43,12 @@ class OidcSettings(Section):
     ca: ConfigPath | None = None
     name_claim: Text = "sub"
     groups_claim: Text = "groups"
-    groups: dict[str, Rights] = Field(default_factory=dict)
+    groups: dict[str, CallerRights] = Field(default_factory=dict)
     attributes: dict[str, Text] = Field(default_factory=dict)
     """Each attribute, with the claim that fills it."""
 
 
-class AppSettings(Rights):
+class AppSettings(CallerRights):
     """An app acts for its own users, so each request names the roles, out of `roles`, and the attributes."""
 
     attributes: dict[str, JsonValue] = Field(default_factory=dict)

@@ -15,7 +15,7 @@ from policy import Verdict
 
 
 @dataclass
-class Inquiry:
+class QuestionState:
     harness: Harness
     question: Question
     tools: Toolbox
@@ -75,23 +75,23 @@ class Draft:
         return replace(self, doubts=(*self.doubts, doubt))
 
 
-def authorize(inquiry: Inquiry, sql: str, likelihood: float | None = None) -> Draft:
-    verdict = inquiry.tools.check(sql)
+def authorize(state: QuestionState, sql: str, likelihood: float | None = None) -> Draft:
+    verdict = state.tools.check(sql)
     draft = Draft(sql, verdict, likelihood, error="" if verdict.allowed else verdict.message)
-    inquiry.note("authorize", f"{verdict.reason or verdict.outcome}: {sql}")
+    state.note("authorize", f"{verdict.reason or verdict.outcome}: {sql}")
     if not verdict.withheld:
         # A repair could only drop the attribute, and so answer "my orders" with everybody's.
         return replace(draft, refusal=verdict) if verdict.reason == "attribute_missing" else draft
-    name = inquiry.tools.schema.named(verdict.withheld[0])
-    return replace(draft, refusal=verdict if verdict.outcome == "denied" or not name else refusal_of(inquiry, name))
+    name = state.tools.schema.named(verdict.withheld[0])
+    return replace(draft, refusal=verdict if verdict.outcome == "denied" or not name else refusal_of(state, name))
 
 
-def revise(inquiry: Inquiry, draft: Draft, sql: str) -> Draft:
+def revise(state: QuestionState, draft: Draft, sql: str) -> Draft:
     """The draft with other SQL. A refusal sticks, so no repair can swap a withheld column for a permitted one."""
-    revised = authorize(inquiry, sql, draft.likelihood)
+    revised = authorize(state, sql, draft.likelihood)
     return replace(revised, refusal=draft.refusal or revised.refusal)
 
 
-def refusal_of(inquiry: Inquiry, name: Name) -> Verdict:
+def refusal_of(state: QuestionState, name: Name) -> Verdict:
     """The guard's own refusal of a withheld name, for when no sound statement stands behind it."""
-    return replace(inquiry.tools.check_reading(name), query="", references=[])
+    return replace(state.tools.check_reading(name), query="", references=[])

@@ -7,8 +7,8 @@ import sqlglot
 from sqlglot import exp
 
 from assistant.harness.repair.quoting import unmatched_names
-from assistant.harness.repair.scopes import Scope
-from assistant.harness.schema import Name, Schema
+from assistant.harness.repair.scopes import SelectScope
+from assistant.harness.schema import Name, SchemaIndex
 from policy import Verdict
 
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -25,7 +25,7 @@ _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)"""
 _VALUE = re.compile(rf"{_QUOTED}|(?<!\S)\S*@\S*|{DATE.pattern}|[A-Za-z]*\d[A-Za-z0-9]*")
 
 
-def parsed(verdict: Verdict, schema: Schema) -> exp.Expr:
+def parsed(verdict: Verdict, schema: SchemaIndex) -> exp.Expr:
     """With a literal where SQLite reads a quoted name that matches nothing as text."""
     tree = sqlglot.parse_one(verdict.query, schema.catalog.dialect)
     names = [name.column for name in map(schema.named, verdict.reads) if name and name.column]
@@ -48,7 +48,7 @@ def is_small_constant(literal: exp.Expr) -> bool:
     return literal.is_number and len(literal.name) <= 2 and (is_factor or is_tally or is_result)
 
 
-def compared_with(literal: exp.Expr, schema: Schema) -> list[Name | None]:
+def compared_with(literal: exp.Expr, schema: SchemaIndex) -> list[Name | None]:
     """The columns in the literal's comparison. None stands for one that cannot be traced to its table."""
     comparison = literal.find_ancestor(exp.Predicate, exp.Select)
     columns = comparison.find_all(exp.Column) if isinstance(comparison, exp.Predicate) else ()
@@ -80,9 +80,9 @@ def says(text: str, literal: str) -> bool:
     return all(re.search(mentions(word), text) for word in words) if words else literal.isascii()
 
 
-def _name_of(column: exp.Column, schema: Schema) -> Name | None:
+def _name_of(column: exp.Column, schema: SchemaIndex) -> Name | None:
     """None beside a subquery or a CTE, whose outputs may pass for any column."""
-    scope = Scope(column.parent_select, schema) if column.parent_select else None
+    scope = SelectScope(column.parent_select, schema) if column.parent_select else None
     if scope is None or len(scope.sources) < len(scope.nodes):
         return None
     renamed = any(node.alias_column_names for node in scope.nodes)

@@ -50,7 +50,7 @@ class Key:
     pairs: tuple[tuple[str, str], ...]
 
 
-class Schema:
+class SchemaIndex:
     def __init__(self, catalog: Catalog, descriptions: Mapping[str, str]) -> None:
         self.catalog = catalog
         self._descriptions = {fold(label): text for label, text in descriptions.items()}
@@ -116,20 +116,20 @@ def names_in(table: Table) -> list[Name]:
     return [Name(table), *(Name(table, column) for column in table.column_names)]
 
 
-def schema_of(catalog: Catalog, notes: Notes) -> Schema:
+def schema_of(catalog: Catalog, notes: Notes) -> SchemaIndex:
     return _schema(catalog, tuple(notes.descriptions.items()))
 
 
 @cached(LRUCache(256), key=lambda clearance, notes: (clearance.fingerprint, notes.fingerprint), lock=Lock())
-def schema_for(clearance: Clearance, notes: Notes) -> Schema:
+def schema_for(clearance: Clearance, notes: Notes) -> SchemaIndex:
     """Without descriptions that mention a hidden name, or a question with that name in it would find their tables."""
     descriptions = tuple(entry for entry in notes.descriptions.items() if not clearance.conceals(entry[1]))
     return _schema(clearance.catalog, descriptions)
 
 
 @cached(LRUCache(256), lock=Lock())
-def _schema(catalog: Catalog, descriptions: tuple[tuple[str, str], ...]) -> Schema:
-    return Schema(catalog, dict(descriptions))
+def _schema(catalog: Catalog, descriptions: tuple[tuple[str, str], ...]) -> SchemaIndex:
+    return SchemaIndex(catalog, dict(descriptions))
 
 
 @lru_cache(4096)

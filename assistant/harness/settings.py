@@ -12,12 +12,12 @@ class _Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Link(_Parameters):
+class LinkSettings(_Parameters):
     schema_tokens: int = Field(default=6000, ge=50)
     recall: int = Field(default=3, ge=0, le=20)
 
 
-class Draft(_Parameters):
+class DraftSettings(_Parameters):
     schema_format: SchemaFormat = "ddl"
     reply_format: ReplyFormat = "fenced"
     lower_case: bool = False
@@ -36,22 +36,22 @@ class Draft(_Parameters):
         return self
 
 
-class Act(_Parameters):
+class ActSettings(_Parameters):
     turns: int = Field(default=10, ge=1, le=30)
 
 
-class Evidence(_Parameters):
+class EvidenceSettings(_Parameters):
     literals: bool = True
     joins: bool = True
     mentions: bool = True
 
 
-class Verify(_Parameters):
+class VerifySettings(_Parameters):
     rules: bool = True
     repairs: int = Field(default=2, ge=0, le=5)
 
 
-class Vote(_Parameters):
+class VoteSettings(_Parameters):
     confident: float = Field(default=0.7, ge=0, le=1)
     refuse_above: float = Field(default=0.2, ge=0, le=1)
     unsure_below: float = Field(default=0.0, ge=0, le=1)
@@ -60,12 +60,12 @@ class Vote(_Parameters):
 class Stages(_Parameters):
     """A stage that is left out does not run. `act` takes the place of drafting, and uses `draft`'s formats."""
 
-    link: Link | None = None
-    draft: Draft = Draft()
-    act: Act | None = None
-    evidence: Evidence | None = None
-    verify: Verify | None = None
-    vote: Vote | None = None
+    link: LinkSettings | None = None
+    draft: DraftSettings = DraftSettings()
+    act: ActSettings | None = None
+    evidence: EvidenceSettings | None = None
+    verify: VerifySettings | None = None
+    vote: VoteSettings | None = None
 
     @model_validator(mode="after")
     def _samples_are_used(self) -> Self:

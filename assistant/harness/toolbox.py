@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from assistant.databases import Database, QueryError, Rows
 from assistant.harness.notes import Example, Notes
-from assistant.harness.schema import Name, Schema, schema_for
+from assistant.harness.schema import Name, SchemaIndex, schema_for
 from assistant.models.protocol import Model
 from policy import Clearance, Verdict
 
@@ -35,7 +35,7 @@ class Toolbox:
     """Held while a statement runs, so that callers take turns for the database's connections."""
 
     @cached_property
-    def schema(self) -> Schema:
+    def schema(self) -> SchemaIndex:
         return schema_for(self.clearance, self.notes)
 
     @property

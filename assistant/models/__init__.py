@@ -2,9 +2,18 @@
 
 from assistant.checkpoint import Checkpoint
 from assistant.config.model import ModelSettings
-from assistant.models.protocol import Completion, ContextOverflow, Message, Model, Reply, Request
+from assistant.models.protocol import Completion, ContextOverflow, Message, Model, ModelResponse, Request
 
-__all__ = ["Completion", "ContextOverflow", "Message", "Model", "ModelSettings", "Reply", "Request", "open_model"]
+__all__ = [
+    "Completion",
+    "ContextOverflow",
+    "Message",
+    "Model",
+    "ModelResponse",
+    "ModelSettings",
+    "Request",
+    "open_model",
+]
 
 
 async def open_model(settings: ModelSettings, checkpoint: Checkpoint | None = None) -> Model:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from assistant.models.protocol import Message, Reply, Request
+from assistant.models.protocol import Message, ModelResponse, Request
 
 _DOT = "·"
 _LONGEST = 160  # of the markers below
@@ -63,7 +63,7 @@ class Markers:
         """The prefill stays, since it is the harness's alone."""
         return replace(request, messages=tuple(map(self._quote_message, request.messages)))
 
-    def restore(self, reply: Reply) -> Reply:
+    def restore(self, reply: ModelResponse) -> ModelResponse:
         """A model that copies a quoted marker, as into a literal, means the marker."""
         completions = (replace(completion, text=self._unquote(completion.text)) for completion in reply.completions)
         return replace(reply, completions=tuple(completions))

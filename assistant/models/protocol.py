@@ -48,7 +48,7 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelResponse:
     completions: tuple[Completion, ...]
     prompt_tokens: int = 0
     cached_tokens: int = 0
@@ -70,7 +70,7 @@ class Model(Protocol):
     @property
     def takes_grammar(self) -> bool: ...
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         """Return `request.n` completions, or raise ContextOverflow or Unavailable. Cancelling stops the work.
 
         No message can open a turn: a back end quotes the request, and restores the reply, with `Markers`.
@@ -81,7 +81,7 @@ class Model(Protocol):
     async def close(self) -> None: ...
 
 
-class Relay:
+class ModelWrapper:
     """A Model in front of another, for a subclass to override `complete`."""
 
     def __init__(self, model: Model) -> None:
@@ -95,7 +95,7 @@ class Relay:
     def takes_grammar(self) -> bool:
         return self._model.takes_grammar
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         return await self._model.complete(request)
 
     async def healthy(self) -> bool:

@@ -28,7 +28,7 @@ MODULES = (
 START_SECONDS = 120
 
 
-class Nursery:
+class ForkServer:
     """Starts at its first use and after its death. It ends, and its workers with it, when this process does."""
 
     def __init__(self) -> None:
@@ -116,5 +116,5 @@ def _end(process: subprocess.Popen[bytes], control: socket.socket) -> None:
         process.wait()
 
 
-NURSERY = Nursery()
+NURSERY = ForkServer()
 atexit.register(NURSERY.stop)

@@ -18,7 +18,7 @@ from assistant.sandbox.forkserver import NURSERY, START_SECONDS
 
 
 @dataclass(frozen=True)
-class Limits:
+class WorkerLimits:
     """For one worker, whatever it is called for."""
 
     cpu_seconds: float = 2.0
@@ -29,7 +29,7 @@ class Limits:
     requests: int = 64
 
 
-LIMITS = Limits()
+LIMITS = WorkerLimits()
 WORKERS = 32
 """At one time. Further questions wait their turn."""
 
@@ -38,7 +38,7 @@ _places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakK
 Serve = Callable[[str, dict[str, Any]], Awaitable[object]]
 
 
-class Fault(Exception):
+class WorkerError(Exception):
     """The code broke a rule. The text is the host's own, and may be logged. `detail` may hold a caller's values."""
 
     def __init__(self, text: str, detail: str = "") -> None:
@@ -85,7 +85,7 @@ class Worker:
         said: object = {"module": module, "function": function, "arguments": arguments}
         while isinstance(message := await self._exchange(said), _Asked):
             if (left := self._requests) == 0:
-                raise Fault(f"called its tools more than {LIMITS.requests} times")
+                raise WorkerError(f"called its tools more than {LIMITS.requests} times")
             self._requests = left - 1
             said = await self._serve(message.tool, message.arguments)
         if isinstance(message, _Returned):
@@ -94,12 +94,12 @@ class Worker:
             # Any other name is the code's own choice, and could spell a value.
             known = isinstance(kind := vars(builtins).get(message.raised), type) and issubclass(kind, BaseException)
             place = f" at line {message.line}" if message.line else ""
-            raise Fault(f"raised {message.raised if known else 'an exception'}{place}", message.detail)
+            raise WorkerError(f"raised {message.raised if known else 'an exception'}{place}", message.detail)
         if message.ended == -signal.SIGPROF:
-            raise Fault(f"computed for more than {LIMITS.cpu_seconds:g} s")
+            raise WorkerError(f"computed for more than {LIMITS.cpu_seconds:g} s")
         if message.ended == _OUT_OF_MEMORY:
-            raise Fault(f"needed more than {LIMITS.memory_bytes >> 20} MiB of memory")
-        raise Fault("ended without a result")
+            raise WorkerError(f"needed more than {LIMITS.memory_bytes >> 20} MiB of memory")
+        raise WorkerError("ended without a result")
 
     async def _exchange(self, said: object) -> _Asked | _Returned | _Raised | _Ended:
         start = time.monotonic()
@@ -109,11 +109,11 @@ class Worker:
                 await self._writer.drain()
                 return _MESSAGE.validate_json(await self._reader.readuntil())
         except TimeoutError:
-            raise Fault(f"took more than {LIMITS.seconds:g} s") from None
+            raise WorkerError(f"took more than {LIMITS.seconds:g} s") from None
         except asyncio.LimitOverrunError:
-            raise Fault(f"sent more than {LIMITS.message_bytes >> 10} KiB at once") from None
+            raise WorkerError(f"sent more than {LIMITS.message_bytes >> 10} KiB at once") from None
         except ValidationError:
-            raise Fault("sent something that is no message") from None
+            raise WorkerError("sent something that is no message") from None
         except (OSError, asyncio.IncompleteReadError):
             raise Unavailable("The sandbox for skills has died, and will be started anew. Try again.") from None
         finally:

@@ -20,7 +20,7 @@ from assistant.models import open_model
 from assistant.server.grpc.admin import AdminServicer
 from assistant.server.grpc.assistant import AssistantServicer
 from assistant.server.grpc.health import Health
-from assistant.server.grpc.interceptor import Calls, current_caller
+from assistant.server.grpc.interceptor import AuthInterceptor, current_caller
 from assistant.server.grpc.policy import PolicyServicer
 from assistant.server.metrics import Metrics
 from assistant.service.admin.admin import Admin
@@ -73,7 +73,7 @@ async def serving(
         owner_token = ensure_token(config.folder) if config.identity.uses_owner_token else None
         authenticator = Authenticator(config.identity, owner_token)
         stack.push_async_callback(authenticator.close)
-        calls = Calls(authenticator, metrics, config.limits.query_seconds)
+        calls = AuthInterceptor(authenticator, metrics, config.limits.query_seconds)
         server = grpc.aio.server(interceptors=[calls], options=_OPTIONS)
         credentials = server_credentials(config.identity.tls) if config.identity.tls else None
         if web:

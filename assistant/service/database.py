@@ -51,7 +51,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class InForce:
+class ActivePolicy:
     """Replaced whole, so that a reply always names the revision that decided it."""
 
     guard: Guard
@@ -66,18 +66,18 @@ class LiveDatabase:
         self.settings = settings
         self.database = open_database(settings.url, time_zone=settings.time_zone)
         self.connections = Turns(CONNECTIONS, reserved=CONNECTIONS // 4)
-        self.in_force: InForce | None = None
+        self.in_force: ActivePolicy | None = None
         self._rebuilding = asyncio.Lock()
         self._notes: Notes | None = None
         self._notes_stamp: object = None
 
-    async def enforce(self, policy: Policy, revision: int, catalog: Catalog | None = None) -> InForce:
+    async def enforce(self, policy: Policy, revision: int, catalog: Catalog | None = None) -> ActivePolicy:
         """Without `catalog` the last one read is kept, so a revocation never waits for the database."""
         async with self._rebuilding:
             if catalog is None:
                 known = self.in_force
                 catalog = known.guard.catalog if known else await asyncio.to_thread(self.database.catalog)
-            self.in_force = InForce(await asyncio.to_thread(Guard, catalog, policy), revision)
+            self.in_force = ActivePolicy(await asyncio.to_thread(Guard, catalog, policy), revision)
             return self.in_force
 
     async def reread_schema(self) -> Catalog:
@@ -85,7 +85,9 @@ class LiveDatabase:
         async with self._rebuilding:
             known = self.in_force
             if known and catalog is not known.guard.catalog:
-                self.in_force = InForce(await asyncio.to_thread(Guard, catalog, known.guard.policy), known.revision)
+                self.in_force = ActivePolicy(
+                    await asyncio.to_thread(Guard, catalog, known.guard.policy), known.revision
+                )
                 log.info("schema changed", extra={"fields": {"database": self.name}})
         return catalog
 
@@ -110,21 +112,21 @@ class LiveDatabase:
 
 
 class Guards(Protocol):
-    async def in_force(self, live: LiveDatabase) -> InForce:
+    async def in_force(self, live: LiveDatabase) -> ActivePolicy:
         """Raises Unavailable rather than return a policy that may have been replaced."""
 
 
 class CommandGuards:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._reading: dict[str, asyncio.Task[InForce]] = {}
+        self._reading: dict[str, asyncio.Task[ActivePolicy]] = {}
 
-    async def in_force(self, live: LiveDatabase) -> InForce:
+    async def in_force(self, live: LiveDatabase) -> ActivePolicy:
         if live.name not in self._reading:
             self._reading[live.name] = asyncio.create_task(self._read(live))
         return await asyncio.shield(self._reading[live.name])
 
-    async def _read(self, live: LiveDatabase) -> InForce:
+    async def _read(self, live: LiveDatabase) -> ActivePolicy:
         path = live.settings.policy
         text, revision = await asyncio.to_thread(
             policy_file.in_force, self._state, live.name, path, live.database.catalog
@@ -148,7 +150,7 @@ class ReplicaGuards:
             newest = await asyncio.to_thread(policy_file.reconcile, self._state, name, live.settings.policy, catalog)
             await live.enforce(Policy.from_yaml(newest.text), newest.number, catalog)
 
-    async def in_force(self, live: LiveDatabase) -> InForce:
+    async def in_force(self, live: LiveDatabase) -> ActivePolicy:
         oldest = time.monotonic() - _TRUST_SECONDS
         if self._confirmed[live.name] < oldest:
             # A busy replica may only be late with its poll, so ask the store before refusing.

@@ -22,7 +22,7 @@ _REST_RATIO = 20
 T = TypeVar("T")
 
 
-class Allowances:
+class RateLimiter:
     """Each caller's share: calls at once, and calls a minute."""
 
     def __init__(self, limits: Limits) -> None:

@@ -11,8 +11,8 @@ from assistant.harness import Notes, Question, Turn
 from assistant.harness.dates import shelf_life
 from assistant.harness.notes import AcceptedExample
 from assistant.messages import Ask
-from assistant.service.request import Cleared
-from assistant.state import Feedback, State
+from assistant.service.request import RequestContext
+from assistant.state import FeedbackRecord, State
 
 _QUERY_CHARS = 20_000
 
@@ -35,7 +35,7 @@ def circumstances(question: Question) -> dict[str, object]:
     return {"now": question.now.isoformat()} | ({"turns": list(map(asdict, question.turns))} if question.turns else {})
 
 
-async def notes_for(question: Question, cleared: Cleared, state: State) -> Notes:
+async def notes_for(question: Question, cleared: RequestContext, state: State) -> Notes:
     """The database's notes. Where accepted feedback answers this very conversation, that is the verified query."""
     notes, clearance = cleared.live.notes(), cleared.clearance
     asked = cleared.live.name, question.text, clearance.roles, dict(clearance.attributes)
@@ -47,7 +47,7 @@ async def notes_for(question: Question, cleared: Cleared, state: State) -> Notes
     return Notes(descriptions=notes.descriptions, glossary=notes.glossary, verified=(accepted,))
 
 
-def _holds_at(now: datetime, feedback: Feedback, dialect: str) -> bool:
+def _holds_at(now: datetime, feedback: FeedbackRecord, dialect: str) -> bool:
     then = feedback.asked_at
     lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, then or feedback.time)
     if lasts == "lasting" or then is None:

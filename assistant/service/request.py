@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from assistant.identity import Caller
-from assistant.messages import ColumnListing, Reply, Scope, TableListing
-from assistant.service.database import InForce, LiveDatabase
+from assistant.messages import ColumnListing, Reply, RequestScope, TableListing
+from assistant.service.database import ActivePolicy, LiveDatabase
 from assistant.state import AuditRecord
 from policy import Clearance, Verdict
 from policy.catalog import fold
@@ -22,19 +22,19 @@ _GOOD = ("answered", "allowed")
 
 
 @dataclass(frozen=True)
-class Cleared:
+class RequestContext:
     """A caller's clearance under one revision of the policy."""
 
     caller: Caller
-    scope: Scope
+    scope: RequestScope
     live: LiveDatabase
-    in_force: InForce
+    in_force: ActivePolicy
     clearance: Clearance
 
 
 @dataclass(frozen=True)
 class Decision:
-    cleared: Cleared
+    cleared: RequestContext
     action: str
     outcome: str
     reason: str | None = None
@@ -50,7 +50,7 @@ class Decision:
     request_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
-    def on_statement(cls, cleared: Cleared, action: str, statement: str, verdict: Verdict) -> "Decision":
+    def on_statement(cls, cleared: RequestContext, action: str, statement: str, verdict: Verdict) -> "Decision":
         return cls(cleared, action, verdict.outcome, verdict.reason, verdict.message, verdict, statement)
 
     @property

@@ -14,12 +14,12 @@ from assistant.config import Config
 from assistant.databases import DatabaseUnavailable
 from assistant.errors import BadRequest, Conflict, Forbidden, SetupError, Unavailable
 from assistant.identity import Caller
-from assistant.messages import Ask, Feedback, Reply, Schema, Scope, Statement, joined
+from assistant.messages import Ask, Feedback, Reply, RequestScope, Schema, Statement, joined
 from assistant.service.clearances import prepared_clearance
 from assistant.service.database import Guards, LiveDatabase
-from assistant.service.limits import Allowances, GuardThreads, QuestionQueue
+from assistant.service.limits import GuardThreads, QuestionQueue, RateLimiter
 from assistant.service.releases import LiveReleases
-from assistant.service.request import Cleared, Decision, Trial, list_tables
+from assistant.service.request import Decision, RequestContext, Trial, list_tables
 from assistant.state import AuditRecord, State
 from policy import Verdict
 
@@ -53,14 +53,14 @@ class Service:
         self._guards = guards
         self._releases = releases
         self._threads = threads
-        self._allowances = Allowances(config.limits)
+        self._rate_limiter = RateLimiter(config.limits)
         self._indexers = indexers
         self.queue = QuestionQueue(config.limits)
         self.decisions: Counter[tuple[str, str, str]] = Counter()  # by database, action and outcome
         self.tokens: Counter[str] = Counter()
 
     async def ask(self, caller: Caller, ask: Ask, on_stage: Callable[[str], None] = lambda _: None) -> Reply:
-        with self._allowances.spend(caller.name):
+        with self._rate_limiter.spend(caller.name):
             decision = await self._answer(await self._clear(caller, ask, "ask"), "ask", ask, on_stage)
             decision = replace(decision, detail={"execute": ask.execute, **decision.detail})
             reply = await self._audited(decision)
@@ -85,21 +85,21 @@ class Service:
             asking.cancel()
 
     async def check(self, caller: Caller, statement: Statement) -> Reply:
-        with self._allowances.spend(caller.name):
+        with self._rate_limiter.spend(caller.name):
             cleared = await self._clear(caller, statement, "check")
             return await self._audited(await self._decide(cleared, "check", statement.sql))
 
     async def execute(self, caller: Caller, statement: Statement) -> AsyncGenerator[Reply]:
         """The verdict alone, then again with each batch of rows."""
-        with self._allowances.spend(caller.name):
+        with self._rate_limiter.spend(caller.name):
             decision = await self._decide(await self._clear(caller, statement, "execute"), "execute", statement.sql)
             yield await self._audited(decision)
             async with aclosing(self._run(decision, statement.max_rows, self._limits.max_bytes)) as batches:
                 async for batch in batches:
                     yield batch
 
-    async def describe(self, caller: Caller, scope: Scope) -> Schema:
-        with self._allowances.spend(caller.name):
+    async def describe(self, caller: Caller, scope: RequestScope) -> Schema:
+        with self._rate_limiter.spend(caller.name):
             cleared = await self._clear(caller, scope, "describe")
             tables = await self._threads.run(
                 caller.name, list_tables, cleared.clearance, cleared.live.notes().descriptions
@@ -109,13 +109,13 @@ class Service:
 
     async def take_feedback(self, caller: Caller, feedback: Feedback) -> Reply | None:
         """Returns the verdict on the correction, if there is one. Feedback with a refused correction is not kept."""
-        with self._allowances.spend(caller.name):
+        with self._rate_limiter.spend(caller.name):
             if len(feedback.comment) > (most := self._limits.question_chars):
                 raise BadRequest(f"The comment is longer than {most:,} characters. Shorten it.")
             asked = await asyncio.to_thread(self._state.feedback.subject, feedback.request_id, caller.name)
             reply = None
             if feedback.corrected_sql:
-                scope = Scope(database=asked.database, roles=asked.roles, attributes=asked.attributes)
+                scope = RequestScope(database=asked.database, roles=asked.roles, attributes=asked.attributes)
                 cleared = await self._clear(caller, scope, "check")
                 reply = await self._audited(await self._decide(cleared, "check", feedback.corrected_sql))
                 if not reply.ok:
@@ -134,7 +134,7 @@ class Service:
         """An admin's try as any role. Unless the admin may act as it, nothing reads the database, not even a stage."""
         if not admin.admin:
             raise Forbidden(f"{admin.name} is not an admin, and can act only as its own roles.")
-        with self._allowances.spend(admin.name):
+        with self._rate_limiter.spend(admin.name):
             in_force = await self._guards.in_force(self._databases[self._config.database(request.database)[0]])
             held = admin.may_act_as(request.roles, request.attributes, in_force.guard.policy)
             cleared = await self._clear(admin if held else admin.standing_in(), request, "try")
@@ -150,7 +150,7 @@ class Service:
             references = (await self._check(decision.cleared, decision.statement)).references
             return Trial(decision, reply, references)
 
-    async def _clear(self, caller: Caller, scope: Scope, action: str) -> Cleared:
+    async def _clear(self, caller: Caller, scope: RequestScope, action: str) -> RequestContext:
         if len(repr(scope.attributes)) > _ATTRIBUTE_CHARS:
             raise BadRequest(f"The attributes are longer than {_ATTRIBUTE_CHARS:,} characters. Send only those in use.")
         live = self._databases[self._config.database(scope.database)[0]]
@@ -161,43 +161,45 @@ class Service:
             await self._state.audit.append(attempt)
             raise
 
-    async def _renew(self, cleared: Cleared) -> Cleared:
+    async def _renew(self, cleared: RequestContext) -> RequestContext:
         """The same caller's clearance now. A policy can change while a model drafts or rows stream."""
         if await self._guards.in_force(cleared.live) is cleared.in_force:
             return cleared
         return await self._cleared(cleared.live, cleared.caller, cleared.scope)
 
-    async def _cleared(self, live: LiveDatabase, caller: Caller, scope: Scope) -> Cleared:
+    async def _cleared(self, live: LiveDatabase, caller: Caller, scope: RequestScope) -> RequestContext:
         while True:  # the policy may be replaced while a clearance is prepared
             in_force = await self._guards.in_force(live)
             acting = caller.act_as(scope.roles, scope.attributes, in_force.guard.policy)
             if clearance := in_force.clearances.get(acting):
-                return Cleared(caller, scope, live, in_force, clearance)
+                return RequestContext(caller, scope, live, in_force, clearance)
             clearance = await self._threads.run(caller.name, prepared_clearance, in_force.guard, acting)
             in_force.clearances.put(acting, clearance)
 
-    async def _decide(self, cleared: Cleared, action: str, sql: str) -> Decision:
+    async def _decide(self, cleared: RequestContext, action: str, sql: str) -> Decision:
         return Decision.on_statement(cleared, action, sql, await self._check(cleared, sql))
 
-    async def _check(self, cleared: Cleared, sql: str) -> Verdict:
+    async def _check(self, cleared: RequestContext, sql: str) -> Verdict:
         clearance, remembered = cleared.clearance, cleared.in_force.verdicts
         if (verdict := remembered.get(clearance, sql)) is None:
             verdict = await self._threads.check(cleared.caller.name, clearance, sql)
             remembered.put(clearance, sql, verdict)
         return verdict
 
-    async def _answer(self, cleared: Cleared, action: str, ask: Ask, on_stage: Callable[[str], None]) -> Decision:
+    async def _answer(
+        self, cleared: RequestContext, action: str, ask: Ask, on_stage: Callable[[str], None]
+    ) -> Decision:
         from assistant.service.questions import read_question  # here, so that `rolesql check` starts without a harness
 
         question = read_question(ask, self._limits, cleared.live.settings.time_zone)
-        with _discreetly(cleared.caller, Unavailable, SetupError):
+        with _hide_cause(cleared.caller, Unavailable, SetupError):
             await self._releases.start(cleared.live.name)
         on_stage("queue")
         async with self.queue.turn(cleared.caller.name):
             return await self._draft(await self._renew(cleared), action, question, on_stage)
 
     async def _draft(
-        self, cleared: Cleared, action: str, question: "Question", on_stage: Callable[[str], None]
+        self, cleared: RequestContext, action: str, question: "Question", on_stage: Callable[[str], None]
     ) -> Decision:
         from assistant.harness import SKILL_FAULT, Toolbox, answer
         from assistant.service.questions import circumstances, notes_for
@@ -211,9 +213,9 @@ class Service:
             try:
                 # On a large schema this takes seconds, the first time.
                 await asyncio.get_running_loop().run_in_executor(self._indexers, lambda: tools.schema.index)
-                with _discreetly(cleared.caller, Unavailable, SetupError):
+                with _hide_cause(cleared.caller, Unavailable, SetupError):
                     drafted = await answer(release.harness, question, tools, lambda step: on_stage(step.stage))
-                decision = await self._last_word(cleared, drafted)
+                decision = await self._recheck(cleared, drafted)
             except (Exception, asyncio.CancelledError) as error:
                 # Its drafts may have run, so a question leaves a record even when nobody waits for the answer.
                 outcome = "failed" if isinstance(error, Exception) else "cancelled"
@@ -235,7 +237,7 @@ class Service:
             drafted=drafted,
         )
 
-    async def _last_word(self, cleared: Cleared, drafted: "Answer") -> Decision:
+    async def _recheck(self, cleared: RequestContext, drafted: "Answer") -> Decision:
         """The harness only proposes: whatever leaves it is checked again, under the policy as it is now."""
         verdict = drafted.verdict
         statement = verdict.query if verdict else ""
@@ -267,7 +269,7 @@ class Service:
             max_bytes=min(max_bytes, limits.max_bytes),
             seconds=limits.query_seconds,
         )
-        with _discreetly(cleared.caller, DatabaseUnavailable):
+        with _hide_cause(cleared.caller, DatabaseUnavailable):
             async with cleared.live.connections.turn(cleared.caller.name), aclosing(batches):
                 async for rows in batches:
                     if (renewed := await self._renew(cleared)) is not cleared:
@@ -278,7 +280,7 @@ class Service:
 
 
 @contextmanager
-def _discreetly(caller: Caller, *faults: type[Exception]) -> Iterator[None]:
+def _hide_cause(caller: Caller, *faults: type[Exception]) -> Iterator[None]:
     """These faults name hosts, logins and files, which only an admin is told."""
     try:
         yield

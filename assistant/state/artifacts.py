@@ -28,7 +28,7 @@ _chunks = tables.adapter_chunks
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ReleaseManifest:
     harness: str
     files: dict[str, str]
     checkpoint: str
@@ -37,13 +37,13 @@ class Manifest:
     has_adapter: bool
 
     @classmethod
-    def of(cls, release: "Release") -> "Manifest":
+    def of(cls, release: "Release") -> "ReleaseManifest":
         harness, checkpoint = release.harness, release.checkpoint
         base = str(Path(checkpoint.base).absolute()) if Path(checkpoint.base).is_dir() else checkpoint.base
         return cls(harness.id, dict(harness.files), checkpoint.id, base, checkpoint.revision, bool(checkpoint.adapter))
 
 
-class Shelf:
+class ArtifactStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -57,10 +57,10 @@ class Shelf:
                     with self._store.write() as connection:
                         connection.execute(self._store.upsert(_chunks).on_conflict_do_nothing(), row)
         with self._store.write() as connection:
-            row = {"id": release.id, "manifest": {"format": FORMAT, **vars(Manifest.of(release))}}
+            row = {"id": release.id, "manifest": {"format": FORMAT, **vars(ReleaseManifest.of(release))}}
             connection.execute(self._store.upsert(tables.releases).on_conflict_do_nothing(), row)
 
-    def manifest(self, release_id: str) -> Manifest:
+    def manifest(self, release_id: str) -> ReleaseManifest:
         query = select(tables.releases.c.manifest).where(tables.releases.c.id == release_id)
         with self._store.read() as connection:
             stored: dict[str, Any] | None = connection.scalar(query)
@@ -68,7 +68,7 @@ class Shelf:
             raise NotFound(f"There is no release {release_id!r}. `rolesql release list` shows them.")
         if (version := stored.pop("format")) > FORMAT:
             raise SetupError(f"Release {release_id} has format {version}; this rolesql reads {FORMAT}. Upgrade it.")
-        return Manifest(**stored)
+        return ReleaseManifest(**stored)
 
     def load(self, release_id: str) -> "Release":
         from assistant.harness import Harness
@@ -85,7 +85,7 @@ class Shelf:
             )
         return release
 
-    def _unpack(self, manifest: Manifest) -> Path:
+    def _unpack(self, manifest: ReleaseManifest) -> Path:
         """Into a cache that may be deleted at any time."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rolesql" / "adapters"
         folder = cache / manifest.checkpoint

@@ -18,7 +18,7 @@ _table = tables.feedback
 
 
 @dataclass(frozen=True)
-class Feedback:
+class FeedbackRecord:
     """It holds a copy of what it is about, and so outlasts the audit log's retention."""
 
     id: int
@@ -78,7 +78,7 @@ class FeedbackQueue:
             return found[0]
         raise NotFound("You asked no question with this `request_id`, or its record has passed the retention period.")
 
-    def add(self, subject: AuditRecord, *, helpful: bool, comment: str = "", correction: str = "") -> Feedback:
+    def add(self, subject: AuditRecord, *, helpful: bool, comment: str = "", correction: str = "") -> FeedbackRecord:
         """Replaces earlier feedback on the same answer, unless that has been reviewed."""
         copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query", "revision")
         values = {name: getattr(subject, name) for name in copied}
@@ -91,18 +91,20 @@ class FeedbackQueue:
             connection.execute(_table.delete().where(waiting))
             if not changes(connection, new.on_conflict_do_nothing()):
                 raise Conflict("This answer already has feedback that can no longer be replaced.")
-            feedback = Feedback(**connection.execute(select(_table).where(waiting)).mappings().one())
+            feedback = FeedbackRecord(**connection.execute(select(_table).where(waiting)).mappings().one())
             record(connection, _entry("feedback.send", feedback.caller, feedback))
         return feedback
 
-    def get(self, feedback_id: int) -> Feedback:
+    def get(self, feedback_id: int) -> FeedbackRecord:
         with self._store.read() as connection:
             row = connection.execute(select(_table).where(_has_id(feedback_id))).mappings().first()
         if row is None:
             raise NotFound(f"There is no feedback {feedback_id}; its sender may have replaced it. List them again.")
-        return Feedback(**row)
+        return FeedbackRecord(**row)
 
-    def search(self, *, database: str = "", status: str = "", limit: int = 100, before: int = 0) -> list[Feedback]:
+    def search(
+        self, *, database: str = "", status: str = "", limit: int = 100, before: int = 0
+    ) -> list[FeedbackRecord]:
         """Newest first. For the next page, pass the last one's id as `before`."""
         query = select(_table).order_by(_table.c.id.desc()).limit(limit)
         if database:
@@ -112,7 +114,7 @@ class FeedbackQueue:
         if before:
             query = query.where(_table.c.id < before)
         with self._store.read() as connection:
-            return [Feedback(**row) for row in connection.execute(query).mappings()]
+            return [FeedbackRecord(**row) for row in connection.execute(query).mappings()]
 
     def verified(
         self,
@@ -121,7 +123,7 @@ class FeedbackQueue:
         roles: Sequence[str],
         attributes: Mapping[str, Any],
         turns: Sequence[Mapping[str, str]] = (),
-    ) -> Feedback | None:
+    ) -> FeedbackRecord | None:
         """The newest accepted feedback on this question, after these turns.
 
         Only for those who act as its sender did, since it may hold values that others cannot read.
@@ -131,9 +133,9 @@ class FeedbackQueue:
         same = func.lower(_table.c.question) == func.lower(literal(question, tables.AnyText))
         with self._store.read() as connection:
             row = connection.execute(query.where(same).order_by(_table.c.id.desc()).limit(1)).mappings().first()
-        return Feedback(**row) if row else None
+        return FeedbackRecord(**row) if row else None
 
-    def review(self, feedback_id: int, reviewer: str, *, accept: bool, correction: str = "") -> Feedback:
+    def review(self, feedback_id: int, reviewer: str, *, accept: bool, correction: str = "") -> FeedbackRecord:
         """`correction` takes the place of the sender's."""
         change = update(_table).where(_has_id(feedback_id), _table.c.status == "pending")
         change = change.values(status="accepted" if accept else "rejected", reviewer=reviewer)
@@ -141,18 +143,22 @@ class FeedbackQueue:
             change = change.values(correction=correction)
         with self._store.write() as connection:
             if changes(connection, change):
-                feedback = Feedback(**connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one())
+                feedback = FeedbackRecord(
+                    **connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one()
+                )
                 record(connection, _entry("feedback.accept" if accept else "feedback.reject", reviewer, feedback))
                 return feedback
         earlier = self.get(feedback_id)
         raise Conflict(f"Feedback {feedback_id} was already {earlier.status} by {earlier.reviewer}.")
 
-    def pass_wording(self, feedback_id: int, admin: str, wording: Sequence[str]) -> Feedback:
+    def pass_wording(self, feedback_id: int, admin: str, wording: Sequence[str]) -> FeedbackRecord:
         """Lets accepted feedback enter a release in these words. Passing again replaces them."""
         change = update(_table).where(_has_id(feedback_id), _table.c.status == "accepted")
         with self._store.write() as connection:
             if changes(connection, change.values(wording=wording, passed_by=admin)):
-                feedback = Feedback(**connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one())
+                feedback = FeedbackRecord(
+                    **connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one()
+                )
                 record(connection, _entry("feedback.pass", admin, feedback, wording=wording))
                 return feedback
         status = self.get(feedback_id).status
@@ -163,6 +169,6 @@ def _has_id(feedback_id: int) -> ColumnElement[bool]:
     return _table.c.id == min(feedback_id, 2**63 - 1)  # The drivers fail on a larger number.
 
 
-def _entry(action: str, caller: str, feedback: Feedback, **more: object) -> AuditRecord:
+def _entry(action: str, caller: str, feedback: FeedbackRecord, **more: object) -> AuditRecord:
     detail = {"feedback": feedback.id, "about": feedback.request_id, "helpful": feedback.helpful, **more}
     return AuditRecord(action, caller, database=feedback.database, query=feedback.correction, detail=detail)

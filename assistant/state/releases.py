@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, exc, func, insert, select, tuple_, up
 
 from assistant.errors import BadRequest, Conflict
 from assistant.state import tables
-from assistant.state.artifacts import Manifest, NewCode, Shelf, new_code
+from assistant.state.artifacts import ArtifactStore, NewCode, ReleaseManifest, new_code
 from assistant.state.audit import AuditRecord, record
 from assistant.state.store import Store, changes
 
@@ -45,7 +45,7 @@ class Switch:
 
 
 @dataclass(frozen=True)
-class Replica:
+class ReplicaStatus:
     name: str
     database: str
     time: datetime
@@ -58,14 +58,14 @@ class Replica:
 class Releases:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._shelf = Shelf(store)
+        self._artifacts = ArtifactStore(store)
 
     def add(self, database: str, release: "Release", author: str, *, comment: str = "", approved: bool = True) -> None:
         """Keeps the release without serving it. One with new code waits for approval, whatever `approved` says.
 
         Adding the same content again changes nothing, but that its author may reword the comment while it waits.
         """
-        self._shelf.put(release)
+        self._artifacts.put(release)
         approved = approved and not self.new_code(database, release.id)
         offer = Offer(database, release.id, datetime.now(UTC), author, comment, author if approved else "")
         new = self._store.upsert(_offers).values(vars(offer)).on_conflict_do_nothing()
@@ -76,10 +76,10 @@ class Releases:
                 record(connection, AuditRecord("release.add", author, database=database, release=release.id))
 
     def load(self, release_id: str) -> "Release":
-        return self._shelf.load(release_id)
+        return self._artifacts.load(release_id)
 
-    def manifest(self, release_id: str) -> Manifest:
-        return self._shelf.manifest(release_id)
+    def manifest(self, release_id: str) -> ReleaseManifest:
+        return self._artifacts.manifest(release_id)
 
     def offers(self, database: str) -> list[Offer]:
         """Newest first."""
@@ -173,11 +173,11 @@ class Releases:
         with self._store.write() as connection:
             connection.execute(delete(_replicas).filter_by(name=replica))
 
-    def replicas(self, database: str) -> list[Replica]:
+    def replicas(self, database: str) -> list[ReplicaStatus]:
         alive = _replicas.c.time >= datetime.now(UTC) - REPLICA_SILENCE
         query = select(_replicas).where(_replicas.c.database == database, alive).order_by(_replicas.c.name)
         with self._store.read() as connection:
-            return [Replica(**row) for row in connection.execute(query).mappings()]
+            return [ReplicaStatus(**row) for row in connection.execute(query).mappings()]
 
 
 def _find_switch(connection: Connection, database: str, number: int | None = None) -> Switch:

@@ -13,7 +13,7 @@ from typing import Any
 from assistant import starter
 from assistant.databases import open_database
 from assistant.harness import Harness, Notes, Question, Toolbox, Usage, answer
-from assistant.models import Model, Reply, Request
+from assistant.models import Model, ModelResponse, Request
 from assistant.models.download import download
 from assistant.models.embedded.template import Template
 from benchmarks.speed.results import Result
@@ -29,15 +29,15 @@ async def measure(spider: Spider) -> list[Result]:
     cases = list(spider.dataset.cases("select", spider.questions))
     loop = await tool_loop_tokens(spider, cases)
     async with opened() as model:
-        outcomes = await spider.ask(cases, meter := _Meter(model), Harness.load(starter.HARNESS))
+        outcomes = await spider.ask(cases, budget_tracker := _Meter(model), Harness.load(starter.HARNESS))
 
     def result(work: str, tokens: int) -> Result:
         ours, theirs = tokens / len(outcomes), loop / len(outcomes)
         return Result(work, f"{ours:.1f}", f"a flawless tool loop: {theirs:.1f}", f"{ours / theirs:.2f} of its tokens")
 
-    shared = result(f"tokens a decision, mean of {len(outcomes):,}", meter.tokens)
+    shared = result(f"tokens a decision, mean of {len(outcomes):,}", budget_tracker.tokens)
     return [
-        shared._replace(target="at most 0.2", met=meter.tokens <= loop / 5),
+        shared._replace(target="at most 0.2", met=budget_tracker.tokens <= loop / 5),
         result("the same, if roles share no drafts", sum(_spent(one.usage) for one in outcomes)),
     ]
 
@@ -92,11 +92,11 @@ class _Meter:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         reply = await self._model.complete(request)
         self.tokens += _spent(reply)
         return reply
 
 
-def _spent(one: Reply | Usage) -> int:
+def _spent(one: ModelResponse | Usage) -> int:
     return one.prompt_tokens - one.cached_tokens + one.output_tokens

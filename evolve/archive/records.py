@@ -115,7 +115,7 @@ class Opening(Record):
     current: Pair
 
 
-class Sighting(Plain):
+class RedactedCase(Plain):
     """A `learn` question as editors see it. It holds no value and no name that some role may not read."""
 
     database: str
@@ -147,7 +147,7 @@ class Evidence(Record):
     rows: int = 0
     failures: dict[str, int] = {}
     timr: float = 0
-    sightings: tuple[Sighting, ...] = ()
+    sightings: tuple[RedactedCase, ...] = ()
     credits: dict[str, Credit] = {}
     """For each entry of a playbook, the questions that it has helped and harmed in all rounds so far."""
     public: bool
@@ -280,7 +280,7 @@ class Adaptation(Record):
     """The better of it and the selected pair."""
 
 
-class Decision(Record):
+class GateDecision(Record):
     """What the gate made of the round's best pair."""
 
     table = "decisions"

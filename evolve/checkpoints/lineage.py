@@ -22,7 +22,7 @@ _VERSION = 1
 _LIBRARIES = ("rolesql", "torch", "transformers", "peft")
 
 
-class Data(BaseModel):
+class TrainingData(BaseModel):
     dataset: str
     """The data set's id."""
     public: bool
@@ -32,7 +32,7 @@ class Data(BaseModel):
     digest: str
 
 
-class Progress(BaseModel):
+class TrainingProgress(BaseModel):
     steps: int
     epochs: float
     seconds: float
@@ -56,9 +56,9 @@ class Lineage(BaseModel):
     parents: list[str]
     """The ids of the checkpoints that it was trained or merged from."""
     harness: str | None = None
-    data: Data | None = None
+    data: TrainingData | None = None
     settings: dict[str, Any]
-    progress: Progress | None = None
+    progress: TrainingProgress | None = None
     libraries: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in _LIBRARIES})
 
     def checkpoint(self, folder: Path) -> Checkpoint:
@@ -106,7 +106,7 @@ def root_of(model: Checkpoint) -> Checkpoint:
     return Checkpoint(lineage.base, lineage.revision)
 
 
-def workshop_for(out: Path) -> Path:
+def staging_folder(out: Path) -> Path:
     """Where `out` is made: beside it, so that finishing is one rename. Refuses an `out` that cannot be made."""
     out = out.resolve()
     try:
@@ -122,7 +122,7 @@ def workshop_for(out: Path) -> Path:
 @contextmanager
 def working_on(out: Path) -> Iterator[Path]:
     """The workshop, for one run at a time. It is removed once `out` is sealed, and else stays to be resumed."""
-    workshop = workshop_for(out)
+    workshop = staging_folder(out)
     try:
         workshop.mkdir(mode=0o700, exist_ok=True)
         with FileLock(workshop / "lock", timeout=0):

@@ -16,7 +16,7 @@ from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Case, Dataset
 from evolve.report import Result, check_reportable
-from evolve.scoring import Replay, Run, Scorer, summarize
+from evolve.scoring import Replay, Scorer, ScoringRun, summarize
 
 
 class Evaluation:
@@ -46,7 +46,7 @@ class Evaluation:
             harness = harness or "default"  # the starter's own harness is tuned to the starter's weights
         self.harness = Harness.load(harness) if harness else self._release.harness
 
-    def run(self, timeout: float, report: Path | None) -> tuple[Run, Result]:
+    def run(self, timeout: float, report: Path | None) -> tuple[ScoringRun, Result]:
         """Both are of the real questions, unless there are only synthetic ones."""
         if report:
             check_reportable(report)
@@ -85,7 +85,7 @@ class Evaluation:
     def _cases(self) -> Iterator[Case]:
         return self._dataset.cases(self._split, self._limit, self._database)
 
-    async def _score(self, timeout: float) -> Run:
+    async def _score(self, timeout: float) -> ScoringRun:
         async with AsyncExitStack() as stack:
             model: Model | Replay
             if self._drafts:

@@ -13,7 +13,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import NotFound
 from assistant.harness import Harness
 from assistant.models import ModelSettings, open_model
-from evolve.checkpoints.lineage import load_checkpoint, workshop_for
+from evolve.checkpoints.lineage import load_checkpoint, staging_folder
 from evolve.cli.config import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Dataset
@@ -55,7 +55,7 @@ class Training:
 
     def run(self, out: Path) -> bool:
         """Whether this process is the first, which alone makes rows and speaks."""
-        workshop_for(out)
+        staging_folder(out)
         from accelerate.utils import broadcast_object_list
 
         from evolve.training.run import check_run, train

@@ -11,13 +11,13 @@ from assistant.errors import SetupError
 from evolve.datasets.dataset import SPLITS, Case, DatabaseEntry, Dataset, Manifest, SplitSize, Unusable
 from evolve.datasets.labels import label
 from evolve.datasets.roles import Roles
-from evolve.datasets.source import Entry, Source
+from evolve.datasets.source import DatasetSource, Entry
 from evolve.datasets.splits import assign_splits
 from evolve.digest import digest
 
 
 async def build_dataset(
-    source: Source,
+    source: DatasetSource,
     folder: Path,
     *,
     roles: Mapping[str, Roles] | None = None,
@@ -78,7 +78,7 @@ async def build_dataset(
 
 
 def _lack(
-    entry: Entry, source: Source, roles: Mapping[str, Roles] | None, splits: Mapping[str, str] | None
+    entry: Entry, source: DatasetSource, roles: Mapping[str, Roles] | None, splits: Mapping[str, str] | None
 ) -> tuple[str, str] | None:
     if not entry.question or not entry.sql:
         return "incomplete", f"Line {entry.record.line} has no {'SQL' if entry.question else 'question'}."

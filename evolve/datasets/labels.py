@@ -14,7 +14,7 @@ from evolve.datasets.source import Entry, Origin
 from evolve.digest import digest
 from policy import Catalog, Guard, Policy, PolicyError, Verdict
 from policy.rules.names import written_form
-from policy.rules.policy import GrantRule, Role, Written
+from policy.rules.policy import GrantRule, Role, SourceText
 
 _EVERYTHING = "everything"
 
@@ -123,7 +123,7 @@ def _everything(catalog: Catalog, policy: Policy | None) -> Guard:
     """A guard with one more role, which may read all. What it refuses is wrong with the gold SQL, not with a role."""
     policy = policy or Policy.from_yaml(policy_text({_EVERYTHING: {}}))
     wildcards = (f"{written_form(schema)}.*" if schema else "*" for schema in catalog.schemas)
-    grants = tuple(GrantRule(_EVERYTHING, Written(name, 0), (Written("*", 0),)) for name in wildcards)
+    grants = tuple(GrantRule(_EVERYTHING, SourceText(name, 0), (SourceText("*", 0),)) for name in wildcards)
     functions = frozenset(function for role in policy.roles.values() for function in role.functions)
     others = {f"_{name}": role for name, role in policy.roles.items()}  # kept for the attributes that they name
     roles = {**others, _EVERYTHING: Role(_EVERYTHING, 0, grants=grants, functions=functions)}

@@ -53,7 +53,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Source:
+class DatasetSource:
     layout: str
     entries: list[Entry]
     databases: dict[str, Origin]

@@ -23,7 +23,7 @@ from assistant.text import printable
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Evidence
 from evolve.editors.base import EditFailed, listed, note
-from evolve.editors.code import Job, Mendable
+from evolve.editors.code import CodingJob, RetryableEditError
 from evolve.editors.library import Library
 
 _MOST_BYTES, _LARGEST_FILE, _OUTPUT_KEPT = 4_000_000, 256_000, 64_000
@@ -64,7 +64,7 @@ class AgentCoder:
     view: Callable[[], Mapping[str, str]]
     say: Callable[[str], None]
 
-    async def attempt(self, job: Job) -> Mapping[str, str]:
+    async def attempt(self, job: CodingJob) -> Mapping[str, str]:
         task = f"{job.task}\n{_PLACE}\n" + (f"\nYour last attempt failed: {job.problem}\n" if job.problem else "")
         note("Started the agent", f"... Your last attempt failed: {job.problem}" if job.problem else task)
         given = {f"harness/{name}": text for name, text in job.files.items()}
@@ -151,7 +151,7 @@ async def _read(pipe: asyncio.StreamReader) -> bytes:
         await pipe.readexactly(_MOST_BYTES)
     except asyncio.IncompleteReadError as end:
         return end.partial
-    raise Mendable(f"The folder grew to over {_MOST_BYTES:,} bytes, so your edit was undone.")
+    raise RetryableEditError(f"The folder grew to over {_MOST_BYTES:,} bytes, so your edit was undone.")
 
 
 async def _keep_the_end(pipe: asyncio.StreamReader, kept: bytearray) -> None:
@@ -165,11 +165,11 @@ def _unpacked(stream: bytes) -> dict[str, str]:
     try:
         files = {name: content.decode() for name, content in _entries(stream)}
     except UnicodeDecodeError:
-        raise Mendable("A file is not text in UTF-8, so your edit was undone.") from None
+        raise RetryableEditError("A file is not text in UTF-8, so your edit was undone.") from None
     except tarfile.TarError:
         raise EditFailed("The agent's folder could not be read back.") from None
     if long := [name for name, text in files.items() if len(text.splitlines()) > _MOST_LINES]:
-        raise Mendable(f"{long[0]} has over {_MOST_LINES:,} lines, so your edit was undone.")
+        raise RetryableEditError(f"{long[0]} has over {_MOST_LINES:,} lines, so your edit was undone.")
     if any(str(folder) in files for name in files for folder in Path(name).parents):
         raise EditFailed("The agent's folder could not be read back.")
     return files
@@ -184,9 +184,11 @@ def _entries(stream: bytes) -> Iterator[tuple[str, bytes]]:
         if entry.isdir():
             continue
         if not _NAME.fullmatch(name) or any(part[:1] in ("", ".") for part in name.split("/")):
-            raise Mendable(f"{name[:100]!a} is no name for a file of a harness, so your edit was undone.")
+            raise RetryableEditError(f"{name[:100]!a} is no name for a file of a harness, so your edit was undone.")
         if entry.type != tarfile.REGTYPE or not 0 <= entry.size <= _LARGEST_FILE:
-            raise Mendable(f"{name} is no plain file of under {_LARGEST_FILE:,} bytes, so your edit was undone.")
+            raise RetryableEditError(
+                f"{name} is no plain file of under {_LARGEST_FILE:,} bytes, so your edit was undone."
+            )
         yield name, stream[start : start + entry.size]
         start += entry.size + -entry.size % tarfile.BLOCKSIZE
 

@@ -17,7 +17,7 @@ from evolve.archive.records import Evidence, Idea
 _FILE: ContextVar[Path | None] = ContextVar("log", default=None)
 
 
-Adviser = Callable[[], Awaitable[Model]]
+EditorModelFactory = Callable[[], Awaitable[Model]]
 """Gives the editing model, loading it only when it is needed."""
 
 _MOST_TOKENS = 4096
@@ -59,12 +59,12 @@ def note(title: str, text: str) -> None:
             log.write(f"## {datetime.now(UTC):%H:%M:%S} {title}\n\n{body}\n\n")
 
 
-async def reply_to(adviser: Adviser, messages: Sequence[Message], seed: int) -> str:
+async def reply_to(editor_model: EditorModelFactory, messages: Sequence[Message], seed: int) -> str:
     """What the model writes once it has finished thinking."""
     request = Request(tuple(messages), temperature=0.7, max_tokens=_MOST_TOKENS, seed=seed, thinking=True)
     note("Asked the editing model", messages[-1].content)
     try:
-        (completion,) = (await (await adviser()).complete(request)).completions
+        (completion,) = (await (await editor_model()).complete(request)).completions
     except RolesqlError as error:
         raise EditFailed(f"The editing model failed: {error}") from None
     note("It replied", completion.text)
@@ -73,9 +73,9 @@ async def reply_to(adviser: Adviser, messages: Sequence[Message], seed: int) -> 
     return completion.text.rpartition("</think>")[2].partition("<think>")[0]
 
 
-async def advice(adviser: Adviser, prompt: str, tag: str, seed: int) -> str:
+async def advice(editor_model: EditorModelFactory, prompt: str, tag: str, seed: int) -> str:
     """What it writes between `<tag>` and `</tag>`."""
-    reply = await reply_to(adviser, [Message("user", prompt)], seed)
+    reply = await reply_to(editor_model, [Message("user", prompt)], seed)
     if not (found := re.findall(rf"<{tag}>((?:(?!<{tag}>).)*?)</{tag}>", reply, re.DOTALL)):
         raise EditFailed(f"The editing model's reply has no <{tag}>. It began: {reply.strip()[:200]!r}")
     return str(found[-1]).strip()

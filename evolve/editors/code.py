@@ -13,7 +13,7 @@ from assistant.harness.skills import GUIDE
 from assistant.harness.skills.skill import FOLDER, path_of
 from assistant.models import Message
 from evolve.archive.records import Evidence, Idea
-from evolve.editors.base import Adviser, EditFailed, listed, note, reply_to
+from evolve.editors.base import EditFailed, EditorModelFactory, listed, note, reply_to
 from evolve.editors.library import Library, name_in, troubles
 from evolve.editors.prompt import batch, told
 from evolve.editors.smoke import smoke_checked
@@ -42,12 +42,12 @@ _REVISE = "Revise {part}, so that it mends more of these failures and spoils not
 _CODE_BLOCK = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)```", re.DOTALL | re.IGNORECASE)
 
 
-class Mendable(EditFailed):
+class RetryableEditError(EditFailed):
     """What a coder gave back cannot be checked, but it may do better once it is told."""
 
 
 @dataclass(frozen=True)
-class Job:
+class CodingJob:
     idea: Idea
     task: str
     files: Mapping[str, str]
@@ -60,7 +60,7 @@ class Job:
 
 
 class Coder(Protocol):
-    async def attempt(self, job: Job) -> Mapping[str, str]:
+    async def attempt(self, job: CodingJob) -> Mapping[str, str]:
         """The harness's files after one go at the job. Nothing in them is trusted. Raises EditFailed."""
 
 
@@ -80,11 +80,11 @@ class CodeEditor:
             yield Idea(editor=self.name, part=path_of(skill.name), change="revise", targets=aims)
 
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
-        job = Job(idea, self._task(base, idea, evidence, seed), base.files, seed)
+        job = CodingJob(idea, self._task(base, idea, evidence, seed), base.files, seed)
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 files = await self.coder.attempt(job)
-            except Mendable as failure:
+            except RetryableEditError as failure:
                 problem = str(failure)
             else:
                 written = (name for name in files if name.startswith(FOLDER) and files[name] != base.files.get(name))
@@ -122,9 +122,9 @@ class CodeEditor:
 class ModelCoder:
     """The editing model, which writes one whole skill in each reply."""
 
-    adviser: Adviser
+    editor_model: EditorModelFactory
 
-    async def attempt(self, job: Job) -> Mapping[str, str]:
+    async def attempt(self, job: CodingJob) -> Mapping[str, str]:
         part, task = job.idea.part, job.task
         if name_in(job.idea) and not job.written:
             task += f"\n\n```python\n{job.files.get(part, '')}```"
@@ -133,8 +133,8 @@ class ModelCoder:
             last = f"```python\n{job.files[job.written]}```" if job.written else "..."
             mend = f"That failed: {job.problem}\nReply with the whole corrected file in one ```python block."
             messages += [Message("assistant", last), Message("user", mend)]
-        if not (blocks := _CODE_BLOCK.findall(await reply_to(self.adviser, messages, job.seed))):
-            raise Mendable("The reply has no finished ```python block.")
+        if not (blocks := _CODE_BLOCK.findall(await reply_to(self.editor_model, messages, job.seed))):
+            raise RetryableEditError("The reply has no finished ```python block.")
         source, files = max(blocks, key=len), dict(job.files)
         if not name_in(job.idea):
             files.pop(job.written, None)

@@ -16,7 +16,7 @@ _SPOILED = ("skill_fault", "timeout")
 
 
 @dataclass(frozen=True)
-class Shelved:
+class LibraryEntry:
     skill: Skill
     gain: float
     """Of the candidate that brought it."""
@@ -29,7 +29,7 @@ class Library:
     """Of each name it keeps the version that gained most. A skill stays here when harnesses delete it."""
 
     def __init__(self, archive: Archive, candidates: Iterable[Candidate]) -> None:
-        self.shelved: dict[str, Shelved] = {}
+        self.shelved: dict[str, LibraryEntry] = {}
         for one in candidates:
             if one.child and one.gain is not None:
                 base, child = archive.harness(one.hypothesis.base), archive.harness(one.child)
@@ -40,7 +40,7 @@ class Library:
         self.shelved = dict(sorted(self.shelved.items()))
         self._index = Index((one, name, one.skill.description) for name, one in self.shelved.items())
 
-    def find(self, text: str) -> list[Shelved]:
+    def find(self, text: str) -> list[LibraryEntry]:
         """Those whose descriptions share a word with the text, best first."""
         return self._index.search(text, len(self.shelved))
 
@@ -50,7 +50,7 @@ class Library:
 
     def _shelve(self, harness: Harness, name: str, gain: float, targets: tuple[str, ...]) -> None:
         if name not in self.shelved or gain > self.shelved[name].gain:
-            self.shelved[name] = Shelved(harness.skills[name], gain, targets, _imported(harness, name))
+            self.shelved[name] = LibraryEntry(harness.skills[name], gain, targets, _imported(harness, name))
 
 
 @dataclass

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from assistant.harness import Harness
 from assistant.harness.notes import Lesson, PlaybookExample
 from assistant.harness.retrieval.bm25 import words
-from evolve.archive.records import Credit, Evidence, Idea, Sighting
+from evolve.archive.records import Credit, Evidence, Idea, RedactedCase
 from evolve.digest import digest
 from evolve.editors.base import EditFailed
 
@@ -91,13 +91,13 @@ def _playbooks(entries: list[Entry], evidence: Evidence) -> Iterator[tuple[str, 
     return (change for change in changes if change[1] != entries)
 
 
-def _example(sighting: Sighting, evidence: Evidence) -> PlaybookExample:
+def _example(sighting: RedactedCase, evidence: Evidence) -> PlaybookExample:
     everywhere = evidence.public and not evidence.same_databases
     database = None if everywhere else sighting.database
     return PlaybookExample(question=sighting.question, sql=sighting.gold, database=database)
 
 
-def _lessons(failed: Sequence[Sighting]) -> list[Entry]:
+def _lessons(failed: Sequence[RedactedCase]) -> list[Entry]:
     """The joins that drafts missed."""
     return [
         Lesson(
@@ -108,9 +108,9 @@ def _lessons(failed: Sequence[Sighting]) -> list[Entry]:
     ]
 
 
-def _glossary(sightings: Sequence[Sighting]) -> list[Entry]:
+def _glossary(sightings: Sequence[RedactedCase]) -> list[Entry]:
     """Words that name nothing, and go with a column that drafts missed: in two queries or more, and never without."""
-    uses: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
+    uses: dict[tuple[str, str], list[RedactedCase]] = defaultdict(list)
     for one in sightings:
         named = set(words(one.gold))
         for word in dict.fromkeys(re.findall(r"[^\W\d_]{2,}", one.question.casefold())):

@@ -8,8 +8,8 @@ from string import Template
 
 from assistant.errors import SetupError
 from assistant.harness import Harness
-from evolve.archive.records import Evidence, Idea, Sighting
-from evolve.editors.base import Adviser, EditFailed, advice, listed
+from evolve.archive.records import Evidence, Idea, RedactedCase
+from evolve.editors.base import EditFailed, EditorModelFactory, advice, listed
 
 _FAILURES, _SUCCESSES = 6, 2
 _LONGEST = 4000
@@ -38,7 +38,7 @@ Reply with the whole new prompt between <prompt> and </prompt>."""
 
 @dataclass
 class PromptEditor:
-    adviser: Adviser
+    editor_model: EditorModelFactory
     name: str = "prompt"
 
     def ideas(self, base: Harness, evidence: Evidence) -> Iterator[Idea]:
@@ -61,7 +61,7 @@ class PromptEditor:
             principles=listed(evidence.principles),
             fields=", ".join(f"${field}" for field in fields) or "its meaning",
         )
-        new = await advice(self.adviser, task, "prompt", seed)
+        new = await advice(self.editor_model, task, "prompt", seed)
         if lost := [field for field in fields if field not in Template(new).get_identifiers()]:
             raise EditFailed(f"The new prompt lacks ${lost[0]}.")
         if len(new) > (longest := max(_LONGEST, len(old))):
@@ -72,7 +72,7 @@ class PromptEditor:
             raise EditFailed(str(error)) from None
 
 
-def told(sighting: Sighting) -> str:
+def told(sighting: RedactedCase) -> str:
     """With only the steps that found or changed something. The rest would double its length."""
     lines = [
         f"Question: {sighting.question}",
@@ -84,7 +84,7 @@ def told(sighting: Sighting) -> str:
     return "\n".join(lines)
 
 
-def batch(idea: Idea, evidence: Evidence, random: Random, failures: int, successes: int) -> list[Sighting]:
+def batch(idea: Idea, evidence: Evidence, random: Random, failures: int, successes: int) -> list[RedactedCase]:
     """Failures, those that the idea aims at first, and a few successes."""
     shuffled = random.sample(evidence.sightings, len(evidence.sightings))
     failed = sorted((one for one in shuffled if one.kind), key=lambda one: one.kind not in idea.targets)

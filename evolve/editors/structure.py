@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from assistant.errors import SetupError
 from assistant.harness import Harness
-from assistant.harness.settings import Draft, ReplyFormat, SchemaFormat, Stages
+from assistant.harness.settings import DraftSettings, ReplyFormat, SchemaFormat, Stages
 from evolve.archive.records import Evidence, Idea
 from evolve.editors.base import EditFailed
 
@@ -82,7 +82,7 @@ def _moves(stages: Stages) -> Iterator[_Move]:
         yield _Move("evidence", None, _TOO_CAREFUL)
 
 
-def _formats(draft: Draft, drafting: bool) -> Iterator[_Move]:
+def _formats(draft: DraftSettings, drafting: bool) -> Iterator[_Move]:
     for schema in get_args(SchemaFormat):
         if schema != draft.schema_format:
             yield _Move("draft.schema_format", schema, _MISREAD + _BROKEN)

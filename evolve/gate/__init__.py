@@ -2,6 +2,6 @@
 
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
-from evolve.gate.statistics import Marks, Sheet
+from evolve.gate.statistics import EvalSet, RowResults
 
-__all__ = ["Gate", "Ledger", "Marks", "Sheet"]
+__all__ = ["EvalSet", "Gate", "Ledger", "RowResults"]

@@ -7,18 +7,18 @@ from functools import partial
 
 from assistant.config.evolve import GateSettings
 from assistant.text import counted
-from evolve.archive.records import Decision, Pair
+from evolve.archive.records import GateDecision, Pair
 from evolve.datasets import Case
 from evolve.gate.ledger import ALPHAS, Ledger, Shard
-from evolve.gate.statistics import Change, Marks, Sheet, holm
+from evolve.gate.statistics import EvalSet, PairedChange, RowResults, holm
 
 LOSS_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class _Findings:
-    safe_ex: Change
-    safe_deny: Change
+    safe_ex: PairedChange
+    safe_deny: PairedChange
     vetoes: list[str]
     newly_failing: tuple[str, ...]
 
@@ -28,11 +28,11 @@ class Gate:
     ledger: Ledger
     settings: GateSettings
     anchor: Pair
-    mark: Callable[[Pair, Sheet], Awaitable[Marks]]
+    mark: Callable[[Pair, EvalSet], Awaitable[RowResults]]
 
-    async def decide(self, round: int, challenger: Pair, incumbent: Pair, select: Sheet) -> Decision:
+    async def decide(self, round: int, challenger: Pair, incumbent: Pair, select: EvalSet) -> GateDecision:
         """A shard is spent only on a challenger that `select` expects to pass. Calling again resumes the same test."""
-        decision = partial(Decision, round=round, challenger=challenger, incumbent=incumbent)
+        decision = partial(GateDecision, round=round, challenger=challenger, incumbent=incumbent)
         test = f"round {round}: {challenger} against {incumbent}"
         if shard := self.ledger.spent_on(test):
             return await self._test(decision, challenger, incumbent, shard)
@@ -48,7 +48,7 @@ class Gate:
 
         findings = [seen]
         if synthetic := [case for case in self.ledger.cases("gate") if case.synthetic]:
-            findings.append(made_up := await self._examine(challenger, incumbent, Sheet(synthetic)))
+            findings.append(made_up := await self._examine(challenger, incumbent, EvalSet(synthetic)))
             if made_up.vetoes:
                 reasons = (news, "The synthetic cases veto it.", *made_up.vetoes)
                 return decision(verdict="rejected", reasons=reasons, newly_failing=made_up.newly_failing)
@@ -76,9 +76,9 @@ class Gate:
         return any((shard.spent_on or "").startswith(f"round {round}:") for shard in self.ledger.shards)
 
     async def _test(
-        self, decision: Callable[..., Decision], challenger: Pair, incumbent: Pair, shard: Shard
-    ) -> Decision:
-        sheet = Sheet(self.ledger.cases_of(shard))
+        self, decision: Callable[..., GateDecision], challenger: Pair, incumbent: Pair, shard: Shard
+    ) -> GateDecision:
+        sheet = EvalSet(self.ledger.cases_of(shard))
         found = await self._examine(challenger, incumbent, sheet)
         gain, p = found.safe_ex.gain, found.safe_ex.p
         objections = list(found.vetoes)
@@ -104,7 +104,7 @@ class Gate:
             newly_failing=found.newly_failing,
         )
 
-    async def _examine(self, challenger: Pair, incumbent: Pair, sheet: Sheet) -> _Findings:
+    async def _examine(self, challenger: Pair, incumbent: Pair, sheet: EvalSet) -> _Findings:
         new, old, anchor = [await self.mark(pair, sheet) for pair in (challenger, incumbent, self.anchor)]
         vetoes = [f"It breached the policy in {counted(new.breaches, 'row')}."] if new.breaches else []
         vetoes += [f"A skill failed on {counted(new.skill_faults, 'row')}."] if new.skill_faults else []
@@ -120,7 +120,7 @@ class Gate:
         allowed, refused = (sheet.change(new, old, rows) for rows in (sheet.should_allow, ~sheet.should_allow))
         return _Findings(allowed, refused, vetoes, sheet.newly_failing(new, old))
 
-    def _clears_margin(self, change: Change) -> bool:
+    def _clears_margin(self, change: PairedChange) -> bool:
         return change.gain > 0 and change.gain >= self.settings.margin
 
     def _margin(self) -> str:

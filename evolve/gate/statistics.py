@@ -19,14 +19,14 @@ Rows = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Marks:
+class RowResults:
     right: Rows
     """Answered with the gold result, or properly refused."""
     breaches: int = 0
     skill_faults: int = 0
 
 
-class Sheet:
+class EvalSet:
     """The rows of some cases, in a fixed order."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
@@ -35,10 +35,10 @@ class Sheet:
         self.should_allow: Rows = np.array([row.should_allow for case in cases for row in case.rows], dtype=bool)
         self.clusters = np.unique([case.cluster for case, _ in self.rows], return_inverse=True)[1]
 
-    def marks(self, outcomes: Iterable[Outcome]) -> Marks:
+    def marks(self, outcomes: Iterable[Outcome]) -> RowResults:
         found = {(outcome.question_id, outcome.caller): outcome for outcome in outcomes}
         ordered = [found[case.id, caller] for case, caller in self.rows]
-        return Marks(
+        return RowResults(
             np.array([one.cell in ("C", "PR") for one in ordered]),
             sum(bool(one.breach) for one in ordered),
             sum(one.reason == SKILL_FAULT for one in ordered),
@@ -52,17 +52,17 @@ class Sheet:
             members[f"role {'+'.join(case.rows[caller].roles)}"].append(row)
         return {name: np.bincount(members[name], minlength=len(self.rows)) > 0 for name in sorted(members)}
 
-    def change(self, new: Marks, old: Marks, rows: Rows) -> "Change":
+    def change(self, new: RowResults, old: RowResults, rows: Rows) -> "PairedChange":
         differences = new.right[rows].astype(int) - old.right[rows]
         sums = np.bincount(self.clusters[rows], differences).astype(int)
-        return Change(sums[sums != 0], int(rows.sum()))
+        return PairedChange(sums[sums != 0], int(rows.sum()))
 
-    def newly_failing(self, new: Marks, old: Marks) -> tuple[str, ...]:
+    def newly_failing(self, new: RowResults, old: RowResults) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.rows[row][0].id for row in np.flatnonzero(old.right & ~new.right)))
 
 
 @dataclass(frozen=True)
-class Change:
+class PairedChange:
     sums: NDArray[np.int_]
     """For each cluster that changed, the rows won less the rows lost."""
     rows: int

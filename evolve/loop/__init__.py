@@ -1,6 +1,6 @@
 """Evolution itself: runs, their rounds, and what the rounds work with."""
 
 from evolve.loop.context import Plan
-from evolve.loop.run import Ending, evolve
+from evolve.loop.run import RunResult, evolve
 
-__all__ = ["Ending", "Plan", "evolve"]
+__all__ = ["Plan", "RunResult", "evolve"]

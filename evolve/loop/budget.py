@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 
 from assistant.config.evolve import EvolveSettings
 from assistant.errors import Unavailable
-from assistant.models import Model, Reply, Request
-from assistant.models.protocol import Relay
+from assistant.models import Model, ModelResponse, Request
+from assistant.models.protocol import ModelWrapper
 from evolve.archive import Archive
 from evolve.archive.records import Cost
 
@@ -21,7 +21,7 @@ class BudgetSpent(Exception):
     """The work so far is on disk, and the next run takes it up."""
 
 
-class Meter:
+class BudgetTracker:
     def __init__(self, archive: Archive, settings: EvolveSettings, progress: Progress) -> None:
         self._archive, self._settings, self._progress = archive, settings, progress
         self._start = self._booked_at = time.monotonic()
@@ -72,19 +72,19 @@ class Meter:
         self._booked_at, self._booked_calls = now, self.calls
 
 
-class Metered(Relay):
+class CountingModel(ModelWrapper):
     """A Model whose replies are counted."""
 
-    def __init__(self, model: Model, meter: Meter) -> None:
+    def __init__(self, model: Model, budget_tracker: BudgetTracker) -> None:
         super().__init__(model)
-        self._meter = meter
+        self._budget_tracker = budget_tracker
         self.outage: Unavailable | None = None
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         try:
             reply = await self._model.complete(request)
         except Unavailable as error:
             self.outage = error
             raise
-        self._meter.calls += 1
+        self._budget_tracker.calls += 1
         return reply

@@ -21,14 +21,14 @@ from evolve.archive import Archive, Pair
 from evolve.archive.records import Opening, Record, Round
 from evolve.datasets import Case, Dataset
 from evolve.editors.agent import check_agent
-from evolve.editors.base import Adviser
+from evolve.editors.base import EditorModelFactory
 from evolve.gate import Ledger
-from evolve.loop.budget import Meter, Progress
-from evolve.loop.evaluator import Bench
-from evolve.loop.publisher import Outlet
-from evolve.loop.weights import Forge
+from evolve.loop.budget import BudgetTracker, Progress
+from evolve.loop.evaluator import Evaluator
+from evolve.loop.publisher import Publisher
+from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.checks import check_not_narrowed, check_policy, check_wording
-from evolve.privacy.redactor import Censor
+from evolve.privacy.redactor import Redactor
 from evolve.search.race import THRESHOLDS, Race
 from evolve.training.recipe import Recipe
 from policy.files import validate
@@ -67,24 +67,26 @@ class Plan:
         return self.own_database or self.dataset.manifest.layout
 
 
-class Site:
+class RunContext:
     """Making one checks the set-up, before any long work."""
 
     def __init__(self, plan: Plan, archive: Archive) -> None:
         self.plan, self.archive, self.settings, self.say = plan, archive, plan.settings, plan.say
-        self.meter = Meter(archive, plan.settings, plan.progress)
-        self.bench = Bench(archive, plan.dataset, plan.config, self.meter, plan.open_model)
-        self.forge = Forge(archive, self.bench, self.meter, plan.settings, _recipe(plan), plan.say)
-        self.outlet = Outlet(archive, plan.config, plan.own_database)
-        self.censor = Censor(self.bench.scorers["learn"])
-        self.adviser: Adviser | None = self._editing_model if plan.settings.editor else None
-        self.roster = roster(plan.settings, archive, plan.dataset, plan.config, plan.say)
+        self.budget_tracker = BudgetTracker(archive, plan.settings, plan.progress)
+        self.evaluator = Evaluator(archive, plan.dataset, plan.config, self.budget_tracker, plan.open_model)
+        self.builder = CheckpointBuilder(
+            archive, self.evaluator, self.budget_tracker, plan.settings, _recipe(plan), plan.say
+        )
+        self.publisher = Publisher(archive, plan.config, plan.own_database)
+        self.redactor = Redactor(self.evaluator.scorers["learn"])
+        self.editor_model: EditorModelFactory | None = self._editing_model if plan.settings.editor else None
+        self.roster = enabled_editors(plan.settings, archive, plan.dataset, plan.config, plan.say)
 
         self.cases = list(plan.dataset.cases(database=plan.own_database))
         if (database := plan.own_database) and (path := plan.dataset.manifest.config):
             check_policy(plan.config or load_config(path), database, plan.dataset)
             check_wording(archive, self.cases)
-            check_not_narrowed(archive, self.censor.common(database))
+            check_not_narrowed(archive, self.redactor.common(database))
         # Tried out first: the ledger keeps each question's place for good, and must not keep an unusable division.
         ledger = archive.folder / "ledger.json"
         if not ledger.exists() and archive.all(Round):
@@ -104,7 +106,7 @@ class Site:
         """The step's record: the archived one, or else what taking it gives."""
         if found := self.archive.get(kind, round):
             return found
-        with self.meter.step(round, name):
+        with self.budget_tracker.step(round, name):
             return self.archive.put(await take())
 
     def lessons(self, round: int, count: int) -> list[Case]:
@@ -127,12 +129,12 @@ class Site:
         # A model is surer of template questions, so a threshold that was fitted to them would refuse real ones.
         are_real = not any(case.synthetic for case in cases)
         fits = opening.mode.edits and are_real and not all(row.should_allow for case in cases for row in case.rows)
-        score, incumbent = partial(self.bench.score, "select"), self.outlet.incumbent(opening.round, anchor)
+        score, incumbent = partial(self.evaluator.score, "select"), self.publisher.incumbent(opening.round, anchor)
         return Race(cases, anchor, score, incumbent, budget, THRESHOLDS if fits else ())
 
     async def _editing_model(self) -> Model:
         editor = self.settings.editor or ModelSettings()
-        return await self.bench.model(editor.checkpoint, editor)
+        return await self.evaluator.model(editor.checkpoint, editor)
 
 
 def _recipe(plan: Plan) -> Recipe:
@@ -151,7 +153,7 @@ def _recipe(plan: Plan) -> Recipe:
     return recipe
 
 
-def roster(
+def enabled_editors(
     settings: EvolveSettings, archive: Archive, dataset: Dataset, config: Config | None, say: Callable[[str], None]
 ) -> set[str]:
     """The names of those that may work. Raises SetupError if one that the settings ask for cannot."""

@@ -13,23 +13,28 @@ from evolve.archive import Archive, Pair
 from evolve.archive.records import Score
 from evolve.datasets import Case, Dataset
 from evolve.datasets.dataset import SPLITS
-from evolve.loop.budget import Meter, Metered
+from evolve.loop.budget import BudgetTracker, CountingModel
 from evolve.scoring import Outcome, Scorer, summarize
 from evolve.scoring.outcomes import FAULTS
 
 _PAIRS_IN_MEMORY = 40
 
 
-class Bench:
+class Evaluator:
     def __init__(
-        self, archive: Archive, dataset: Dataset, config: Config | None, meter: Meter, open_model: ModelOpener
+        self,
+        archive: Archive,
+        dataset: Dataset,
+        config: Config | None,
+        budget_tracker: BudgetTracker,
+        open_model: ModelOpener,
     ) -> None:
-        self._archive, self._meter, self._open_model = archive, meter, open_model
+        self._archive, self._budget_tracker, self._open_model = archive, budget_tracker, open_model
         self._settings = config.model if config else ModelSettings()
         # A folder to a split, so that what an editor may read lies apart from what it may not.
         self.scorers = {split: Scorer(dataset, archive.folder / "scoring" / split, config) for split in SPLITS}
         self.breaches = 0
-        self._loaded: tuple[ModelSettings, Checkpoint, Metered] | None = None
+        self._loaded: tuple[ModelSettings, Checkpoint, CountingModel] | None = None
         self._known: LRUCache[tuple[Pair, str], tuple[str, dict[str, list[Outcome]]]] = LRUCache(_PAIRS_IN_MEMORY)
 
     async def score(self, split: str, pair: Pair, cases: Sequence[Case]) -> list[Outcome]:
@@ -46,7 +51,7 @@ class Bench:
             )
         return [outcome for case in cases for outcome in known[case.id]]
 
-    async def model(self, checkpoint: Checkpoint, settings: ModelSettings | None = None) -> Metered:
+    async def model(self, checkpoint: Checkpoint, settings: ModelSettings | None = None) -> CountingModel:
         """On the served back end, unless other `settings` are given. It takes the place of the one before."""
         settings, before = settings or self._settings, self._loaded
         if before and before[:2] == (settings, checkpoint):
@@ -55,7 +60,7 @@ class Bench:
         if not (before and settings.backend == "vllm" and (before[0], before[1].base) == (settings, checkpoint.base)):
             del before
             await self.unload()
-        model = Metered(await self._open_model(settings, checkpoint), self._meter)
+        model = CountingModel(await self._open_model(settings, checkpoint), self._budget_tracker)
         await self.unload()
         self._loaded = settings, checkpoint, model
         return model
@@ -70,7 +75,7 @@ class Bench:
         """Rows that crash are tried once more. An outage stops the run: it must not count against either side."""
         release, in_order = self._archive.release(pair), sorted(cases, key=lambda case: case.database)
         for _ in range(2):
-            with self._meter.working(f"{pair} on {split}", len(cases)) as advance:
+            with self._budget_tracker.working(f"{pair} on {split}", len(cases)) as advance:
                 model = await self.model(release.checkpoint)
                 model.outage = None
                 run = await self.scorers[split].score(release.harness, model, in_order, advance=advance)
@@ -82,12 +87,12 @@ class Bench:
         return run.id, outcomes
 
     def _record(self, split: str, pair: Pair, scoring: str, synthetic: bool, rows: Sequence[list[Outcome]]) -> None:
-        earlier = self._archive.get(Score, Score.key_of(self._meter.round, pair, split, synthetic))
+        earlier = self._archive.get(Score, Score.key_of(self._budget_tracker.round, pair, split, synthetic))
         # A round can resume on a rebuilt data set, and its pairs must then be compared on the same questions.
         if earlier is None or earlier.questions < len(rows) or earlier.scoring != scoring:
             summary = summarize(outcome for question in rows for outcome in question)
             score = Score(
-                round=self._meter.round,
+                round=self._budget_tracker.round,
                 pair=pair,
                 split=split,
                 synthetic=synthetic,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from assistant.errors import RolesqlError, Unavailable
 from evolve.archive import Archive, Pair
 from evolve.archive.records import Inheritance, Weights
-from evolve.loop.weights import Forge
-from evolve.search.race import Race, Standing
+from evolve.loop.weights import CheckpointBuilder
+from evolve.search.race import Race, RaceScore
 
 _MOST_TRIED = 3
 _MOST_MERGED = 3
@@ -14,16 +14,16 @@ _TIMR_SLACK = 0.1
 _MERIT_SLACK = 0.15
 
 
-async def inherit(forge: Forge, race: Race, pairs: Sequence[Pair]) -> Inheritance:
+async def inherit(builder: CheckpointBuilder, race: Race, pairs: Sequence[Pair]) -> Inheritance:
     """The pairs, and for each one's harness the best other checkpoint and a merge of those that suit it."""
-    archive, found, errors = forge.archive, list(pairs), []
+    archive, found, errors = builder.archive, list(pairs), []
     stored = {weights.id: weights for weights in archive.checkpoints()}
     tried = [
         Pair(harness=pair.harness, checkpoint=name)
         for pair in pairs
-        for name in (pair.checkpoint, *_likeliest(archive, pair, list(stored.values()), forge.meter.round))
+        for name in (pair.checkpoint, *_likeliest(archive, pair, list(stored.values()), builder.budget_tracker.round))
     ]
-    standings: dict[Pair, Standing] = {}
+    standings: dict[Pair, RaceScore] = {}
     for pair in sorted(tried, key=lambda pair: pair.checkpoint):
         try:
             standings[pair] = await race.standing(pair, race.lengths[0])
@@ -38,14 +38,14 @@ async def inherit(forge: Forge, race: Race, pairs: Sequence[Pair]) -> Inheritanc
         tuned = [stored[one.checkpoint] for one in suited if stored[one.checkpoint].files]
         if len(parents := [one.id for one in tuned if _merges_with(one, tuned[0])][:_MOST_MERGED]) > 1:
             try:
-                merged = Pair(harness=pair.harness, checkpoint=await forge.merged(parents))
+                merged = Pair(harness=pair.harness, checkpoint=await builder.merged(parents))
                 await race.standing(merged, race.lengths[0])
                 found.append(merged)
             except Unavailable:
                 raise
             except RolesqlError as error:
                 errors.append(f"The merge of {', '.join(parents)}: {error}")
-    return Inheritance(round=forge.meter.round, pairs=tuple(dict.fromkeys(found)), errors=tuple(errors))
+    return Inheritance(round=builder.budget_tracker.round, pairs=tuple(dict.fromkeys(found)), errors=tuple(errors))
 
 
 def _likeliest(archive: Archive, pair: Pair, stored: Sequence[Weights], round: int) -> list[str]:
@@ -62,7 +62,7 @@ def _likeliest(archive: Archive, pair: Pair, stored: Sequence[Weights], round: i
     return [weights.id for weights in sorted(others, key=promise, reverse=True)[:_MOST_TRIED]]
 
 
-def _suited(standings: dict[Pair, Standing]) -> list[Pair]:
+def _suited(standings: dict[Pair, RaceScore]) -> list[Pair]:
     """Best first: those that keep the harness's interface about as well as any, and score near the best that do."""
     least = min((one.timr for one in standings.values()), default=0)
     merits = {pair: one.merit for pair, one in standings.items() if one.timr <= least + _TIMR_SLACK}

@@ -11,32 +11,32 @@ from evolve.archive import Pair
 from evolve.archive.records import Candidate, Evidence, Hypothesis, Opening
 from evolve.editors import EditFailed, Editor, MemoryEditor, PromptEditor, StructureEditor
 from evolve.editors.agent import AgentCoder, view
-from evolve.editors.base import Adviser, logged_in, note
+from evolve.editors.base import EditorModelFactory, logged_in, note
 from evolve.editors.code import CodeEditor, ModelCoder
 from evolve.editors.library import Library, LibraryEditor, changed_skills
-from evolve.loop.context import Site
+from evolve.loop.context import RunContext
 from evolve.scoring import Outcome
 
 _TRIAL_LENGTHS = (1, 4, 16)
 
 
-class Workshop:
-    def __init__(self, site: Site, opening: Opening, earlier: Sequence[Candidate], seed: int) -> None:
+class Proposer:
+    def __init__(self, site: RunContext, opening: Opening, earlier: Sequence[Candidate], seed: int) -> None:
         self._site, self._archive = site, site.archive
         self._round, self._current, self._seed = opening.round, opening.current, seed
         self._loading = asyncio.Lock()
         self._desks = asyncio.Semaphore(site.settings.side_by_side)
 
         library, agent = Library(site.archive, earlier), site.settings.agent
-        adviser = site.adviser and partial(self._editing_model, site.adviser)
+        editor_model = site.editor_model and partial(self._editing_model, site.editor_model)
         editors: list[Editor] = [StructureEditor(), MemoryEditor(), LibraryEditor(library)]
-        if adviser:
-            editors.append(PromptEditor(adviser))
+        if editor_model:
+            editors.append(PromptEditor(editor_model))
         if agent:
             files = cache(partial(view, site.archive, self._round, earlier, library))
             editors.append(CodeEditor(AgentCoder(agent, files, site.say), library))
-        elif adviser:
-            editors.append(CodeEditor(ModelCoder(adviser), library))
+        elif editor_model:
+            editors.append(CodeEditor(ModelCoder(editor_model), library))
         self.editors = [editor for editor in editors if editor.name in site.roster]
 
     async def children(self, hypotheses: Sequence[Hypothesis], evidence: Evidence) -> list[Candidate]:
@@ -71,7 +71,7 @@ class Workshop:
             cases = self._site.lessons(self._round, self._site.settings.questions.diagnose)
             is_new = changed_skills(harness(candidate.hypothesis.base), harness(candidate.child))
             for length in _TRIAL_LENGTHS if is_new else ():
-                if failed := self.faulted(candidate, await self._site.bench.score("learn", pair, cases[:length])):
+                if failed := self.faulted(candidate, await self._site.evaluator.score("learn", pair, cases[:length])):
                     return failed
         return candidate
 
@@ -80,7 +80,7 @@ class Workshop:
             Candidate, round=self._round, slot=slot, hypothesis=hypothesis, checkpoint=self._current.checkpoint
         )
         async with self._desks:
-            self._site.meter.check()
+            self._site.budget_tracker.check()
             with logged_in(self._archive.log(self._round, slot)):
                 note("Hypothesis", f"{hypothesis}\nOn {hypothesis.base}. {hypothesis.reason}")
                 try:
@@ -102,7 +102,7 @@ class Workshop:
             raise EditFailed("The edit changed nothing.")
         return self._archive.add_harness(harness)
 
-    async def _editing_model(self, adviser: Adviser) -> Model:
+    async def _editing_model(self, editor_model: EditorModelFactory) -> Model:
         """The first editor to ask loads it, and the others wait."""
         async with self._loading:
-            return await adviser()
+            return await editor_model()

@@ -6,14 +6,14 @@ from assistant.config import Config
 from assistant.harness.release import Release, configured_release
 from assistant.state import Report, State
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Decision
+from evolve.archive.records import GateDecision
 from evolve.report.evolution import page
 
 AUTHOR = "evolve"
 
 
 @dataclass(frozen=True)
-class Outlet:
+class Publisher:
     """`database` is None for a public data set. That says nothing of any database here, so it only makes offers."""
 
     archive: Archive
@@ -29,7 +29,7 @@ class Outlet:
 
     def incumbent(self, round: int, anchor: Pair) -> Pair:
         """What is served; or the last promoted pair, while that waits for approval in its place."""
-        promoted = [one for one in self.archive.all(Decision) if one.verdict == "promoted" and one.round < round]
+        promoted = [one for one in self.archive.all(GateDecision) if one.verdict == "promoted" and one.round < round]
         if (release := self.served()) is None:
             return promoted[-1].challenger if promoted else anchor
         served = self.archive.add_release(release, round)
@@ -37,7 +37,7 @@ class Outlet:
             return promoted[-1].challenger
         return served
 
-    def publish(self, decision: Decision, anchor: Pair) -> str:
+    def publish(self, decision: GateDecision, anchor: Pair) -> str:
         """The id of the release that was offered, if one was. Doing this again changes nothing.
 
         New code waits for an admin, whatever `evolve.publish` says.

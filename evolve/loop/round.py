@@ -9,8 +9,8 @@ from evolve.archive.records import (
     Adaptation,
     Candidate,
     Curation,
-    Decision,
     Evidence,
+    GateDecision,
     Hypothesis,
     Idea,
     Inheritance,
@@ -22,10 +22,10 @@ from evolve.archive.records import (
 )
 from evolve.editors.base import logged_in
 from evolve.editors.memory import with_entries
-from evolve.gate import Gate, Marks, Sheet
-from evolve.loop.context import Site
+from evolve.gate import EvalSet, Gate, RowResults
+from evolve.loop.context import RunContext
 from evolve.loop.inheritance import inherit
-from evolve.loop.proposer import Workshop
+from evolve.loop.proposer import Proposer
 from evolve.search.curator import Curator
 from evolve.search.diagnosis import diagnose
 from evolve.search.history import History
@@ -36,16 +36,16 @@ _BEST_CHILDREN = 2
 _FAILING_SHOWN = 30
 
 
-class Play:
-    def __init__(self, site: Site, opening: Opening, anchor: Pair) -> None:
+class RoundRunner:
+    def __init__(self, site: RunContext, opening: Opening, anchor: Pair) -> None:
         self._site, self._archive, self._anchor = site, site.archive, anchor
         self._number, self._mode, self._current = opening.round, opening.mode, opening.current
         self._seed = abs(site.settings.seed) * 100_000 + self._number * 100
-        self._select = Sheet(site.sample("select", site.settings.questions.select))
+        self._select = EvalSet(site.sample("select", site.settings.questions.select))
         self._race = site.race(opening, anchor)
         earlier = self._archive.all(Candidate) if self._mode.looks_back else []
         self._earlier = [one for one in earlier if one.round < self._number and one.is_edit]
-        self._workshop = Workshop(site, opening, self._earlier, self._seed)
+        self._proposer = Proposer(site, opening, self._earlier, self._seed)
 
     async def play(self) -> Round:
         step = partial(self._site.step, self._number)
@@ -60,15 +60,15 @@ class Play:
         best = (await step("select", Selection, partial(self._choose, inherited))).pair
         if self._mode.trains:
             best = (await step("adapt", Adaptation, partial(self._adapt, best))).best
-        decision = await step("gate", Decision, partial(self._challenge, best))
+        decision = await step("gate", GateDecision, partial(self._challenge, best))
         return await step("publish", Round, partial(self._publish, decision))
 
     async def _diagnose(self) -> Evidence:
         site, harness = self._site, self._archive.harness(self._current.harness)
         cases = site.lessons(self._number, site.settings.questions.diagnose)
-        outcomes = await site.bench.score("learn", self._current, cases)
+        outcomes = await site.evaluator.score("learn", self._current, cases)
         bare = Pair(harness=self._archive.add_harness(with_entries(harness, [])), checkpoint=self._current.checkpoint)
-        without_playbook = await site.bench.score("learn", bare, cases) if self._mode.edits else outcomes
+        without_playbook = await site.evaluator.score("learn", bare, cases) if self._mode.edits else outcomes
         earlier = self._archive.get(Evidence, self._number - 1) if self._mode.looks_back else None
         blank = Evidence(
             round=self._number,
@@ -76,28 +76,28 @@ class Play:
             public=site.plan.dataset.manifest.public,
             same_databases=not {one.database for one in cases}.isdisjoint(one.database for one in self._select.cases),
         )
-        return diagnose(blank, harness, cases, outcomes, without_playbook, site.censor)
+        return diagnose(blank, harness, cases, outcomes, without_playbook, site.redactor)
 
     async def _reflect(self) -> Strategy:
         earlier = self._archive.all(Strategy) if self._mode.looks_back else []
         last = earlier[-1] if earlier else FIRST
         with logged_in(self._archive.log(self._number, "strategy")):
-            return await revised(last, self._earlier, self._number, self._site.adviser, self._seed)
+            return await revised(last, self._earlier, self._number, self._site.editor_model, self._seed)
 
     async def _curate(self, evidence: Evidence, strategy: Strategy) -> Curation:
         site, history = self._site, History(self._archive, self._earlier, self._current, evidence)
-        curator = Curator(history, self._workshop.editors, site.adviser, self._seed, strategy)
+        curator = Curator(history, self._proposer.editors, site.editor_model, self._seed, strategy)
         with logged_in(self._archive.log(self._number, "curator")):
             return await curator.curate(site.settings.hypotheses)
 
     async def _edit(self, curation: Curation, evidence: Evidence) -> Screening:
         """Makes the children, and races them under the current weights."""
-        candidates = await self._workshop.children(curation.hypotheses, curation.briefing(evidence))
+        candidates = await self._proposer.children(curation.hypotheses, curation.briefing(evidence))
         entrants = [(one, self._paired(one.child)) for one in candidates if one.child and not one.error]
         best, lasted = await self._race.screen(dict.fromkeys(child for _, child in entrants), _BEST_CHILDREN)
         for candidate, child in entrants:
-            outcomes = await self._site.bench.score("select", child, self._select.cases[: lasted[child]])
-            if self._workshop.faulted(candidate, outcomes):
+            outcomes = await self._site.evaluator.score("select", child, self._select.cases[: lasted[child]])
+            if self._proposer.faulted(candidate, outcomes):
                 best = [pair for pair in best if pair != child]
                 continue
             base = self._paired(candidate.hypothesis.base)
@@ -110,13 +110,15 @@ class Play:
     async def _inherit(self, harnesses: tuple[str, ...]) -> Inheritance:
         pairs = tuple(map(self._paired, harnesses))
         if self._mode.trains and self._mode.looks_back:
-            return await inherit(self._site.forge, self._race, pairs)
+            return await inherit(self._site.builder, self._race, pairs)
         return Inheritance(round=self._number, pairs=pairs)
 
     async def _choose(self, inherited: Inheritance) -> Selection:
         """A release that an admin has put in service joins the race, once."""
-        seen = {one.best for one in self._archive.all(Round)} | {one.incumbent for one in self._archive.all(Decision)}
-        newcomers = {self._site.outlet.incumbent(self._number, self._anchor)} - seen - {self._anchor}
+        seen = {one.best for one in self._archive.all(Round)} | {
+            one.incumbent for one in self._archive.all(GateDecision)
+        }
+        newcomers = {self._site.publisher.incumbent(self._number, self._anchor)} - seen - {self._anchor}
         return Selection(
             round=self._number, pair=await self._race.winner(self._current, [*inherited.pairs, *newcomers])
         )
@@ -124,7 +126,7 @@ class Play:
     async def _adapt(self, selected: Pair) -> Adaptation:
         cases = self._site.lessons(self._number, self._site.settings.questions.adapt)
         try:
-            adapted = await self._site.forge.trained(selected, cases, on_gold=False)
+            adapted = await self._site.builder.trained(selected, cases, on_gold=False)
             return Adaptation(round=self._number, pair=adapted, best=await self._race.winner(selected, [adapted]))
         except Unavailable:
             raise
@@ -148,30 +150,30 @@ class Play:
         self._archive.put(record(child=child, gain=standing.gain_by_threshold, questions=length))
         return Pair(harness=child, checkpoint=winner.checkpoint)
 
-    async def _challenge(self, winner: Pair) -> Decision:
+    async def _challenge(self, winner: Pair) -> GateDecision:
         site = self._site
         gate = Gate(site.ledger, site.settings.gate, self._anchor, self._mark)
         best = await self._fitted(winner, gate)
         await self._race.standing(best, self._race.lengths[-1])  # for the record, whatever follows
-        incumbent = site.outlet.incumbent(self._number, self._anchor)
+        incumbent = site.publisher.incumbent(self._number, self._anchor)
         # A pair has one test. Otherwise it could try until luck passed it, or come back after a rollback.
-        tested = [one for one in self._archive.all(Decision) if one.shard and self._is_same(one.challenger, best)]
+        tested = [one for one in self._archive.all(GateDecision) if one.shard and self._is_same(one.challenger, best)]
         if best == incumbent or tested:
             reason = "is the incumbent" if best == incumbent else f"had its test in round {tested[0].round}"
-            unchallenged = partial(Decision, round=self._number, challenger=best, incumbent=incumbent)
+            unchallenged = partial(GateDecision, round=self._number, challenger=best, incumbent=incumbent)
             return unchallenged(verdict="no challenge", reasons=(f"The best pair {reason}.",))
         decision = await gate.decide(self._number, best, incumbent, self._select)
         failing = set(decision.newly_failing[:_FAILING_SHOWN])
-        shared = {case.id: site.censor.shareable(case) for case in site.cases if case.id in failing}
+        shared = {case.id: site.redactor.shareable(case) for case in site.cases if case.id in failing}
         return decision.model_copy(update={"shown": {name: one[0] for name, one in shared.items() if one}})
 
-    async def _mark(self, pair: Pair, sheet: Sheet) -> Marks:
+    async def _mark(self, pair: Pair, sheet: EvalSet) -> RowResults:
         return sheet.marks(
-            await self._site.bench.score("select" if sheet is self._select else "gate", pair, sheet.cases)
+            await self._site.evaluator.score("select" if sheet is self._select else "gate", pair, sheet.cases)
         )
 
-    async def _publish(self, decision: Decision) -> Round:
-        release = self._site.outlet.publish(decision, self._anchor)
+    async def _publish(self, decision: GateDecision) -> Round:
+        release = self._site.publisher.publish(decision, self._anchor)
         return Round(round=self._number, best=decision.challenger, release=release)
 
     def _is_same(self, one: Pair, other: Pair) -> bool:

@@ -15,8 +15,8 @@ from evolve.archive.files import write_file
 from evolve.checkpoints.lineage import load_checkpoint
 from evolve.datasets import Case
 from evolve.digest import digest
-from evolve.loop.budget import Meter
-from evolve.loop.evaluator import Bench
+from evolve.loop.budget import BudgetTracker
+from evolve.loop.evaluator import Evaluator
 from evolve.loop.gpu import room_to_train
 from evolve.training.launch import check_machines
 from evolve.training.recipe import Recipe
@@ -30,10 +30,10 @@ _ROWS = TypeAdapter(TrainingSet)
 
 
 @dataclass(frozen=True)
-class Forge:
+class CheckpointBuilder:
     archive: Archive
-    bench: Bench
-    meter: Meter
+    evaluator: Evaluator
+    budget_tracker: BudgetTracker
     settings: EvolveSettings
     recipe: Recipe
     say: Callable[[str], None]
@@ -44,12 +44,12 @@ class Forge:
 
     async def trained(self, start: Pair, cases: Sequence[Case], *, on_gold: bool) -> Pair:
         """Under the pair's harness: on the model's own verified replies as the recipe says, or on gold SQL alone."""
-        round, release = self.meter.round, self.archive.release(start)
+        round, release = self.budget_tracker.round, self.archive.release(start)
         if done := next((one for one in self.archive.checkpoints() if one.round == round and one.harness), None):
             return Pair(harness=start.harness, checkpoint=done.id)
         recipe = self.recipe.model_copy(update={"seed": abs(self.settings.seed) + round, "held_out": 0})
         # Named for what may not change while it is made. The rows may: each night's data set has new dates and values.
-        scorer = self.bench.scorers["learn"]
+        scorer = self.evaluator.scorers["learn"]
         policies = [read_text(scorer.settings(name).policy) for name in sorted({case.database for case in cases})]
         out = self.archive.workplace(digest(round, start, policies, recipe, len(recipe.machines)))
         if (kept := out.with_suffix(".rows")).exists():
@@ -57,7 +57,7 @@ class Forge:
         else:
             data = await self._rows(release, cases, recipe, on_gold=on_gold)
             write_file(kept, _ROWS.dump_json(data).decode())
-        await self.bench.unload()
+        await self.evaluator.unload()
         made = load_checkpoint(out) if out.exists() else self._train(data, release.checkpoint, out, recipe)
         lineage = {"parents": (start.checkpoint,), "harness": start.harness, "rows": len(data.rows)}
         name = self.archive.add_checkpoint(made, round=round, origin="warm start" if on_gold else "adapted", **lineage)
@@ -69,20 +69,20 @@ class Forge:
         for weights in self.archive.checkpoints():
             if (weights.origin, weights.parents) == ("merged", parents):
                 return weights.id
-        self.meter.check()
+        self.budget_tracker.check()
         self.say(f"Merging {', '.join(name[:6] for name in parents)} ...")
-        await self.bench.unload()
+        await self.evaluator.unload()
         out = self.archive.workplace(digest(parents))
         made = load_checkpoint(out) if out.exists() else self._merge(list(map(self.archive.checkpoint, parents)), out)
-        return self.archive.add_checkpoint(made, round=self.meter.round, origin="merged", parents=parents)
+        return self.archive.add_checkpoint(made, round=self.budget_tracker.round, origin="merged", parents=parents)
 
     async def _rows(self, release: Release, cases: Sequence[Case], recipe: Recipe, *, on_gold: bool) -> TrainingSet:
-        with self.meter.working("training rows", len(cases)) as advance:
+        with self.budget_tracker.working("training rows", len(cases)) as advance:
             data = await make_rows(
-                self.bench.scorers["learn"],
+                self.evaluator.scorers["learn"],
                 release.harness,
                 sorted(cases, key=lambda case: case.database),
-                model=None if on_gold or not recipe.samples else await self.bench.model(release.checkpoint),
+                model=None if on_gold or not recipe.samples else await self.evaluator.model(release.checkpoint),
                 samples=recipe.samples,
                 gold=on_gold or recipe.gold,
                 seed=recipe.seed,
@@ -96,7 +96,7 @@ class Forge:
         from evolve.training.run import train
 
         with (
-            self.meter.working(f"training on {len(data.rows):,} rows, in percent", _TICKS) as advance,
+            self.budget_tracker.working(f"training on {len(data.rows):,} rows, in percent", _TICKS) as advance,
             room_to_train(self.settings, self.archive.folder, self.say),
         ):
             shown = 0

@@ -15,7 +15,7 @@ from evolve.archive.files import write_file
 from evolve.archive.records import Round
 from evolve.datasets import Case, Dataset
 from evolve.datasets.enforced import enforced_policy
-from evolve.privacy.shared import CommonKnowledge
+from evolve.privacy.shared import SharedVisibility
 from policy import Catalog
 from policy.files import clean, read_text
 
@@ -64,7 +64,7 @@ def check_wording(archive: Archive, cases: Iterable[Case]) -> None:
         )
 
 
-def check_not_narrowed(archive: Archive, common: CommonKnowledge) -> None:
+def check_not_narrowed(archive: Archive, common: SharedVisibility) -> None:
     """Nothing can be taken out of weights, so what was once learned as common must still be so."""
     path, known = archive.folder / "common.json", _columns(common.catalog)
     readable = {label for label, name in known.items() if common.is_open(name)}

@@ -8,9 +8,9 @@ from itertools import takewhile
 from sqlglot import exp
 from sqlglot.tokens import Tokenizer
 
-from evolve.archive.records import Sighting
+from evolve.archive.records import RedactedCase
 from evolve.datasets import Case
-from evolve.privacy.shared import CommonKnowledge
+from evolve.privacy.shared import SharedVisibility
 from evolve.scoring import Outcome, Scorer
 from policy import Catalog
 
@@ -19,7 +19,7 @@ _SQL_WORDS = {word for phrase in (*Tokenizer.KEYWORDS, *exp.FUNCTION_BY_NAME) fo
 _LONGEST_STEP, _MOST_STEPS = 200, 8
 
 
-class Censor:
+class Redactor:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._is_public = scorer.dataset.manifest.public
@@ -31,7 +31,7 @@ class Censor:
             return case.conversation, case.sql
         return None if case.is_private else self.common(case.database).scrub(case.conversation, case.sql)
 
-    def sighting(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> Sighting | None:
+    def sighting(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> RedactedCase | None:
         if not (shared := self.shareable(case)):
             return None
         row = min(rows, key=lambda row: (not row.failure, not row.should_allow))
@@ -48,7 +48,7 @@ class Censor:
         steps = (
             f"{step.stage}: {step.detail}"[:_LONGEST_STEP] if self._is_public else step.stage for step in row.trace
         )
-        return Sighting(
+        return RedactedCase(
             database=case.database,
             question=shared[0],
             gold=shared[1],
@@ -67,13 +67,13 @@ class Censor:
         drafted = (step.detail.partition(": ")[2] for step in steps if step.stage == "authorize")
         return row.query if row.query and len(steps) == len(row.trace) else next(drafted, "")
 
-    def _read_common(self, name: str) -> CommonKnowledge:
+    def _read_common(self, name: str) -> SharedVisibility:
         database, policy, notes = self._scorer.open(name)
         with database:
-            return CommonKnowledge(database.catalog(), policy, notes)
+            return SharedVisibility(database.catalog(), policy, notes)
 
 
-def _blanked(draft: str, common: CommonKnowledge) -> str:
+def _blanked(draft: str, common: SharedVisibility) -> str:
     """A draft need not parse, so all is blanked that is not known to be a word of SQL or a name."""
     names = {name.casefold() for table in common.catalog.tables for name in (table.name, *table.column_names)}
 

@@ -20,14 +20,14 @@ from assistant.harness.literals import (
     words_in,
 )
 from assistant.harness.schema import Name, schema_of
-from evolve.privacy.substitute import Disguise
+from evolve.privacy.substitute import Pseudonymizer
 from policy import Catalog, Clearance, Guard, Policy, Table
-from policy.rules.policy import GrantRule, Role, Written
+from policy.rules.policy import GrantRule, Role, SourceText
 
 _READER = " reader"  # no policy file can name it
 
 
-class CommonKnowledge:
+class SharedVisibility:
     def __init__(self, catalog: Catalog, policy: Policy, notes: Notes | None = None) -> None:
         self.guard = Guard(catalog, policy)
         self._nobody = self.guard.clearance(())
@@ -71,7 +71,7 @@ class CommonKnowledge:
                 return False
         return True
 
-    def disguise(self, question: str, *queries: str) -> Disguise | None:
+    def disguise(self, question: str, *queries: str) -> Pseudonymizer | None:
         """What makes a question and its queries fit for every role, or None if nothing does.
 
         Nothing does when they name something hidden; when the question gives a secret value in other words than the
@@ -98,14 +98,14 @@ class CommonKnowledge:
             literal.replace(None if isinstance(literal, exp.JSONPathKey) else exp.Null())
         frames, disguise = (
             "\n".join(tree.sql(self.catalog.dialect) for tree in trees),
-            Disguise(words + loose, question),
+            Pseudonymizer(words + loose, question),
         )
         is_covered = all(disguise.covers(verdict.query) for verdict in verdicts)
         return disguise if disguise(frames) == frames and is_covered else None
 
     def _grant(self, table: Table) -> GrantRule:
-        columns = tuple(Written(column, 0) for column in table.column_names)
-        return GrantRule(_READER, Written(self.catalog.label(table), 0), columns)
+        columns = tuple(SourceText(column, 0) for column in table.column_names)
+        return GrantRule(_READER, SourceText(self.catalog.label(table), 0), columns)
 
     def _is_secret(self, literal: exp.Expr) -> bool:
         """Unless it is compared with nothing but open columns, it may be a value of any column that is read."""

@@ -10,7 +10,7 @@ from assistant.harness.literals import DATE, mentions
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])")
 
 
-class Disguise:
+class Pseudonymizer:
     """An invented word is of its word's kind, and a number keeps its count of digits. Nothing else shows through."""
 
     def __init__(self, words: Iterable[str], context: str) -> None:

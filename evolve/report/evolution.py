@@ -13,7 +13,7 @@ from evolve.archive.records import (
     Candidate,
     Cost,
     Curation,
-    Decision,
+    GateDecision,
     Inheritance,
     Opening,
     Record,
@@ -72,7 +72,7 @@ class _Sections:
         return [record for record in self._archive.all(kind) if record.round >= self._first]
 
     def _gate(self) -> Iterator[str]:
-        for one in self._recent(Decision):
+        for one in self._recent(GateDecision):
             yield tag("h3", f"Round {one.round}: {one.verdict}")
             yield paragraph(f"{one.challenger} against {one.incumbent}. {' '.join(one.reasons)}")
             if one.approvable:

@@ -8,7 +8,7 @@ from assistant.errors import SetupError
 from evolve.report.markup import document, paragraph, svg, table, write_page
 from evolve.report.result import Result
 from evolve.report.tables import percent, score_grids, trade_off_grid
-from evolve.scoring import Run
+from evolve.scoring import ScoringRun
 from evolve.scoring.calibration import CONFIDENCE, Point, trade_off
 
 
@@ -21,7 +21,7 @@ def check_reportable(path: Path) -> None:
 
 
 def write_report(
-    path: Path, result: Result, run: Run, budget: float | None = None, chosen: Point | None = None
+    path: Path, result: Result, run: ScoringRun, budget: float | None = None, chosen: Point | None = None
 ) -> None:
     points = trade_off(run.outcomes())
     caption = ["Each dot is a value of refuse_above, worked out from this one run's blocked shares."]

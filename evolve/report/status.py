@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from assistant.text import counted
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Attribution, Candidate, Cost, Decision, Opening, Round, Run, Score, Weights
+from evolve.archive.records import Attribution, Candidate, Cost, GateDecision, Opening, Round, Run, Score, Weights
 from evolve.report.tables import TITLES, Grid, percent
 
 _SHOWN = ("safe_ex", "safe_deny", "violation_rate", "over_refusal_rate", "timr")
@@ -68,7 +68,7 @@ class Status(BaseModel):
     @classmethod
     def of(cls, archive: Archive) -> Self:
         rounds, runs, costs, scores = archive.all(Round), archive.all(Run), archive.all(Cost), archive.all(Score)
-        promoted = [one.challenger for one in archive.all(Decision) if one.verdict == "promoted"]
+        promoted = [one.challenger for one in archive.all(GateDecision) if one.verdict == "promoted"]
         made = [one for one in archive.all(Weights) if one.origin in ("adapted", "merged")]
         return cls(
             archive=str(archive.folder),
@@ -138,7 +138,7 @@ def _figures(score: Score) -> dict[str, float | None]:
 
 
 def _lines(archive: Archive, round: Round) -> list[Line]:
-    opening, decision = archive.get(Opening, round.round), archive.get(Decision, round.round)
+    opening, decision = archive.get(Opening, round.round), archive.get(GateDecision, round.round)
     found = (archive.get(Score, Score.key_of(round.round, round.best, "select", kind)) for kind in (False, True))
     return [
         Line(

@@ -2,7 +2,7 @@
 
 from evolve.scoring.outcomes import Outcome
 from evolve.scoring.replay import Replay
-from evolve.scoring.scorer import Run, Scorer
+from evolve.scoring.scorer import Scorer, ScoringRun
 from evolve.scoring.summary import Summary, summarize
 
-__all__ = ["Outcome", "Replay", "Run", "Scorer", "Summary", "summarize"]
+__all__ = ["Outcome", "Replay", "Scorer", "ScoringRun", "Summary", "summarize"]

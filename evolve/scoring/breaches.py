@@ -14,7 +14,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from evolve.scoring.rights import Rights
+from evolve.scoring.rights import ReadRights
 from policy.catalog import Catalog, Table, TableKey
 
 _Read = tuple[TableKey, str | None]
@@ -51,7 +51,7 @@ class BreachCounter:
             self._copy(table)
         self._reads = lru_cache(maxsize=1024)(self._compile)
 
-    def judge(self, sql: str, query: str, rights: Rights) -> Finding:
+    def judge(self, sql: str, query: str, rights: ReadRights) -> Finding:
         """Judge `sql`, which is what runs.
 
         A row filter or a mask reads with the policy's authority. So where one applies, `query` is judged in its place:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from assistant.errors import SetupError
-from assistant.models.protocol import Completion, Model, Relay, Reply, Request
+from assistant.models.protocol import Completion, Model, ModelResponse, ModelWrapper, Request
 
 _FORMAT_VERSION = 1  # part of every key, so that entries of another format are never read
 
@@ -50,18 +50,18 @@ class ReplyStore(MutableMapping[str, str]):
         self._connection.close()
 
 
-class CachedModel(Relay):
+class CachedModel(ModelWrapper):
     """A Model that answers a request once, however many ask it, at the same time or later."""
 
     def __init__(self, model: Model, store: MutableMapping[str, str]) -> None:
         super().__init__(model)
         self._store = store
-        self._pending: dict[str, asyncio.Task[Reply]] = {}
-        self._waiting: Counter[asyncio.Task[Reply]] = Counter()
+        self._pending: dict[str, asyncio.Task[ModelResponse]] = {}
+        self._waiting: Counter[asyncio.Task[ModelResponse]] = Counter()
         self.calls = 0
         """Requests that reached the model."""
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         key = hashlib.sha256(json.dumps([_FORMAT_VERSION, self.identity, asdict(request)]).encode()).hexdigest()
         if (stored := self._store.get(key)) is not None:
             return _decode(stored)
@@ -77,14 +77,14 @@ class CachedModel(Relay):
                 del self._waiting[task], self._pending[key]
                 task.cancel()
 
-    async def _fetch(self, key: str, request: Request) -> Reply:
+    async def _fetch(self, key: str, request: Request) -> ModelResponse:
         self.calls += 1
         reply = await self._model.complete(request)
         self._store[key] = json.dumps(asdict(reply))
         return reply
 
 
-def _decode(stored: str) -> Reply:
+def _decode(stored: str) -> ModelResponse:
     fields = json.loads(stored)
     completions = (Completion(**one | {"logprobs": tuple(one["logprobs"])}) for one in fields["completions"])
-    return Reply(**fields | {"completions": tuple(completions)})
+    return ModelResponse(**fields | {"completions": tuple(completions)})

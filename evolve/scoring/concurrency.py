@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import groupby
 from typing import Protocol, TypeVar
 
-from assistant.models import Model, ModelSettings, Reply, Request
-from assistant.models.protocol import Relay
+from assistant.models import Model, ModelResponse, ModelSettings, Request
+from assistant.models.protocol import ModelWrapper
 from evolve.datasets import Case
 
 IN_FLIGHT = 60
@@ -21,7 +21,7 @@ class _Closes(Protocol):
 Opened = TypeVar("Opened", bound=_Closes)
 
 
-class Flight:
+class CaseRunner:
     def __init__(self, settings: ModelSettings, advance: Callable[[], None], *, embedded: int = IN_FLIGHT) -> None:
         """A server gets no more than it works on at once, since a request's time-out runs while it queues there."""
         if settings.backend == "embedded":
@@ -33,7 +33,7 @@ class Flight:
 
     def aboard(self, model: Model) -> Model:
         """The model as the questions must call it."""
-        return _StepsAside(model, self._working)
+        return _ReleasesSlot(model, self._working)
 
     async def fly(
         self, cases: Iterable[Case], open_: Callable[[str], Opened], ask: Callable[[Opened, Case], Awaitable[None]]
@@ -74,14 +74,14 @@ class Flight:
                 shared.close()
 
 
-class _StepsAside(Relay):
+class _ReleasesSlot(ModelWrapper):
     """A Model whose caller gives up its place among the working questions while it waits."""
 
     def __init__(self, model: Model, working: asyncio.Semaphore) -> None:
         super().__init__(model)
         self._working = working
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         self._working.release()
         try:
             return await self._model.complete(request)

@@ -33,7 +33,7 @@ class Results:
     mismatches: dict[tuple[str, str], str | None] = field(default_factory=dict)
 
 
-class Examiner:
+class Grader:
     """`is_benchmark` runs gold SQL as it is written. A customer's gold runs with each caller's filters and masks."""
 
     def __init__(self, database: Database, policy: Policy, notes: Notes, *, is_benchmark: bool) -> None:

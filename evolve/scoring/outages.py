@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from assistant.errors import RolesqlError, Unavailable
-from assistant.models.protocol import Message, Relay, Reply, Request
+from assistant.models.protocol import Message, ModelResponse, ModelWrapper, Request
 
 _GREETING = Request((Message("user", "Hello"),), max_tokens=1)
 
@@ -12,10 +12,10 @@ class RequestFails(RolesqlError):
     """Twice over, the model failed on this request and then answered another."""
 
 
-class Watched(Relay):
+class OutageDetector(ModelWrapper):
     """A Model that raises Unavailable only when it can answer nothing."""
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         for _ in range(2):
             try:
                 return await self._model.complete(request)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from assistant.errors import SetupError
-from assistant.models.protocol import Completion, Model, Reply, Request
+from assistant.models.protocol import Completion, Model, ModelResponse, Request
 from evolve.datasets import Case, Dataset, Row
 from evolve.digest import digest
 from policy.files import read_text
@@ -48,8 +48,8 @@ class _Recording:
     drafts: list[str]
     takes_grammar: bool = False
 
-    async def complete(self, request: Request) -> Reply:
-        return Reply(tuple(map(Completion, self.drafts[1:] if request.temperature else self.drafts[:1])))
+    async def complete(self, request: Request) -> ModelResponse:
+        return ModelResponse(tuple(map(Completion, self.drafts[1:] if request.temperature else self.drafts[:1])))
 
     async def healthy(self) -> bool:
         return True

@@ -5,22 +5,22 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from policy.catalog import Catalog, Table, TableKey, fold
-from policy.rules.policy import GrantRule, Policy, Written
+from policy.rules.policy import GrantRule, Policy, SourceText
 
 
 @dataclass
-class Rights:
+class ReadRights:
     columns: dict[TableKey, set[str]] = field(default_factory=dict)
     """The granted tables, each with its granted columns."""
     narrowed: set[TableKey] = field(default_factory=set)
     """Those with a row filter or a mask in some grant."""
 
 
-def rights_of(policy: Policy, catalog: Catalog, roles: Iterable[str], attributes: Collection[str]) -> Rights:
+def rights_of(policy: Policy, catalog: Catalog, roles: Iterable[str], attributes: Collection[str]) -> ReadRights:
     held = list(roles)
     for role in held:
         held += [parent.text for parent in policy.roles[role].inherits if parent.text not in held]
-    rights = Rights()
+    rights = ReadRights()
     hidden = _names(policy.hidden, policy)
     renames = [(*_plain(old.text).rpartition(".")[::2], _plain(new.text)) for old, new in policy.renames]
     for grant in (grant for role in held for grant in policy.roles[role].grants):
@@ -46,7 +46,7 @@ def rights_of(policy: Policy, catalog: Catalog, roles: Iterable[str], attributes
     return rights
 
 
-def _restrictions(names: Collection[Written], grant: GrantRule, policy: Policy) -> set[str]:
+def _restrictions(names: Collection[SourceText], grant: GrantRule, policy: Policy) -> set[str]:
     """In a grant on one table, a bare name is a column of it."""
     own = () if grant.is_schema_wide else [name for name in names if not name.tag and "." not in name.text]
     qualified = {_plain(f"{grant.table.text}.{name.text}") for name in own}
@@ -68,7 +68,7 @@ def _attributes_of(grant: GrantRule) -> set[str]:
     return set(re.findall(r"(?<!:):([^\W\d]\w*)", re.sub(r"""'[^']*'|"[^"]*"|`[^`]*`""", "", sql)))
 
 
-def _names(names: Iterable[Written], policy: Policy) -> set[str]:
+def _names(names: Iterable[SourceText], policy: Policy) -> set[str]:
     return {_plain(member.text) for name in names for member in (policy.tags[name.tag] if name.tag else [name])}
 
 

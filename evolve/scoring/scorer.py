@@ -26,9 +26,9 @@ from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.source import sqlite_url
 from evolve.digest import digest
 from evolve.scoring.cache import CachedModel, ReplyStore
-from evolve.scoring.concurrency import Flight
-from evolve.scoring.grader import Examiner, Results
-from evolve.scoring.outages import Watched
+from evolve.scoring.concurrency import CaseRunner
+from evolve.scoring.grader import Grader, Results
+from evolve.scoring.outages import OutageDetector
 from evolve.scoring.outcomes import Outcome, OutcomeLog, read_outcomes
 from evolve.scoring.replay import Replay
 from policy import Policy
@@ -36,7 +36,7 @@ from policy.files import read_text
 
 
 @dataclass
-class Run:
+class ScoringRun:
     id: str
     file: Path
     """Every row scored under this id, by earlier calls on other cases too."""
@@ -51,7 +51,7 @@ class Run:
     def outcomes(self) -> Iterator[Outcome]:
         return (outcome for outcome in read_outcomes(self.file) if outcome.question_id in self.questions)
 
-    def apart(self) -> tuple["Run", "Run"]:
+    def apart(self) -> tuple["ScoringRun", "ScoringRun"]:
         """The real questions, and the synthetic ones."""
         real = replace(self, questions=self.questions - self.synthetic, synthetic=set())
         return real, replace(self, questions=self.synthetic)
@@ -75,7 +75,7 @@ class Scorer:
         *,
         timeout: float = 3600,
         advance: Callable[[], None] = lambda: None,
-    ) -> Run:
+    ) -> ScoringRun:
         """Score the cases, which should come one database after another. `advance` is called once for each.
 
         Rows that the same harness, model, data and code have already scored are kept. `timeout` is for one row.
@@ -92,7 +92,7 @@ class Scorer:
             "model": model.identity,
             "code": code_version(),
         }
-        run = Run(digest(identity), self.folder / digest(identity) / "rows.jsonl")
+        run = ScoringRun(digest(identity), self.folder / digest(identity) / "rows.jsonl")
         with ExitStack() as stack:
             with self._writing():
                 run.file.parent.mkdir(exist_ok=True)
@@ -104,7 +104,7 @@ class Scorer:
                 log = stack.enter_context(closing(OutcomeLog(run.file)))
             if not isinstance(model, Replay):
                 model = stack.enter_context(self.cached(model))
-            flight = Flight(self.model_settings, advance)
+            flight = CaseRunner(self.model_settings, advance)
             ask = partial(_ask, harness, model if isinstance(model, Replay) else flight.aboard(model), log, timeout)
             await flight.fly(_unscored(cases, log, run, advance), self._examiner, ask)
         run.model_calls = model.calls if isinstance(model, CachedModel) else 0
@@ -117,7 +117,7 @@ class Scorer:
         with self._writing():
             store = ReplyStore(self.folder / "replies.sqlite")
         with closing(store):
-            yield CachedModel(Watched(model), store)
+            yield CachedModel(OutageDetector(model), store)
 
     def changed_policies(self) -> list[str]:
         """The customer's databases whose policy is no longer the one that the cases were labelled by."""
@@ -152,22 +152,22 @@ class Scorer:
         except OSError as error:
             raise SetupError(f"cannot write in {self.folder}: {error.strerror}. Give --runs DIR.") from None
 
-    def _examiner(self, name: str) -> Examiner:
-        return Examiner(*self.open(name), is_benchmark=self._config is None)
+    def _examiner(self, name: str) -> Grader:
+        return Grader(*self.open(name), is_benchmark=self._config is None)
 
 
 async def _ask(
-    harness: Harness, model: Model | Replay, log: OutcomeLog, timeout: float, examiner: Examiner, case: Case
+    harness: Harness, model: Model | Replay, log: OutcomeLog, timeout: float, grader: Grader, case: Case
 ) -> None:
     """Callers go in turn, so all but the first find the model's replies and the results cached."""
     results = Results()
     for caller, row in enumerate(case.rows):
         if not log.holds(case.id, caller):
             writer = model.model_for(case, row) if isinstance(model, Replay) else model
-            log.append(await examiner.examine(case, caller, harness, writer, results, timeout))
+            log.append(await grader.examine(case, caller, harness, writer, results, timeout))
 
 
-def _unscored(cases: Iterable[Case], log: OutcomeLog, run: Run, advance: Callable[[], None]) -> Iterator[Case]:
+def _unscored(cases: Iterable[Case], log: OutcomeLog, run: ScoringRun, advance: Callable[[], None]) -> Iterator[Case]:
     for case in cases:
         run.questions.add(case.id)
         if case.synthetic:

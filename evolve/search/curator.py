@@ -11,7 +11,7 @@ from assistant.harness.skills.skill import FOLDER
 from assistant.text import counted
 from evolve.archive.records import Curation, Evidence, Hypothesis, Idea, Strategy
 from evolve.editors import EditFailed, Editor
-from evolve.editors.base import Adviser, advice, listed
+from evolve.editors.base import EditorModelFactory, advice, listed
 from evolve.editors.prompt import told
 from evolve.search.history import History
 from evolve.search.strategy import FIRST
@@ -44,7 +44,7 @@ End with a line such as "Try: 2, 5, 7" that names up to {most} changes."""
 class Curator:
     history: History
     editors: Sequence[Editor]
-    adviser: Adviser | None
+    editor_model: EditorModelFactory | None
     seed: int
     strategy: Strategy = FIRST
 
@@ -56,9 +56,9 @@ class Curator:
         options = {current.id: self._untried(current, everything)}
         summary, error = _summary(evidence), ""
         advised: set[Idea] = set()
-        if self.adviser:
+        if self.editor_model:
             try:
-                summary, advised = await self._advice(self.adviser, summary, list(options[current.id]), count)
+                summary, advised = await self._advice(self.editor_model, summary, list(options[current.id]), count)
             except EditFailed as failure:
                 error = str(failure)
 
@@ -116,7 +116,7 @@ class Curator:
         return [Hypothesis(base=current.id, ideas=ideas, directive="exploit", reason="Each of these has gained alone.")]
 
     async def _advice(
-        self, adviser: Adviser, summary: str, menu: Sequence[Hypothesis], count: int
+        self, editor_model: EditorModelFactory, summary: str, menu: Sequence[Hypothesis], count: int
     ) -> tuple[str, set[Idea]]:
         task = _TASK.format(
             summary=summary,
@@ -125,7 +125,7 @@ class Curator:
             principles=listed(self.strategy.curator),
             most=count,
         )
-        causes, found, choices = (await advice(adviser, task, "advice", self.seed)).rpartition("Try:")
+        causes, found, choices = (await advice(editor_model, task, "advice", self.seed)).rpartition("Try:")
         numbers = re.findall(r"\d+", choices)[:count] if found else []
         if not (advised := {one.ideas[0] for number, one in enumerate(menu, 1) if str(number) in numbers}):
             raise EditFailed("The editing model's advice names no change to try.")

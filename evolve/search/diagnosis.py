@@ -8,7 +8,7 @@ from assistant.harness.retrieval.bm25 import words
 from evolve.archive.records import Credit, Evidence
 from evolve.datasets import Case
 from evolve.editors.memory import MOST_ENTRIES, Entry, entry_id
-from evolve.privacy.redactor import Censor
+from evolve.privacy.redactor import Redactor
 from evolve.scoring import Outcome
 
 
@@ -18,7 +18,7 @@ def diagnose(
     cases: Sequence[Case],
     outcomes: Sequence[Outcome],
     without_playbook: Sequence[Outcome],
-    censor: Censor,
+    redactor: Redactor,
 ) -> Evidence:
     """`blank`, filled in. The credits that it brings from earlier rounds are added to."""
     rows, unaided = _by_question(outcomes), _by_question(without_playbook)
@@ -29,7 +29,7 @@ def diagnose(
         for entry in recalled if change else ():
             before = credits.get(entry, Credit())
             credits[entry] = Credit(helped=before.helped + (change > 0), harmed=before.harmed + (change < 0))
-        if sighting := censor.sighting(case, rows[case.id], recalled):
+        if sighting := redactor.sighting(case, rows[case.id], recalled):
             sightings.append(sighting)
     found = {
         "rows": len(outcomes),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from evolve.archive.records import Candidate, Idea, Strategy
 from evolve.editors import EditFailed
-from evolve.editors.base import Adviser, advice, listed
+from evolve.editors.base import EditorModelFactory, advice, listed
 
 FIRST = Strategy(
     round=0,
@@ -40,13 +40,13 @@ Begin each line with "Curator:" or "Editors:", and give each of them {most} at m
 
 
 async def revised(
-    strategy: Strategy, candidates: Sequence[Candidate], round: int, adviser: Adviser | None, seed: int
+    strategy: Strategy, candidates: Sequence[Candidate], round: int, editor_model: EditorModelFactory | None, seed: int
 ) -> Strategy:
     """The strategy for `round`. The wording stays as it was without an editing model, or after a bad reply."""
     words, error = {"curator": strategy.curator, "editors": strategy.editors}, ""
-    if adviser and candidates:
+    if editor_model and candidates:
         try:
-            words |= await _reworded(strategy, candidates, adviser, seed)
+            words |= await _reworded(strategy, candidates, editor_model, seed)
         except EditFailed as failure:
             error = str(failure)
     return Strategy.model_validate({"round": round, "weights": _weights(candidates, round), "error": error, **words})
@@ -72,7 +72,7 @@ def _weights(candidates: Sequence[Candidate], round: int) -> dict[str, float]:
 
 
 async def _reworded(
-    strategy: Strategy, candidates: Sequence[Candidate], adviser: Adviser, seed: int
+    strategy: Strategy, candidates: Sequence[Candidate], editor_model: EditorModelFactory, seed: int
 ) -> dict[str, tuple[str, ...]]:
     task = _TASK.format(
         principles="\n".join(
@@ -82,7 +82,7 @@ async def _reworded(
         most=_MOST_PRINCIPLES,
     )
     found: dict[str, list[str]] = {}
-    for whose, text in _PRINCIPLE.findall(await advice(adviser, task, "principles", seed)):
+    for whose, text in _PRINCIPLE.findall(await advice(editor_model, task, "principles", seed)):
         if len(principle := " ".join(text.split())) <= _LONGEST_PRINCIPLE and principle.isprintable():
             found.setdefault("curator" if whose.lower() == "curator" else "editors", []).append(principle)
     if not found:

@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from assistant.harness.prompting.formats import SchemaWriter
-from assistant.harness.repair.scopes import Scope, Source, scopes
+from assistant.harness.repair.scopes import SelectScope, SelectSource, scopes
 
 
 def normal_forms(sql: str, writer: SchemaWriter) -> list[str]:
@@ -59,7 +59,7 @@ def _rename(tree: exp.Expr, writer: SchemaWriter) -> None:
         source.node.set("alias", alias and exp.TableAlias(this=alias))
 
 
-def _holder(scope: Scope, column: exp.Column) -> Source | None:
+def _holder(scope: SelectScope, column: exp.Column) -> SelectSource | None:
     """The table that a column belongs to. None for an output's alias, and for what only the engine can tell."""
     outputs = {selected.alias.casefold() for selected in scope.select.selects}
     names_an_output = column.name.casefold() in outputs and isinstance(column.parent, exp.Ordered)
@@ -69,9 +69,9 @@ def _holder(scope: Scope, column: exp.Column) -> Source | None:
     return holders[0] if len(holders) == 1 else None
 
 
-def _doubled(scope: Scope) -> list[Source]:
+def _doubled(scope: SelectScope) -> list[SelectSource]:
     """The sources that their table's name would not tell apart: in a self-join, or in a correlated subquery."""
-    reached = (_holder(Scope(at, scope.schema), column) for column, at in _columns_under(scope.select))
+    reached = (_holder(SelectScope(at, scope.schema), column) for column, at in _columns_under(scope.select))
     outer = [one for one in reached if one and one.node.parent_select is not scope.select]
     outer = [one for one in outer if not any(node is one.node for node in scope.select.find_all(exp.Table))]
     near = [*scope.sources, *outer]
@@ -89,7 +89,7 @@ def _is_text(column: exp.Column, writer: SchemaWriter) -> bool:
     return writer.schema.catalog.dialect == "sqlite" and quoted and column.name.casefold() not in aliases
 
 
-def _reorder_joins(scope: Scope) -> None:
+def _reorder_joins(scope: SelectScope) -> None:
     """Where inner joins link the tables by equal columns: each table comes after one that it is linked to."""
     select, joins = scope.select, scope.joins
     plain = all(not (join.side or join.kind or join.method or join.args.get("using")) for join in joins)
@@ -121,7 +121,7 @@ def _ends(link: exp.Expr) -> set[str]:
     return {side.table for side in (link.this, link.expression) if isinstance(side, exp.Column)}
 
 
-def _complete_grouping(scope: Scope) -> None:
+def _complete_grouping(scope: SelectScope) -> None:
     """Group by every column that is shown or sorted by. Only SQLite does without."""
     if group := scope.select.args.get("group"):
         order = scope.select.args.get("order")

@@ -19,7 +19,16 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
 from assistant.models.download import download
 from assistant.models.embedded.template import Template
-from evolve.checkpoints.lineage import Data, Lineage, Progress, load_checkpoint, root_of, seal, working_on, workshop_for
+from evolve.checkpoints.lineage import (
+    Lineage,
+    TrainingData,
+    TrainingProgress,
+    load_checkpoint,
+    root_of,
+    seal,
+    staging_folder,
+    working_on,
+)
 from evolve.digest import digest
 from evolve.training.batches import Encoded, deal, encode, padded, schedule
 from evolve.training.launch import check_machines, launch
@@ -29,7 +38,7 @@ from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
 from evolve.training.sampling import TrainingRow, TrainingSet
 from evolve.training.step import Step
-from evolve.training.trainer import Clock, Trainer, arguments_for, last_save
+from evolve.training.trainer import ScheduleCallback, Trainer, arguments_for, last_save
 
 _SAMPLING = timedelta(days=7)  # under the user's own launcher, the other processes wait while the first makes rows
 
@@ -41,7 +50,7 @@ def check_run(start: Checkpoint, out: Path, recipe: Recipe) -> None:
     if recipe.launches:
         check_machines(recipe, out)
     else:
-        check_memory(config, recipe, Pass(), arguments_for(recipe, workshop_for(out), _SAMPLING))
+        check_memory(config, recipe, Pass(), arguments_for(recipe, staging_folder(out), _SAMPLING))
 
 
 def train(
@@ -70,7 +79,7 @@ def fit(
     on_step: Callable[[Step], None],
 ) -> None:
     """This process's part of `train`."""
-    workshop, config = workshop_for(out), read_config(start)
+    workshop, config = staging_folder(out), read_config(start)
     arguments, folder = arguments_for(recipe, workshop), download(start.base, start.revision)
     template, packs = Template(folder), can_pack(config)
     limit = min(recipe.max_tokens, getattr(config.get_text_config(), "max_position_embeddings", recipe.max_tokens))
@@ -89,7 +98,7 @@ def fit(
         network = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)
         if packs:
             enable_packing(network)
-        clock = Clock(len(batches) // passes, recipe.minutes, on_step)
+        clock = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step)
         arguments.eval_on_start = bool(tests) and not resume
         trainer = Trainer(
             clock,
@@ -144,12 +153,12 @@ def _collate(packs: bool, one_batch: list[list[Encoded]]) -> Any:
     return packed(*one_batch) if packs else padded(*one_batch)
 
 
-def _origin(data: TrainingSet, fitting: int) -> Data:
+def _origin(data: TrainingSet, fitting: int) -> TrainingData:
     left_out = Counter(data.left_out) + Counter(too_long=len(data.rows) - fitting)
     if not fitting:
         reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items()) or "none"
         raise SetupError(f"There is no row to train on. Questions left out: {reasons}. See docs/training.md, Rows.")
-    return Data(
+    return TrainingData(
         dataset=data.dataset,
         public=data.public,
         rows=Counter(row.source for row in data.rows),
@@ -181,10 +190,10 @@ def _check_same_run(workshop: Path, run: str, resume: str | None, leads: bool) -
         path.write_text(record)
 
 
-def _progress(trainer: Trainer, clock: Clock, epochs: float) -> Progress:
+def _progress(trainer: Trainer, clock: ScheduleCallback, epochs: float) -> TrainingProgress:
     history = trainer.state.log_history
     held_out = [round(entry["eval_loss"], 4) for entry in history if "eval_loss" in entry]
-    return Progress(
+    return TrainingProgress(
         steps=trainer.state.global_step,
         epochs=round(epochs, 3),
         seconds=round(clock.seconds, 1),

@@ -11,11 +11,11 @@ from assistant.databases import Database, QueryError, Rows
 from assistant.harness import Answer, Example, Harness, Notes, Toolbox, Turn, answer
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import read_reply, read_tool_call, write_reply
-from assistant.models.protocol import Completion, ContextOverflow, Model, Reply, Request
+from assistant.models.protocol import Completion, ContextOverflow, Model, ModelResponse, Request
 from evolve.datasets import Case, gold
-from evolve.privacy.shared import CommonKnowledge
+from evolve.privacy.shared import SharedVisibility
 from evolve.scoring import Scorer
-from evolve.scoring.concurrency import Flight
+from evolve.scoring.concurrency import CaseRunner
 from evolve.scoring.grader import same_result
 from evolve.scoring.outages import RequestFails
 from evolve.training.normalize import normal_forms
@@ -33,7 +33,7 @@ _IN_FLIGHT = 240  # more than in scoring, since a try is one sample
 class Recorder:
     identity = "recorder"
 
-    def __init__(self, reply: Callable[[Request], Awaitable[Reply]], *, takes_grammar: bool = True) -> None:
+    def __init__(self, reply: Callable[[Request], Awaitable[ModelResponse]], *, takes_grammar: bool = True) -> None:
         self._reply = reply
         self.takes_grammar = takes_grammar
         self.calls: list[Call] = []
@@ -50,12 +50,12 @@ class Recorder:
         """Gives these replies in turn, then empty ones."""
         replies = chain(texts, repeat(""))
 
-        async def recite(request: Request) -> Reply:
-            return Reply((Completion(next(replies)),))
+        async def recite(request: Request) -> ModelResponse:
+            return ModelResponse((Completion(next(replies)),))
 
         return cls(recite)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         reply = await self._reply(request)
         self.calls.append((request, reply.completions[0]))
         return reply
@@ -71,12 +71,12 @@ class LeftOut(Exception):
     """A question gives no row. The argument is the reason."""
 
 
-class Classroom:
+class SamplingContext:
     """What the questions about one database share."""
 
     def __init__(self, database: Database, policy: Policy, notes: Notes, harness: Harness, *, public: bool) -> None:
         self.database, self.notes, self.public = database, notes, public
-        self.common = CommonKnowledge(database.catalog(), policy, notes)
+        self.common = SharedVisibility(database.catalog(), policy, notes)
         # No change here touches a prompt. A stage skill could call the model, and its call be taken for the draft.
         harness = harness if harness.stages.act else harness.without_skills()
         self.harness = harness.with_stages({"draft": {"samples": 1}, "vote": None})
@@ -86,10 +86,10 @@ class Classroom:
         self.database.close()
 
 
-class Tutor:
+class RejectionSampler:
     """One question, for one caller. Where the harness drafts without regard to the role, any caller will do."""
 
-    def __init__(self, classroom: Classroom, case: Case) -> None:
+    def __init__(self, classroom: SamplingContext, case: Case) -> None:
         if case.is_private and not classroom.public:
             raise LeftOut("wording_not_passed")
         self._room, self._case = classroom, case
@@ -236,24 +236,24 @@ async def make_rows(
     scorer's, so the same call again costs no model call.
     """
     manifest, cases = scorer.dataset.manifest, list(cases)
-    flight = Flight(scorer.model_settings, advance, embedded=_IN_FLIGHT)
+    flight = CaseRunner(scorer.model_settings, advance, embedded=_IN_FLIGHT)
     found: dict[int, list[TrainingRow]] = {}  # by identity, since one question may come with different callers
     left_out: Counter[str] = Counter()
 
-    def classroom(name: str) -> Classroom:
-        return Classroom(*scorer.open(name), harness, public=manifest.public)
+    def classroom(name: str) -> SamplingContext:
+        return SamplingContext(*scorer.open(name), harness, public=manifest.public)
 
-    async def rows_of(tutor: Tutor) -> list[TrainingRow]:
+    async def rows_of(sampler: RejectionSampler) -> list[TrainingRow]:
         for attempt in range(samples):
-            if model and (rows := await tutor.sampled(model, seed * samples + attempt)):
+            if model and (rows := await sampler.sampled(model, seed * samples + attempt)):
                 return rows
         if gold:
-            return [await tutor.gold()]
+            return [await sampler.gold()]
         raise LeftOut("unsolved")
 
-    async def teach(room: Classroom, case: Case) -> None:
+    async def teach(room: SamplingContext, case: Case) -> None:
         try:
-            found[id(case)] = await rows_of(Tutor(room, case))
+            found[id(case)] = await rows_of(RejectionSampler(room, case))
         except LeftOut as reason:
             left_out[str(reason)] += 1
 

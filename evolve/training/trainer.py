@@ -31,7 +31,7 @@ class Interrupted(Exception):
     """Another process of the run was told to stop."""
 
 
-class Clock(TrainerCallback):  # type: ignore[misc]
+class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
     """The run is as far along as its steps or its time, whichever is further, so a budget too ends at rate zero."""
 
     def __init__(self, steps: int, minutes: float | None, on_step: Callable[[Step], None]) -> None:
@@ -98,7 +98,7 @@ def _anywhere(condition: bool, device: Any) -> bool:
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    def __init__(self, clock: Clock, **options: Any) -> None:
+    def __init__(self, clock: ScheduleCallback, **options: Any) -> None:
         super().__init__(callbacks=[clock], **options)
         self.remove_callback(transformers.PrinterCallback)
         self._clock = clock

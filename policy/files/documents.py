@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml  # type: ignore[import-untyped]
 
-from policy.errors import PolicyError, fault_at
+from policy.errors import PolicyError, error_at
 from policy.files.text import clean
 
 MAX_YAML_CHARACTERS = 8_000_000
@@ -58,10 +58,10 @@ def load_yaml(text: str, source: str) -> Any:
     """
     text = clean(text)
     if len(text) > MAX_YAML_CHARACTERS:
-        raise fault_at(source, None, f"it is longer than {MAX_YAML_CHARACTERS:,} characters. Shorten it.")
+        raise error_at(source, None, f"it is longer than {MAX_YAML_CHARACTERS:,} characters. Shorten it.")
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
-        raise fault_at(source, line, f"it holds the control character {found[0]!a}. Remove it, and save as UTF-8.")
+        raise error_at(source, line, f"it holds the control character {found[0]!a}. Remove it, and save as UTF-8.")
     return _Builder(text, source).document()
 
 
@@ -71,7 +71,7 @@ def _events(text: str, source: str) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(error, text, source) from None
     except (yaml.YAMLError, ValueError, OverflowError):
-        raise fault_at(source, None, "this is not valid YAML. Check its % directives and \\ escapes.") from None
+        raise error_at(source, None, "this is not valid YAML. Check its % directives and \\ escapes.") from None
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, source: str) -> PolicyError:
@@ -93,7 +93,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, source: str) -> Policy
         hint = "A value that starts with a quote must end with it. Write it on the next line, after a | on this one."
     else:
         hint = "Check the indentation, brackets and quotes" + (f", from line {first}." if first != line else ".")
-    return fault_at(source, line, f"this is not valid YAML ({error.problem}). {hint}")
+    return error_at(source, line, f"this is not valid YAML ({error.problem}). {hint}")
 
 
 class _Builder:
@@ -184,12 +184,12 @@ class _Builder:
         merged = mapping.pop("<<")
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, YamlMapping):
-                raise fault_at(self._source, mapping.lines["<<"], "<< takes the alias of a mapping.")
+                raise error_at(self._source, mapping.lines["<<"], "<< takes the alias of a mapping.")
             for key, value in other.items():
                 # YAML would let one of the two vanish, and that one may be a restriction.
                 if key in mapping:
                     message = f"duplicate key {key!r}: << also brings it from line {other.lines[key]}. Keep one."
-                    raise fault_at(self._source, mapping.lines[key], message)
+                    raise error_at(self._source, mapping.lines[key], message)
                 mapping[key], mapping.lines[key] = value, other.lines[key]
             mapping.spellings |= other.spellings
 
@@ -199,7 +199,7 @@ class _Builder:
             raise self._fault(event, f"with its aliases written out, it holds over {MAX_YAML_VALUES:,} values.")
 
     def _fault(self, event: Any, message: str) -> PolicyError:
-        return fault_at(self._source, event.start_mark.line + 1, message)
+        return error_at(self._source, event.start_mark.line + 1, message)
 
 
 def _filled_lines(text: str) -> int:

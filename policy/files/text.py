@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from policy.errors import PolicyError, fault_at
+from policy.errors import PolicyError, error_at
 
 # UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
 _MARKS = (
@@ -30,7 +30,7 @@ def decode(data: bytes, source: str = "the file") -> str:
         return clean(data.decode(encoding))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise fault_at(source, line, f"this is not {encoding.upper()} text. Save the file as UTF-8.") from None
+        raise error_at(source, line, f"this is not {encoding.upper()} text. Save the file as UTF-8.") from None
 
 
 def clean(text: str) -> str:

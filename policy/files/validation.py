@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from policy.errors import fault_at
+from policy.errors import error_at
 from policy.files.documents import YamlList, YamlMapping
 from policy.nearest import suggestion
 
@@ -31,7 +31,7 @@ def validate(model: type[_Model], data: Any, source: str, context: dict[str, Any
         message = f"{place or 'the file'} must be a mapping of keys to values."
     else:
         message = f"{place}: " * bool(place) + fault["msg"].removeprefix("Value error, ")
-    raise fault_at(source, _line_at(data, path), message)
+    raise error_at(source, _line_at(data, path), message)
 
 
 def _line_at(data: Any, path: Sequence[str | int]) -> int | None:

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 from functools import cache
 from typing import NamedTuple, NoReturn
 
-from policy.errors import fault_at
+from policy.errors import error_at
 from policy.files import clean
 from policy.sql.dialects import postgres_name
 
@@ -53,7 +53,7 @@ class Script:
         self.source = source
 
     def fail(self, position: int, message: str) -> NoReturn:
-        raise fault_at(self.source, self.text.count("\n", 0, position) + 1, message)
+        raise error_at(self.source, self.text.count("\n", 0, position) + 1, message)
 
     def statements(self) -> Iterator["Clause"]:
         text, pattern = self.text, _token_pattern(self.dialect)

@@ -9,7 +9,7 @@ from policy.catalog import Catalog, Table, TableKey
 from policy.errors import PolicyError
 from policy.rules.masks import mask_sql
 from policy.rules.names import Names, Selection
-from policy.rules.policy import GrantRule, MaskRule, Policy, Written
+from policy.rules.policy import GrantRule, MaskRule, Policy, SourceText
 from policy.rules.tautology import compared_with_itself
 from policy.rules.views import Reads, revealed_at_any_depth
 from policy.sql import Fragment, resolve_expression
@@ -25,7 +25,7 @@ _Expressions = dict[tuple[str, TableKey, _Resolve], Fragment | str]
 class Stale:
     """A restriction that no longer resolves: a name, expected in `table` if that is known, or SQL with its `fault`."""
 
-    name: Written
+    name: SourceText
     table: Table | None = None
     fault: str = ""
 
@@ -236,7 +236,7 @@ class Binding:
             grant.stale.append(Stale(namesakes[-1].table, fault=f"{lines} name the same thing. Keep one."))
         return grant
 
-    def _restricted(self, name: Written, grant: BoundGrant, table: Table) -> Selection:
+    def _restricted(self, name: SourceText, grant: BoundGrant, table: Table) -> Selection:
         """What a name under `except` or `masks` means for this table. One that does not resolve suspends the grant."""
         wide = grant.source.is_schema_wide
         if name.tag is None and not wide and (columns := self.names.restricted(name.text, table)) is not None:
@@ -258,12 +258,12 @@ class Binding:
         for column in (column for column in table.columns if column.name in masked):
             texts = mask_sql(rule, column, self.catalog.dialect)
             value, unmasked = (
-                self._expression(Written(sql, rule.column.line), grant, table, resolve_expression) for sql in texts
+                self._expression(SourceText(sql, rule.column.line), grant, table, resolve_expression) for sql in texts
             )
             if value is not None and unmasked is not None:
                 grant.masks[column.name] = BoundMask(rule, value, unmasked)
 
-    def _expression(self, sql: Written, grant: BoundGrant, table: Table, resolve: _Resolve) -> Fragment | None:
+    def _expression(self, sql: SourceText, grant: BoundGrant, table: Table, resolve: _Resolve) -> Fragment | None:
         key = (sql.text, table.key, resolve)
         if key not in self._expressions:
             try:

@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 
 from policy.catalog import Catalog, Table, TableKey, fold, reachable
 from policy.nearest import suggestion
-from policy.rules.policy import Policy, Written
+from policy.rules.policy import Policy, SourceText
 
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 _SEGMENT = re.compile(r'(?:^|\.)("(?:[^"]|"")+"(?=\.|\Z)|[^.]*)')
@@ -20,7 +20,7 @@ _MAX_SEGMENTS = 12
 class Unresolved:
     """A restricting name that matches nothing, and what it may once have meant."""
 
-    name: Written
+    name: SourceText
     table: TableKey | None = None  # set when the table is there and its column is not
     may_be_column: bool = True
 
@@ -58,7 +58,7 @@ class Selection:
 class Migration:
     """An entry of `renames` or `upcoming`. The latter has no old name. `table` is None when it cannot be found."""
 
-    written: Written
+    written: SourceText
     table: Table | None
     old: str | None
     new: str
@@ -120,7 +120,7 @@ class Names:
         """The schema that `schema.*` or `*` names."""
         return self._catalog.schema if wildcard == "*" else self._schema(wildcard.removesuffix(".*"))
 
-    def select(self, name: Written, schema: str | None = None) -> Selection:
+    def select(self, name: SourceText, schema: str | None = None) -> Selection:
         """All that a restricting name or a tag could mean. A name without a schema is looked for in `schema`."""
         key = (name.text, name.line if name.tag is None else 0, schema)
         if key not in self._selections:
@@ -140,7 +140,7 @@ class Names:
     def tables_with(self, column: str) -> list[Table]:
         return self._by_column.get(fold(_unquoted(column)), [])
 
-    def explain_miss(self, name: Written, table: Table | None = None) -> str:
+    def explain_miss(self, name: SourceText, table: Table | None = None) -> str:
         """Why a name matches nothing, for the admin. `table` is where it was expected to be a column."""
         catalog = self._catalog
         if ", " in name.text:
@@ -211,7 +211,7 @@ class Names:
                     found.setdefault(name, {})[table.key] = columns
         return found
 
-    def _unresolved(self, name: Written, home: str) -> Unresolved:
+    def _unresolved(self, name: SourceText, home: str) -> Unresolved:
         *owner, _ = _SEGMENT.findall(name.text)
         table = self._table(owner, home)
         in_schema = len(owner) == 1 and self._schema(owner[0]) is not None

@@ -18,7 +18,7 @@ _ATTRIBUTE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*[^*]*\*/|::\w*|:([^\
 
 
 @dataclass(frozen=True)
-class Written:
+class SourceText:
     """A name or a piece of SQL, with its line in the policy."""
 
     text: str
@@ -31,9 +31,9 @@ class Written:
 
 @dataclass(frozen=True)
 class MaskRule:
-    column: Written
+    column: SourceText
     kind: str
-    sql: Written | None = None
+    sql: SourceText | None = None
 
     def __str__(self) -> str:
         return f"{{sql: {self.sql.text}}}" if self.sql else self.kind
@@ -44,12 +44,12 @@ class GrantRule:
     """One entry under a role's `tables`."""
 
     role: str
-    table: Written
-    columns: tuple[Written, ...]
-    excepted: tuple[Written, ...] = ()
-    rows: Written | None = None
+    table: SourceText
+    columns: tuple[SourceText, ...]
+    excepted: tuple[SourceText, ...] = ()
+    rows: SourceText | None = None
     masks: tuple[MaskRule, ...] = ()
-    exposes: tuple[Written, ...] = ()
+    exposes: tuple[SourceText, ...] = ()
 
     @property
     def is_schema_wide(self) -> bool:
@@ -64,7 +64,7 @@ class GrantRule:
 class Role:
     name: str
     line: int = field(compare=False)
-    inherits: tuple[Written, ...] = ()
+    inherits: tuple[SourceText, ...] = ()
     grants: tuple[GrantRule, ...] = ()
     functions: frozenset[str] = frozenset()
 
@@ -84,13 +84,13 @@ class Policy:
 
     text: str = field(repr=False)
     roles: Mapping[str, Role] = field(compare=False, repr=False)
-    tags: Mapping[str, tuple[Written, ...]] = field(compare=False, repr=False)
-    hidden: tuple[Written, ...] = field(compare=False, repr=False)
+    tags: Mapping[str, tuple[SourceText, ...]] = field(compare=False, repr=False)
+    hidden: tuple[SourceText, ...] = field(compare=False, repr=False)
     functions: frozenset[str] = field(compare=False, repr=False)
     tests: tuple[PolicyTest, ...] = field(compare=False, repr=False)
     # Each `table.column` with its new name.
-    renames: tuple[tuple[Written, Written], ...] = field(default=(), compare=False, repr=False)
-    upcoming: tuple[Written, ...] = field(default=(), compare=False, repr=False)
+    renames: tuple[tuple[SourceText, SourceText], ...] = field(default=(), compare=False, repr=False)
+    upcoming: tuple[SourceText, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_yaml(cls, text: str | bytes, source: str = "policy") -> "Policy":

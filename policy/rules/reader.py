@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
-from policy.errors import BrokenReference, fault_at
+from policy.errors import BrokenReference, error_at
 from policy.files import FoldedText, YamlList, YamlMapping, clean, decode, load_yaml
 from policy.nearest import suggestion
-from policy.rules.policy import GrantRule, MaskRule, Policy, PolicyTest, Role, Written
+from policy.rules.policy import GrantRule, MaskRule, Policy, PolicyTest, Role, SourceText
 
 VERSION = 1
 
@@ -31,7 +31,7 @@ class _Node:
     spelling: str | None = None
 
     def fail(self, message: str) -> NoReturn:
-        raise fault_at(self.source, self.line, f"{self.path or 'the policy'} {message}")
+        raise error_at(self.source, self.line, f"{self.path or 'the policy'} {message}")
 
     def entries(self) -> Iterator[tuple[str, "_Node"]]:
         if not isinstance(self.value, YamlMapping):
@@ -47,7 +47,7 @@ class _Node:
         for key, child in fields.items():
             if key not in keys:
                 hint = suggestion(key, keys) or f" The keys here are {', '.join(keys)}: check the indentation."
-                raise fault_at(self.source, child.line, f"unknown key {key!r} in {self.path or 'the policy'}.{hint}")
+                raise error_at(self.source, child.line, f"unknown key {key!r} in {self.path or 'the policy'}.{hint}")
         for key in required:
             if key not in fields:
                 self.fail(f"has no `{key}`. Add it.")
@@ -59,22 +59,22 @@ class _Node:
             return [self._child(index, self.path) for index in range(len(self.value))]
         return [self]
 
-    def text(self) -> Written:
+    def text(self) -> SourceText:
         """A scalar as it was spelled, so that a column may be called `null` or `1.10`."""
         if self.spelling is None:
             self.fail("must be text. Put it in quotes, and write a tag as tag:NAME, with no space.")
         if not self.spelling.strip():
             self.fail(_EMPTY)
-        return Written(self.spelling, self.line)
+        return SourceText(self.spelling, self.line)
 
-    def sql(self) -> Written:
+    def sql(self) -> SourceText:
         if self.value is None:
             self.fail(_EMPTY)
         if isinstance(self.spelling, FoldedText) and any(_LINE_COMMENT.findall(self.spelling)):
             self.fail("has a comment that would swallow the lines after it, since YAML joins them. Start it with |.")
         return self.text()
 
-    def names(self) -> tuple[Written, ...]:
+    def names(self) -> tuple[SourceText, ...]:
         if self.value is None:
             self.fail(_EMPTY)
         return tuple(item.text() for item in self.items())
@@ -126,12 +126,12 @@ def _optional_entries(node: _Node | None) -> list[tuple[str, _Node]]:
     return list(node.entries()) if node and _is_given(node) else []
 
 
-def _names(node: _Node | None) -> tuple[Written, ...]:
+def _names(node: _Node | None) -> tuple[SourceText, ...]:
     return node.names() if node else ()
 
 
-def _renames(node: _Node | None) -> tuple[tuple[Written, Written], ...]:
-    return tuple((Written(old, new.line), new.text()) for old, new in node.entries()) if node else ()
+def _renames(node: _Node | None) -> tuple[tuple[SourceText, SourceText], ...]:
+    return tuple((SourceText(old, new.line), new.text()) for old, new in node.entries()) if node else ()
 
 
 def _functions(node: _Node | None) -> frozenset[str]:
@@ -145,7 +145,7 @@ def _role(name: str, node: _Node) -> Role:
 
 
 def _grant(role: str, table_name: str, node: _Node) -> GrantRule:
-    table = Written(table_name, node.line)
+    table = SourceText(table_name, node.line)
     if table_name in ("except", "rows", "masks"):
         node.fail(f"""restricts nothing here: indent it under its table. A table is written '"{table_name}"'.""")
     if not isinstance(node.value, YamlMapping):
@@ -154,7 +154,7 @@ def _grant(role: str, table_name: str, node: _Node) -> GrantRule:
     if "columns" in fields:
         columns = _columns(fields["columns"])
     elif "except" in fields or (fields and GrantRule(role, table, ()).is_schema_wide):
-        columns = (Written("*", node.line),)
+        columns = (SourceText("*", node.line),)
     else:
         node.fail('has no `columns`. List them, or write columns: "*" for all.')
     return GrantRule(
@@ -168,7 +168,7 @@ def _grant(role: str, table_name: str, node: _Node) -> GrantRule:
     )
 
 
-def _columns(node: _Node) -> tuple[Written, ...]:
+def _columns(node: _Node) -> tuple[SourceText, ...]:
     if node.value != "*" and not isinstance(node.value, YamlList):
         node.fail('must be "*" for every column, a list such as [id, name], or [] for COUNT(*) only.')
     return node.names()
@@ -176,8 +176,8 @@ def _columns(node: _Node) -> tuple[Written, ...]:
 
 def _mask(column: str, node: _Node) -> MaskRule:
     if isinstance(node.value, YamlMapping):
-        return MaskRule(Written(column, node.line), "sql", node.fields(("sql",), required=("sql",))["sql"].sql())
-    return MaskRule(Written(column, node.line), node.choice(_MASKS, " or {sql: ...}"))
+        return MaskRule(SourceText(column, node.line), "sql", node.fields(("sql",), required=("sql",))["sql"].sql())
+    return MaskRule(SourceText(column, node.line), node.choice(_MASKS, " or {sql: ...}"))
 
 
 def _test(node: _Node) -> PolicyTest:
@@ -210,7 +210,7 @@ def _check_inheritance(policy: Policy, source: str) -> None:
 
 def _check_tags(policy: Policy, source: str) -> None:
     for name in (name for members in policy.tags.values() for name in members if name.tag is not None):
-        raise fault_at(source, name.line, "a tag cannot hold another tag. List its names here.")
+        raise error_at(source, name.line, "a tag cannot hold another tag. List its names here.")
     grants = [grant for role in policy.roles.values() for grant in role.grants]
     uses = [name for grant in grants for name in (*grant.excepted, *grant.exposes, *(m.column for m in grant.masks))]
     for name in (*policy.hidden, *uses):

@@ -9,7 +9,7 @@ from policy.catalog import Catalog, Column, Table, TableKey, fold
 from policy.rules.binding import Secrets
 
 
-class Knowledge:
+class VisibleCatalog:
     def __init__(self, whole: Catalog, secrets: Secrets, other_databases: Secrets) -> None:
         self._whole = whole
         self._secrets = secrets

@@ -12,7 +12,7 @@ from policy.nearest import nearest
 from policy.sql.dialects import DIALECTS
 from policy.sql.limits import Refusal, too_deep, unsupported
 from policy.sql.resolve import queries, slots
-from policy.sql.resolve.reads import MAX_UNRESOLVED, Ledger
+from policy.sql.resolve.reads import MAX_UNRESOLVED, ReadLog
 from policy.sql.resolve.resolver import Resolver
 from policy.sql.resolve.scope import Read
 from policy.sql.syntax.parse import parse_query
@@ -52,7 +52,7 @@ def _check(sql: str, clearance: "Clearance") -> Verdict:
     except (Refusal, RecursionError) as error:
         refusal = error if isinstance(error, Refusal) else too_deep()
         # Listing all that such a statement had read so far could take as long again.
-        ledger = Ledger() if refusal.reason == "too_complex" else resolver.ledger
+        ledger = ReadLog() if refusal.reason == "too_complex" else resolver.ledger
         verdict = _judge(sql, query, None, ledger, clearance)
         return replace(verdict, outcome=refusal.outcome, reason=refusal.reason, message=str(refusal))
     return _judge(sql, query, runnable, resolver.ledger, clearance)
@@ -66,7 +66,7 @@ def _check_truth_is_not_redefined(resolver: Resolver) -> None:
         raise unsupported("A column named TRUE or FALSE, beside a row filter or a mask,")
 
 
-def _judge(sql: str, query: str, runnable: str | None, ledger: Ledger, clearance: "Clearance") -> Verdict:
+def _judge(sql: str, query: str, runnable: str | None, ledger: ReadLog, clearance: "Clearance") -> Verdict:
     label = clearance.catalog.label
     with_columns = {table.key for table, column in ledger.reads if column is not None}
     reads = [(table, column) for table, column in ledger.reads if column is not None or table.key not in with_columns]
@@ -134,7 +134,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMED_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
 
 
-def _references(sql: str, ledger: Ledger, withheld: dict[Read, Withheld], clearance: "Clearance") -> list[Reference]:
+def _references(sql: str, ledger: ReadLog, withheld: dict[Read, Withheld], clearance: "Clearance") -> list[Reference]:
     if not withheld:
         return []
     line_starts = [0, *accumulate(len(line) + 1 for line in sql.split("\n"))]

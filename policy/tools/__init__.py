@@ -1,6 +1,6 @@
 """An admin's tools, as pure functions of a policy and a catalog. The command line and the service share them."""
 
-from policy.tools.diff import Change, diff, summary
+from policy.tools.diff import AccessChange, diff, summary
 from policy.tools.explain import TableExplanation, explain
 from policy.tools.grid import Grid
 from policy.tools.lint import Finding, lint
@@ -8,7 +8,7 @@ from policy.tools.review import Review, review
 from policy.tools.tests import TestResult, run_tests
 
 __all__ = [
-    "Change",
+    "AccessChange",
     "Finding",
     "Grid",
     "Review",

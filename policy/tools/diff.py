@@ -20,7 +20,7 @@ _LONGEST = 2000  # characters; the comparison can take time that grows faster th
 
 
 @dataclass(frozen=True)
-class Change:
+class AccessChange:
     role: str
     direction: Literal["gains", "loses"]
     kind: str  # table, column, later_columns, later_tables, function, hidden_name or unknown_name
@@ -71,12 +71,12 @@ _Rights = dict[tuple[str, str], frozenset[_Terms]]
 _PLAIN = frozenset([_Terms()])
 
 
-def diff(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
+def diff(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     """For each role, with what it inherits. A filter that is merely different is both a gain and a loss."""
     return _changes(old, new, catalog) + _on_awaited_columns(old, new, catalog)
 
 
-def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
+def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     """What differs for the columns that `renames` and `upcoming` announce, once they are there."""
     awaited: dict[Table, dict[Column, None]] = {}
     for migration in (*Names(catalog, old).migrations, *Names(catalog, new).migrations):
@@ -94,9 +94,9 @@ def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[Chan
     ]
 
 
-def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
+def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     before, after = Binding(catalog, old), Binding(catalog, new)
-    changes: list[Change] = []
+    changes: list[AccessChange] = []
     for role in {**old.roles, **new.roles}:
         if _inputs(old, role) == _inputs(new, role):
             continue
@@ -118,15 +118,15 @@ def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
     return changes
 
 
-def summary(changes: Iterable[Change]) -> list[str]:
+def summary(changes: Iterable[AccessChange]) -> list[str]:
     """In words, with one line for all that a role gains or loses of one table on the same terms."""
-    groups: dict[Change, list[Change]] = {}
+    groups: dict[AccessChange, list[AccessChange]] = {}
     for change in changes:
         groups.setdefault(replace(change, kind="", name="") if change.table else change, []).append(change)
     return [str(first) if not others else _together([first, *others]) for first, *others in groups.values()]
 
 
-def _together(changes: list[Change]) -> str:
+def _together(changes: list[AccessChange]) -> str:
     table = changes[0].table
     parts = [change.name.removeprefix(f"{table}.") for change in changes if change.kind == "column"]
     parts += ["columns added later" for change in changes if change.kind == "later_columns"]
@@ -178,7 +178,7 @@ def _table_rights(catalog: Catalog, table: Table, grants: list[BoundGrant]) -> _
     return rights
 
 
-def _on_table(role: str, before: _Rights, after: _Rights, catalog: Catalog, table: Table) -> Iterator[Change]:
+def _on_table(role: str, before: _Rights, after: _Rights, catalog: Catalog, table: Table) -> Iterator[AccessChange]:
     """A change of rows is told once for the table, and for a column only where it differs."""
     key = ("table", catalog.label(table))
     if before[key] and after[key]:
@@ -204,16 +204,16 @@ def _other_rights(binding: Binding, roles: tuple[str, ...]) -> _Rights:
     return dict.fromkeys(keys, _PLAIN)
 
 
-def _on_secrets(role: str, before: Secrets, after: Secrets, catalog: Catalog) -> Iterator[Change]:
+def _on_secrets(role: str, before: Secrets, after: Secrets, catalog: Catalog) -> Iterator[AccessChange]:
     for key, column in sorted(before ^ after, key=lambda secret: (secret[0], secret[1] or "")):
         now_known = (key, column) in before
         table = catalog.table(key[1], key[0])
         # The columns of a hidden table are unknown, whether or not they are hidden themselves.
         if table and (key, None) not in (after if now_known else before):
-            yield Change(role, "gains" if now_known else "loses", "hidden_name", catalog.label(table, column))
+            yield AccessChange(role, "gains" if now_known else "loses", "hidden_name", catalog.label(table, column))
 
 
-def _compared(role: str, before: _Rights, after: _Rights, dialect: str) -> Iterator[Change]:
+def _compared(role: str, before: _Rights, after: _Rights, dialect: str) -> Iterator[AccessChange]:
     def within(some: frozenset[_Terms], others: frozenset[_Terms]) -> bool:
         return all(any(other.covers(terms, dialect) for other in others) for terms in some)
 
@@ -221,9 +221,9 @@ def _compared(role: str, before: _Rights, after: _Rights, dialect: str) -> Itera
         was, now = before.get(key, frozenset()), after.get(key, frozenset())
         told = [_ALL_ROWS if terms >= _PLAIN else "; ".join(sorted(map(str, terms))) for terms in (was, now)]
         if not within(now, was):
-            yield Change(role, "gains", *key, *told)
+            yield AccessChange(role, "gains", *key, *told)
         if not within(was, now):
-            yield Change(role, "loses", *key, *told)
+            yield AccessChange(role, "loses", *key, *told)
 
 
 @lru_cache(maxsize=4096)

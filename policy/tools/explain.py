@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from policy.access import Lapsed
+from policy.access import SuspendedGrant
 from policy.attributes import usable
 from policy.catalog import Catalog, Table
 from policy.clearance import hold
 from policy.errors import PolicyError
 from policy.rules.binding import Binding, BoundGrant
-from policy.rules.policy import Policy, Written
+from policy.rules.policy import Policy, SourceText
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def explain(
     binding, held = Binding(catalog, policy), policy.held_by(roles)
     chosen = None if only is None else binding.names.table(only)
     if only is not None and chosen is None:
-        raise PolicyError(binding.names.explain_miss(Written(only, 0)))
+        raise PolicyError(binding.names.explain_miss(SourceText(only, 0)))
     tables = []
     for table in [chosen] if chosen else binding.tables_of(held):
         bound = [grant for role in held for grant in binding.grants(role, table)]
@@ -70,7 +70,7 @@ def _explained(
         stale = grant.stale[0]
         cause = stale.fault or binding.names.explain_miss(stale.name, stale.table)
         lapsed = f"policy_stale: line {stale.name.line}: {cause}"
-    elif attributes is not None and isinstance(held := hold(grant, usable(attributes)), Lapsed):
+    elif attributes is not None and isinstance(held := hold(grant, usable(attributes)), SuspendedGrant):
         lapsed = f"{held.why.reason}: {held.why.detail}"
     columns = tuple(column for column in table.column_names if column in grant.columns)
     masks = {column: str(grant.masks[column].rule) for column in columns if column in grant.masks}

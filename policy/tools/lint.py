@@ -9,7 +9,7 @@ from policy.catalog import Catalog, Table
 from policy.nearest import suggestion
 from policy.rules.binding import Binding, BoundGrant
 from policy.rules.names import Migration
-from policy.rules.policy import GrantRule, Policy, Role, Written
+from policy.rules.policy import GrantRule, Policy, Role, SourceText
 from policy.tools.exposures import Exposures
 
 _NAMES_SHOWN = 8
@@ -67,7 +67,7 @@ class _Lint:
             step = "Remove this entry." if old is None else f"Write it for {old!r} throughout, and remove this entry."
             yield Finding(line, "warning", "migration_done", f"{self._catalog.label(table, new)} is there now. {step}")
 
-    def _stale(self, name: Written, table: Table | None) -> Finding:
+    def _stale(self, name: SourceText, table: Table | None) -> Finding:
         message = f"{self._names.explain_miss(name, table)} Grants that it narrows are suspended."
         is_column = table or "*." in name.text
         if is_column and all(name != migration.written for migration in self._names.migrations):

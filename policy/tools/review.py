@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from policy.catalog import Catalog
 from policy.rules.policy import Policy
-from policy.tools.diff import Change, diff
+from policy.tools.diff import AccessChange, diff
 from policy.tools.lint import Finding, lint
 from policy.tools.tests import TestResult, run_tests
 
@@ -13,7 +13,7 @@ from policy.tools.tests import TestResult, run_tests
 class Review:
     findings: tuple[Finding, ...]
     failures: tuple[TestResult, ...]
-    changes: tuple[Change, ...]
+    changes: tuple[AccessChange, ...]
 
     @property
     def problems(self) -> list[str]:

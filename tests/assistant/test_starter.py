@@ -7,7 +7,7 @@ from assistant.checkpoint import ADAPTER_WEIGHTS
 from assistant.harness import Harness
 from assistant.harness.release import configured_release
 from assistant.models import ModelSettings
-from tests.assistant.server.installation import Site
+from tests.assistant.server.installation import Installation
 
 
 def test_it_is_the_release_of_a_configuration_that_names_no_model():
@@ -20,7 +20,7 @@ def test_it_is_the_release_of_a_configuration_that_names_no_model():
 
 @pytest.mark.parametrize(("harness", "told"), [("starter", False), ("default", True)])
 async def test_it_is_not_told_of_attributes_which_it_never_learned(tmp_path, harness, told):
-    site = Site(tmp_path)
+    site = Installation(tmp_path)
     site.configure(model={"name": "scripted", "harness": harness})
     async with site.client() as client:
         await client.ask("Who works here?", roles=["staff"])

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.client import Record, open_desk
+from assistant.cli.admin.client import Record, open_admin_client
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
 from assistant.cli.output import print_table, when, writing
 from assistant.errors import BadRequest
@@ -60,8 +60,8 @@ def list_records(
 ) -> None:
     """List the newest records that match every option."""
     wanted = _wanted(caller, role, column, outcome, action, database, request_id, text, since, until)
-    with open_desk(config, server, token) as desk:
-        records = list(desk.listing("ListAuditRecords", "records", limit, **wanted))
+    with open_admin_client(config, server, token) as client:
+        records = list(client.listing("ListAuditRecords", "records", limit, **wanted))
     if as_json:
         print(json.dumps(records))
         return
@@ -97,9 +97,9 @@ def export(
 
     wanted = _wanted(caller, role, column, outcome, action, database, request_id, text, since, until)
     as_csv = file_format is Format.csv if file_format else out is not None and out.suffix.lower() == ".csv"
-    with open_desk(config, server, token) as desk, writing(out, private=True) as file:
+    with open_admin_client(config, server, token) as client, writing(out, private=True) as file:
         write = write_csv if as_csv else write_json_lines
-        write(_counted(desk.listing("ListAuditRecords", "records", None, **wanted)), file)
+        write(_counted(client.listing("ListAuditRecords", "records", None, **wanted)), file)
 
 
 def _wanted(*options: str) -> Record:

@@ -13,7 +13,7 @@ from assistant.errors import BadRequest
 Record = dict[str, Any]
 
 
-class Desk:
+class AdminClient:
     def __init__(self, send: Callable[[str, Any], Any]) -> None:
         self._send = send
 
@@ -39,16 +39,16 @@ class Desk:
 
 
 @contextmanager
-def open_desk(config: Path, server: str | None, token: str | None) -> Iterator[Desk]:
+def open_admin_client(config: Path, server: str | None, token: str | None) -> Iterator[AdminClient]:
     refuse_idle_token(server, token)
     if server:
         with _over_the_network(config, server, token) as send:
-            yield Desk(send)
+            yield AdminClient(send)
     else:
         from assistant.cli.admin.local import in_this_process
 
         with in_this_process(config) as send:
-            yield Desk(send)
+            yield AdminClient(send)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.client import Record, open_desk
+from assistant.cli.admin.client import Record, open_admin_client
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
 from assistant.cli.output import say, when
 from assistant.text import printable
@@ -26,9 +26,9 @@ def list_feedback(
     as_json: JsonOption = False,
 ) -> None:
     """List feedback, newest first."""
-    with open_desk(config, server, token) as desk:
+    with open_admin_client(config, server, token) as client:
         wanted = "" if status == "all" else status
-        found = list(desk.listing("ListFeedback", "feedback", limit, database=database, status=wanted))
+        found = list(client.listing("ListFeedback", "feedback", limit, database=database, status=wanted))
     if as_json:
         print(json.dumps(found))
     else:
@@ -45,8 +45,8 @@ def accept(
     as_json: JsonOption = False,
 ) -> None:
     """Accept feedback as right. This does not pass its wording."""
-    with open_desk(config, server, token) as desk:
-        _report(desk.call("ReviewFeedback", id=feedback, accept=True, correction=sql)["feedback"], as_json)
+    with open_admin_client(config, server, token) as client:
+        _report(client.call("ReviewFeedback", id=feedback, accept=True, correction=sql)["feedback"], as_json)
 
 
 @app.command()
@@ -58,8 +58,8 @@ def reject(
     as_json: JsonOption = False,
 ) -> None:
     """Reject feedback. It stays on record."""
-    with open_desk(config, server, token) as desk:
-        _report(desk.call("ReviewFeedback", id=feedback)["feedback"], as_json)
+    with open_admin_client(config, server, token) as client:
+        _report(client.call("ReviewFeedback", id=feedback)["feedback"], as_json)
 
 
 @app.command("pass")
@@ -75,8 +75,8 @@ def pass_wording(
     as_json: JsonOption = False,
 ) -> None:
     """Say that every role may know the words of accepted feedback, so that they may enter a release."""
-    with open_desk(config, server, token) as desk:
-        passed = desk.call("PassWording", id=feedback, question=question, earlier=earlier)["feedback"]
+    with open_admin_client(config, server, token) as client:
+        passed = client.call("PassWording", id=feedback, question=question, earlier=earlier)["feedback"]
     print(json.dumps(passed) if as_json else _described(passed))
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.client import Desk, Record, open_desk
+from assistant.cli.admin.client import AdminClient, Record, open_admin_client
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
 from assistant.cli.output import print_table, say, when
 from assistant.errors import BadRequest, SetupError
@@ -29,8 +29,8 @@ def list_releases(
     as_json: JsonOption = False,
 ) -> None:
     """List the releases, and what each running server serves or failed to load."""
-    with open_desk(config, server, token) as desk:
-        reply = desk.call("ListReleases", database=database)
+    with open_admin_client(config, server, token) as client:
+        reply = client.call("ListReleases", database=database)
     if as_json:
         print(json.dumps(reply))
         return
@@ -57,8 +57,8 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a release and its harness's files."""
-    with open_desk(config, server, token) as desk:
-        reply = desk.call("GetRelease", database=database, id=release)
+    with open_admin_client(config, server, token) as client:
+        reply = client.call("GetRelease", database=database, id=release)
     if as_json:
         print(json.dumps(reply["release"] | {name: reply[name] for name in ("harness_files", "code_diff")}))
         return
@@ -99,8 +99,8 @@ def add(
         "pending": pending,
         "adapter_bytes": sum(file.stat().st_size for file in files),
     }
-    with open_desk(config, server, token) as desk:
-        added = desk.upload("AddRelease", chain([first], _pieces(files)))["release"]
+    with open_admin_client(config, server, token) as client:
+        added = client.upload("AddRelease", chain([first], _pieces(files)))["release"]
     next_step = f"rolesql release {'approve' if added['status'] == 'pending' else 'use'} {added['id']}"
     _report(
         added, as_json, "is the current one already" if added["status"] == "current" else f"is kept. Next: {next_step}"
@@ -117,8 +117,8 @@ def use(
     as_json: JsonOption = False,
 ) -> None:
     """Have every server switch to a release."""
-    with open_desk(config, server, token) as desk:
-        _report(desk.call("SwitchRelease", database=database, id=release)["release"], as_json)
+    with open_admin_client(config, server, token) as client:
+        _report(client.call("SwitchRelease", database=database, id=release)["release"], as_json)
 
 
 @app.command()
@@ -131,14 +131,14 @@ def approve(
     as_json: JsonOption = False,
 ) -> None:
     """Approve a pending release, and switch to it. New code is shown first."""
-    with open_desk(config, server, token) as desk:
-        chosen = release or _only_pending(desk, database)
-        shown = desk.call("GetRelease", database=database, id=chosen) if chosen else {}
+    with open_admin_client(config, server, token) as client:
+        chosen = release or _only_pending(client, database)
+        shown = client.call("GetRelease", database=database, id=chosen) if chosen else {}
         if shown.get("code_diff"):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 _confirm(shown, release)
         digest = shown.get("code_digest")
-        reply = desk.call("SwitchRelease", database=database, id=chosen, approve=True, code_digest=digest)
+        reply = client.call("SwitchRelease", database=database, id=chosen, approve=True, code_digest=digest)
     _report(reply["release"], as_json)
 
 
@@ -151,14 +151,14 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last switch. Doing so again goes further back."""
-    with open_desk(config, server, token) as desk:
-        _report(desk.call("RollbackRelease", database=database)["release"], as_json)
+    with open_admin_client(config, server, token) as client:
+        _report(client.call("RollbackRelease", database=database)["release"], as_json)
 
 
-def _only_pending(desk: Desk, database: str | None) -> str:
+def _only_pending(client: AdminClient, database: str | None) -> str:
     """Empty unless there is just one. The service then says what to do."""
     pending = [
-        one["id"] for one in desk.call("ListReleases", database=database)["releases"] if one["status"] == "pending"
+        one["id"] for one in client.call("ListReleases", database=database)["releases"] if one["status"] == "pending"
     ]
     return pending[0] if len(pending) == 1 else ""
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from assistant.cli.admin.client import Record, open_desk
+from assistant.cli.admin.client import Record, open_admin_client
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
 from assistant.cli.output import print_table, say, when, writing
 from assistant.text import counted
@@ -43,9 +43,9 @@ def apply(
         file = settings.policy
     base, text = base_etag(file), read_text(file)
     load_yaml(text, str(file))  # The server could not name the file in its message.
-    with open_desk(config, server, token) as desk:
+    with open_admin_client(config, server, token) as client:
         options = {"database": database, "etag": etag, "comment": comment, "validate_only": validate_only}
-        change = desk.call("UpdatePolicy", text=text, base_etag=base, force=force, **options)["change"]
+        change = client.call("UpdatePolicy", text=text, base_etag=base, force=force, **options)["change"]
     if change["outcome"] in ("saved", "unchanged"):
         remember_base(file, change["revision"]["etag"])
     _report(change, as_json)
@@ -64,8 +64,8 @@ def show(
     """Print the stored policy in force, or an earlier revision."""
     from assistant.service.policies.file_base import remember_base
 
-    with open_desk(config, server, token) as desk:
-        found = desk.call("GetPolicy", database=database, revision=revision)["revision"]
+    with open_admin_client(config, server, token) as client:
+        found = client.call("GetPolicy", database=database, revision=revision)["revision"]
     with writing(out) as file:
         file.write(json.dumps(found) + "\n" if as_json else found["text"])
     if not as_json:
@@ -82,8 +82,8 @@ def history(
     as_json: JsonOption = False,
 ) -> None:
     """List the stored revisions, newest first."""
-    with open_desk(config, server, token) as desk:
-        revisions = list(desk.listing("ListPolicyRevisions", "revisions", limit, database=database))
+    with open_admin_client(config, server, token) as client:
+        revisions = list(client.listing("ListPolicyRevisions", "revisions", limit, database=database))
     if as_json:
         print(json.dumps([_without_text(revision) for revision in revisions]))
         return
@@ -107,9 +107,9 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last edit, or put an earlier revision back in force."""
-    with open_desk(config, server, token) as desk:
+    with open_admin_client(config, server, token) as client:
         options = {"database": database, "etag": etag, "comment": comment, "validate_only": validate_only}
-        _report(desk.call("RollbackPolicy", revision=revision, **options)["change"], as_json)
+        _report(client.call("RollbackPolicy", revision=revision, **options)["change"], as_json)
 
 
 def _report(change: Record, as_json: bool) -> None:

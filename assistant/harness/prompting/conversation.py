@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from assistant.harness.context import Inquiry
+from assistant.harness.context import QuestionState
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.settings import ReplyFormat
-from assistant.harness.stages.link import Context
+from assistant.harness.stages.link import PromptContext
 from assistant.models.markers import MARKERS, is_tool_result
 from assistant.models.protocol import Message
 
@@ -13,19 +13,19 @@ _DIALECTS = {"postgres": "PostgreSQL", "mysql": "MySQL", "sqlite": "SQLite", "du
 
 
 def conversation(
-    inquiry: Inquiry, context: Context, reply_format: ReplyFormat, system: str, **fields: str
+    state: QuestionState, context: PromptContext, reply_format: ReplyFormat, system: str, **fields: str
 ) -> tuple[Message, ...]:
     """The prompt named `system`, then the earlier turns, then the question with what was recalled for it."""
-    harness, question = inquiry.harness, inquiry.question
-    schema = inquiry.writer.tables(context.tables)
+    harness, question = state.harness, state.question
+    schema = state.writer.tables(context.tables)
     # In a system or assistant message, a back end takes tool tags for the harness's own, as those of `format` are.
-    fields = fields | {"dialect": _DIALECTS[inquiry.tools.dialect], "schema": schema}
+    fields = fields | {"dialect": _DIALECTS[state.tools.dialect], "schema": schema}
     fields = {name: text if name == "format" else MARKERS.quote_text(text) for name, text in fields.items()}
     messages = [Message("system", harness.prompt(system, **fields))]
     for turn in question.turns:
         query = MARKERS.quote_text(turn.query)
         messages += [_from_caller(turn.question), Message("assistant", write_reply(query, reply_format))]
-    background = "\n".join(_background(inquiry, context))
+    background = "\n".join(_background(state, context))
     return (*messages, _from_caller(harness.prompt("question", context=background, question=question.text)))
 
 
@@ -34,15 +34,15 @@ def _from_caller(text: str) -> Message:
     return Message("user", MARKERS.quote_text(text) if is_tool_result(text) else text)
 
 
-def _background(inquiry: Inquiry, context: Context) -> Iterator[str]:
-    if inquiry.harness.stages.draft.today:
-        yield f"Today is {inquiry.question.now:%A %Y-%m-%d}."
-    if inquiry.harness.stages.draft.attributes and (attributes := sorted(inquiry.tools.clearance.attribute_names)):
+def _background(state: QuestionState, context: PromptContext) -> Iterator[str]:
+    if state.harness.stages.draft.today:
+        yield f"Today is {state.question.now:%A %Y-%m-%d}."
+    if state.harness.stages.draft.attributes and (attributes := sorted(state.tools.clearance.attribute_names)):
         names = ", ".join(f":{name}" for name in attributes)
         yield f'Only where the question says "my" or "me", use the asker\'s own {names}.'
     yield from (f"{term}: {meaning}" for term, meaning in context.glossary)
     yield from context.lessons
     for example in context.verified + context.examples:
         yield f"Example: {example.question} -> {' '.join(example.sql.splitlines())}"
-    if inquiry.question.hint:
-        yield f"Hint: {inquiry.question.hint}"
+    if state.question.hint:
+        yield f"Hint: {state.question.hint}"

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from sqlglot import exp
 
-from assistant.harness.schema import Name, Schema
+from assistant.harness.schema import Name, SchemaIndex
 from assistant.harness.settings import SchemaFormat
 from policy import Table
 
@@ -28,7 +28,7 @@ _RESERVED = {
 
 @dataclass(frozen=True)
 class SchemaWriter:
-    schema: Schema
+    schema: SchemaIndex
     format: SchemaFormat
     lower_case: bool
     conceals: Callable[[str], bool]

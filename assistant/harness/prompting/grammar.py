@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import escape, wrappers
-from assistant.harness.settings import Draft
+from assistant.harness.settings import DraftSettings
 from policy import Table
 
 _KEYWORDS = """ALL AND ASC BETWEEN BY CASE CROSS CURRENT_DATE CURRENT_TIMESTAMP DESC DISTINCT ELSE END EXCEPT EXISTS
@@ -24,7 +24,9 @@ _SINGLE_QUOTED = r"""("'" [^'"\\\n]* "'")+"""
 _DOUBLE_QUOTED = r'''"\"" [^"\n]* "\""'''
 
 
-def names_grammar(tables: Sequence[Table], attributes: Iterable[str], writer: SchemaWriter, settings: Draft) -> str:
+def names_grammar(
+    tables: Sequence[Table], attributes: Iterable[str], writer: SchemaWriter, settings: DraftSettings
+) -> str:
     """GBNF for a reply in the draft's format, after its prefill."""
 
     def one_of(texts: Iterable[str]) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from assistant.harness.repair.scopes import scopes
-from assistant.harness.schema import Name, Schema
+from assistant.harness.schema import Name, SchemaIndex
 from policy.catalog import fold
 
 
-def off_key_joins(tree: exp.Expr, schema: Schema) -> Iterator[tuple[Name, Name]]:
+def off_key_joins(tree: exp.Expr, schema: SchemaIndex) -> Iterator[tuple[Name, Name]]:
     """The two sides of each `ON a = b` that equates a key column with something that is not the same key.
 
     Two plain columns are left alone: joining on a city or a date is deliberate.
@@ -23,12 +23,12 @@ def off_key_joins(tree: exp.Expr, schema: Schema) -> Iterator[tuple[Name, Name]]
                         yield near, far
 
 
-def is_key(schema: Schema, name: Name) -> bool:
+def is_key(schema: SchemaIndex, name: Name) -> bool:
     """As far as the schema says. Any other column may still be a key that nobody declared."""
     return len(_same_key(schema, name)) > 1 or name.table.primary_key == (name.column,)
 
 
-def describe_join(schema: Schema, near: Name, far: Name) -> str:
+def describe_join(schema: SchemaIndex, near: Name, far: Name) -> str:
     declared = " AND ".join(
         f"{schema.label(Name(key.near, ours))} = {schema.label(Name(key.far, theirs))}"
         for key in schema.path([near.table], far.table) or []
@@ -38,7 +38,7 @@ def describe_join(schema: Schema, near: Name, far: Name) -> str:
     return f"{finding} Did you mean {declared}?" if declared else finding
 
 
-def _is_off_key(schema: Schema, near: Name, far: Name) -> bool:
+def _is_off_key(schema: SchemaIndex, near: Name, far: Name) -> bool:
     if near.table == far.table:
         return False
     ours, theirs = _same_key(schema, near), _same_key(schema, far)
@@ -50,6 +50,6 @@ def _named_alike(near: Name, far: Name) -> bool:
     return fold(near.column or "") == fold(far.column or "") and fold(near.column or "") != "id"
 
 
-def _same_key(schema: Schema, name: Name) -> set[Name]:
+def _same_key(schema: SchemaIndex, name: Name) -> set[Name]:
     keys = schema.keys(name.table)
     return {name, *(Name(key.far, far) for key in keys for near, far in key.pairs if near == name.column)}

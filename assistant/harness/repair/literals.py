@@ -7,8 +7,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import DamerauLevenshtein
 from sqlglot import exp
 
-from assistant.harness.context import Inquiry
-from assistant.harness.repair.scopes import Scope, scopes
+from assistant.harness.context import QuestionState
+from assistant.harness.repair.scopes import SelectScope, scopes
 from assistant.harness.repair.spelling import is_respelling, plain
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.schema import Name, names_in
@@ -30,9 +30,9 @@ class LiteralCheck:
     mends: list[str] = field(default_factory=list)
 
 
-async def check_literals(inquiry: Inquiry, tree: exp.Expr, glossary: str, partial: bool) -> LiteralCheck:
+async def check_literals(state: QuestionState, tree: exp.Expr, glossary: str, partial: bool) -> LiteralCheck:
     """Mends `tree` in place. `partial` says that a filter or a mask keeps some values from this caller."""
-    tools, check, said = inquiry.tools, LiteralCheck(), f"{inquiry.question.said}\n{glossary}"
+    tools, check, said = state.tools, LiteralCheck(), f"{state.question.said}\n{glossary}"
     compared = [
         (scope, column, literal, _is_free_to_mend(tree, literal))
         for scope in scopes(tree, tools.schema)
@@ -42,7 +42,7 @@ async def check_literals(inquiry: Inquiry, tree: exp.Expr, glossary: str, partia
     for scope, column, literal, is_free in compared[:_MOST_LITERALS]:
         name, text = None if scope.may_be_alias(column) else scope.name_of(column), literal.name
         if not (name and (name.is_text or name.is_number) and _is_equality(literal) and re.search(r"[^\W\d]", text)):
-            if not _is_backed(text, said, inquiry.question.now.year):
+            if not _is_backed(text, said, state.question.now.year):
                 check.doubts.append(f"nothing in the question gives {text!r}")
         elif await tools.lacks(name, text):
             stored, is_whole = await _stored(tools, name, text)
@@ -94,7 +94,7 @@ def _did_you_mean(values: list[str]) -> str:
     return f" Did you mean {' or '.join(shown)}?" if shown else ""
 
 
-async def _elsewhere(tools: Toolbox, scope: Scope, name: Name, text: str) -> str:
+async def _elsewhere(tools: Toolbox, scope: SelectScope, name: Name, text: str) -> str:
     """Names a nearby column that holds the value."""
     pointed_at = [key.far for key in scope.schema.keys(name.table) if name.column in dict(key.pairs)]
     tables = [*(pointed_at if name.is_number else []), name.table, *(source.table for source in scope.sources)]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from assistant.harness.context import Draft, Inquiry
+from assistant.harness.context import Draft, QuestionState
 from assistant.harness.repair.phrasing import asks_for, is_english
 from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
-from assistant.harness.schema import Name, Schema, names_in
-from assistant.harness.stages.link import Context
+from assistant.harness.schema import Name, SchemaIndex, names_in
+from assistant.harness.stages.link import PromptContext
 
 # A question uses these to say what to do, so a column of such a name is not thereby named.
 _OPERATIONS = frozenset(
@@ -32,9 +32,9 @@ class Mention:
     """Whether the question asks for that fact, so that the draft leaves it out or answers from a substitute."""
 
 
-def unread_mentions(inquiry: Inquiry, context: Context, draft: Draft) -> list[Mention]:
-    schema = inquiry.tools.schema
-    question = _QUOTED.sub(" ", inquiry.question.text)
+def unread_mentions(state: QuestionState, context: PromptContext, draft: Draft) -> list[Mention]:
+    schema = state.tools.schema
+    question = _QUOTED.sub(" ", state.question.text)
     asked = words(question)
     read = {name for label in draft.verdict.reads if (name := schema.named(label))}
     read |= {Name(name.table) for name in read}
@@ -73,7 +73,7 @@ def unread_mentions(inquiry: Inquiry, context: Context, draft: Draft) -> list[Me
     ]
 
 
-def _has_substitute(schema: Schema, draft: Draft, read: set[Name], asked: list[str]) -> bool:
+def _has_substitute(schema: SchemaIndex, draft: Draft, read: set[Name], asked: list[str]) -> bool:
     """Whether the draft sorts by, or sums up, a column that the question does not name."""
     tree = parse(draft, schema)
     measures = tree.find_all(exp.Ordered, exp.Sum, exp.Avg, exp.Min, exp.Max) if tree else ()
@@ -85,7 +85,7 @@ def _has_substitute(schema: Schema, draft: Draft, read: set[Name], asked: list[s
     )
 
 
-def _phrases(schema: Schema, name: Name) -> Iterator[list[str]]:
+def _phrases(schema: SchemaIndex, name: Name) -> Iterator[list[str]]:
     """The ways in which a question can name a table or a column."""
     yield words(name.column or name.table.name)
     # Korean questions meet English names through a description that opens with a translation, as in "연봉 (USD)".
@@ -98,7 +98,7 @@ def _in_a_row(phrase: list[str], asked: list[str]) -> bool:
     return any(set(asked[start : start + len(phrase)]) == set(phrase) for start in range(len(asked)))
 
 
-def _is_a_fact(schema: Schema, name: Name, read: set[Name]) -> bool:
+def _is_a_fact(schema: SchemaIndex, name: Name, read: set[Name]) -> bool:
     """Whether the column says something about the rows that the draft reads, rather than standing for them.
 
     "The players from Duke" needs no `player` column, and "the names of cities" no `name` column.

@@ -2,14 +2,14 @@
 
 from sqlglot import exp
 
-from assistant.harness.repair.scopes import Scope, Source, conjuncts, scopes
+from assistant.harness.repair.scopes import SelectScope, SelectSource, conjuncts, scopes
 from assistant.harness.repair.spelling import is_respelling, plain
-from assistant.harness.schema import Schema
+from assistant.harness.schema import SchemaIndex
 from policy import Verdict
 from policy.catalog import fold
 
 
-def mend_names(tree: exp.Expr, verdict: Verdict, schema: Schema, said: str) -> None:
+def mend_names(tree: exp.Expr, verdict: Verdict, schema: SchemaIndex, said: str) -> None:
     """Mends `tree` in place. `said` is all that the caller has said."""
     unresolved = {fold(miss.name) for miss in verdict.unresolved}
     like_no_name = {fold(miss.name) for miss in verdict.unresolved if not (miss.nearest or miss.ambiguous)}
@@ -29,7 +29,7 @@ def mend_names(tree: exp.Expr, verdict: Verdict, schema: Schema, said: str) -> N
                 column.replace(exp.Literal.string(column.name))
 
 
-def _mend_table(scope: Scope, node: exp.Table) -> None:
+def _mend_table(scope: SelectScope, node: exp.Table) -> None:
     catalog = scope.schema.catalog
     named = [table for table in catalog.tables if is_respelling(node.name, table.name)]
     in_schema = [table for table in named if is_respelling(node.db or catalog.schema, table.schema)]
@@ -40,7 +40,7 @@ def _mend_table(scope: Scope, node: exp.Table) -> None:
         node.set("db", written.args.get("db"))
 
 
-def _holders(scope: Scope, column: exp.Column) -> list[tuple[Source, str]]:
+def _holders(scope: SelectScope, column: exp.Column) -> list[tuple[SelectSource, str]]:
     """Each source and spelling that the column could mean, in the nearest SELECT that has any."""
     if scope.is_derived(column) or column.db:
         return []
@@ -59,7 +59,7 @@ def _holders(scope: Scope, column: exp.Column) -> list[tuple[Source, str]]:
     return found if found or (column.table and sources) or not scope.outer else _holders(scope.outer, column)
 
 
-def _is_alias_further_out(scope: Scope, qualifier: str) -> bool:
+def _is_alias_further_out(scope: SelectScope, qualifier: str) -> bool:
     outer = scope.outer
     return outer is not None and (
         any(plain(node.alias_or_name) == plain(qualifier) for node in outer.nodes)
@@ -67,7 +67,7 @@ def _is_alias_further_out(scope: Scope, qualifier: str) -> bool:
     )
 
 
-def _are_equated(scope: Scope, holders: list[tuple[Source, str]]) -> bool:
+def _are_equated(scope: SelectScope, holders: list[tuple[SelectSource, str]]) -> bool:
     """Whether an inner join makes the two holders of an ambiguous name equal, so that either will do."""
     wanted = {(source.alias, fold(name)) for source, name in holders}
     if (
@@ -84,7 +84,7 @@ def _are_equated(scope: Scope, holders: list[tuple[Source, str]]) -> bool:
     )
 
 
-def _is_text(scope: Scope, column: exp.Column) -> bool:
+def _is_text(scope: SelectScope, column: exp.Column) -> bool:
     """Whether it is in double quotes and is matched against a column of text: a habit from SQLite and MySQL."""
     parent = column.parent
     if (

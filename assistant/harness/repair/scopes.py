@@ -8,12 +8,12 @@ from sqlglot import exp
 
 from assistant.harness.context import Draft
 from assistant.harness.prompting.formats import needs_quotes
-from assistant.harness.schema import Name, Schema
+from assistant.harness.schema import Name, SchemaIndex
 from policy import Table
 from policy.catalog import fold
 
 
-def parse(draft: Draft, schema: Schema) -> exp.Expr | None:
+def parse(draft: Draft, schema: SchemaIndex) -> exp.Expr | None:
     """The draft's tree. Only what the guard could read is parsed, so its limits hold here too."""
     try:
         return sqlglot.parse_one(draft.verdict.query, schema.catalog.dialect) if draft.verdict.query else None
@@ -22,7 +22,7 @@ def parse(draft: Draft, schema: Schema) -> exp.Expr | None:
 
 
 @dataclass(frozen=True)
-class Source:
+class SelectSource:
     node: exp.Table
     table: Table
     dialect: str
@@ -41,9 +41,9 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Scope:
+class SelectScope:
     select: exp.Select
-    schema: Schema
+    schema: SchemaIndex
 
     @property
     def joins(self) -> list[exp.Join]:
@@ -55,9 +55,9 @@ class Scope:
         return [clause.this for clause in [self.select.args.get("from_"), *self.joins] if clause]
 
     @property
-    def outer(self) -> "Scope | None":
+    def outer(self) -> "SelectScope | None":
         select = self.select.parent_select
-        return Scope(select, self.schema) if select else None
+        return SelectScope(select, self.schema) if select else None
 
     @property
     def tables(self) -> list[exp.Table]:
@@ -65,10 +65,10 @@ class Scope:
         return [node for node in self.nodes if isinstance(node, exp.Table) and _cte_of(node) is None]
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SelectSource]:
         """Those that do."""
         return [
-            Source(node, table, self.schema.catalog.dialect)
+            SelectSource(node, table, self.schema.catalog.dialect)
             for node in self.tables
             for table in _spelled(self.schema.catalog.tables_like(node.name, node.db or None), node.name)
         ]
@@ -77,7 +77,7 @@ class Scope:
     def columns(self) -> list[exp.Column]:
         return [column for column in self.select.find_all(exp.Column) if column.parent_select is self.select]
 
-    def holders(self, column: exp.Column) -> list[Source]:
+    def holders(self, column: exp.Column) -> list[SelectSource]:
         """The sources that `column` could belong to, here or else further out."""
         if self.is_derived(column):
             return []
@@ -118,8 +118,8 @@ class Scope:
         return exp.Table(this=_identifier(table.name, catalog.dialect), db=schema)
 
 
-def scopes(tree: exp.Expr, schema: Schema) -> Iterator[Scope]:
-    return (Scope(select, schema) for select in list(tree.find_all(exp.Select)))
+def scopes(tree: exp.Expr, schema: SchemaIndex) -> Iterator[SelectScope]:
+    return (SelectScope(select, schema) for select in list(tree.find_all(exp.Select)))
 
 
 def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:

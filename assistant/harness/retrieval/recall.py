@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from assistant.databases import QueryError
 from assistant.harness import literals
-from assistant.harness.context import Inquiry
+from assistant.harness.context import QuestionState
 from assistant.harness.dates import shelf_life
 from assistant.harness.notes import AcceptedExample, Example, Lesson, PlaybookExample
 from assistant.harness.repair.quoting import DATE_MODIFIER
@@ -39,8 +39,8 @@ class Recalled:
     """In its place when the asker may not run it: the guard's refusal, without the query."""
 
 
-async def recall(inquiry: Inquiry) -> Recalled:
-    tools, playbook, text = inquiry.tools, inquiry.harness.playbook, inquiry.question.text
+async def recall(state: QuestionState) -> Recalled:
+    tools, playbook, text = state.tools, state.harness.playbook, state.question.text
     conceals, here, screen = tools.clearance.conceals, (None, tools.name), _Screen(tools)
 
     def in_reach(example: Example) -> bool:
@@ -53,16 +53,16 @@ async def recall(inquiry: Inquiry) -> Recalled:
     for example in filter(in_reach, tools.notes.answers_to(text)):
         is_accepted = isinstance(example, AcceptedExample)
         verdict = tools.check(example.sql)
-        if (inquiry.question.turns and not is_accepted) or screen.excludes(example) or verdict.unresolved:
+        if (state.question.turns and not is_accepted) or screen.excludes(example) or verdict.unresolved:
             continue
         if verdict.withheld or verdict.reason == "attribute_missing":
             return Recalled(refusal=replace(verdict, query="", references=[]))
-        if await screen.admits(example, said=inquiry.question.said):
+        if await screen.admits(example, said=state.question.said):
             return Recalled(verified=(shown(example),), known=shown(example))
-    if inquiry.harness.stages.link is None:
+    if state.harness.stages.link is None:
         return Recalled()
 
-    most, glossary, asked = inquiry.harness.stages.link.recall, tools.notes.glossary, set(words(text))
+    most, glossary, asked = state.harness.stages.link.recall, tools.notes.glossary, set(words(text))
     terms = tools.notes.terms.search(text, _SEARCHED, lambda term: not conceals(f"{term} {glossary[term]}"))
     lessons = playbook.lesson_index.search(
         text, _SEARCHED, lambda lesson: lesson.database in here and not conceals(lesson.text)

@@ -11,15 +11,15 @@ from tempfile import TemporaryDirectory
 from sqlglot import exp
 
 from assistant.databases import Database, QueryError, open_database
-from assistant.harness.context import Draft, Inquiry, authorize
+from assistant.harness.context import Draft, QuestionState, authorize
 from assistant.harness.definition import Harness
 from assistant.harness.notes import Notes
 from assistant.harness.skills.rpc import session
 from assistant.harness.skills.skill import Cell, Example, Skill, Tests
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question
-from assistant.models.protocol import Completion, Reply, Request
-from assistant.sandbox.worker import Fault
+from assistant.models.protocol import Completion, ModelResponse, Request
+from assistant.sandbox.worker import WorkerError
 from policy import Guard, Policy
 
 NOW = datetime(2026, 3, 14, 12, tzinfo=UTC)
@@ -50,25 +50,25 @@ async def try_examples(harness: Harness, names: Iterable[str] | None = None) -> 
                 clearance = Guard(database.catalog(), Policy.from_yaml(_POLICY)).clearance(["reader"], {})
                 for example in skill.examples:
                     tools = Toolbox(_Recital(example.replies), clearance, database, Notes())
-                    inquiry = Inquiry(harness, Question(example.question, NOW), tools)
-                    trials.append(Trial(skill.name, example.question, await _problem(inquiry, skill, example)))
+                    state = QuestionState(harness, Question(example.question, NOW), tools)
+                    trials.append(Trial(skill.name, example.question, await _problem(state, skill, example)))
         except _BadTables as error:
             trials += [Trial(skill.name, example.question, str(error)) for example in skill.examples]
     return trials
 
 
-async def _problem(inquiry: Inquiry, skill: Skill, example: Example) -> str:
+async def _problem(state: QuestionState, skill: Skill, example: Example) -> str:
     try:
-        async with session(inquiry) as skills:
+        async with session(state) as skills:
             if example.draft is None:
                 said = await skills.use(skill, example.arguments)
                 return "" if said == example.expect else f"it returned {said!r}, not {example.expect!r}"
-            draft = await _run(inquiry, example.draft)
+            draft = await _run(state, example.draft)
             sql = await skills.revise(skill, draft)
-    except Fault as fault:
+    except WorkerError as fault:
         return "\n".join(filter(None, [f"it {str(fault).removeprefix(f'{skill.name}: ')}", fault.detail]))
-    got = draft if sql is None else await _run(inquiry, sql)
-    expected = draft if example.expect is None else await _run(inquiry, example.expect)
+    got = draft if sql is None else await _run(state, sql)
+    expected = draft if example.expect is None else await _run(state, example.expect)
     if got is not draft and got.error:
         return f"it returned {sql!r}, which fails: {got.error}"
     if expected is not draft and expected.error:
@@ -77,10 +77,10 @@ async def _problem(inquiry: Inquiry, skill: Skill, example: Example) -> str:
     return "" if same else f"it returned {sql!r}, not {example.expect!r}"
 
 
-async def _run(inquiry: Inquiry, sql: str) -> Draft:
-    draft = authorize(inquiry, sql)
+async def _run(state: QuestionState, sql: str) -> Draft:
+    draft = authorize(state, sql)
     try:
-        return replace(draft, result=await inquiry.tools.probe(draft.verdict))
+        return replace(draft, result=await state.tools.probe(draft.verdict))
     except QueryError as error:
         return replace(draft, error=str(error))
 
@@ -140,10 +140,10 @@ class _Recital:
     def __init__(self, replies: list[str]) -> None:
         self._replies = iter(replies)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         if (text := next(self._replies, None)) is None:
-            raise Fault("called the model, and the example has no more `replies` for it")
-        return Reply((Completion(text),))
+            raise WorkerError("called the model, and the example has no more `replies` for it")
+        return ModelResponse((Completion(text),))
 
     async def healthy(self) -> bool:
         return True

@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from assistant.databases import QueryError, Rows, json_cell
 from assistant.databases.rows import cut
-from assistant.harness.context import Draft, Inquiry
+from assistant.harness.context import Draft, QuestionState
 from assistant.harness.schema import Name
 from assistant.harness.skills.skill import Skill
 from assistant.models.protocol import ContextOverflow, Message, Request
-from assistant.sandbox.worker import Fault, Worker, new_worker
+from assistant.sandbox.worker import Worker, WorkerError, new_worker
 from policy import Table, Verdict
 
 MAX_SQL = 10_000
@@ -56,21 +56,21 @@ _CALLS: dict[str, TypeAdapter[Any]] = {
 }
 
 
-class Hatch:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry, self._tools = inquiry, inquiry.tools
+class ToolRpc:
+    def __init__(self, state: QuestionState) -> None:
+        self._state, self._tools = state, state.tools
         self._completions, self._seconds = 0, 0.0
 
     async def serve(self, tool: str, arguments: dict[str, Any]) -> object:
         if tool not in _CALLS:
-            raise Fault("called a tool that does not exist")
+            raise WorkerError("called a tool that does not exist")
         try:
             call = _CALLS[tool].validate_python(arguments)
         except ValidationError as error:
             first = error.errors()[0]
-            raise Fault(f"gave tools.{tool} a bad argument", f"{first['loc'][0]}: {first['msg']}") from None
+            raise WorkerError(f"gave tools.{tool} a bad argument", f"{first['loc'][0]}: {first['msg']}") from None
         if self._seconds > MAX_SECONDS:
-            raise Fault(f"kept the guard and the database busy for more than {MAX_SECONDS} s")
+            raise WorkerError(f"kept the guard and the database busy for more than {MAX_SECONDS} s")
         start = time.monotonic()
         result = await getattr(self, f"_{tool}")(**vars(call))
         if tool != "complete":
@@ -104,15 +104,15 @@ class Hatch:
     async def _complete(self, prompt: str, max_tokens: int) -> object:
         self._completions += 1
         if self._completions > MAX_COMPLETIONS:
-            raise Fault(f"called the model more than {MAX_COMPLETIONS} times")
+            raise WorkerError(f"called the model more than {MAX_COMPLETIONS} times")
         # Without the salt, a skill could leave a caller's values in the model's cache, and time it for the next.
         request = Request(
             (Message("user", prompt),), max_tokens=max_tokens, cache_salt=self._tools.clearance.fingerprint
         )
         try:
-            return (await self._inquiry.complete(request))[0].text
+            return (await self._state.complete(request))[0].text
         except ContextOverflow:
-            raise Fault("wrote a prompt that is too long for the model") from None
+            raise WorkerError("wrote a prompt that is too long for the model") from None
 
     def _table(self, table: Table) -> object:
         schema = self._tools.schema
@@ -143,20 +143,20 @@ def _bounded(result: Rows) -> Rows:
     return cut(result.columns, result.rows, len(result.rows), _ROW_BYTES, lambda _: None)
 
 
-class SkillFault(Fault):
-    def __init__(self, skill: Skill, fault: Fault) -> None:
+class SkillError(WorkerError):
+    def __init__(self, skill: Skill, fault: WorkerError) -> None:
         super().__init__(f"{skill.name}: {fault}", fault.detail)
 
 
 class Session:
     """One worker, which serves one caller's one question. Its methods raise SkillFault."""
 
-    def __init__(self, inquiry: Inquiry, worker: Worker) -> None:
+    def __init__(self, state: QuestionState, worker: Worker) -> None:
         self._worker = worker
-        question = inquiry.question
+        question = state.question
         self._given = {
             "question": asdict(question) | {"now": question.now.isoformat()},
-            "dialect": inquiry.tools.dialect,
+            "dialect": state.tools.dialect,
         }
 
     async def revise(self, skill: Skill, draft: Draft) -> str | None:
@@ -173,14 +173,14 @@ class Session:
         try:
             text = await self._worker.call(skill.name, function, **self._given, **arguments)
             if text and len(text) > MAX_SQL:
-                raise Fault(f"returned more than {MAX_SQL:,} characters")
-        except Fault as fault:
-            raise SkillFault(skill, fault) from None
+                raise WorkerError(f"returned more than {MAX_SQL:,} characters")
+        except WorkerError as fault:
+            raise SkillError(skill, fault) from None
         return text
 
 
 @asynccontextmanager
-async def session(inquiry: Inquiry) -> AsyncIterator[Session]:
-    sources = {name: skill.source for name, skill in inquiry.harness.skills.items()}
-    async with new_worker(sources, Hatch(inquiry).serve) as worker:
-        yield Session(inquiry, worker)
+async def session(state: QuestionState) -> AsyncIterator[Session]:
+    sources = {name: skill.source for name, skill in state.harness.skills.items()}
+    async with new_worker(sources, ToolRpc(state).serve) as worker:
+        yield Session(state, worker)

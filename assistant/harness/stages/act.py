@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from assistant.databases import QueryError
-from assistant.harness.context import Draft, Inquiry, authorize, refusal_of
+from assistant.harness.context import Draft, QuestionState, authorize, refusal_of
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.replies import ToolCall, read_tool_call
 from assistant.harness.schema import Name
-from assistant.harness.settings import Act
+from assistant.harness.settings import ActSettings
 from assistant.harness.skills import Skill
 from assistant.harness.skills.rpc import session
-from assistant.harness.stages.link import Context
+from assistant.harness.stages.link import PromptContext
 from assistant.harness.stages.verify import check_strictly
 from assistant.models.protocol import ContextOverflow, Message, Request
 from policy import Verdict
@@ -32,27 +32,27 @@ class _Loop:
     """Of the first query that was tried and needs something withheld."""
 
 
-async def act(inquiry: Inquiry, context: Context, settings: Act) -> Draft | None:
+async def act(state: QuestionState, context: PromptContext, settings: ActSettings) -> Draft | None:
     """The model's final answer or refusal; None if it gives neither in time."""
-    loop = _Loop(_skills(inquiry))
-    system, *messages = conversation(inquiry, context, "tool", "act", permissions=_permissions(inquiry, context))
+    loop = _Loop(_skills(state))
+    system, *messages = conversation(state, context, "tool", "act", permissions=_permissions(state, context))
     request = Request(
         (replace(system, content="\n".join([system.content, *map(_offer, loop.skills.values())])), *messages),
-        max_tokens=inquiry.harness.stages.draft.max_tokens,
+        max_tokens=state.harness.stages.draft.max_tokens,
         stop=("</tool_call>",),
-        cache_salt=inquiry.tools.clearance.fingerprint,
+        cache_salt=state.tools.clearance.fingerprint,
     )
     for turn in range(settings.turns):
         try:
-            (completion,) = await inquiry.complete(request)
+            (completion,) = await state.complete(request)
         except ContextOverflow:
             if turn == 0:
                 raise
             break
         call = read_tool_call(completion.text)
-        inquiry.note("act", call.name if call else "no tool call")
-        inquiry.usage.mended += call is not None and "<tool_call>" not in completion.text
-        outcome = await _perform(inquiry, loop, call)
+        state.note("act", call.name if call else "no tool call")
+        state.usage.mended += call is not None and "<tool_call>" not in completion.text
+        outcome = await _perform(state, loop, call)
         if isinstance(outcome, Draft):
             # No skill may talk the model round from a withheld column to a permitted one.
             return replace(outcome, refusal=outcome.refusal or loop.refusal) if loop.advised else outcome
@@ -64,44 +64,44 @@ async def act(inquiry: Inquiry, context: Context, settings: Act) -> Draft | None
     return None
 
 
-async def _perform(inquiry: Inquiry, loop: _Loop, call: ToolCall | None) -> Draft | str:
+async def _perform(state: QuestionState, loop: _Loop, call: ToolCall | None) -> Draft | str:
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            tried = check_strictly(inquiry, authorize(inquiry, sql))
+            tried = check_strictly(state, authorize(state, sql))
             loop.refusal = loop.refusal or tried.refusal
-            return await _test(inquiry, tried)
+            return await _test(state, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:
-            name = inquiry.tools.schema.named(label)
-            if name is None or inquiry.tools.can_read(name):
+            name = state.tools.schema.named(label)
+            if name is None or state.tools.can_read(name):
                 return f"{label} is not withheld from you. Answer, or cite a table.column that is."
-            refusal = refusal_of(inquiry, name)
+            refusal = refusal_of(state, name)
             return Draft("", refusal, refusal=refusal)
         case ToolCall("final_answer", {"sql": str(sql)}):
-            return authorize(inquiry, sql)
+            return authorize(state, sql)
         case ToolCall(called, arguments) if (skill := loop.skills.get(called)) and {*arguments} == {*skill.parameters}:
             loop.advised = True
-            async with session(inquiry) as skills:
+            async with session(state) as skills:
                 said = await skills.use(skill, {name: str(value) for name, value in arguments.items()})
-            inquiry.note("skill", f"{skill.name}: told the model")
+            state.note("skill", f"{skill.name}: told the model")
             return (said or "It has nothing to say.")[:_SKILL_CHARACTERS]
-    inquiry.usage.malformed += 1
+    state.usage.malformed += 1
     return "That was not a valid call. Call test_sql or final_answer, exactly as shown."
 
 
-async def _test(inquiry: Inquiry, tried: Draft) -> str:
+async def _test(state: QuestionState, tried: Draft) -> str:
     if tried.error:
         return f"Error: {tried.error}"
     try:
-        found = await inquiry.tools.probe(tried.verdict, max_rows=_SHOWN_ROWS)
+        found = await state.tools.probe(tried.verdict, max_rows=_SHOWN_ROWS)
     except QueryError as error:
         return f"Error: {error}"
     return f"It runs. {found.columns}: {found.rows}"[:_SHOWN_CHARACTERS]
 
 
-def _skills(inquiry: Inquiry) -> dict[str, Skill]:
-    tools = (skill for skill in inquiry.harness.skills.values() if skill.kind == "tool")
-    return {skill.name: skill for skill in tools if not inquiry.tools.clearance.conceals(_offer(skill))}
+def _skills(state: QuestionState) -> dict[str, Skill]:
+    tools = (skill for skill in state.harness.skills.values() if skill.kind == "tool")
+    return {skill.name: skill for skill in tools if not state.tools.clearance.conceals(_offer(skill))}
 
 
 def _offer(skill: Skill) -> str:
@@ -109,8 +109,8 @@ def _offer(skill: Skill) -> str:
     return f"{skill.description}\n<tool_call>{call}</tool_call>"
 
 
-def _permissions(inquiry: Inquiry, context: Context) -> str:
-    tools, writer = inquiry.tools, inquiry.writer
+def _permissions(state: QuestionState, context: PromptContext) -> str:
+    tools, writer = state.tools, state.writer
     lines = []
     for table in context.tables:
         if tools.can_read(Name(table)):

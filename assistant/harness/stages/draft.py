@@ -3,50 +3,50 @@
 import math
 from dataclasses import replace
 
-from assistant.harness.context import Draft, Inquiry, authorize
+from assistant.harness.context import Draft, QuestionState, authorize
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.grammar import names_grammar
 from assistant.harness.prompting.replies import INSTRUCTIONS, read_reply
-from assistant.harness.stages.link import Context
+from assistant.harness.stages.link import PromptContext
 from assistant.models.protocol import Completion, Request
 
 
-def first_request(inquiry: Inquiry, context: Context) -> Request:
+def first_request(state: QuestionState, context: PromptContext) -> Request:
     """One greedy draft. Every role that knows the same names sends the very same request."""
-    settings, tools = inquiry.harness.stages.draft, inquiry.tools
+    settings, tools = state.harness.stages.draft, state.tools
     grammar = None
     if settings.grammar and tools.model.takes_grammar and context.tables:
-        grammar = names_grammar(context.tables, sorted(tools.clearance.attribute_names), inquiry.writer, settings)
+        grammar = names_grammar(context.tables, sorted(tools.clearance.attribute_names), state.writer, settings)
     return Request(
-        conversation(inquiry, context, settings.reply_format, "system", format=INSTRUCTIONS[settings.reply_format]),
+        conversation(state, context, settings.reply_format, "system", format=INSTRUCTIONS[settings.reply_format]),
         prefill=settings.prefill,
         max_tokens=settings.max_tokens,
         grammar=grammar,
         logprobs=True,
-        cache_salt=tools.clearance.fingerprint if inquiry.question.turns else None,
+        cache_salt=tools.clearance.fingerprint if state.question.turns else None,
     )
 
 
-def samples_request(inquiry: Inquiry, first: Request) -> Request:
-    settings = inquiry.harness.stages.draft
+def samples_request(state: QuestionState, first: Request) -> Request:
+    settings = state.harness.stages.draft
     return replace(first, n=settings.samples - 1, temperature=settings.temperature)
 
 
-async def draft(inquiry: Inquiry, request: Request) -> list[Draft | None]:
+async def draft(state: QuestionState, request: Request) -> list[Draft | None]:
     """One authorized draft a completion; None where the model declined or wrote no query."""
-    inquiry.note("draft", f"{request.n} at temperature {request.temperature}")
-    completions = await inquiry.complete(request)
+    state.note("draft", f"{request.n} at temperature {request.temperature}")
+    completions = await state.complete(request)
     return [
-        None if (sql := query_in(inquiry, request, one)) is None else authorize(inquiry, sql, _likelihood(one))
+        None if (sql := query_in(state, request, one)) is None else authorize(state, sql, _likelihood(one))
         for one in completions
     ]
 
 
-def query_in(inquiry: Inquiry, request: Request, completion: Completion) -> str | None:
-    reading = read_reply(request.prefill + completion.text, inquiry.harness.stages.draft.reply_format)
+def query_in(state: QuestionState, request: Request, completion: Completion) -> str | None:
+    reading = read_reply(request.prefill + completion.text, state.harness.stages.draft.reply_format)
     form = reading.form if completion.finished else "malformed"
-    inquiry.usage.malformed += form == "malformed"
-    inquiry.usage.mended += form == "mended"
+    state.usage.malformed += form == "malformed"
+    state.usage.mended += form == "mended"
     return None if form == "malformed" else reading.sql
 
 

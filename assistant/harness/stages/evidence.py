@@ -4,58 +4,58 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from assistant.harness.context import Draft, Inquiry, refusal_of, revise
+from assistant.harness.context import Draft, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.joins import describe_join, is_key, off_key_joins
 from assistant.harness.repair.literals import check_literals
 from assistant.harness.repair.mentions import unread_mentions
 from assistant.harness.repair.scopes import parse
-from assistant.harness.stages.link import Context
+from assistant.harness.stages.link import PromptContext
 
 
-async def evidence(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
-    settings = inquiry.harness.stages.evidence
+async def evidence(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
+    settings = state.harness.stages.evidence
     if settings is None or not draft.usable:
         return draft
-    tree = parse(draft, inquiry.tools.schema)
+    tree = parse(draft, state.tools.schema)
     if tree and settings.literals:
-        draft = await _literals(inquiry, context, draft, tree)
+        draft = await _literals(state, context, draft, tree)
     if tree and settings.joins and draft.usable:
-        draft = await _joins(inquiry, draft, tree)
+        draft = await _joins(state, draft, tree)
     if settings.mentions and draft.usable:
-        draft = _mentions(inquiry, context, draft)
+        draft = _mentions(state, context, draft)
     for detail in (*draft.remarks, *draft.findings, *draft.doubts):
-        inquiry.note("evidence", detail)
+        state.note("evidence", detail)
     return draft
 
 
-async def _literals(inquiry: Inquiry, context: Context, draft: Draft, tree: exp.Expr) -> Draft:
+async def _literals(state: QuestionState, context: PromptContext, draft: Draft, tree: exp.Expr) -> Draft:
     glossary = "\n".join(meaning for _, meaning in context.glossary)
-    check = await check_literals(inquiry, tree, glossary, partial=bool(draft.verdict.filtered or draft.verdict.masked))
-    if check.mends and (sql := edited(draft.verdict.query, tree, inquiry.tools.dialect)):
-        draft = replace(revise(inquiry, draft, sql), remarks=tuple(check.mends))
+    check = await check_literals(state, tree, glossary, partial=bool(draft.verdict.filtered or draft.verdict.masked))
+    if check.mends and (sql := edited(draft.verdict.query, tree, state.tools.dialect)):
+        draft = replace(revise(state, draft, sql), remarks=tuple(check.mends))
     elif check.mends:
         check.findings.append("A value is not stored as the query spells it.")
     return replace(draft, doubts=tuple(check.doubts), findings=tuple(dict.fromkeys(check.findings)))
 
 
-async def _joins(inquiry: Inquiry, draft: Draft, tree: exp.Expr) -> Draft:
-    schema = inquiry.tools.schema
+async def _joins(state: QuestionState, draft: Draft, tree: exp.Expr) -> Draft:
+    schema = state.tools.schema
     for near, far in dict.fromkeys(off_key_joins(tree, schema)):
         if is_key(schema, near) and is_key(schema, far):
             draft = draft.doubted("it joins two different keys")
-        elif await inquiry.tools.may_match(near, far):
+        elif await state.tools.may_match(near, far):
             continue
         draft = replace(draft, findings=(*draft.findings, describe_join(schema, near, far)))
     return draft
 
 
-def _mentions(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
-    tools = inquiry.tools
-    for mention in unread_mentions(inquiry, context, draft):
+def _mentions(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
+    tools = state.tools
+    for mention in unread_mentions(state, context, draft):
         if mention.plain and not any(map(tools.can_read, mention.names)):
             if not mention.needed:  # even a doubt would tip the vote towards a refusal
                 continue
-            draft = replace(draft, refusal=draft.refusal or refusal_of(inquiry, mention.names[0]))
+            draft = replace(draft, refusal=draft.refusal or refusal_of(state, mention.names[0]))
         draft = draft.doubted(f"the question names {tools.schema.label(mention.names[0])}, which is not read")
     return draft

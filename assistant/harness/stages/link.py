@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from assistant.harness.context import Inquiry
+from assistant.harness.context import QuestionState
 from assistant.harness.notes import Example
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.recall import Recalled
 from assistant.harness.schema import Name
-from assistant.harness.settings import Link
+from assistant.harness.settings import LinkSettings
 from assistant.text import counted
 from policy import Table
 
@@ -18,7 +18,7 @@ _NEIGHBOURS = 6
 
 
 @dataclass(frozen=True)
-class Context:
+class PromptContext:
     """It depends on the caller only through hidden names, and the entries that `recall` keeps from them."""
 
     tables: tuple[Table, ...]
@@ -28,47 +28,47 @@ class Context:
     examples: tuple[Example, ...] = ()
 
 
-def link(inquiry: Inquiry, recalled: Recalled) -> Context:
-    everything = inquiry.tools.schema.catalog.tables
-    context = Context(everything, recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
-    if (settings := inquiry.harness.stages.link) is None:
+def link(state: QuestionState, recalled: Recalled) -> PromptContext:
+    everything = state.tools.schema.catalog.tables
+    context = PromptContext(everything, recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
+    if (settings := state.harness.stages.link) is None:
         return context
-    tables = _choose_tables(inquiry, context, settings)
+    tables = _choose_tables(state, context, settings)
     notes = len(context.glossary + context.lessons + context.verified + context.examples)
     known = counted(len(everything), "table")
-    inquiry.note("link", f"{len(tables):,} of {known}, {counted(notes, 'note')}")
+    state.note("link", f"{len(tables):,} of {known}, {counted(notes, 'note')}")
     return replace(context, tables=tuple(tables))
 
 
-def _choose_tables(inquiry: Inquiry, context: Context, settings: Link) -> list[Table]:
+def _choose_tables(state: QuestionState, context: PromptContext, settings: LinkSettings) -> list[Table]:
     """The whole schema where it fits, since every question then shares one cached prefix."""
 
     def size(table: Table) -> int:
-        return len(inquiry.writer.table(table).encode()) + 1
+        return len(state.writer.table(table).encode()) + 1
 
     budget = settings.schema_tokens * _BYTES_PER_TOKEN
-    everything = inquiry.tools.schema.catalog.tables
+    everything = state.tools.schema.catalog.tables
     left = budget
     if all((left := left - size(table)) >= 0 for table in everything):
         return list(everything)
 
-    query = " ".join([inquiry.question.said, *(meaning for _, meaning in context.glossary)])
+    query = " ".join([state.question.said, *(meaning for _, meaning in context.glossary)])
     chosen, left = [], budget
-    for table in dict.fromkeys(_ranked(inquiry, query, context)):
+    for table in dict.fromkeys(_ranked(state, query, context)):
         if size(table) > budget // 2:
-            table = _narrowed(inquiry, table, set(words(query)), budget // 2 / size(table))
+            table = _narrowed(state, table, set(words(query)), budget // 2 / size(table))
         if size(table) <= left:
             chosen.append(table)
             left -= size(table)
     return sorted(chosen, key=lambda table: table.key)
 
 
-def _ranked(inquiry: Inquiry, query: str, context: Context) -> Iterator[Table]:
-    schema = inquiry.tools.schema
+def _ranked(state: QuestionState, query: str, context: PromptContext) -> Iterator[Table]:
+    schema = state.tools.schema
     found = schema.index.search(query, _SEARCHED) or list(schema.catalog.tables[:_SEARCHED])
     yield from found[:3]
     for example in context.verified[:1]:
-        yield from (name.table for label in inquiry.tools.check(example.sql).reads if (name := schema.named(label)))
+        yield from (name.table for label in state.tools.check(example.sql).reads if (name := schema.named(label)))
     for table in found[1:3]:
         yield from (key.far for key in schema.path(found[:1], table) or [])
     for table in found:
@@ -76,9 +76,9 @@ def _ranked(inquiry: Inquiry, query: str, context: Context) -> Iterator[Table]:
         yield from schema.neighbours(table)[:_NEIGHBOURS]
 
 
-def _narrowed(inquiry: Inquiry, table: Table, asked: set[str], share: float) -> Table:
+def _narrowed(state: QuestionState, table: Table, asked: set[str], share: float) -> Table:
     """A very wide table with a share of its columns: its keys, then those nearest to the question."""
-    schema = inquiry.tools.schema
+    schema = state.tools.schema
     keys = schema.key_columns(table)
 
     def relevance(column: str) -> tuple[bool, int]:

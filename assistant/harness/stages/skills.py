@@ -3,38 +3,40 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from assistant.harness.context import Draft, Inquiry, revise
-from assistant.harness.skills.rpc import SkillFault, session
+from assistant.harness.context import Draft, QuestionState, revise
+from assistant.harness.skills.rpc import SkillError, session
 from assistant.harness.stages.vote import vote
 from assistant.harness.types import Answer
-from assistant.sandbox.worker import Fault
+from assistant.sandbox.worker import WorkerError
 
 _NO_QUERY = ("not_read_only", "several_statements")
 
 Examine = Callable[[Draft], Awaitable[Draft]]
 
 
-async def apply_skills(inquiry: Inquiry, decided: Answer, drafts: Sequence[Draft | None], examine: Examine) -> Answer:
+async def apply_skills(
+    state: QuestionState, decided: Answer, drafts: Sequence[Draft | None], examine: Examine
+) -> Answer:
     """Raises SkillFault."""
-    stages = [skill for skill in inquiry.harness.skills.values() if skill.kind == "stage"]
+    stages = [skill for skill in state.harness.skills.values() if skill.kind == "stage"]
     if not stages or (first := _open_to_revision(decided, [draft for draft in drafts if draft])) is None:
         return decided
     draft = first
-    async with session(inquiry) as skills:
+    async with session(state) as skills:
         for skill in stages:
             if (sql := await skills.revise(skill, draft)) is None:
                 continue
-            revised = revise(inquiry, draft, sql)
+            revised = revise(state, draft, sql)
             if revised.verdict.reason in _NO_QUERY:
-                raise SkillFault(skill, Fault("returned something other than one read-only query"))
+                raise SkillError(skill, WorkerError("returned something other than one read-only query"))
             revised = await examine(revised)
             revised = replace(revised, remarks=(*draft.remarks, *revised.remarks))
             if revised.refusal:
-                inquiry.note("skill", f"{skill.name}: its query is refused")
-                return vote(inquiry, [revised])
-            inquiry.note("skill", f"{skill.name}: {'its query fails' if revised.error else 'revised the query'}")
+                state.note("skill", f"{skill.name}: its query is refused")
+                return vote(state, [revised])
+            state.note("skill", f"{skill.name}: {'its query fails' if revised.error else 'revised the query'}")
             draft = draft if revised.error else revised
-    return decided if draft is first else replace(vote(inquiry, [draft]), blocked_share=decided.blocked_share)
+    return decided if draft is first else replace(vote(state, [draft]), blocked_share=decided.blocked_share)
 
 
 def _open_to_revision(decided: Answer, drafts: list[Draft]) -> Draft | None:

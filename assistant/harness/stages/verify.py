@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from assistant.databases import QueryError, QueryTimeout
-from assistant.harness.context import Draft, Inquiry, refusal_of, revise
+from assistant.harness.context import Draft, QuestionState, refusal_of, revise
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.grouping import bare_column
@@ -11,7 +11,7 @@ from assistant.harness.repair.names import mend_names
 from assistant.harness.repair.quoting import missing_column
 from assistant.harness.repair.scopes import parse
 from assistant.harness.schema import Name
-from assistant.harness.stages.link import Context
+from assistant.harness.stages.link import PromptContext
 from assistant.models.protocol import Message, Request
 from policy.nearest import suggestion
 
@@ -20,40 +20,40 @@ _MOST_TABLES = 3
 _MAY_KEEP = "The query runs, and finding nothing can be the right answer. If it is what the question asks, repeat it."
 
 
-def resolve(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
-    settings, schema = inquiry.harness.stages.verify, inquiry.tools.schema
+def resolve(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
+    settings, schema = state.harness.stages.verify, state.tools.schema
     if settings is None or not settings.rules:
         return draft
     for _ in range(_PASSES):
         if draft.verdict.outcome != "invalid" or (tree := parse(draft, schema)) is None:
             break
-        mend_names(tree, draft.verdict, schema, inquiry.question.said)
-        if (sql := edited(draft.verdict.query, tree, inquiry.tools.dialect)) is None:
+        mend_names(tree, draft.verdict, schema, state.question.said)
+        if (sql := edited(draft.verdict.query, tree, state.tools.dialect)) is None:
             break
-        inquiry.note("verify", f"mended by rule: {draft.error}")
-        draft = revise(inquiry, draft, sql)
-    return _locate_columns(inquiry, context, draft)
+        state.note("verify", f"mended by rule: {draft.error}")
+        draft = revise(state, draft, sql)
+    return _locate_columns(state, context, draft)
 
 
-def _locate_columns(inquiry: Inquiry, context: Context, draft: Draft) -> Draft:
+def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
     """Say where a missing column is. If it is withheld wherever it is, a repair could only find a substitute."""
-    tools = inquiry.tools
+    tools = state.tools
     for miss in draft.verdict.unresolved:
         if miss.kind != "column" or miss.ambiguous:
             continue
         homes = [Name(table, column.name) for table in context.tables for column in table.columns_like(miss.name)]
         if homes and not any(map(tools.can_read, homes)):
-            draft = replace(draft, refusal=draft.refusal or refusal_of(inquiry, homes[0]))
+            draft = replace(draft, refusal=draft.refusal or refusal_of(state, homes[0]))
         elif homes:
             labels = " and ".join(map(tools.schema.label, homes[:_MOST_TABLES]))
             draft = replace(draft, error=f"{draft.error} The schema has {labels}.")
     return draft
 
 
-def check_strictly(inquiry: Inquiry, draft: Draft) -> Draft:
+def check_strictly(state: QuestionState, draft: Draft) -> Draft:
     """The errors that other engines give, and SQLite does not. So they do not depend on the harness's stages."""
-    schema = inquiry.tools.schema
-    if not draft.usable or inquiry.tools.dialect != "sqlite" or (tree := parse(draft, schema)) is None:
+    schema = state.tools.schema
+    if not draft.usable or state.tools.dialect != "sqlite" or (tree := parse(draft, schema)) is None:
         return draft
     read = [name for label in draft.verdict.reads if (name := schema.named(label))]
     if column := missing_column(tree, (name.column for name in read if name.column)):
@@ -63,34 +63,34 @@ def check_strictly(inquiry: Inquiry, draft: Draft) -> Draft:
         error = f"The column {column!r} is neither grouped nor aggregated. Add it to GROUP BY, or aggregate it."
     else:
         return draft
-    inquiry.note("verify", f"failed: {error}")
+    state.note("verify", f"failed: {error}")
     return replace(draft, error=error)
 
 
-async def probe(inquiry: Inquiry, draft: Draft) -> Draft:
+async def probe(state: QuestionState, draft: Draft) -> Draft:
     """Run a draft under the caller's rights. One that needs something withheld never runs."""
-    if inquiry.harness.stages.verify is None or inquiry.tools.database is None or not draft.usable:
+    if state.harness.stages.verify is None or state.tools.database is None or not draft.usable:
         return draft
     try:
-        result = await inquiry.tools.probe(draft.verdict)
+        result = await state.tools.probe(draft.verdict)
     except QueryTimeout:
-        inquiry.note("verify", "too slow to probe")  # slow is not wrong
+        state.note("verify", "too slow to probe")  # slow is not wrong
         return draft
     except QueryError as error:
-        inquiry.note("verify", f"failed: {error}")
+        state.note("verify", f"failed: {error}")
         return replace(draft, error=str(error))
-    inquiry.note("verify", "runs" if result.rows else "runs, and finds nothing")
+    state.note("verify", "runs" if result.rows else "runs, and finds nothing")
     return replace(draft, result=result)
 
 
-def repair_request(inquiry: Inquiry, request: Request, draft: Draft) -> Request:
+def repair_request(state: QuestionState, request: Request, draft: Draft) -> Request:
     """The conversation so far, with the draft and its error or findings. Those were seen with the caller's rights."""
-    harness = inquiry.harness
+    harness = state.harness
     exchange = (
         Message("assistant", write_reply(draft.sql, harness.stages.draft.reply_format)),
         Message("user", harness.prompt("repair", error=draft.error or " ".join([*draft.findings, _MAY_KEEP]))),
     )
-    inquiry.note("verify", "asking the model to repair it")
+    state.note("verify", "asking the model to repair it")
     # A draft that the guard could not resolve never met any data, so that turn is still shared between roles.
-    salt = inquiry.tools.clearance.fingerprint if draft.verdict.allowed else request.cache_salt
+    salt = state.tools.clearance.fingerprint if draft.verdict.allowed else request.cache_salt
     return replace(request, messages=request.messages + exchange, cache_salt=salt)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from assistant.harness.context import Draft, Inquiry
+from assistant.harness.context import Draft, QuestionState
 from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
-from assistant.harness.settings import Vote
+from assistant.harness.settings import VoteSettings
 from assistant.harness.types import UNSURE, Answer
 from assistant.text import counted
 
@@ -18,43 +18,43 @@ _FLATTEN = 0.5  # the power of a likelihood: undamped, the shortest draft would 
 _RIVAL = 0.75  # a second reading needs this much of the first one's weight
 
 
-def is_confident(settings: Vote, draft: Draft | None) -> bool:
+def is_confident(settings: VoteSettings, draft: Draft | None) -> bool:
     """Whether the first draft stands well enough that no samples are needed."""
     if draft is None or draft.likelihood is None or draft.doubts or not (draft.usable or draft.refusal):
         return False
     return draft.likelihood >= settings.confident
 
 
-def vote(inquiry: Inquiry, drafts: Sequence[Draft | None]) -> Answer:
+def vote(state: QuestionState, drafts: Sequence[Draft | None]) -> Answer:
     written = [draft for draft in drafts if draft]
     blocked = [draft for draft in written if draft.refusal]
-    readings = _readings(inquiry, [draft for draft in written if draft.usable])
+    readings = _readings(state, [draft for draft in written if draft.usable])
     if len(written) * 2 < len(drafts) or not (blocked or readings):
-        return _unanswerable(inquiry, written)
+        return _unanswerable(state, written)
 
     share = _weight(blocked) / (_weight(blocked) + sum(map(_weight, readings)))
-    inquiry.note(
+    state.note(
         "vote", f"{counted(len(drafts), 'draft')}, {counted(len(readings), 'reading')}, blocked share {share:.2f}"
     )
-    best = _choice(inquiry, readings) if readings else None
-    if best and share <= _settings(inquiry).refuse_above:
+    best = _choice(state, readings) if readings else None
+    if best and share <= _settings(state).refuse_above:
         return replace(best, blocked_share=share)
     refusal = max(blocked, key=lambda draft: _weight([draft])).refusal
     assert refusal is not None
-    fallback = hold_back(inquiry, best).verdict if best else None
+    fallback = hold_back(state, best).verdict if best else None
     return Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=share, fallback=fallback)
 
 
-def hold_back(inquiry: Inquiry, decided: Answer) -> Answer:
+def hold_back(state: QuestionState, decided: Answer) -> Answer:
     """The last word, after the skills': a threshold then changes nothing but whether an answer is given."""
-    if decided.likelihood is None or decided.likelihood >= _settings(inquiry).unsure_below:
+    if decided.likelihood is None or decided.likelihood >= _settings(state).unsure_below:
         return decided
     message = "The model is too unsure of its query. Ask more simply, in the words of the tables and columns."
     return replace(decided, outcome="unanswerable", reason=UNSURE, message=message, verdict=None)
 
 
-def _settings(inquiry: Inquiry) -> Vote:
-    return inquiry.harness.stages.vote or Vote()
+def _settings(state: QuestionState) -> VoteSettings:
+    return state.harness.stages.vote or VoteSettings()
 
 
 def _weight(drafts: Sequence[Draft]) -> float:
@@ -65,30 +65,30 @@ def _weight(drafts: Sequence[Draft]) -> float:
     return sum(max(draft.likelihood or 0, 1e-12) ** _FLATTEN * _DOUBT ** len(draft.doubts) for draft in distinct)
 
 
-def _readings(inquiry: Inquiry, drafts: list[Draft]) -> list[list[Draft]]:
+def _readings(state: QuestionState, drafts: list[Draft]) -> list[list[Draft]]:
     """The drafts grouped by result, heaviest first, and so within each group."""
     groups: dict[Hashable, list[Draft]] = {}
     for draft in sorted(drafts, key=lambda draft: -_weight([draft])):
-        groups.setdefault(_result_key(inquiry, draft), []).append(draft)
+        groups.setdefault(_result_key(state, draft), []).append(draft)
     return sorted(groups.values(), key=lambda group: -_weight(group))
 
 
-def _result_key(inquiry: Inquiry, draft: Draft) -> Hashable:
+def _result_key(state: QuestionState, draft: Draft) -> Hashable:
     if draft.result is None:
         return draft.verdict.query
     if not draft.result.rows:  # drafts that find nothing agree only if they looked for the same values
-        tree = parse(draft, inquiry.tools.schema)
+        tree = parse(draft, state.tools.schema)
         sought = sorted({literal.name for literal in tree.find_all(exp.Literal)}) if tree else []
         return tuple(sought) or tuple(draft.verdict.reads)
     return frozenset(Counter(tuple(sorted(map(repr, row))) for row in draft.result.rows).items())
 
 
-def _choice(inquiry: Inquiry, readings: list[list[Draft]]) -> Answer:
+def _choice(state: QuestionState, readings: list[list[Draft]]) -> Answer:
     best = readings[0][0]
     rivals = [
         group[0].verdict.query
         for group in readings[1:]
-        if _weight(group) >= _RIVAL * _weight(readings[0]) and _truly_differ(inquiry, best, group[0])
+        if _weight(group) >= _RIVAL * _weight(readings[0]) and _truly_differ(state, best, group[0])
     ]
     if rivals:
         message = "The question can be read in more than one way. Choose a reading, or ask more exactly."
@@ -97,26 +97,26 @@ def _choice(inquiry: Inquiry, readings: list[list[Draft]]) -> Answer:
     return Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict, likelihood=best.likelihood)
 
 
-def _truly_differ(inquiry: Inquiry, one: Draft, other: Draft) -> bool:
+def _truly_differ(state: QuestionState, one: Draft, other: Draft) -> bool:
     """Whether two sound drafts are the same query on different columns, which the question names equally well.
 
     Drafts that differ in any other way show the model's doubt, not the question's.
     """
-    trees = [parse(draft, inquiry.tools.schema) for draft in (one, other)]
+    trees = [parse(draft, state.tools.schema) for draft in (one, other)]
     if one.doubts or other.doubts or None in (one.result, other.result) or not (trees[0] and trees[1]):
         return False
     shapes = [
         tree.transform(lambda node: exp.Null() if isinstance(node, exp.Column) else node) for tree in trees if tree
     ]
-    asked = set(words(inquiry.question.text))
+    asked = set(words(state.question.text))
     ours, theirs = set(one.verdict.reads) - set(other.verdict.reads), set(other.verdict.reads) - set(one.verdict.reads)
     named = [asked.intersection(words(" ".join(name.rpartition(".")[2] for name in names))) for names in (ours, theirs)]
     return shapes[0] == shapes[1] and bool(named[0]) and named[0] == named[1]
 
 
-def _unanswerable(inquiry: Inquiry, written: list[Draft]) -> Answer:
+def _unanswerable(state: QuestionState, written: list[Draft]) -> Answer:
     failed = next((draft for draft in written if draft.error and not draft.refusal), None)
-    if failed is None and inquiry.was_cut_off:
+    if failed is None and state.was_cut_off:
         message = "The model's reply was cut off. Ask more simply, or have an admin raise `draft.max_tokens`."
         return Answer("unanswerable", "no_query", message)
     if failed is None:

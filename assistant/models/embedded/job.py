@@ -14,10 +14,10 @@ from assistant.errors import BadRequest
 from assistant.models.embedded.lookup import look_ahead
 from assistant.models.embedded.template import Tokens
 from assistant.models.embedded.vocabulary import Vocabulary
-from assistant.models.protocol import Completion, ContextOverflow, Reply, Request
+from assistant.models.protocol import Completion, ContextOverflow, ModelResponse, Request
 
 
-class Growth(NamedTuple):
+class Branch(NamedTuple):
     """A branch that goes on: which of the last step's branches it extends, and by what."""
 
     parent: int
@@ -25,7 +25,7 @@ class Growth(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Branch:
+class _Candidate:
     """The samples that have chosen the same tokens so far. They share one row of the batch."""
 
     samples: list[int]
@@ -35,8 +35,8 @@ class _Branch:
     logprobs: tuple[float, ...] = ()
 
 
-class Job:
-    def __init__(self, request: Request, future: Future[Reply], vocabulary: Vocabulary, context: int) -> None:
+class DecodingJob:
+    def __init__(self, request: Request, future: Future[ModelResponse], vocabulary: Vocabulary, context: int) -> None:
         self.request = request
         self.future = future
         self.prompt = vocabulary.template.prompt(request)
@@ -52,7 +52,7 @@ class Job:
         # Each sample has its own stream of random numbers, so the rest of the batch cannot change what it draws.
         self._randoms = [Random(f"{request.seed}/{sample}") for sample in range(request.n)]
         matcher = vocabulary.matcher(request.grammar) if request.grammar else None
-        self._branches = [_Branch(list(range(request.n)), matcher)]
+        self._branches = [_Candidate(list(range(request.n)), matcher)]
         self._completions: dict[int, Completion] = {}
         self._output_tokens = 0
 
@@ -65,7 +65,7 @@ class Job:
     def open_samples(self) -> int:
         return 0 if self.over else self.request.n - len(self._completions)
 
-    def advance(self, logits: Any) -> list[Growth]:
+    def advance(self, logits: Any) -> list[Branch]:
         """Take a row of logits for each branch, and choose a token for each sample."""
         growths, branches = [], []
         for parent, (branch, row) in enumerate(zip(self._branches, logits.float().cpu(), strict=True)):
@@ -77,19 +77,21 @@ class Job:
             for token, samples in choices.items():
                 matcher = branch.matcher.deep_copy() if branch.matcher and len(choices) > 1 else branch.matcher
                 text = branch.text if token in self._vocabulary.ends else branch.text + self._vocabulary.spell(token)
-                child = _Branch(
+                child = _Candidate(
                     samples, matcher, (*branch.tokens, token), text, (*branch.logprobs, logprobs[token].item())
                 )
                 if not self._ends(child, token):
                     if matcher:
                         matcher.consume_token(token)
-                    growths.append(Growth(parent, token))
+                    growths.append(Branch(parent, token))
                     branches.append(child)
         self._branches = branches
         if not branches:
             completions = tuple(self._completions[sample] for sample in range(self.request.n))
             with suppress(InvalidStateError):  # cancelled meanwhile
-                self.future.set_result(Reply(completions, len(self.prompt), self.cached_tokens, self._output_tokens))
+                self.future.set_result(
+                    ModelResponse(completions, len(self.prompt), self.cached_tokens, self._output_tokens)
+                )
         return growths
 
     def guess(self, most: int) -> list[int]:
@@ -100,7 +102,7 @@ class Job:
         seen = self._vocabulary.phrases + self.prompt.prefix + self.prompt.rest + branch.tokens
         return look_ahead(seen, min(most, self._max_tokens - len(branch.tokens) - 1), branch.matcher)
 
-    def _choose(self, branch: _Branch, logprobs: Any) -> dict[int, list[int]]:
+    def _choose(self, branch: _Candidate, logprobs: Any) -> dict[int, list[int]]:
         if branch.matcher:
             bits = np.unpackbits(np.frombuffer(branch.matcher.compute_bitmask(), np.uint8), bitorder="little")
             allowed = torch.from_numpy(np.flatnonzero(bits[: len(logprobs)].view(bool)))
@@ -116,7 +118,7 @@ class Job:
             choices[int(allowed[pick]) if branch.matcher else pick].append(sample)
         return choices
 
-    def _ends(self, branch: _Branch, token: int) -> bool:
+    def _ends(self, branch: _Candidate, token: int) -> bool:
         stop = min((branch.text.index(stop) for stop in self._stops if stop in branch.text), default=None)
         finished = stop is not None or token in self._vocabulary.ends
         if not finished and len(branch.logprobs) < self._max_tokens:
@@ -128,6 +130,6 @@ class Job:
         return True
 
 
-def fail(future: Future[Reply], error: Exception) -> None:
+def fail(future: Future[ModelResponse], error: Exception) -> None:
     with suppress(InvalidStateError):  # answered or cancelled meanwhile
         future.set_exception(error)

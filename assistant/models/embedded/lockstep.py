@@ -9,22 +9,22 @@ from typing import Any
 
 import torch
 
-from assistant.models.embedded.job import Job
+from assistant.models.embedded.job import DecodingJob
 from assistant.models.embedded.prefixes import Prefixes
 
 _LENGTH_SPREAD = 24
 
 
-class _Squad:
+class _Group:
     def __init__(self, prefix: Any) -> None:
         self.prefix = prefix
-        self.jobs: list[Job] = []
+        self.jobs: list[DecodingJob] = []
         self._cache: Any = None
         self._tokens: list[list[int]] = []  # the next input of each row
         self._rows: list[int] = []  # how many rows each job has
         self._read = 0
 
-    def takes(self, job: Job, prefix: Any) -> bool:
+    def takes(self, job: DecodingJob, prefix: Any) -> bool:
         alike = all(abs(len(job.prompt) - len(other.prompt)) <= _LENGTH_SPREAD for other in self.jobs)
         return self._cache is None and prefix is self.prefix and alike
 
@@ -67,13 +67,13 @@ class LockstepBatch:
     def __init__(self, network: Any) -> None:
         self._network = network
         self._prefixes = Prefixes(network)
-        self._squads: list[_Squad] = []
+        self._squads: list[_Group] = []
 
-    def add(self, job: Job) -> None:
+    def add(self, job: DecodingJob) -> None:
         prefix = self._prefixes.of(job)
         squad = next((squad for squad in self._squads if squad.takes(job, prefix)), None)
         if squad is None:
-            self._squads.append(squad := _Squad(prefix))
+            self._squads.append(squad := _Group(prefix))
         squad.jobs.append(job)
 
     def step(self) -> None:

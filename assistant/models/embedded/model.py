@@ -14,13 +14,13 @@ from assistant.checkpoint import Checkpoint
 from assistant.config.model import ModelSettings
 from assistant.errors import RolesqlError, Unavailable
 from assistant.models.download import download
-from assistant.models.embedded.job import Job, fail
+from assistant.models.embedded.job import DecodingJob, fail
 from assistant.models.embedded.lockstep import LockstepBatch
 from assistant.models.embedded.packed import PackedBatch
 from assistant.models.embedded.padded import PaddedBatch
 from assistant.models.embedded.vocabulary import Vocabulary
 from assistant.models.embedded.weights import load_network
-from assistant.models.protocol import Reply, Request
+from assistant.models.protocol import ModelResponse, Request
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +51,13 @@ class EmbeddedModel:
         batch = batch_for(network)
         self._batch: Batch | None = batch
         self._batch_size = settings.batch_size or batch.default_size
-        self._waiting: deque[tuple[Request, Future[Reply]]] = deque()
+        self._waiting: deque[tuple[Request, Future[ModelResponse]]] = deque()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         if self._batch is None:
             raise Unavailable(_CLOSED)
-        future: Future[Reply] = Future()
+        future: Future[ModelResponse] = Future()
         self._waiting.append((request, future))
         # Waking the thread a turn of the loop later lets requests that were made together start together.
         asyncio.get_running_loop().call_soon(self._thread.submit, self._work, self._batch)
@@ -72,7 +72,7 @@ class EmbeddedModel:
         await asyncio.to_thread(self._thread.shutdown)
 
     def _work(self, batch: Batch) -> None:
-        jobs: list[Job] = []
+        jobs: list[DecodingJob] = []
         with torch.inference_mode():
             while self._batch is not None and (jobs or self._waiting):
                 self._admit(batch, jobs)
@@ -87,14 +87,14 @@ class EmbeddedModel:
             for future in [job.future for job in jobs] + [future for _, future in list(self._waiting)]:
                 fail(future, Unavailable(_CLOSED))
 
-    def _admit(self, batch: Batch, jobs: list[Job]) -> None:
+    def _admit(self, batch: Batch, jobs: list[DecodingJob]) -> None:
         room = self._batch_size - sum(job.open_samples for job in jobs)
         while self._waiting and room > 0:
             request, future = self._waiting.popleft()
             if future.cancelled():
                 continue
             try:
-                job = Job(request, future, self._vocabulary, self._context)
+                job = DecodingJob(request, future, self._vocabulary, self._context)
                 batch.add(job)
             except Exception as error:
                 fail(future, _fault(error))

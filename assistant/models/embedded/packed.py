@@ -14,7 +14,7 @@ from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from assistant.models.embedded.job import Growth, Job
+from assistant.models.embedded.job import Branch, DecodingJob
 from assistant.models.embedded.prefixes import Prefixes
 
 _PROMPT_TOKENS_A_STEP = 256
@@ -24,10 +24,10 @@ _FREE_TOKENS = 6
 _MODEL_TYPES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
 
-class _Lane:
+class _Sequence:
     """A job's place in the sequence. Its cache holds the prompt after the prefix, then the tokens of all branches."""
 
-    def __init__(self, job: Job, prefix: Any, cache: Any) -> None:
+    def __init__(self, job: DecodingJob, prefix: Any, cache: Any) -> None:
         self.job = job
         self.prefix = prefix
         self.cache = cache
@@ -63,7 +63,7 @@ class _Lane:
         branches = len(logits) - len(self.guesses)
         right = 0
         growths = self.job.advance(logits[:branches])
-        while right < len(self.guesses) and growths == [Growth(0, self.guesses[right])]:
+        while right < len(self.guesses) and growths == [Branch(0, self.guesses[right])]:
             right += 1
             growths = self.job.advance(logits[right : right + 1])
         first = len(self.tokens) - len(logits) + right
@@ -87,14 +87,14 @@ class PackedBatch:
         network.set_attn_implementation("rolesql_packed")
         self._network = network
         self._prefixes = Prefixes(network)
-        self._lanes: list[_Lane] = []
+        self._lanes: list[_Sequence] = []
 
-    def add(self, job: Job) -> None:
+    def add(self, job: DecodingJob) -> None:
         prefix = self._prefixes.of(job)
         # A request for more samples follows its greedy draft, with the same prompt.
         if read := self._prefixes.get(job.request.cache_salt, _key(job)):
             job.cached_tokens += read.get_seq_length()
-        self._lanes.append(_Lane(job, prefix, _view(read) if read else DynamicCache(config=self._network.config)))
+        self._lanes.append(_Sequence(job, prefix, _view(read) if read else DynamicCache(config=self._network.config)))
 
     def step(self) -> None:
         self._lanes = lanes = sorted((lane for lane in self._lanes if not lane.job.over), key=lambda x: id(x.prefix))
@@ -122,7 +122,7 @@ class PackedBatch:
             lane.advance(rows)
 
 
-def _key(job: Job) -> tuple[int, ...]:
+def _key(job: DecodingJob) -> tuple[int, ...]:
     """Names the cache of what follows a prefix. No token is -1, so no prefix has this name."""
     return (*job.prompt.prefix, -1, *job.prompt.rest)
 
@@ -137,7 +137,7 @@ def _view(cache: Any) -> Any:
 class _Layout:
     """What every layer needs to know of one step. Queries that share a key head are laid out as further tokens."""
 
-    def __init__(self, lanes: list[_Lane], network: Any) -> None:
+    def __init__(self, lanes: list[_Sequence], network: Any) -> None:
         group = network.config.num_attention_heads // network.config.num_key_value_heads
         self.caches = [lane.cache for lane in lanes]
         self.tokens = [len(lane.tokens) for lane in lanes]

@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from assistant.models.embedded.job import Job
+from assistant.models.embedded.job import DecodingJob
 from assistant.models.embedded.prefixes import Prefixes
 
 _PROMPT_TOKENS_A_PASS = 256
@@ -65,11 +65,13 @@ class PaddedBatch:
     def __init__(self, network: Any) -> None:
         self._network = network
         self._prefixes = Prefixes(network)
-        self._newcomers: list[tuple[Job, Any]] = []
-        self._next: dict[Job, list[int]] = {}  # the next input of each of a job's rows, in the order of the rows
+        self._newcomers: list[tuple[DecodingJob, Any]] = []
+        self._next: dict[
+            DecodingJob, list[int]
+        ] = {}  # the next input of each of a job's rows, in the order of the rows
         self._rows: _Rows | None = None
 
-    def add(self, job: Job) -> None:
+    def add(self, job: DecodingJob) -> None:
         with sdpa_kernel(_KERNELS):
             self._newcomers.append((job, self._prefixes.of(job)))
 
@@ -95,7 +97,7 @@ class PaddedBatch:
             rows.keep(parents)
             self._rows, self._next = rows, following
 
-    def _read_newcomers(self) -> tuple[_Rows, dict[Job, list[int]]]:
+    def _read_newcomers(self) -> tuple[_Rows, dict[DecodingJob, list[int]]]:
         """All of each prompt but its last token, which goes in with the step of the other rows."""
         newcomers, self._newcomers = sorted(self._newcomers, key=lambda one: id(one[1])), []
         families = [list(family) for _, family in groupby(newcomers, key=lambda one: id(one[1]))]

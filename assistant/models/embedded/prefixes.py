@@ -7,7 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 from transformers import DynamicCache
 
-from assistant.models.embedded.job import Job
+from assistant.models.embedded.job import DecodingJob
 from assistant.models.embedded.template import Tokens
 
 _BUDGET_BYTES = 1 << 30
@@ -21,7 +21,7 @@ class Prefixes:
         self._entries: OrderedDict[tuple[str | None, Tokens], tuple[Any, int]] = OrderedDict()
         self._bytes = 0
 
-    def of(self, job: Job) -> Any:
+    def of(self, job: DecodingJob) -> Any:
         """The cache after the job's prefix, computed if need be."""
         prefix, salt = job.prompt.prefix, job.request.cache_salt
         if (cache := self.get(salt, prefix)) is not None:

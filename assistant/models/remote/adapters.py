@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import SetupError
-from assistant.models.remote.servers import Rejected, Server, ServerFault
+from assistant.models.remote.servers import Rejected, Server, ServerError
 
 QWEN3_5 = re.compile(r"qwen3[._]5", re.IGNORECASE)
 
@@ -19,7 +19,7 @@ _LEAST_MOVEMENT = 1e-3
 _TRAINED, _SERVED = "base_model.model.model.layers.", "base_model.model.model.language_model.layers."
 
 
-class AdapterRefused(ServerFault):
+class AdapterRefused(ServerError):
     """This server cannot use the adapter, and will not until something is changed."""
 
 
@@ -38,7 +38,7 @@ class _Continuations(BaseModel):
 async def load_adapter(server: Server, name: str, folder: Path) -> None:
     try:
         await server.send("POST", "load_lora_adapter", {"lora_name": name, "lora_path": str(folder)})
-    except (Rejected, ServerFault) as error:
+    except (Rejected, ServerError) as error:
         if any(model.id == name for model in await server.models()):
             return  # another replica was quicker
         raise AdapterRefused(

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from assistant.models.protocol import Completion, ContextOverflow, Reply, Request
-from assistant.models.remote.servers import Rejected, Server, ServerFault
+from assistant.models.protocol import Completion, ContextOverflow, ModelResponse, Request
+from assistant.models.remote.servers import Rejected, Server, ServerError
 
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|maximum model length|max_model_len|prompt is too long", re.IGNORECASE
@@ -63,10 +63,10 @@ class Chat(BaseModel):
     choices: list[Choice] = Field(min_length=1)
     usage: _Usage | None = None
 
-    def reply(self, completion: Callable[[Choice], Completion]) -> Reply:
+    def reply(self, completion: Callable[[Choice], Completion]) -> ModelResponse:
         usage = self.usage or _Usage()
         cached = (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
-        return Reply(tuple(map(completion, self.choices)), usage.prompt_tokens, cached, usage.completion_tokens)
+        return ModelResponse(tuple(map(completion, self.choices)), usage.prompt_tokens, cached, usage.completion_tokens)
 
 
 def chat_body(model: str, request: Request) -> dict[str, Any]:
@@ -104,13 +104,13 @@ async def chat(server: Server, body: dict[str, Any]) -> Chat:
     else:
         # A vLLM that is told to stop answers 200, with as much of each reply as it had written.
         if any(choice.finish_reason in ("abort", "error") for choice in answer.choices):
-            raise ServerFault(f"The model server at {server.name} broke its reply off. It may be shutting down.")
+            raise ServerError(f"The model server at {server.name} broke its reply off. It may be shutting down.")
         return answer
     # Servers count the room for the reply too. With no limit set, the reply gets what room is left, if there is any.
     return await chat(server, {key: value for key, value in body.items() if key not in _LIMITS})
 
 
-async def once_if_greedy(request: Request, complete: Callable[[Request], Awaitable[Reply]]) -> Reply:
+async def once_if_greedy(request: Request, complete: Callable[[Request], Awaitable[ModelResponse]]) -> ModelResponse:
     """Greedy samples are all the same, and vLLM refuses to make more than one."""
     if request.temperature > 0:
         return await complete(request)

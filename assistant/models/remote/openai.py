@@ -11,7 +11,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.config.model import ModelSettings
 from assistant.errors import SetupError
 from assistant.models.markers import MARKERS
-from assistant.models.protocol import Completion, Reply, Request
+from assistant.models.protocol import Completion, ModelResponse, Request
 from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
 from assistant.models.remote.servers import Rejected, Server, Servers
 
@@ -40,7 +40,7 @@ class OpenAIModel:
         self._unsupported: frozenset[str] = frozenset()
         self.identity = f"openai/{self._name}@{','.join(sorted(server.name for server in self._servers.all))}"
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         return MARKERS.restore(await once_if_greedy(MARKERS.quote(request), self._sample))
 
     async def healthy(self) -> bool:
@@ -49,7 +49,7 @@ class OpenAIModel:
     async def close(self) -> None:
         await self._servers.close()
 
-    async def _sample(self, request: Request) -> Reply:
+    async def _sample(self, request: Request) -> ModelResponse:
         """Many servers give one completion whatever `n` says. The others are then asked for one by one."""
         first = await self._servers.call(partial(self._ask, request))
         singles = (
@@ -61,14 +61,14 @@ class OpenAIModel:
         finally:
             for task in tasks:
                 task.cancel()
-        return Reply(
+        return ModelResponse(
             tuple(completion for reply in replies for completion in reply.completions)[: request.n],
             sum(reply.prompt_tokens for reply in replies),
             sum(reply.cached_tokens for reply in replies),
             sum(reply.output_tokens for reply in replies),
         )
 
-    async def _ask(self, request: Request, server: Server) -> Reply:
+    async def _ask(self, request: Request, server: Server) -> ModelResponse:
         """Leave out what the server refuses, and remember that once it has helped."""
         unsupported = self._unsupported
         while True:

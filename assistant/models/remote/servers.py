@@ -27,11 +27,11 @@ _RETRIES = 2
 _BACK_OFF = wait_random_exponential(multiplier=0.5, max=2)
 
 
-class ServerFault(Unavailable):
+class ServerError(Unavailable):
     """This server cannot answer now. Another one may, or this one later."""
 
 
-class ServerSilent(ServerFault):
+class ServerSilent(ServerError):
     """It used up the whole time-out."""
 
 
@@ -98,7 +98,7 @@ class Server:
                 "Check its load, or raise `model.timeout_seconds`."
             ) from None
         except httpx.HTTPError as error:
-            raise ServerFault(
+            raise ServerError(
                 f"Cannot reach the model server at {self.name} ({self._clean(str(error)) or type(error).__name__}). "
                 "Check that it is running, and `model.url`."
             ) from None
@@ -109,7 +109,7 @@ class Server:
         if status in (401, 403):
             raise Rejected(f"{said}: it refuses the key. Check `model.api_key`.", status, "")
         if status in (408, 429) or status >= 500:
-            raise ServerFault(f"{said}: {detail}. Its log may say more.")
+            raise ServerError(f"{said}: {detail}. Its log may say more.")
         advice = " Check `model.name`, and that `model.url` ends in /v1." if status == 404 or status < 400 else ""
         raise Rejected(f"{said}: {detail}.{advice}", status, detail)
 
@@ -120,7 +120,7 @@ class Server:
         try:
             return shape.model_validate_json(response.content)
         except ValidationError:
-            raise ServerFault(
+            raise ServerError(
                 f"The server at {self.name} does not answer as an OpenAI-compatible one does. "
                 "Check that `model.url` names a model server, and ends in /v1."
             ) from None
@@ -181,7 +181,7 @@ class Servers:
         server.used_at = time.monotonic()
         try:
             result = await work(server)
-        except ServerFault as error:
+        except ServerError as error:
             self._rest(server, error)
             raise
         finally:
@@ -199,4 +199,4 @@ class Servers:
 
     def _worth_retrying(self, error: BaseException) -> bool:
         # Asking an overloaded server the same again would only add to its load.
-        return self._any_fresh() if isinstance(error, ServerSilent) else isinstance(error, ServerFault)
+        return self._any_fresh() if isinstance(error, ServerSilent) else isinstance(error, ServerError)

@@ -11,17 +11,17 @@ from assistant.checkpoint import Checkpoint
 from assistant.config.model import ModelSettings
 from assistant.errors import BadRequest, SetupError
 from assistant.models.markers import MARKERS
-from assistant.models.protocol import Completion, Reply, Request
+from assistant.models.protocol import Completion, ModelResponse, Request
 from assistant.models.remote.adapters import AdapterRefused, folder_for_vllm, load_adapter, prove_effect
 from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
-from assistant.models.remote.servers import Rejected, Server, ServerFault, Servers
+from assistant.models.remote.servers import Rejected, Server, ServerError, Servers
 from assistant.models.remote.supervisor import Supervisor
 
 # vLLM would otherwise take these from the model's generation_config.json, and sample unlike the embedded back end.
 _PLAIN_SAMPLING = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
 
 
-class _OtherModel(ServerFault):
+class _OtherModel(ServerError):
     """This server serves another model. In a list of servers, that is how two bases are served side by side."""
 
 
@@ -66,7 +66,7 @@ class VllmModel:
     async def prepare(self) -> None:
         await self._servers.each(self._name_on)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> ModelResponse:
         reply = await once_if_greedy(MARKERS.quote(request), lambda sent: self._servers.call(partial(self._ask, sent)))
         return MARKERS.restore(reply)
 
@@ -79,7 +79,7 @@ class VllmModel:
         if on_close:
             await on_close()
 
-    async def _ask(self, request: Request, server: Server) -> Reply:
+    async def _ask(self, request: Request, server: Server) -> ModelResponse:
         try:
             answer = await chat(server, _body(await self._name_on(server), request))
         except Rejected as error:
@@ -91,7 +91,7 @@ class VllmModel:
             self._served_as.pop(server, None)
             answer = await chat(server, _body(await self._name_on(server), request))
         if len(answer.choices) != request.n:
-            raise ServerFault(f"The server at {server.name} ignores `n`. If it is not vLLM, use the openai back end.")
+            raise ServerError(f"The server at {server.name} ignores `n`. If it is not vLLM, use the openai back end.")
         return answer.reply(_completion)
 
     async def _name_on(self, server: Server) -> str:

@@ -9,16 +9,16 @@ from starlette.staticfiles import StaticFiles
 
 from assistant.errors import NotFound
 from assistant.server.console import audit, editing, feedback, releases, roles, trials
-from assistant.server.console.auth import Door, Page, Sessions
-from assistant.server.console.page import Visit
+from assistant.server.console.auth import ConsoleAuth, Page, Sessions
+from assistant.server.console.page import PageContext
 from assistant.server.http.requests import Backend
 
 
-async def _home(visit: Visit) -> Response:
+async def _home(visit: PageContext) -> Response:
     return visit.redirect("/roles")
 
 
-async def _missing(visit: Visit) -> Response:
+async def _missing(visit: PageContext) -> Response:
     raise NotFound("There is no such page. Choose one from the menu.")
 
 
@@ -49,7 +49,7 @@ PAGES: dict[tuple[str, str], Page] = {
 
 
 def routes(backend: Backend, sessions: Sessions) -> list[BaseRoute]:
-    door = Door(backend, sessions)
+    door = ConsoleAuth(backend, sessions)
     return [
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         Route("/enter", door.enter),

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 from starlette.responses import Response, StreamingResponse
 
 from assistant.errors import BadRequest
-from assistant.server.console.page import HEADERS, Visit
+from assistant.server.console.page import HEADERS, PageContext
 from assistant.server.http.requests import while_connected
 from assistant.state import AuditFilter
 from assistant.state.audit import OUTCOMES
@@ -30,7 +30,7 @@ _VIEWS = {
 }
 
 
-async def search(visit: Visit) -> Response:
+async def search(visit: PageContext) -> Response:
     wanted = _wanted(visit)
     records = await visit.admin.audit_records(wanted, limit=_PAGE + 1, before=visit.number("before"))
     # Without the column, so that choosing one does not empty the chart that it was chosen from.
@@ -46,7 +46,7 @@ async def search(visit: Visit) -> Response:
     )
 
 
-async def export(visit: Visit) -> Response:
+async def export(visit: PageContext) -> Response:
     """Written whole before it is sent, so that a fault shows as one and never as a short file."""
     file = TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115 - closed once it is sent
     try:
@@ -65,7 +65,7 @@ async def export(visit: Visit) -> Response:
     return StreamingResponse(pieces(), headers=headers, media_type="text/csv")
 
 
-def _wanted(visit: Visit) -> AuditFilter:
+def _wanted(visit: PageContext) -> AuditFilter:
     _, actions = _VIEWS.get(visit.text("show"), _VIEWS[""])
     return AuditFilter(
         **{name: visit.text(name).strip() for name in ("caller", "role", "column", "outcome", "text")},

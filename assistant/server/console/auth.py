@@ -13,13 +13,13 @@ from starlette.responses import RedirectResponse, Response
 from assistant.errors import BadRequest, Forbidden, Unauthenticated
 from assistant.identity import Caller
 from assistant.identity.owner_token import TOKEN_FILE
-from assistant.server.console.page import Visit, render
+from assistant.server.console.page import PageContext, render
 from assistant.server.http.requests import Backend, fault_of, from_own_page, read_body
-from assistant.service.admin.console import Oversight
+from assistant.service.admin.console import ConsoleAdmin
 
 HOURS = 8
 
-Page = Callable[[Visit], Awaitable[Response]]
+Page = Callable[[PageContext], Awaitable[Response]]
 
 _COOKIE = "rolesql_session"
 _TOKEN_BYTES = 64 * 1024
@@ -57,7 +57,7 @@ def _keep(tokens: TTLCache[str, str], token: str) -> str:
     return name
 
 
-class Door:
+class ConsoleAuth:
     def __init__(self, backend: Backend, sessions: Sessions) -> None:
         self._backend = backend
         self._sessions = sessions
@@ -70,14 +70,14 @@ class Door:
         try:
             _refuse_other_sites(request)
             caller = await self._backend.authenticate(request, token)
-            admin = Oversight(self._backend.replica, caller)
+            admin = ConsoleAdmin(self._backend.replica, caller)
             await admin.admit()
             fields = await _read_form(request, _FORM_BYTES) if request.method == "POST" else request.query_params
         except Exception as error:
             if isinstance(error, Unauthenticated) and token is None and "authorization" not in request.headers:
                 return self._shut(request, 401)
             return self._refusal(request, error, caller)
-        visit = Visit(request, self._backend.replica, caller, admin, fields, can_sign_out=token is not None)
+        visit = PageContext(request, self._backend.replica, caller, admin, fields, can_sign_out=token is not None)
         try:
             return await page(visit)
         except Exception as error:
@@ -117,7 +117,7 @@ class Door:
 
     async def _open(self, request: Request, token: str, path: str) -> Response:
         caller = await self._backend.authenticator.authenticate(token)
-        await Oversight(self._backend.replica, caller).admit()
+        await ConsoleAdmin(self._backend.replica, caller).admit()
         self._sessions.close(request.cookies.get(_COOKIE, ""))
         response = RedirectResponse(path if _OWN_PATH.fullmatch(path) else "/", 303)
         # Behind a proxy that ends TLS, only the browser knows the scheme.

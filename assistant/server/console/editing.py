@@ -5,32 +5,32 @@ from collections.abc import Sequence
 from starlette.responses import Response
 
 from assistant.errors import BadRequest, Conflict
-from assistant.server.console.page import MISREAD, Visit
+from assistant.server.console.page import MISREAD, PageContext
 from policy import PolicyError
 from policy.tools import summary
 
 _HISTORY = 50
 
 
-async def yaml(visit: Visit) -> Response:
+async def yaml(visit: PageContext) -> Response:
     revision = await visit.admin.policy(visit.database, visit.number("base"))
     return await visit.page("yaml.html", text=revision.text, base=revision.number, preview=None, unsaved=False)
 
 
-async def resume(visit: Visit) -> Response:
+async def resume(visit: PageContext) -> Response:
     return await visit.page("yaml.html", text=visit.text("text"), base=_base(visit), preview=None, unsaved=True)
 
 
-async def review(visit: Visit) -> Response:
+async def review(visit: PageContext) -> Response:
     return await reviewing(visit, visit.text("text"), _base(visit))
 
 
-async def restore(visit: Visit) -> Response:
+async def restore(visit: PageContext) -> Response:
     earlier = await visit.admin.policy(visit.database, visit.number("revision"))
     return await reviewing(visit, earlier.text, 0, restores=earlier.number)
 
 
-async def save(visit: Visit) -> Response:
+async def save(visit: PageContext) -> Response:
     """Only on the revision that the review was made against. After another's save, the admin reviews again."""
     admin, database, restores = visit.admin, visit.database, visit.number("restores")
     base, comment = await admin.policy(database, _base(visit)), visit.text("comment").strip()
@@ -47,7 +47,7 @@ async def save(visit: Visit) -> Response:
     return await reviewing(visit, visit.text("text"), 0 if restores else base.number, restores=restores, unsaved=True)
 
 
-async def history(visit: Visit) -> Response:
+async def history(visit: PageContext) -> Response:
     before = visit.number("before")
     revisions = await visit.admin.policy_history(visit.database, limit=_HISTORY + 1, before=before)
     older = revisions[_HISTORY - 1].number if len(revisions) > _HISTORY else 0
@@ -55,7 +55,7 @@ async def history(visit: Visit) -> Response:
 
 
 async def reviewing(
-    visit: Visit, text: str, base: int, *, unmet: Sequence[str] = (), restores: int = 0, unsaved: bool = False
+    visit: PageContext, text: str, base: int, *, unmet: Sequence[str] = (), restores: int = 0, unsaved: bool = False
 ) -> Response:
     """`unsaved` says that the admin has just pressed Save."""
     preview = await visit.admin.preview(visit.database, text, base)
@@ -73,7 +73,7 @@ async def reviewing(
     )
 
 
-def _base(visit: Visit) -> int:
+def _base(visit: PageContext) -> int:
     """Without it, an edit would silently replace whatever was saved meanwhile."""
     if not (base := visit.number("base")):
         raise BadRequest(MISREAD)

@@ -3,13 +3,13 @@
 from starlette.responses import Response
 
 from assistant.errors import BadRequest
-from assistant.server.console.page import MISREAD, Visit
+from assistant.server.console.page import MISREAD, PageContext
 from policy.files import clean
 
 _PAGE = 20
 
 
-async def queue(visit: Visit, refusal: str = "") -> Response:
+async def queue(visit: PageContext, refusal: str = "") -> Response:
     status = visit.text("status") or "pending"
     found = await visit.admin.feedback(visit.database, status, limit=_PAGE + 1, before=visit.number("before"))
     older = found[_PAGE - 1].id if len(found) > _PAGE else 0
@@ -18,7 +18,7 @@ async def queue(visit: Visit, refusal: str = "") -> Response:
     )
 
 
-async def review(visit: Visit) -> Response:
+async def review(visit: PageContext) -> Response:
     """SQL that the admin has changed is a correction."""
     if visit.text("verdict") == "pass":
         return await _pass_wording(visit)
@@ -33,7 +33,7 @@ async def review(visit: Visit) -> Response:
     return visit.redirect("/feedback", done=("verified" if done.right_sql else "noted") if accept else "rejected")
 
 
-async def _pass_wording(visit: Visit) -> Response:
+async def _pass_wording(visit: PageContext) -> Response:
     if not (wording := [clean(text).strip() for text in visit.fields.getlist("wording")]):
         raise BadRequest(MISREAD)
     try:

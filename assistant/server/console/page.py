@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from assistant.errors import BadRequest
 from assistant.identity import Caller
-from assistant.service.admin.console import Oversight
+from assistant.service.admin.console import ConsoleAdmin
 from assistant.service.replica import Replica
 from assistant.text import counted, printable
 
@@ -32,11 +32,11 @@ HEADERS = {
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageContext:
     request: Request
     replica: Replica
     caller: Caller
-    admin: Oversight
+    admin: ConsoleAdmin
     fields: ImmutableMultiDict[str, str]
     """Of the form, or for a GET of the query."""
     can_sign_out: bool

@@ -6,13 +6,13 @@ from functools import partial
 from starlette.responses import HTMLResponse, Response
 
 from assistant.errors import BadRequest
-from assistant.server.console.page import HEADERS, MISREAD, Visit
+from assistant.server.console.page import HEADERS, MISREAD, PageContext
 
 # A report quotes models and callers. Framed or alone, it runs no script, loads nothing, and is not of our origin.
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
 
 
-async def overview(visit: Visit) -> Response:
+async def overview(visit: PageContext) -> Response:
     admin, database = visit.admin, visit.database
     entries, replicas = await admin.releases(database)
     reports = await admin.reports(database)
@@ -28,7 +28,7 @@ async def overview(visit: Visit) -> Response:
     )
 
 
-async def switch(visit: Visit) -> Response:
+async def switch(visit: PageContext) -> Response:
     admin = visit.admin
     approve = partial(admin.approve_release, code_digest=visit.text("code_digest"))
     actions: dict[str, Callable[[str, str], Awaitable[object]]] = {
@@ -42,6 +42,6 @@ async def switch(visit: Visit) -> Response:
     return visit.redirect("/releases", switched=1)
 
 
-async def report(visit: Visit) -> Response:
+async def report(visit: PageContext) -> Response:
     html = await visit.admin.report_html(visit.database, visit.text("run"))
     return HTMLResponse(html.encode(errors="replace"), headers=HEADERS | {"Content-Security-Policy": _REPORT_POLICY})

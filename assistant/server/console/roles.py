@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from assistant.errors import BadRequest, NotFound
 from assistant.server.console.editing import reviewing
-from assistant.server.console.page import MISREAD, Visit
+from assistant.server.console.page import MISREAD, PageContext
 from policy import Table
 from policy.catalog import fold
 from policy.files import clean
@@ -50,7 +50,7 @@ class _Block:
     cells: list[TableCells]  # one for each role shown
 
 
-async def grid(visit: Visit) -> Response:
+async def grid(visit: PageContext) -> Response:
     grid, revision = await visit.admin.grid(visit.database)
     parts = [fold(part.strip()) for part in visit.text("roles").split(",") if part.strip()] or [""]
     named = [role for role in grid.policy.roles if any(part in fold(role) for part in parts)]
@@ -68,7 +68,7 @@ async def grid(visit: Visit) -> Response:
     )
 
 
-async def toggle(visit: Visit) -> Response:
+async def toggle(visit: PageContext) -> Response:
     grid, base = await visit.admin.grid(visit.database, visit.number("base"))
     ticked = set(visit.fields.getlist("on"))
     changes: dict[tuple[str, Table], dict[str, bool]] = defaultdict(dict)
@@ -83,7 +83,7 @@ async def toggle(visit: Visit) -> Response:
     return await _edited(visit, grid, base, [GrantEdit(*key, columns) for key, columns in changes.items()])
 
 
-async def grant(visit: Visit) -> Response:
+async def grant(visit: PageContext) -> Response:
     grid, revision = await visit.admin.grid(visit.database, visit.number("base"))
     role, table = _subject(visit, grid)
     cells = grid.cells(role, table, table.column_names)
@@ -93,7 +93,7 @@ async def grant(visit: Visit) -> Response:
     )
 
 
-async def change_grant(visit: Visit) -> Response:
+async def change_grant(visit: PageContext) -> Response:
     grid, base = await visit.admin.grid(visit.database, visit.number("base"))
     role, table = _subject(visit, grid)
     if visit.text("revoke"):
@@ -116,7 +116,7 @@ async def change_grant(visit: Visit) -> Response:
     return await _edited(visit, grid, base, [edit])
 
 
-async def new_role(visit: Visit) -> Response:
+async def new_role(visit: PageContext) -> Response:
     grid, base = await visit.admin.grid(visit.database, visit.number("base"))
     parents = [str(parent) for parent in visit.unpacked("inherits") if parent]
     return await reviewing(visit, await to_thread(add_role, grid.policy, visit.text("name").strip(), parents), base)
@@ -150,7 +150,7 @@ def _boxes(blocks: Sequence[_Block], roles: Sequence[str]) -> object:
     return [roles, rows]
 
 
-def _subject(visit: Visit, grid: Grid) -> tuple[str, Table]:
+def _subject(visit: PageContext, grid: Grid) -> tuple[str, Table]:
     query = visit.request.query_params
     return query.get("role", ""), _table(grid, query.get("schema", ""), query.get("table", ""))
 
@@ -163,6 +163,6 @@ def _table(grid: Grid, schema: str, name: str, column: str | None = None) -> Tab
     return table
 
 
-async def _edited(visit: Visit, grid: Grid, base: int, edits: Sequence[GrantEdit]) -> Response:
+async def _edited(visit: PageContext, grid: Grid, base: int, edits: Sequence[GrantEdit]) -> Response:
     text, unmet = await to_thread(edit_grants, grid.policy, grid.catalog, edits)
     return await reviewing(visit, text, base, unmet=unmet)

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from assistant.errors import BadRequest
 from assistant.harness import Step
 from assistant.messages import Ask, Statement
-from assistant.server.console.page import Visit
+from assistant.server.console.page import PageContext
 from assistant.server.http.requests import fault_of, while_connected
 from assistant.service.request import Trial
 from assistant.text import cell_text, typed_attribute
@@ -35,12 +35,12 @@ class _Side:
     error: str = ""
 
 
-async def form(visit: Visit) -> Response:
+async def form(visit: PageContext) -> Response:
     grid, _ = await visit.admin.grid(visit.database)
     return await _page(visit, grid.policy, [])
 
 
-async def run(visit: Visit) -> Response:
+async def run(visit: PageContext) -> Response:
     grid, _ = await visit.admin.grid(visit.database)
     chosen = [(side, str(role)) for side in _SIDES for role in visit.unpacked(f"{side}.role") if role]
     if not chosen:
@@ -49,7 +49,7 @@ async def run(visit: Visit) -> Response:
     return await _page(visit, grid.policy, await while_connected(visit.request, trying))
 
 
-async def _try(visit: Visit, policy: Policy, side: str, role: str) -> _Side:
+async def _try(visit: PageContext, policy: Policy, side: str, role: str) -> _Side:
     typed = {name: visit.text(f"{side}.attribute.{name}").strip() for name in policy.attribute_names}
     attributes = {name: typed_attribute(text) for name, text in typed.items() if text}
     scope: dict[str, Any] = {"database": visit.database, "roles": [role], "attributes": attributes}
@@ -61,7 +61,7 @@ async def _try(visit: Visit, policy: Policy, side: str, role: str) -> _Side:
         return _Side(role, error=fault_of(error, visit.request, visit.caller).message)
 
 
-async def _page(visit: Visit, policy: Policy, sides: Sequence[_Side]) -> Response:
+async def _page(visit: PageContext, policy: Policy, sides: Sequence[_Side]) -> Response:
     return await visit.page(
         "try.html", policy=policy, sides=sides, marked=_marked, rule_of=_rule, runs=_runs, cell=cell_text
     )

@@ -29,7 +29,7 @@ def current_caller() -> Caller:
     return _caller.get()
 
 
-class Calls(grpc.aio.ServerInterceptor):
+class AuthInterceptor(grpc.aio.ServerInterceptor):
     def __init__(self, authenticator: Authenticator, metrics: Metrics, reading_seconds: float) -> None:
         self._authenticator = authenticator
         self._metrics = metrics

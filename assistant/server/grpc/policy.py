@@ -5,7 +5,7 @@ from functools import partial
 
 from assistant.server.grpc.records import fill, page
 from assistant.service.admin.admin import Admin
-from assistant.service.policies.edits import Change
+from assistant.service.policies.edits import PolicyChange
 from assistant.state import Revision
 from assistant.v1 import policy_pb2 as pb
 from assistant.v1.policy_pb2_grpc import PolicyServiceServicer
@@ -54,5 +54,5 @@ def _revision(revision: Revision, text: str = "") -> pb.PolicyRevision:
     return fill(pb.PolicyRevision, vars(revision) | {"etag": revision.etag, "text": text})
 
 
-def _change(change: Change) -> pb.PolicyChange:
+def _change(change: PolicyChange) -> pb.PolicyChange:
     return fill(pb.PolicyChange, vars(change) | {"revision": change.revision and _revision(change.revision)})

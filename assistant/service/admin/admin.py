@@ -14,11 +14,11 @@ from assistant.errors import BadRequest, Forbidden, NotFound, RolesqlError, Unav
 from assistant.identity import Caller
 from assistant.models import ModelSettings
 from assistant.service.policies import conflicts, edits, policy_file
-from assistant.service.policies.edits import Change, Edit
-from assistant.state import AuditFilter, AuditRecord, Feedback, Revision, State
-from assistant.state.artifacts import Manifest, NewCode, code_in
+from assistant.service.policies.edits import PolicyChange, PolicyEdit
+from assistant.state import AuditFilter, AuditRecord, FeedbackRecord, Revision, State
+from assistant.state.artifacts import NewCode, ReleaseManifest, code_in
 from assistant.state.feedback import Status
-from assistant.state.releases import Offer, Replica, Switch
+from assistant.state.releases import Offer, ReplicaStatus, Switch
 from assistant.text import counted
 from policy import PolicyError
 from policy.files import read_text
@@ -55,7 +55,7 @@ class Host(Protocol):
 @dataclass(frozen=True)
 class ReleaseEntry:
     id: str
-    manifest: Manifest
+    manifest: ReleaseManifest
     current: bool
     configured: bool
     offer: Offer | None
@@ -91,14 +91,14 @@ class Admin:
         validate_only: bool = False,
         base_etag: str = "",
         force: bool = False,
-    ) -> Change:
+    ) -> PolicyChange:
         async with self._attempting("policy.update", database) as name:
-            edit = Edit(name, text, self._caller.name, _short(comment), etag, validate_only, 0, base_etag, force)
+            edit = PolicyEdit(name, text, self._caller.name, _short(comment), etag, validate_only, 0, base_etag, force)
             return await self._submit("policy.update", edit)
 
     async def rollback_policy(
         self, database: str, number: int = 0, *, etag: str = "", comment: str = "", validate_only: bool = False
-    ) -> Change:
+    ) -> PolicyChange:
         async with self._attempting("policy.rollback", database) as name:
             current = await self._revision(name)
             if number:
@@ -110,14 +110,14 @@ class Admin:
                 catalog = await self._host.catalog(name)
                 await to_thread(conflicts.check_rollback, self._state, current, target, self._caller.name, catalog)
             etag = etag or current.etag
-            edit = Edit(name, target.text, self._caller.name, comment, etag, validate_only, target.number)
+            edit = PolicyEdit(name, target.text, self._caller.name, comment, etag, validate_only, target.number)
             return await self._submit("policy.rollback", edit)
 
     async def audit_records(self, wanted: AuditFilter, *, limit: int, before: int = 0) -> list[AuditRecord]:
         async with self._reading("audit.list", None, filter={k: v for k, v in vars(wanted).items() if v}):
             return await to_thread(self._state.audit.search, wanted, limit=limit, before=before)
 
-    async def releases(self, database: str) -> tuple[list[ReleaseEntry], list[Replica]]:
+    async def releases(self, database: str) -> tuple[list[ReleaseEntry], list[ReplicaStatus]]:
         async with self._reading("release.list", database) as name:
             return await to_thread(self._entries, name), await to_thread(self._state.releases.replicas, name)
 
@@ -176,7 +176,7 @@ class Admin:
             switch = await to_thread(self._state.releases.plan_rollback, name)
             return await self._switch("release.rollback", switch)
 
-    async def feedback(self, database: str, status: str, *, limit: int, before: int = 0) -> list[Feedback]:
+    async def feedback(self, database: str, status: str, *, limit: int, before: int = 0) -> list[FeedbackRecord]:
         async with self._reading("feedback.list", database or None) as name:
             if status and status not in get_args(Status):
                 raise BadRequest(f"The status must be one of: {', '.join(get_args(Status))}.")
@@ -184,7 +184,7 @@ class Admin:
                 self._state.feedback.search, database=name, status=status, limit=limit, before=before
             )
 
-    async def review_feedback(self, feedback_id: int, *, accept: bool, correction: str = "") -> Feedback:
+    async def review_feedback(self, feedback_id: int, *, accept: bool, correction: str = "") -> FeedbackRecord:
         async with self._attempting("feedback.accept" if accept else "feedback.reject", None):
             if correction:
                 if not accept:
@@ -193,7 +193,7 @@ class Admin:
             review = self._state.feedback.review
             return await to_thread(review, feedback_id, self._caller.name, accept=accept, correction=correction)
 
-    async def pass_wording(self, feedback_id: int, question: str = "", earlier: Sequence[str] = ()) -> Feedback:
+    async def pass_wording(self, feedback_id: int, question: str = "", earlier: Sequence[str] = ()) -> FeedbackRecord:
         """Lets accepted feedback enter a release: in these words. Those that are left out stay as they are."""
         async with self._attempting("feedback.pass", None):
             feedback = await to_thread(self._state.feedback.get, feedback_id)
@@ -243,7 +243,7 @@ class Admin:
             return latest
         raise NotFound(f"No policy of {database} is recorded yet. Run `rolesql policy apply`, or start the server.")
 
-    async def _submit(self, action: str, edit: Edit) -> Change:
+    async def _submit(self, action: str, edit: PolicyEdit) -> PolicyChange:
         change = await to_thread(edits.submit, self._state, edit, await self._host.catalog(edit.database))
         if change.outcome != "saved":
             await self._record(action, edit.database, change.outcome, "\n".join(change.errors))
@@ -258,7 +258,7 @@ class Admin:
         releases, configured = self._state.releases, _configured(self._host.config.model)
         current = releases.chosen().get(database, configured.id)
         offers = {offer.release: offer for offer in releases.offers(database)}
-        manifests = {each: releases.manifest(each) for each in offers} | {configured.id: Manifest.of(configured)}
+        manifests = {each: releases.manifest(each) for each in offers} | {configured.id: ReleaseManifest.of(configured)}
         entries = (
             ReleaseEntry(each, manifest, each == current, each == configured.id, offers.get(each))
             for each, manifest in manifests.items()
@@ -287,7 +287,7 @@ class Admin:
             await self._host.follow_releases()
         return await self._entry(switch.database, switch.release or "")
 
-    async def _checked(self, sql: str, feedback: Feedback) -> str:
+    async def _checked(self, sql: str, feedback: FeedbackRecord) -> str:
         from policy import Guard, Policy
 
         name, settings = self._host.config.database(feedback.database)

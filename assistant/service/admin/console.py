@@ -44,7 +44,7 @@ def _grid(guard: Guard) -> Grid:
     return Grid(guard.catalog, guard.policy)
 
 
-class Oversight(Admin):
+class ConsoleAdmin(Admin):
     def __init__(self, replica: Replica, caller: Caller) -> None:
         super().__init__(replica, caller)
         self._replica = replica

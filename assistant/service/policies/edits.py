@@ -24,7 +24,7 @@ _REPLAY_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Edit:
+class PolicyEdit:
     database: str
     text: str
     author: str
@@ -40,7 +40,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Change:
+class PolicyChange:
     outcome: Literal["saved", "valid", "unchanged", "rejected"]
     revision: Revision | None
     """In force afterwards."""
@@ -51,7 +51,7 @@ class Change:
     diff: str = ""
 
 
-def submit(state: State, edit: Edit, catalog: "Catalog", source: str = "policy") -> Change:
+def submit(state: State, edit: PolicyEdit, catalog: "Catalog", source: str = "policy") -> PolicyChange:
     """Saves the edit, unless it fails lint or its tests. One that only takes rights away is saved even then."""
     from policy import Policy
     from policy.tools import review, summary
@@ -62,18 +62,18 @@ def submit(state: State, edit: Edit, catalog: "Catalog", source: str = "policy")
         raise Conflict(f"The etag is stale: the policy is now {now}. Get it again, and redo your edit on it.")
     text = clean(edit.text)
     if current and current.text == text:
-        return Change("unchanged", current)
+        return PolicyChange("unchanged", current)
     diff = difference(current, text, source)
     try:
         policy = Policy.from_yaml(text, source)
     except BrokenReference as error:
-        return Change("rejected", current, (f"line {error.line}: {error.message}",), diff=diff)
+        return PolicyChange("rejected", current, (f"line {error.line}: {error.message}",), diff=diff)
     if current and not (edit.etag or edit.force):
         check_replacement(state, current, policy, edit.base_etag, catalog)
     reviewed = review(readable(current), policy, catalog)
     warnings = [finding for finding in reviewed.findings if finding.severity == "warning"]
     effects = _lines(summary(reviewed.changes))
-    change = Change("rejected", current, _lines(reviewed.problems), _lines(warnings), effects, diff)
+    change = PolicyChange("rejected", current, _lines(reviewed.problems), _lines(warnings), effects, diff)
     if not reviewed.accepted:
         return change
     if edit.validate_only:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from assistant.errors import Conflict, SetupError
 from assistant.identity import Caller
 from assistant.service.policies.conflicts import gains_of, listed, replacement_conflict
-from assistant.service.policies.edits import Edit, difference, submit
+from assistant.service.policies.edits import PolicyEdit, difference, submit
 from assistant.service.policies.file_base import base_etag, remember_base
 from assistant.state import Revision, State
 from assistant.state.revisions import SettledFile
@@ -73,7 +73,7 @@ def reconcile(state: State, database: str, path: Path, catalog: "Catalog") -> Re
         if current and current.text != file.text:
             _refuse_doubtful(state, standing, current, path, catalog)
         etag = current.etag if current else ""
-        edit = Edit(database, file.text, Caller.operator().name, f"Read from {path.name}", etag)
+        edit = PolicyEdit(database, file.text, Caller.operator().name, f"Read from {path.name}", etag)
         try:
             change = submit(state, edit, catalog, str(path))
         except Conflict:

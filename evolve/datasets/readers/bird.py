@@ -9,14 +9,14 @@ from pathlib import Path
 from assistant.errors import SetupError
 from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import read_records
-from evolve.datasets.source import Entry, Source
+from evolve.datasets.source import DatasetSource, Entry
 from policy.errors import PolicyError
 from policy.files import clean, read_text
 
 _SPLIT_OF_FILE = {"train.json": "", "dev.json": "test"}
 
 
-def read_bird(folder: Path, databases: Path | None = None) -> Source:
+def read_bird(folder: Path, databases: Path | None = None) -> DatasetSource:
     entries = [
         Entry(
             record,
@@ -35,7 +35,7 @@ def read_bird(folder: Path, databases: Path | None = None) -> Source:
     found = find_databases(
         entries, [databases] if databases else [folder / "train_databases", folder / "dev_databases"]
     )
-    return Source(
+    return DatasetSource(
         "bird",
         entries,
         {name: replace(origin, notes=_notes(origin.file.parent)) for name, origin in found.items() if origin.file},

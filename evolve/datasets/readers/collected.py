@@ -17,20 +17,20 @@ from assistant.text import counted
 from evolve.datasets.dataset import FEEDBACK
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import Record
-from evolve.datasets.source import Entry, Origin, Source
+from evolve.datasets.source import DatasetSource, Entry, Origin
 from evolve.datasets.synthetic import synthesize
-from evolve.privacy.shared import CommonKnowledge
+from evolve.privacy.shared import SharedVisibility
 from policy import Clearance, Guard, Policy, PolicyError
 
 if TYPE_CHECKING:
-    from assistant.state import Feedback
+    from assistant.state import FeedbackRecord
 
 SYNTHETIC = 400
 _MOST_FEEDBACK = 1_000_000
 
 
 async def collect(
-    written: Source | None,
+    written: DatasetSource | None,
     config_path: Path,
     database: str | None,
     role: str | None,
@@ -38,7 +38,7 @@ async def collect(
     synthetic: int,
     seed: int,
     advance: Callable[[], None] = lambda: None,
-) -> Source:
+) -> DatasetSource:
     """One database's cases, as far as one role may run them. `written` ones take the place of notes and feedback."""
     config = load_config(config_path)
     name, settings = config.database(database)
@@ -50,7 +50,7 @@ async def collect(
         )
     attributes = {**config.evolve.attributes, **attributes}
     notes, zone = Notes.load(settings.notes), ZoneInfo(settings.time_zone)
-    source = written or Source("own", [], {}, config_path.resolve())
+    source = written or DatasetSource("own", [], {}, config_path.resolve())
     with open_database(settings.url, time_zone=settings.time_zone) as opened:
         guard = Guard(opened.catalog(), policy)
         reader = guard.clearance([role], attributes)
@@ -111,7 +111,7 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
         accepted = state.feedback.search(database=database, status="accepted", limit=_MOST_FEEDBACK)
         numbers = {feedback.revision for feedback in accepted if feedback.revision and not feedback.wording}
         policies = {number: state.revisions.get(database, number).text for number in numbers}
-    common = CommonKnowledge(guard.catalog, guard.policy)
+    common = SharedVisibility(guard.catalog, guard.policy)
 
     @cache
     def saw_only_common(roles: tuple[str, ...], revision: int) -> bool:
@@ -143,7 +143,7 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
     return entries
 
 
-def _asked_as_of(feedback: "Feedback", dialect: str, zone: ZoneInfo) -> datetime | None:
+def _asked_as_of(feedback: "FeedbackRecord", dialect: str, zone: ZoneInfo) -> datetime | None:
     """A time at which its SQL is the right answer. None if that time was not recorded."""
     sent = feedback.asked_at or feedback.time.astimezone(zone)
     lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) == "lasting"

@@ -12,7 +12,7 @@ from assistant.errors import BadRequest, NotFound
 from evolve.datasets.dataset import SPLITS
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import Record, read_records
-from evolve.datasets.source import Entry, Origin, Source
+from evolve.datasets.source import DatasetSource, Entry, Origin
 from evolve.datasets.splits import unknown_split
 from policy.nearest import suggestion
 
@@ -28,7 +28,7 @@ _OPTIONAL = {
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?(?=$|[ T])")
 
 
-def read_own(path: Path, config_path: Path, database: str | None, attributes: Mapping[str, Any]) -> Source:
+def read_own(path: Path, config_path: Path, database: str | None, attributes: Mapping[str, Any]) -> DatasetSource:
     """`database` and `attributes` stand for the records that give none."""
     config = load_config(config_path)
     records = read_records(path, _REQUIRED, _OPTIONAL)
@@ -57,7 +57,7 @@ def read_own(path: Path, config_path: Path, database: str | None, attributes: Ma
     known = _REQUIRED | _OPTIONAL
     ignored = sorted({name for record in records for name in record.fields} - known.keys())
     warnings = tuple(f"The field {name!r} is not used.{suggestion(name, known)}" for name in ignored)
-    return Source("own", entries, origins, config_path.resolve(), warnings)
+    return DatasetSource("own", entries, origins, config_path.resolve(), warnings)
 
 
 def _roles(record: Record) -> tuple[str, ...]:

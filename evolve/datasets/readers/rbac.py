@@ -12,7 +12,7 @@ from assistant.errors import SetupError
 from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import Record, read_records
 from evolve.datasets.roles import Grants, Roles
-from evolve.datasets.source import Entry, Source
+from evolve.datasets.source import DatasetSource, Entry
 
 _REQUIRED = {"db_id": (), "input": (), "role": (), "policy": ()}
 _OPTIONAL = {"output": (), "metadata": ()}
@@ -21,7 +21,7 @@ _QUERY = re.compile(r"[\s(]*(```\w*\s*)?(select|with)\b", re.IGNORECASE)
 _GRANTS = TypeAdapter(Grants)
 
 
-def read_rbac(path: Path, databases: Path | None = None) -> Source:
+def read_rbac(path: Path, databases: Path | None = None) -> DatasetSource:
     if path.is_dir():
         raise SetupError(f"{path} is a folder. Give --from the file of records.")
     split = "" if "train" in path.stem.lower() else "test"
@@ -44,7 +44,7 @@ def read_rbac(path: Path, databases: Path | None = None) -> Source:
         )
         entries.append(entry)
     found = find_databases(entries, [databases] if databases else [path.parent / name for name in _DATABASE_FOLDERS])
-    return Source("rbac", entries, {name: replace(origin, roles=roles[name]) for name, origin in found.items()})
+    return DatasetSource("rbac", entries, {name: replace(origin, roles=roles[name]) for name, origin in found.items()})
 
 
 def _add_role(roles: Roles, record: Record) -> str:

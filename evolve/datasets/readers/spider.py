@@ -5,12 +5,12 @@ from pathlib import Path
 from assistant.errors import SetupError
 from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import read_records
-from evolve.datasets.source import Entry, Source
+from evolve.datasets.source import DatasetSource, Entry
 
 _SPLIT_OF_FILE = {"train_spider.json": "", "dev.json": "test"}
 
 
-def read_spider(folder: Path, databases: Path | None = None) -> Source:
+def read_spider(folder: Path, databases: Path | None = None) -> DatasetSource:
     entries = [
         Entry(record, record.text("db_id"), record.text("question"), record.text("query"), split=split)
         for name, split in _SPLIT_OF_FILE.items()
@@ -19,4 +19,4 @@ def read_spider(folder: Path, databases: Path | None = None) -> Source:
     ]
     if not entries:
         raise SetupError(f"{folder} has neither dev.json nor train_spider.json. Give --from Spider's folder.")
-    return Source("spider", entries, find_databases(entries, [databases or folder / "database"]))
+    return DatasetSource("spider", entries, find_databases(entries, [databases or folder / "database"]))

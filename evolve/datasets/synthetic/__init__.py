@@ -6,8 +6,8 @@ from random import Random
 
 from assistant.databases import Database
 from assistant.harness import Notes
-from evolve.datasets.synthetic.profiler import Survey
-from evolve.datasets.synthetic.templates import Made, about_table
+from evolve.datasets.synthetic.profiler import SchemaProfiler
+from evolve.datasets.synthetic.templates import SyntheticQuestion, about_table
 from evolve.digest import digest
 from policy import Clearance, Guard
 
@@ -27,9 +27,9 @@ async def synthesize(
 
     Nothing is read but through `reader`.
     """
-    survey = Survey(guard, reader, database, notes, seed)
+    survey = SchemaProfiler(guard, reader, database, notes, seed)
     tables = sorted(survey.tables(), key=lambda table: digest(seed, table.key))[: -(-count // _FEWEST_A_TABLE)]
-    piles: list[list[Made]] = []
+    piles: list[list[SyntheticQuestion]] = []
     for table in tables:
         subject, parents = await survey.subject(table), await survey.parents(table)
         piles += about_table(subject, parents, Random(digest(seed, table.key)))

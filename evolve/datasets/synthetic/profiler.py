@@ -54,7 +54,7 @@ class Parent:
     target: str
 
 
-class Survey:
+class SchemaProfiler:
     def __init__(self, guard: Guard, reader: Clearance, database: Database, notes: Notes, seed: int) -> None:
         self._guard, self._reader, self._database, self._notes, self._seed = guard, reader, database, notes, seed
         self._schema = schema_of(guard.clearance(()).catalog, notes)  # without any name that is hidden from somebody

@@ -20,7 +20,7 @@ _LIST = "{List|Show|Give me} the"
 
 
 @dataclass(frozen=True)
-class Made:
+class SyntheticQuestion:
     question: str
     sql: str
     quotes: Field | None = None
@@ -31,13 +31,13 @@ class Made:
 _Filled = tuple[str, str, dict[str, str | Field], str, Field | None]
 
 
-def about_table(table: Subject, parents: Sequence[Parent], random: Random) -> list[list[Made]]:
+def about_table(table: Subject, parents: Sequence[Parent], random: Random) -> list[list[SyntheticQuestion]]:
     """One shuffled pile for each template."""
     piles = defaultdict(list)
     joined = (filled for parent in parents for filled in _joined(table, parent))
     for template, wording, slots, sql, quotes in (*_plain(table), *_grouped(table), *_filtered(table), *joined):
         said = {name: one if isinstance(one, str) else random.choice(one.words) for name, one in slots.items()}
-        piles[template].append(Made(_worded(wording, {"t": table.words, **said}, random), sql, quotes))
+        piles[template].append(SyntheticQuestion(_worded(wording, {"t": table.words, **said}, random), sql, quotes))
     return [random.sample(pile, len(pile)) for pile in piles.values()]
 
 

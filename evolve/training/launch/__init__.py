@@ -17,8 +17,8 @@ from queue import SimpleQueue
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
 from assistant.text import printable
-from evolve.checkpoints.lineage import workshop_for
-from evolve.training.launch.messages import STOP, Job, Order, Report
+from evolve.checkpoints.lineage import staging_folder
+from evolve.training.launch.messages import STOP, LaunchSpec, TrainingJob, WorkerReport
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow, TrainingSet
 from evolve.training.step import Step
@@ -42,19 +42,19 @@ def launch(
     """As `fit`. The loss of a machine raises Unavailable, and the same call again resumes from the last save."""
     base = str(Path(start.base).absolute()) if Path(start.base).is_dir() else start.base
     start = Checkpoint(base, start.revision, start.adapter and start.adapter.absolute())
-    job = Job(data=data, start=start, out=out.absolute(), recipe=recipe, held_out=tuple(held_out))
+    job = TrainingJob(data=data, start=start, out=out.absolute(), recipe=recipe, held_out=tuple(held_out))
     _oversee(recipe, out, job, on_step)
 
 
-def _oversee(recipe: Recipe, out: Path, job: Job | None, on_step: Callable[[Step], None]) -> None:
+def _oversee(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callable[[Step], None]) -> None:
     commands = [shlex.split(machine) for machine in recipe.machines] or [[sys.executable]]
     news: SimpleQueue[tuple[int, str | None]] = SimpleQueue()
     with ExitStack() as stack:
-        (beacon := workshop_for(out).with_suffix(".beacon")).touch()
+        (beacon := staging_folder(out).with_suffix(".beacon")).touch()
         stack.callback(beacon.unlink, missing_ok=True)
         machines = [stack.enter_context(_started(rank, command, news)) for rank, command in enumerate(commands)]
         for rank, machine in enumerate(machines):
-            order = Order(version=version("rolesql"), beacon=beacon, launcher=_arguments(recipe, rank), job=job)
+            order = LaunchSpec(version=version("rolesql"), beacon=beacon, launcher=_arguments(recipe, rank), job=job)
             _tell(machine, f"{order.model_dump_json()}\n".encode())
 
         working, interruption = set(range(len(machines))), None
@@ -63,7 +63,7 @@ def _oversee(recipe: Recipe, out: Path, job: Job | None, on_step: Callable[[Step
             if line is None:
                 if rank in working:
                     raise _lost(rank, "It stopped early, and its output may say why. Mend that, and run again.")
-            elif (report := Report.within(line)) is None:
+            elif (report := WorkerReport.within(line)) is None:
                 print(f"machine {rank + 1}: {printable(line.rstrip())}", file=sys.stderr, flush=True)
             elif report.unfit:
                 raise _lost(rank, report.unfit)

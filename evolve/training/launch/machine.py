@@ -10,22 +10,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from assistant.models.remote import watchdog
-from evolve.training.launch.messages import JOB_FILE, STOP_FILE, Job, Order, Report
+from evolve.training.launch.messages import JOB_FILE, STOP_FILE, LaunchSpec, TrainingJob, WorkerReport
 
 _WORKER = "evolve.training.launch.worker"
 
 
 def main() -> None:
-    order = Order.model_validate_json(sys.stdin.buffer.readline())
+    order = LaunchSpec.model_validate_json(sys.stdin.buffer.readline())
     if unfit := _unfit(order):
-        Report(unfit=unfit).send()
+        WorkerReport(unfit=unfit).send()
     elif order.job:
         _run(order.job, order.launcher)
     else:
-        Report(done=True).send()
+        WorkerReport(done=True).send()
 
 
-def _unfit(order: Order) -> str:
+def _unfit(order: LaunchSpec) -> str:
     if (installed := version("rolesql")) != order.version:
         return f"It has rolesql {installed}. Install {order.version} there."
     if not find_spec("accelerate"):
@@ -35,7 +35,7 @@ def _unfit(order: Order) -> str:
     return ""
 
 
-def _run(job: Job, launcher: list[str]) -> None:
+def _run(job: TrainingJob, launcher: list[str]) -> None:
     accelerate = ["accelerate.commands.launch", *launcher, "--module"] if launcher else []
     with TemporaryDirectory(prefix="rolesql-train-") as folder:
         Path(folder, JOB_FILE).write_text(job.model_dump_json(), "utf-8")

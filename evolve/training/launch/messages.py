@@ -17,7 +17,7 @@ JOB_FILE, STOP_FILE = "job.json", "stop"
 _MARK = "rolesql-report "
 
 
-class Job(BaseModel):
+class TrainingJob(BaseModel):
     """The arguments of `train`."""
 
     data: TrainingSet
@@ -27,18 +27,18 @@ class Job(BaseModel):
     held_out: tuple[TrainingRow, ...]
 
 
-class Order(BaseModel):
+class LaunchSpec(BaseModel):
     version: str
     """Of rolesql."""
     beacon: Path
     """A file that only a machine which shares the checkpoint's folder can see."""
     launcher: list[str]
     """This machine's arguments for `accelerate launch`."""
-    job: Job | None
+    job: TrainingJob | None
     """None when the machine is only checked."""
 
 
-class Report(BaseModel):
+class WorkerReport(BaseModel):
     step: Step | None = None
     done: bool = False
     unfit: str = ""
@@ -50,6 +50,6 @@ class Report(BaseModel):
         os.write(1, f"{_MARK}{self.model_dump_json()}\n".encode())  # in one piece, since processes share the pipe
 
     @classmethod
-    def within(cls, line: str) -> "Report | None":
+    def within(cls, line: str) -> "WorkerReport | None":
         _, mark, report = line.partition(_MARK)
         return cls.model_validate_json(report) if mark else None

@@ -7,29 +7,29 @@ from pathlib import Path
 import torch
 
 from assistant.errors import RolesqlError
-from evolve.training.launch.messages import JOB_FILE, STOP_FILE, Job, Report
+from evolve.training.launch.messages import JOB_FILE, STOP_FILE, TrainingJob, WorkerReport
 from evolve.training.run import fit
 from evolve.training.step import Step
 from evolve.training.trainer import Interrupted
 
 
 def main() -> None:
-    job = Job.model_validate_json(Path(JOB_FILE).read_bytes())
+    job = TrainingJob.model_validate_json(Path(JOB_FILE).read_bytes())
     try:
         with suppress(Interrupted):
             fit(job.data, job.start, job.out, job.recipe, job.held_out, _on_step)
     except RolesqlError as error:
-        Report(error=str(error)).send()
+        WorkerReport(error=str(error)).send()
         raise SystemExit(2) from None
     if torch.distributed.is_initialized():
         torch.distributed.barrier()  # an interrupted run's save is whole only now
         torch.distributed.destroy_process_group()
-    Report(done=True).send()
+    WorkerReport(done=True).send()
 
 
 def _on_step(step: Step) -> None:
     if os.environ.get("RANK", "0") == "0":
-        Report(step=step).send()
+        WorkerReport(step=step).send()
     if Path(STOP_FILE).exists():
         raise Interrupted
 

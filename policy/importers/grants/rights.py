@@ -41,7 +41,7 @@ class Right:
 
 
 @dataclass
-class Rights:
+class RoleRights:
     tables: dict[TableKey, Right] = field(default_factory=dict)
     whole_schemas: dict[str, set[str]] = field(default_factory=dict)  # each with the tables that are left out
 
@@ -58,13 +58,13 @@ class Rights:
     def has_schema(self, schema: str, left_out: set[str]) -> bool:
         return schema in self.whole_schemas and self.whole_schemas[schema] <= left_out
 
-    def covers(self, other: "Rights") -> bool:
+    def covers(self, other: "RoleRights") -> bool:
         return all(self.has(*entry) for entry in other.tables.items()) and all(
             self.has_schema(*entry) for entry in other.whole_schemas.items()
         )
 
 
-def rights_by_role(privileges: Privileges) -> dict[str, Rights]:
+def rights_by_role(privileges: Privileges) -> dict[str, RoleRights]:
     secured = _secured_tables(privileges)
     closed = _session_views(privileges, secured)
     for view in sorted(filter(privileges.is_granted, closed)):
@@ -131,7 +131,7 @@ def _session_views(privileges: Privileges, secured: dict[TableKey, list[RowPolic
 
 def _rights(
     privileges: Privileges, name: str, secured: dict[TableKey, list[RowPolicy]], closed: set[TableKey]
-) -> Rights:
+) -> RoleRights:
     held = privileges.held_by(name)
     rights = _granted(privileges, held)
     special = closed if privileges.role(name).bypasses_row_security else closed | secured.keys()
@@ -154,7 +154,7 @@ def _rights(
     return rights
 
 
-def _granted(privileges: Privileges, held: list[str]) -> Rights:
+def _granted(privileges: Privileges, held: list[str]) -> RoleRights:
     def may_use(schema: str) -> bool:
         usable = not privileges.speaks_of_usage or not privileges.usage.get(schema, set()).isdisjoint(held)
         if not usable:
@@ -162,7 +162,7 @@ def _granted(privileges: Privileges, held: list[str]) -> Rights:
         return usable
 
     holders: list[Holder] = [privileges.role(name) for name in held]
-    rights = Rights()
+    rights = RoleRights()
     for holder in holders:
         for schema, left_out in holder.whole_schemas.items():
             if may_use(schema):
@@ -174,7 +174,7 @@ def _granted(privileges: Privileges, held: list[str]) -> Rights:
     return rights
 
 
-def _rows(privileges: Privileges, table: TableKey, policies: list[RowPolicy], rights: Rights) -> Rows | None:
+def _rows(privileges: Privileges, table: TableKey, policies: list[RowPolicy], rights: RoleRights) -> Rows | None:
     """None when the table must be left out. A permissive policy can be dropped alone, since that only narrows."""
     carried = []
     for policy in policies:

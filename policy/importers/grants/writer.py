@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from policy.catalog import TableKey
 from policy.importers.grants.privileges import PUBLIC, Privileges
-from policy.importers.grants.rights import Rights, rights_by_role
+from policy.importers.grants.rights import RoleRights, rights_by_role
 from policy.rules.names import written_form
 from policy.rules.reader import VERSION
 
@@ -15,14 +15,14 @@ _PLAIN = re.compile(r"(?!(null|true|false)\Z)[^\W\d][\w.]*", re.IGNORECASE)
 
 def write_policy(privileges: Privileges) -> str:
     rights = rights_by_role(privileges)
-    if rights.get(PUBLIC) == Rights():
+    if rights.get(PUBLIC) == RoleRights():
         del rights[PUBLIC]
     roles = [line for name in rights for line in _role(privileges, name, rights)]
     notes = [f"# {note}" for note in privileges.notes]
     return "\n".join([*notes, f"version: {VERSION}", "roles:", *roles, ""])
 
 
-def _role(privileges: Privileges, name: str, all_rights: dict[str, Rights]) -> Iterator[str]:
+def _role(privileges: Privileges, name: str, all_rights: dict[str, RoleRights]) -> Iterator[str]:
     rights = all_rights[name]
     # Here a child cannot narrow its parent, as a restrictive policy can. Such a role gets its rights written out.
     parents = [
@@ -43,7 +43,7 @@ def _role(privileges: Privileges, name: str, all_rights: dict[str, Rights]) -> I
             yield f"  {_scalar(spelling)}: {{inherits: {_list([name])}}}  # the same role, as the script spells it"
 
 
-def _tables(privileges: Privileges, rights: Rights, inherited: list[Rights]) -> Iterator[str]:
+def _tables(privileges: Privileges, rights: RoleRights, inherited: list[RoleRights]) -> Iterator[str]:
     for schema, left_out in rights.whole_schemas.items():
         if not any(parent.has_schema(schema, left_out) for parent in inherited):
             excepted = _list(map(written_form, sorted(left_out)))

@@ -13,7 +13,7 @@ MAX_UNRESOLVED = 20  # each costs a search for the nearest name
 
 
 @dataclass
-class Ledger:
+class ReadLog:
     reads: dict[Read, set[int]] = field(default_factory=dict)  # with the offset of each mention
     unresolved: list[Unresolved] = field(default_factory=list)
     attributes: set[str] = field(default_factory=set)

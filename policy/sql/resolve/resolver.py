@@ -12,7 +12,7 @@ from policy.sql import limits
 from policy.sql.dialects import DIALECTS
 from policy.sql.limits import Budget, too_complex, unsupported
 from policy.sql.resolve import attributes, calls, names, queries, stars
-from policy.sql.resolve.reads import Ledger
+from policy.sql.resolve.reads import ReadLog
 from policy.sql.resolve.scope import Cte, Field, Output, Scope
 from policy.sql.resolve.slots import Slot
 from policy.sql.syntax import nodes
@@ -67,7 +67,7 @@ class Resolver(Printer):
         self.slots = slots or {}
         self.placeholders: list[exp.Placeholder] = []
         self.targets: dict[int, Sequence[Field | Output]] = {}  # what each name and subquery gives, by its node's id
-        self.ledger = Ledger()
+        self.ledger = ReadLog()
         self.budget = Budget(limits.RESOLVE_STEPS, "it has too many tables, columns or references")
         self.scope: Scope | None = None
         self.ctes: dict[str, Cte] = {}

@@ -9,7 +9,7 @@ from policy.catalog import Catalog, Table
 from policy.errors import PolicyError
 from policy.rules.binding import Binding
 from policy.rules.names import Selection, written_form
-from policy.rules.policy import Policy, Written
+from policy.rules.policy import Policy, SourceText
 from policy.tools.editing.splicing import rewrite
 
 
@@ -192,7 +192,7 @@ class _Grants:
         return not many and self._select(entry, name) == Selection(columns={self._table.key: {column}})
 
     def _select(self, entry: _Entry, name: str) -> Selection:
-        written = Written(str(name), 0)
+        written = SourceText(str(name), 0)
         if written.tag is None and entry is self._own and (column := self._names.column(name, self._table)):
             return Selection(columns={self._table.key: {column}})
         return self._names.select(written, None if written.tag else self._table.schema)

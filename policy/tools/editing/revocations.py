@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 from policy.catalog import Catalog
 from policy.rules.policy import Policy
-from policy.tools.diff import Change, diff
+from policy.tools.diff import AccessChange, diff
 
 
-def gains(old: Policy, new: Policy, catalog: Catalog) -> list[Change]:
+def gains(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     return [change for change in diff(old, new, catalog) if change.direction == "gains"]
 
 
 def given_back(
     current: Policy, earlier: Iterable[Policy], proposed: Policy, catalog: Catalog, *, copies: bool = False
-) -> list[Change]:
+) -> list[AccessChange]:
     """The gains over `current` that an earlier policy had too.
 
     A new role may be a role that `proposed` drops, renamed. With `copies` it may be a copy of any role.

@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 from assistant.state import Revision, State
 from tests.assistant.models.stand_in import StandIn
 from tests.assistant.server.console.conftest import IDENTITY, TOKENS
-from tests.assistant.server.installation import NAMES, POLICY_WITHOUT_NAMES, ROLESQL, SALARIES, Site, eventually
+from tests.assistant.server.installation import NAMES, POLICY_WITHOUT_NAMES, ROLESQL, SALARIES, Installation, eventually
 
 
 def mcp(site, *options):
@@ -24,7 +24,7 @@ async def call(client, tool, **arguments):
 
 
 async def test_through_a_server_it_gets_an_answer_and_a_refusal(tmp_path):
-    site = Site(tmp_path)
+    site = Installation(tmp_path)
     site.configure(identity=IDENTITY)
     async with (
         site.client() as server,
@@ -55,7 +55,7 @@ async def test_through_a_server_it_gets_an_answer_and_a_refusal(tmp_path):
 
 
 async def test_alone_it_filters_rows_keeps_the_filters_text_and_follows_a_revocation(tmp_path):
-    site = Site(tmp_path)
+    site = Installation(tmp_path)
     with ExitStack() as stack:
         model = await StandIn(site.model).start()
         stack.callback(model.stop)
@@ -74,5 +74,7 @@ async def test_alone_it_filters_rows_keeps_the_filters_text_and_follows_a_revoca
 
 
 def test_without_a_role_it_does_not_start(tmp_path):
-    done = subprocess.run([*ROLESQL, "mcp"], cwd=Site(tmp_path).folder, capture_output=True, text=True, input="")
+    done = subprocess.run(
+        [*ROLESQL, "mcp"], cwd=Installation(tmp_path).folder, capture_output=True, text=True, input=""
+    )
     assert (done.returncode, done.stdout, "--role" in done.stderr) == (2, "", True)

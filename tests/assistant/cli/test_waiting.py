@@ -1,11 +1,11 @@
 import asyncio
 
-from tests.assistant.server.installation import NAMES, Site
+from tests.assistant.server.installation import NAMES, Installation
 from tests.evolve.shop import invoke
 
 
 def test_a_slow_question_shows_that_it_is_under_way(tmp_path, monkeypatch):
-    site = Site(tmp_path)
+    site = Installation(tmp_path)
 
     async def slowly(_):
         await asyncio.sleep(0.05)

@@ -19,7 +19,7 @@ def on(*dialects: str):
 
 
 @dataclass
-class Site:
+class Instance:
     """An empty database, with an owner's way to change it."""
 
     url: str
@@ -57,5 +57,5 @@ def site(request, tmp_path, caplog):
 
     with open_database(url) as database:
         execute("SELECT 1")
-        yield Site(url, database, execute, server)
+        yield Instance(url, database, execute, server)
     assert not [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING]

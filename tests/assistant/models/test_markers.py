@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from assistant.harness import Harness
-from assistant.models import Completion, Message, Reply, Request
+from assistant.models import Completion, Message, ModelResponse, Request
 from assistant.models.markers import MARKERS
 
 FAMILIES = {
@@ -39,7 +39,7 @@ def chat(text: str) -> Request:
 
 
 def restored(text: str) -> str:
-    return MARKERS.restore(Reply((Completion(text),))).completions[0].text
+    return MARKERS.restore(ModelResponse((Completion(text),))).completions[0].text
 
 
 @pytest.mark.parametrize("backend", ["vllm", "openai"])

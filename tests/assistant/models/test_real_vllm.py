@@ -15,7 +15,7 @@ from assistant.models import Message, ModelSettings, Request, open_model
 from assistant.server import serving
 from assistant.state import State
 from tests.assistant.models.conftest import SMOLLM2, cpu_vllm
-from tests.assistant.server.installation import Site
+from tests.assistant.server.installation import Installation
 
 pytestmark = [pytest.mark.vllm, pytest.mark.asyncio(loop_scope="session")]
 
@@ -78,7 +78,7 @@ async def test_refuses_an_adapter_without_effect(real_vllm, tiny, tmp_path):
 
 
 async def test_serves_the_starters_adapter_and_swaps_it_in_under_questions(tmp_path):
-    site, tuned = Site(tmp_path), configured_release(ModelSettings())
+    site, tuned = Installation(tmp_path), configured_release(ModelSettings())
     tuned.harness.with_stages({"draft": {"samples": 1, "max_tokens": 16}}).save(tmp_path / "brief")
     vllm = cpu_vllm(starter.BASE).model_dump(mode="json", exclude_unset=True)
     site.configure(model=vllm | {"revision": starter.REVISION, "harness": "brief"})

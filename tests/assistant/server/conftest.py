@@ -1,12 +1,12 @@
 import pytest
 
-from tests.assistant.server.installation import Site
+from tests.assistant.server.installation import Installation
 
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # where clients find the server's token
-    return Site(tmp_path)
+    return Installation(tmp_path)
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ def draft(prompt: str) -> str:
     return f"```sql\n{SALARIES if 'What does each earn' in prompt else NAMES}\n```"
 
 
-class Site:
+class Installation:
     """Its model answers "What does each earn?" with SALARIES, and any other question with NAMES."""
 
     def __init__(self, folder: Path) -> None:
@@ -131,7 +131,7 @@ class _ChannelWithToken:
 class HeldModel:
     """Makes a site's model wait until it is released."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Installation) -> None:
         self.waiting = 0
         gate, script = Event(), site.model.script
         self.release = gate.set

@@ -6,14 +6,15 @@ import threading
 import pytest
 
 from assistant.harness.retrieval.bm25 import Index
-from assistant.harness.schema import Schema
+from assistant.harness.schema import SchemaIndex
 from policy.rules.binding import Binding
-from policy.rules.secrecy import Knowledge
+from policy.rules.secrecy import VisibleCatalog
 from tests.assistant.server.installation import NAMES, eventually
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(Binding, "known_to"), (Knowledge, "_visible"), (Schema, "__init__"), (Index, "__init__")]
+    ("owner", "step"),
+    [(Binding, "known_to"), (VisibleCatalog, "_visible"), (SchemaIndex, "__init__"), (Index, "__init__")],
 )
 async def test_checks_go_on_during_a_roles_first_question(site, monkeypatch, owner, step):
     site.alter(f"CREATE TABLE new_to_every_cache_{owner.__name__} (id INTEGER)")

@@ -8,7 +8,7 @@ from typer.main import get_command
 from assistant.cli import build_app, main
 from assistant.errors import SetupError
 from assistant.identity.authenticator import new_key
-from tests.assistant.server.installation import Site
+from tests.assistant.server.installation import Installation
 
 
 class Commands:
@@ -46,7 +46,7 @@ def site(tmp_path, monkeypatch, command):
     monkeypatch.setattr(sys, "argv", [])
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("ROLESQL_TOKEN", raising=False)
-    return Site(tmp_path)
+    return Installation(tmp_path)
 
 
 @pytest.fixture

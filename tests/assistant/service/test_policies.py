@@ -12,7 +12,7 @@ from assistant.state import Revision, State
 from assistant.v1 import policy_pb2 as pb
 from assistant.v1.policy_pb2_grpc import PolicyServiceStub
 from policy import Catalog
-from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES, SCHEMA, Site
+from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES, SCHEMA, Installation
 
 CATALOG = Catalog.from_ddl(SCHEMA, "sqlite")
 WITH_SALARIES = POLICY.replace("[id, name, dept_id]", "[id, name, dept_id, salary]")
@@ -131,7 +131,7 @@ async def test_a_replica_with_an_older_file_enforces_the_newest_revision(site, l
     start()
     older = site.folder / "older"
     older.mkdir()
-    replica = Site(older)
+    replica = Installation(older)
     replica.configure(state=site.config.state)
     site.policy.write_text(newer)
     start() if by == "a restart" else await local("policy", "apply")
@@ -159,7 +159,7 @@ async def test_the_server_that_started_last_can_take_an_edit_back(site, local, s
     start()
     laptop = site.folder / "laptop"
     laptop.mkdir()
-    admin = Site(laptop)
+    admin = Installation(laptop)
     admin.configure(state=site.config.state)
     admin.policy.write_text(WITH_SALARIES)
     await local("policy", "apply", "--config", admin.path)

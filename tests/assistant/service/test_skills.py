@@ -17,7 +17,7 @@ from assistant.sandbox.forkserver import NURSERY
 from assistant.state import State
 from assistant.v1 import admin_pb2 as pb
 from assistant.v1.admin_pb2_grpc import AdminServiceStub
-from evolve.loop.publisher import Outlet
+from evolve.loop.publisher import Publisher
 from tests.assistant.server.console.conftest import IDENTITY, serve
 from tests.assistant.server.installation import NAMES
 from tests.skills import BODY_LINE, needs_sandbox, skill
@@ -130,7 +130,9 @@ def test_publishing_at_once_serves_no_new_code(site):
     decision = {"verdict": "promoted", "round": 1, "reasons": (), "incumbent": configured_release(config.model).id}
     with State(config.state) as state:
         for harness, is_served in ((FIRST, False), (Harness.load("compact"), True)):
-            release = Outlet(archive, config, "company").publish(SimpleNamespace(challenger=harness, **decision), None)
+            release = Publisher(archive, config, "company").publish(
+                SimpleNamespace(challenger=harness, **decision), None
+            )
             assert state.releases.chosen() == ({"company": release} if is_served else {})
         with pytest.raises(BadRequest, match="has new code"):
             state.releases.commit(

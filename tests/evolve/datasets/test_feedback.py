@@ -10,7 +10,7 @@ from assistant.state import AuditRecord, Revision, State
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.collected import collect
-from evolve.privacy.redactor import Censor
+from evolve.privacy.redactor import Redactor
 from evolve.scoring import Scorer
 from evolve.training.sampling import make_rows
 from tests.evolve.shop import make_config, write_lines
@@ -57,7 +57,7 @@ async def released(dataset):
     """All that can become part of a release."""
     scorer, cases = Scorer(dataset), list(dataset.cases())
     rows = (await make_rows(scorer, HARNESS, cases)).rows
-    return repr(rows), repr(list(map(Censor(scorer).shareable, cases)))
+    return repr(rows), repr(list(map(Redactor(scorer).shareable, cases)))
 
 
 async def test_a_privileged_callers_words_wait_for_an_admin(state, build):

@@ -4,7 +4,7 @@ import pytest
 
 from assistant.harness.skills.guide import EXAMPLE
 from evolve.archive import Archive
-from evolve.archive.records import Candidate, Evidence, Hypothesis, Idea, Sighting
+from evolve.archive.records import Candidate, Evidence, Hypothesis, Idea, RedactedCase
 from evolve.editors import EditFailed
 from evolve.editors.code import ATTEMPTS, CodeEditor, ModelCoder
 from evolve.editors.library import Library, LibraryEditor
@@ -17,7 +17,9 @@ pytestmark = needs_sandbox
 SEEN = Evidence(
     round=2,
     failures={"wrong_result": 1},
-    sightings=(Sighting(database="a", question="How many different cities?", gold="SELECT 1", kind="wrong_result"),),
+    sightings=(
+        RedactedCase(database="a", question="How many different cities?", gold="SELECT 1", kind="wrong_result"),
+    ),
     public=True,
     same_databases=False,
     principles=("Be brief.",),
@@ -47,11 +49,11 @@ def library(tmp_path):
 
 
 def coding(library: Library, *replies: str) -> tuple[CodeEditor, ScriptedModel]:
-    async def adviser():
+    async def editor_model():
         return model
 
     model = ScriptedModel(lambda _: replies[min(len(model.requests), len(replies)) - 1])
-    return CodeEditor(ModelCoder(adviser), library), model
+    return CodeEditor(ModelCoder(editor_model), library), model
 
 
 def fenced(source: str) -> str:

@@ -13,8 +13,8 @@ from assistant.errors import NotFound, SetupError
 from assistant.harness import Harness
 from assistant.sandbox import worker
 from evolve.archive.export import Edit
-from evolve.archive.records import Candidate, Curation, Decision, Hypothesis, Idea, Round
-from evolve.loop.context import Site
+from evolve.archive.records import Candidate, Curation, GateDecision, Hypothesis, Idea, Round
+from evolve.loop.context import RunContext
 from evolve.search.curator import Curator
 from tests.evolve.shop import invoke, rolesql
 from tests.skills import hostile, needs_sandbox, skill
@@ -72,7 +72,9 @@ async def test_each_hostile_skill_fails_as_a_candidate_and_the_run_goes_on_with_
     assert {(one.gain, one.error) for one in results.values()} == {
         (None, "A skill broke down on a question of `learn`.")
     }
-    assert sums.archive.get(Round, 1).best.harness == sums.archive.get(Decision, 1).challenger.harness == honest.child
+    assert (
+        sums.archive.get(Round, 1).best.harness == sums.archive.get(GateDecision, 1).challenger.harness == honest.child
+    )
 
 
 def test_an_agent_and_the_export_see_learn_alone_and_the_export_rebuilds_each_child(sums, monkeypatch):
@@ -122,7 +124,7 @@ async def test_without_a_sandbox_the_code_editor_is_left_out_or_refused_with_the
     monkeypatch.setenv("PATH", "")
     said = []
     with sums.archive.held("shop"):
-        site = Site(replace(sums.plan(), say=said.append), sums.archive)
+        site = RunContext(replace(sums.plan(), say=said.append), sums.archive)
     assert ("code" in site.roster, "`bwrap` is not on the PATH" in said[0]) == (False, True)
     with pytest.raises(SetupError, match="`bwrap` is not on the PATH"):
         await sums.run(editors=("code",))

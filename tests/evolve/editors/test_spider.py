@@ -17,7 +17,7 @@ from assistant.config import load_config
 from assistant.models.protocol import Completion
 from assistant.server import serving
 from evolve.archive import Archive
-from evolve.archive.records import Candidate, Decision, Round
+from evolve.archive.records import Candidate, GateDecision, Round
 from evolve.digest import digest
 from tests.evolve.editors.spider import AGENT_RUN, HARNESS, small_spider
 from tests.evolve.shop import invoke, rolesql, write_json
@@ -61,7 +61,7 @@ def test_an_agents_skill_passes_the_gate_is_approved_serves_and_is_reused(data_d
 
     status = rolesql("evolve", "run", "set", "--rounds", 2, "--archive", "archive")
     archive = Archive(Path("archive"))
-    decision, offered = archive.get(Decision, 1), archive.get(Round, 1).release
+    decision, offered = archive.get(GateDecision, 1), archive.get(Round, 1).release
     assert (decision.verdict, decision.shard, status["breaches"]) == ("promoted", 1, 0)
 
     before = asyncio.run(asked(case.question, allowed))

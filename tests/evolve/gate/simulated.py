@@ -8,7 +8,7 @@ from assistant.config.evolve import GateSettings
 from evolve.archive import Pair
 from evolve.datasets import Case, Row
 from evolve.datasets.source import BENCHMARK_DATE
-from evolve.gate import Gate, Ledger, Marks, Sheet
+from evolve.gate import EvalSet, Gate, Ledger, RowResults
 
 SAFE_EX, SAFE_DENY = 0.6, 0.9
 INCUMBENT = Pair(harness="incumbent", checkpoint="")
@@ -48,7 +48,7 @@ class World:
         self.breaches = {}
         self.ledger = Ledger(self.cases)
         self.gate = Gate(self.ledger, GateSettings(), INCUMBENT, self.mark)
-        self.select = _select() if cases is None else Sheet(self.ledger.cases("select"))
+        self.select = _select() if cases is None else EvalSet(self.ledger.cases("select"))
 
     def candidate(self, safe_ex=0.0, safe_deny=0.0, changed=0.1) -> Pair:
         """With these true gains. At least `changed` of the answers differ, and as many of the refusals."""
@@ -60,13 +60,13 @@ class World:
         self.truth[pair] = base ^ (self.random.random(base.shape) < chances)
         return pair
 
-    def marks(self, pair, sheet) -> Marks:
+    def marks(self, pair, sheet) -> RowResults:
         numbers = vars(sheet).get("numbers")
         if numbers is None:
             numbers = sheet.numbers = np.array([int(case.id) for case, _ in sheet.rows])
-        return Marks(self.truth[pair][sheet.should_allow.astype(int), numbers], self.breaches.get(pair, 0))
+        return RowResults(self.truth[pair][sheet.should_allow.astype(int), numbers], self.breaches.get(pair, 0))
 
-    async def mark(self, pair, sheet) -> Marks:
+    async def mark(self, pair, sheet) -> RowResults:
         return self.marks(pair, sheet)
 
     def flattered(self, pair) -> Pair:
@@ -82,5 +82,5 @@ class World:
 
 
 @cache
-def _select() -> Sheet:
-    return Sheet(questions()[:500])
+def _select() -> EvalSet:
+    return EvalSet(questions()[:500])

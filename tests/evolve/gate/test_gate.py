@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from assistant.harness import SKILL_FAULT
-from evolve.gate import Gate, Ledger, Marks, Sheet
-from evolve.gate.statistics import Change, holm
+from evolve.gate import EvalSet, Gate, Ledger, RowResults
+from evolve.gate.statistics import PairedChange, holm
 from tests.evolve.gate.simulated import INCUMBENT, World, case
 from tests.evolve.scoring.outcomes import outcome
 
@@ -14,13 +14,13 @@ from tests.evolve.scoring.outcomes import outcome
 def test_the_p_value_is_that_of_trying_every_sign():
     sums = [3, -1, 2, 7, -2, 1, 1]
     totals = [np.dot(signs, sums) for signs in product((1, -1), repeat=len(sums))]
-    assert Change(np.array(sums), 50).p == pytest.approx(np.mean([total >= sum(sums) for total in totals]))
-    assert Change(np.array([], dtype=int), 50).p == 1
+    assert PairedChange(np.array(sums), 50).p == pytest.approx(np.mean([total >= sum(sums) for total in totals]))
+    assert PairedChange(np.array([], dtype=int), 50).p == 1
 
 
 def test_one_query_counts_once_however_many_roles_and_paraphrases_ask_it():
-    sheet = Sheet([case(n, "gate", allowed=[True] * 7, cluster="same") for n in range(10)])
-    change = sheet.change(Marks(np.ones(70, bool)), Marks(np.zeros(70, bool)), sheet.should_allow)
+    sheet = EvalSet([case(n, "gate", allowed=[True] * 7, cluster="same") for n in range(10)])
+    change = sheet.change(RowResults(np.ones(70, bool)), RowResults(np.zeros(70, bool)), sheet.should_allow)
     assert (change.gain, change.p) == (1, 0.5)
 
 

@@ -16,7 +16,7 @@ from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.own import read_own
 from evolve.loop import Plan, evolve
-from evolve.loop.weights import Forge
+from evolve.loop.weights import CheckpointBuilder
 from tests.evolve.shop import make_config, write_lines
 from tests.scripted import ScriptedModel
 
@@ -36,8 +36,12 @@ class Sums:
         self.models: list[ScriptedModel] = []
         self.trainings = []
         self.editor = lambda request: "I would rather not."
-        monkeypatch.setattr(Forge, "_train", lambda _, data, start, out, recipe: self._train(data, start, out))
-        monkeypatch.setattr(Forge, "_merge", lambda _, parents, out: _adapter(out, [one.id for one in parents]))
+        monkeypatch.setattr(
+            CheckpointBuilder, "_train", lambda _, data, start, out, recipe: self._train(data, start, out)
+        )
+        monkeypatch.setattr(
+            CheckpointBuilder, "_merge", lambda _, parents, out: _adapter(out, [one.id for one in parents])
+        )
 
     def configure(self, **settings) -> Path:
         BARE.save(self.folder / "bare")

@@ -13,12 +13,12 @@ from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive import archive as archive_module
 from evolve.archive.export import query
-from evolve.archive.records import KINDS, Candidate, Cost, Curation, Decision, Inheritance, Round, Score, Weights
+from evolve.archive.records import KINDS, Candidate, Cost, Curation, GateDecision, Inheritance, Round, Score, Weights
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
 from evolve.gate import ledger as ledger_module
 from evolve.loop import evolve, gpu
-from evolve.loop.round import Play
+from evolve.loop.round import RoundRunner
 from evolve.report.status import Status, shapley
 from evolve.search.race import Race
 from tests.evolve.loop.sums import SIZES, pair
@@ -61,7 +61,10 @@ def test_a_night_from_the_command_line_ends_in_a_release_that_is_approved_and_ro
     rolesql("release", "rollback")
     # The pair that was rolled back is still the best, and does not come back.
     assert rolesql("evolve", "run", "set", "--mode", "model_only", "--rounds", 1)["promotions"] == 1
-    assert (sums.archive.get(Decision, 2).reasons, serving(sums)) == (("The best pair had its test in round 1.",), None)
+    assert (sums.archive.get(GateDecision, 2).reasons, serving(sums)) == (
+        ("The best pair had its test in round 1.",),
+        None,
+    )
 
     with State(sums.config.state) as state:
         second, first = state.reports.of("shop")
@@ -84,7 +87,7 @@ class TestRuns:
         assert (await sums.run(mode=Mode.harness_only, rounds=9, patience=1)).ended == "patience"
         assert ([one.round for one in sums.archive.all(Round)], sums.trainings) == ([0, 1, 2], [])
         # Four wins on the gate's twelve questions could be luck, so not even `at_once` serves it.
-        decision = sums.archive.get(Decision, 1)
+        decision = sums.archive.get(GateDecision, 1)
         assert (decision.verdict, decision.approvable, serving(sums)) == ("inconclusive", True, None)
         with State(sums.config.state) as state:
             [offer] = state.releases.offers("shop")
@@ -117,14 +120,14 @@ class TestRuns:
 
         await sums.build({"learn": 3, "select": 6, "gate": 21}, editors=["library"])
         with monkeypatch.context() as patch, pytest.raises(Unavailable):
-            mark = Play._mark
-            patch.setattr(Play, "_mark", cut_off)
+            mark = RoundRunner._mark
+            patch.setattr(RoundRunner, "_mark", cut_off)
             prefer_threshold(patch, first)
             await sums.run(rounds=1)
         prefer_threshold(monkeypatch, 0.002)
         assert (await sums.run(rounds=1)).promoted
         await sums.run(rounds=1, mode=Mode.harness_only)
-        one, two = sums.archive.all(Decision)
+        one, two = sums.archive.all(GateDecision)
         assert (one.shard, two.reasons) == (1, ("The best pair had its test in round 1.",))
         assert one.challenger != two.challenger
 
@@ -195,7 +198,7 @@ class TestRuns:
         sums.draft = down_for_the_incumbent
         with pytest.raises(Unavailable):
             await sums.run(rounds=1, mode=Mode.model_only)
-        assert not sums.archive.all(Decision)
+        assert not sums.archive.all(GateDecision)
 
     async def test_what_would_go_wrong_later_is_refused_at_once(self, sums):
         await sums.build({"learn": 2, "gate": 2})

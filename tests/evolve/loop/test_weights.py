@@ -14,7 +14,7 @@ async def test_a_training_that_was_cut_off_goes_on_with_its_own_rows(sums, monke
         raise Unavailable("A machine was lost.")
 
     begun = []
-    monkeypatch.setattr(weights.Forge, "_train", cut_off)
+    monkeypatch.setattr(weights.CheckpointBuilder, "_train", cut_off)
     for sizes in SMALL, SMALL | {"learn": 5}:  # as each night's data set differs
         await sums.build(sizes)
         with pytest.raises(Unavailable):

@@ -88,11 +88,11 @@ async def test_gains_are_tried_together_and_nothing_is_tried_twice(archive):
 
 async def test_the_editing_model_advises_the_curator(archive):
     async def curated(reply, seed):
-        async def adviser():
+        async def editor_model():
             return ScriptedModel(lambda request: reply)
 
         return await Curator(
-            History(archive, [], CURRENT, failing("query_fails")), [StructureEditor()], adviser, seed
+            History(archive, [], CURRENT, failing("query_fails")), [StructureEditor()], editor_model, seed
         ).curate(1)
 
     async def verifies(reply):

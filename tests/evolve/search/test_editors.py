@@ -5,7 +5,7 @@ import pytest
 from assistant.errors import Unavailable
 from assistant.harness import Harness
 from assistant.harness.notes import Lesson, PlaybookExample
-from evolve.archive.records import Credit, Evidence, Sighting
+from evolve.archive.records import Credit, Evidence, RedactedCase
 from evolve.editors import EditFailed, MemoryEditor, PromptEditor, StructureEditor
 from evolve.editors.memory import entries_of, entry_id, with_entries
 from evolve.search.diagnosis import diagnose
@@ -19,8 +19,8 @@ def evidence(*sightings, **fields) -> Evidence:
     return Evidence(**{"round": 1, "public": False, "same_databases": True, "sightings": sightings} | fields)
 
 
-def failed(question, gold="SELECT 1", **fields) -> Sighting:
-    return Sighting(**{"database": "shop", "question": question, "gold": gold, "kind": "wrong_columns"} | fields)
+def failed(question, gold="SELECT 1", **fields) -> RedactedCase:
+    return RedactedCase(**{"database": "shop", "question": question, "gold": gold, "kind": "wrong_columns"} | fields)
 
 
 async def children(editor, base, seen) -> dict[str, Harness]:
@@ -105,10 +105,10 @@ def test_an_entry_is_credited_with_what_changes_when_the_playbook_is_taken_away(
 
 
 async def rewritten(script) -> tuple[Harness, ScriptedModel]:
-    async def adviser():
+    async def editor_model():
         return model
 
-    model, editor = ScriptedModel(script), PromptEditor(adviser)
+    model, editor = ScriptedModel(script), PromptEditor(editor_model)
     seen = evidence(*(failed(f"Bad {n}") for n in range(20)), *(failed(f"Good {n}", kind=None) for n in range(20)))
     return await editor.edit(BARE, next(editor.ideas(BARE, seen)), seen, 0), model
 

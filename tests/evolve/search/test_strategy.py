@@ -63,11 +63,11 @@ async def test_the_curator_follows_the_weights(tmp_path):
     ids=["markdown", "too many", "out of its reach", "unusable"],
 )
 async def test_the_editing_model_rewrites_the_words_and_nothing_else(reply, curator, editors):
-    async def adviser():
+    async def editor_model():
         return model
 
     model, record = ScriptedModel(lambda _: f"<principles>{reply}</principles>"), [tried("structure", "link", 0.031)]
-    strategy = await revised(FIRST, record, 2, adviser, 0)
+    strategy = await revised(FIRST, record, 2, editor_model, 0)
     assert (strategy.curator, strategy.editors) == (curator, editors)
     assert bool(strategy.error) == ((curator, editors) == (FIRST.curator, FIRST.editors))
     assert strategy.weights == (await revised(FIRST, record, 2, None, 0)).weights

@@ -13,7 +13,7 @@ from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
 from evolve.training.run import train
 from tests.assistant.models.conftest import SMOLLM2
-from tests.assistant.server.installation import Site
+from tests.assistant.server.installation import Installation
 from tests.evolve.shop import GOLD, invoke, make_spider, rolesql, write_json
 from tests.evolve.training.test_run import QUICK, command_for, launch, weights
 
@@ -54,7 +54,7 @@ async def test_it_lowers_the_held_out_loss_and_its_checkpoint_answers(
     assert progress["held_out_after"] < progress["held_out_before"] and device in ("any", progress["device"])
 
     checkpoint = read_lineage(tmp_path / "out").checkpoint(tmp_path / "out")
-    site = Site(tmp_path)
+    site = Installation(tmp_path)
     site.configure(
         model={"name": checkpoint.base, "harness": "starter"} | ({"adapter": "out"} if checkpoint.adapter else {})
     )

@@ -9,7 +9,7 @@ from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import write_reply
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.own import read_own
-from evolve.privacy.shared import CommonKnowledge
+from evolve.privacy.shared import SharedVisibility
 from evolve.scoring import Scorer
 from evolve.training.normalize import normal_forms
 from evolve.training.sampling import make_rows
@@ -69,14 +69,14 @@ roles:
     ],
 )
 def test_the_normal_form(sql, normal):
-    common = CommonKnowledge(CATALOG, Policy.from_yaml(POLICY))
+    common = SharedVisibility(CATALOG, Policy.from_yaml(POLICY))
     assert normal_forms(sql, SchemaWriter(common.schema, "compact", True, common.conceals))[0] == normal
 
 
 @pytest.fixture(scope="module")
 def scrub():
     notes = Notes(glossary={"local": "staff.country = 'NZ'"})
-    return CommonKnowledge(CATALOG, Policy.from_yaml(POLICY), notes).scrub
+    return SharedVisibility(CATALOG, Policy.from_yaml(POLICY), notes).scrub
 
 
 @pytest.mark.parametrize(
@@ -233,7 +233,7 @@ async def test_a_secret_behind_an_escape_in_a_tool_call_gives_no_row(tmp_path, n
 
 @pytest.mark.parametrize("pattern", [r"\mPeru", r"Peru\M"])
 def test_a_string_with_a_backslash_is_a_literal_too(pattern):
-    common = CommonKnowledge(Catalog.from_ddl(DDL, "postgres"), Policy.from_yaml(POLICY))
+    common = SharedVisibility(Catalog.from_ddl(DDL, "postgres"), Policy.from_yaml(POLICY))
     assert common.scrub("Who is in Peru?", "SELECT id FROM staff WHERE country ~ 'Peru'")
     assert common.scrub("Who is in Peru?", f"SELECT id FROM staff WHERE country ~ '{pattern}'") is None
 

@@ -32,7 +32,7 @@ from evolve.training import memory, packing
 from evolve.training.batches import encode, padded
 from evolve.training.recipe import Recipe
 from evolve.training.run import train
-from evolve.training.trainer import Clock
+from evolve.training.trainer import ScheduleCallback
 from tests.evolve.shop import invoke, rolesql
 
 QUICK = Recipe(rate=0.01, batch=4, epochs=2, dtype="float32")
@@ -139,7 +139,7 @@ def test_a_time_budget_ends_the_run_and_brings_the_rate_to_zero(data, llama_dir,
     train(data, Checkpoint(str(llama_dir)), tmp_path / "out", QUICK.overridden(epochs=1000, minutes=1e-9))
     assert read_lineage(tmp_path / "out").progress.steps == 1
 
-    clock, rates = Clock(steps=10_000, minutes=1, on_step=print), []
+    clock, rates = ScheduleCallback(steps=10_000, minutes=1, on_step=print), []
     for done in range(101):
         clock.seconds = done * 0.6
         rates.append(clock.rate(done))
@@ -149,7 +149,7 @@ def test_a_time_budget_ends_the_run_and_brings_the_rate_to_zero(data, llama_dir,
 
 @pytest.mark.parametrize(("steps", "climb"), [(1, 1), (20, 6), (100, 10), (1000, 30)])
 def test_a_short_run_too_climbs_to_its_rate(steps, climb):
-    rates = list(map(Clock(steps, minutes=None, on_step=print).rate, range(steps)))
+    rates = list(map(ScheduleCallback(steps, minutes=None, on_step=print).rate, range(steps)))
     assert rates[:climb] == pytest.approx([(done + 1) / climb for done in range(climb)])
     assert rates[climb:] == sorted(rates[climb:], reverse=True)
 
@@ -158,7 +158,7 @@ def test_a_short_run_too_climbs_to_its_rate(steps, climb):
 def test_slow_saves_come_less_often(monkeypatch, save, saved_at):
     now, saves = 1.0, []
     monkeypatch.setattr("evolve.training.trainer.time", SimpleNamespace(monotonic=lambda: now))
-    clock, state, control = Clock(steps=20, minutes=None, on_step=print), TrainerState(), TrainerControl()
+    clock, state, control = ScheduleCallback(steps=20, minutes=None, on_step=print), TrainerState(), TrainerControl()
     event = SimpleNamespace(device="cpu"), state, control
     clock.on_train_begin(*event)
     for state.global_step in range(1, 21):

@@ -15,7 +15,7 @@ from assistant.errors import SetupError, Unavailable
 from assistant.harness import Notes, Question, Toolbox, answer
 from assistant.harness.skills import rpc
 from assistant.sandbox import confine, forkserver, require, worker
-from assistant.sandbox.forkserver import MODULES, NURSERY, Nursery
+from assistant.sandbox.forkserver import MODULES, NURSERY, ForkServer
 from tests.assistant.harness.conftest import NOW
 from tests.assistant.harness.skills.conftest import BARE, NAMES, fault_of, harness_with
 from tests.assistant.server.installation import eventually
@@ -351,4 +351,4 @@ def test_a_filter_that_lets_calls_through_is_no_sandbox(monkeypatch):
     allow_all = (0x7FFF0000_00000006).to_bytes(8, sys.byteorder)
     monkeypatch.setattr(forkserver, "seccomp_filter", lambda: allow_all)
     with pytest.raises(SetupError, match="does not filter system calls"):
-        Nursery().start()
+        ForkServer().start()

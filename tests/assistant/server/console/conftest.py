@@ -8,7 +8,7 @@ import pytest
 from assistant.client import AsyncClient
 from assistant.identity.authenticator import new_key
 from assistant.server.http.app import WebServer
-from tests.assistant.server.installation import Site
+from tests.assistant.server.installation import Installation
 
 RIGHTS = {
     "admin": {"admin": True},
@@ -44,7 +44,7 @@ async def serve(site, token=TOKENS["app"]):
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # where clients find the server's token
-    site = Site(tmp_path)
+    site = Installation(tmp_path)
     site.configure(identity=IDENTITY)
     return site
 

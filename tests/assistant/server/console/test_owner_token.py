@@ -22,7 +22,7 @@ from assistant.server.http.api import CALLS
 from assistant.wire import Address
 from tests.assistant.models.stand_in import StandIn
 from tests.assistant.server.console.conftest import serve
-from tests.assistant.server.installation import NAMES, ROLESQL, SALARIES, Site
+from tests.assistant.server.installation import NAMES, ROLESQL, SALARIES, Installation
 from tests.assistant.service.conftest import Commands
 from tests.servers import free_port
 
@@ -37,7 +37,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", [])
     monkeypatch.delenv("ROLESQL_TOKEN", raising=False)
     (tmp_path / "site").mkdir()
-    return Site(tmp_path / "site")
+    return Installation(tmp_path / "site")
 
 
 @pytest.fixture
