@@ -69,12 +69,12 @@ def _events(text: str, source: str) -> Iterator[Any]:
     try:
         yield from yaml.parse(text, _PARSER)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_fault(error, text, source) from None
+        raise _syntax_error(error, text, source) from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise error_at(source, None, "this is not valid YAML. Check its % directives and \\ escapes.") from None
 
 
-def _syntax_fault(error: yaml.MarkedYAMLError, text: str, source: str) -> PolicyError:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> PolicyError:
     # The line is not quoted: in a configuration file it may hold a password.
     line = error.problem_mark.line + 1
     first = error.context_mark.line + 1 if error.context_mark else line
@@ -114,27 +114,27 @@ class _Builder:
                 if value is not None:
                     documents.append(value)
                 if len(documents) > 1:
-                    raise self._fault(event, "a second document starts here. Remove the --- line and join the two.")
+                    raise self._error(event, "a second document starts here. Remove the --- line and join the two.")
         return documents[0] if documents else None
 
     def _value(self, event: Any, depth: int) -> tuple[Any, str | None]:
         """The value that starts at this event and, for a scalar, its spelling."""
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._fault(event, f"this alias has no finished anchor before it. {_STAR_HINT}")
+                raise self._error(event, f"this alias has no finished anchor before it. {_STAR_HINT}")
             value, spelling, size = self._anchors[event.anchor]
             self._grow(event, size)
             return value, spelling
         if event.tag is not None:
-            raise self._fault(event, "YAML tags are not supported. Put a value that starts with ! in quotes.")
+            raise self._error(event, "YAML tags are not supported. Put a value that starts with ! in quotes.")
         if depth > MAX_YAML_DEPTH:
-            raise self._fault(event, f"values are nested more than {MAX_YAML_DEPTH} deep. Flatten them.")
+            raise self._error(event, f"values are nested more than {MAX_YAML_DEPTH} deep. Flatten them.")
         before = self._size
         if isinstance(event, yaml.ScalarEvent):
             self._grow(event, 1 + len(event.value) // 32)
             if re.search("[\ud800-\udfff]", event.value):
-                raise self._fault(event, "an escape here is half a character. Write the character itself.")
-            value, spelling = (event.value if event.style else _typed(event.value)), self._spelling(event)
+                raise self._error(event, "an escape here is half a character. Write the character itself.")
+            value, spelling = (event.value if event.style else plain_value(event.value)), self._spelling(event)
         else:
             self._grow(event, 1)
             build = self._list if isinstance(event, yaml.SequenceStartEvent) else self._mapping
@@ -166,12 +166,12 @@ class _Builder:
         while not isinstance(event := next(self._stream), yaml.MappingEndEvent):
             _, key = self._value(event, depth)
             if key is None:
-                raise self._fault(event, "a key must be a name, not a list or a mapping.")
+                raise self._error(event, "a key must be a name, not a list or a mapping.")
             # YAML would take it for part of the name, and the line for one that is indented less.
             if _FALSE_SPACE.match(key) and not getattr(event, "style", None):
-                raise self._fault(event, f"this line is indented with {key[0]!a}. {_SPACE_HINT}")
+                raise self._error(event, f"this line is indented with {key[0]!a}. {_SPACE_HINT}")
             if key in mapping:
-                raise self._fault(event, f"duplicate key {key!r}, first on line {mapping.lines[key]}. Keep one.")
+                raise self._error(event, f"duplicate key {key!r}, first on line {mapping.lines[key]}. Keep one.")
             mapping[key], spelling = self._value(next(self._stream), depth)
             mapping.lines[key] = event.start_mark.line + 1
             if spelling is not None:
@@ -196,9 +196,9 @@ class _Builder:
     def _grow(self, event: Any, size: int) -> None:
         self._size += size
         if self._size > MAX_YAML_VALUES:
-            raise self._fault(event, f"with its aliases written out, it holds over {MAX_YAML_VALUES:,} values.")
+            raise self._error(event, f"with its aliases written out, it holds over {MAX_YAML_VALUES:,} values.")
 
-    def _fault(self, event: Any, message: str) -> PolicyError:
+    def _error(self, event: Any, message: str) -> PolicyError:
         return error_at(self._source, event.start_mark.line + 1, message)
 
 
@@ -206,7 +206,8 @@ def _filled_lines(text: str) -> int:
     return sum(bool(line.strip()) for line in text.split("\n"))
 
 
-def _typed(spelling: str) -> Any:
+def plain_value(spelling: str) -> Any:
+    """What a scalar without quotes means."""
     if _INTEGER.fullmatch(spelling):
         return int(spelling)
     return float(spelling) if _FLOAT.fullmatch(spelling) else _CONSTANTS.get(spelling, spelling)

@@ -1,16 +1,13 @@
 """Writes each role's rights as a policy file."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator
 
 from policy.catalog import TableKey
+from policy.files import yaml_scalar
 from policy.importers.grants.privileges import PUBLIC, Privileges
 from policy.importers.grants.rights import RoleRights, rights_by_role
 from policy.rules.names import written_form
 from policy.rules.reader import VERSION
-
-_PLAIN = re.compile(r"(?!(null|true|false)\Z)[^\W\d][\w.]*", re.IGNORECASE)
 
 
 def write_policy(privileges: Privileges) -> str:
@@ -31,7 +28,7 @@ def _role(privileges: Privileges, name: str, all_rights: dict[str, RoleRights]) 
         if name not in (parent, PUBLIC) and parent in all_rights and rights.covers(all_rights[parent])
     ]
     tables = list(_tables(privileges, rights, [all_rights[parent] for parent in parents]))
-    yield f"  {_scalar(name)}:" + ("" if parents or tables else " {}")
+    yield f"  {yaml_scalar(name)}:" + ("" if parents or tables else " {}")
     if parents:
         yield f"    inherits: {_list(parents)}"
     if tables:
@@ -40,7 +37,7 @@ def _role(privileges: Privileges, name: str, all_rights: dict[str, RoleRights]) 
     # Role names are exact in a policy, while PostgreSQL folds Analyst to analyst. Callers may use either.
     for spelling in privileges.role(name).spellings:
         if spelling not in privileges.roles:
-            yield f"  {_scalar(spelling)}: {{inherits: {_list([name])}}}  # the same role, as the script spells it"
+            yield f"  {yaml_scalar(spelling)}: {{inherits: {_list([name])}}}  # the same role, as the script spells it"
 
 
 def _tables(privileges: Privileges, rights: RoleRights, inherited: list[RoleRights]) -> Iterator[str]:
@@ -48,15 +45,15 @@ def _tables(privileges: Privileges, rights: RoleRights, inherited: list[RoleRigh
         if not any(parent.has_schema(schema, left_out) for parent in inherited):
             excepted = _list(map(written_form, sorted(left_out)))
             grant = f'{{columns: "*", except: {excepted}}}' if left_out else '"*"'
-            yield f"{_scalar(written_form(schema) + '.*')}: {grant}"
+            yield f"{yaml_scalar(written_form(schema) + '.*')}: {grant}"
     for table, right in rights.tables.items():
         if not any(parent.has(table, right) for parent in inherited):
-            key = _scalar(_table_name(privileges, table))
+            key = yaml_scalar(_table_name(privileges, table))
             columns = '"*"' if right.columns is None else _list(map(written_form, right.columns))
             if right.rows is None:
                 yield f"{key}: {columns}"
             else:
-                yield from (f"{key}:", f"  columns: {columns}", f"  rows: {_scalar(right.rows.sql)}")
+                yield from (f"{key}:", f"  columns: {columns}", f"  rows: {yaml_scalar(right.rows.sql)}")
 
 
 def _table_name(privileges: Privileges, table: TableKey) -> str:
@@ -65,12 +62,4 @@ def _table_name(privileges: Privileges, table: TableKey) -> str:
 
 
 def _list(names: Iterable[str]) -> str:
-    return f"[{', '.join(map(_scalar, names))}]"
-
-
-def _scalar(text: str) -> str:
-    """JSON's strings are YAML's too, once what is not printable is escaped."""
-    if _PLAIN.fullmatch(text):
-        return text
-    quoted = json.dumps(text, ensure_ascii=False)
-    return "".join(character if character.isprintable() else f"\\U{ord(character):08x}" for character in quoted)
+    return f"[{', '.join(map(yaml_scalar, names))}]"

@@ -3,7 +3,6 @@
 A round-trip library keeps comments too, but lays out the whole file again.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,9 +12,9 @@ from typing import Any
 import yaml  # type: ignore[import-untyped]
 
 from policy.errors import PolicyError
+from policy.files import yaml_scalar
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_BARE_NAME = re.compile(r"(?!(?i:null|true|false)\Z)[^\W\d][\w.]*")
 _BARE_LINE = re.compile(r"(?!(?i:null|true|false)\Z)(?!.*: )[^\W\d][ -\"$-~]*(?<![ :])")
 _ALIAS = re.compile(r"[^*]*\*[\w-]+")
 _COMMENT = re.compile(r"#.*")
@@ -135,7 +134,7 @@ class _Source:
             return "[" + ", ".join(map(self._flow, value)) + "]"
         if isinstance(value, _Scalar) and value.node.start_mark.line == value.node.end_mark.line:
             return self._text[self._at(value.node.start_mark) : self._at(value.node.end_mark)]
-        return str(value) if _BARE_NAME.fullmatch(value) else json.dumps(value, ensure_ascii=False)
+        return yaml_scalar(str(value))
 
     def _at(self, mark: Any) -> int:
         # Not `mark.index`, which counts bytes or characters, depending on the parser.
