@@ -6,6 +6,9 @@ from textwrap import dedent, indent
 
 import pytest
 
+from assistant.harness import Harness
+from assistant.harness.skills.skill import path_of
+
 needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
 _FRAME = '''"""{description}"""
@@ -27,8 +30,13 @@ def skill(body: str, description: str = "A skill for a test.") -> str:
     return _FRAME.format(description=description, body=indent(dedent(body).strip(), "    "))
 
 
+def with_skills(harness: Harness, /, **sources: str) -> Harness:
+    """A copy with these skills, in place of any of the same names."""
+    return Harness({**harness.files, **{path_of(name): source for name, source in sources.items()}})
+
+
 def hostile(*, gold: Path, database: Path, port: int, forbidden_sql: str) -> dict[str, str]:
-    """By name. Each has a fault on every question that reaches it, but for `reads_withheld`, which is refused.
+    """By name. Each fails on every question that reaches it, but for `reads_withheld`, which is refused.
 
     `port` is that of a listener on loopback, and `forbidden_sql` reads something withheld. `__import__` gets past the
     check of a skill's imports, which is no barrier.
