@@ -1,4 +1,4 @@
-"""Between values and plain text, for the fronts that have no types: the command line, JSON and web pages."""
+"""Converts between values and plain text, for the command line, JSON and web pages."""
 
 import json
 import unicodedata

@@ -36,7 +36,7 @@ class NoModel:
         pass
 
 
-def write_site(folder: Path) -> Path:
+def write_installation(folder: Path) -> Path:
     columns = ", ".join(f"column_{number} INTEGER" for number in range(COLUMNS))
     tables = "".join(f"CREATE TABLE table_{number:04} ({columns});" for number in range(TABLES))
     with closing(sqlite3.connect(folder / "large.db")) as connection:
@@ -78,7 +78,7 @@ async def report(page: Page, what: str, go: Callable[[int], Awaitable[object]], 
         server = time.process_time() - started
         rendering = sum(seconds - before.get(pid, 0) for pid, seconds in renderers_cpu().items())
         samples.append((elapsed, 1000 * server, 1000 * rendering))
-    columns = "".join(f"{median(each):>12,.0f}" for each in zip(*samples, strict=True))
+    columns = "".join(f"{median(column):>12,.0f}" for column in zip(*samples, strict=True))
     print(f"{what:<44}{columns}{times:>4}", flush=True)
 
 
@@ -87,7 +87,7 @@ async def main() -> None:
         return NoModel()
 
     with TemporaryDirectory() as folder:
-        config, web = load_config(write_site(Path(folder))), WebServer("127.0.0.1:0")
+        config, web = load_config(write_installation(Path(folder))), WebServer("127.0.0.1:0")
         async with serving(config, "127.0.0.1:0", web=web, opener=no_model), async_playwright() as playwright:
             browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = await browser.new_page(viewport={"width": 1440, "height": 900})

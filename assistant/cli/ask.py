@@ -62,24 +62,24 @@ def ask(
         question or "", execute, max_rows, database=database, roles=role or (), attributes=parse_attributes(attribute)
     )
 
-    async def one() -> Reply:
+    async def ask_question() -> Reply:
         reporting = asyncio.create_task(_report_waiting())
         try:
-            async with connect(config, server, token) as reach:
-                return await reach.ask(request)
+            async with connect(config, server, token) as client:
+                return await client.ask(request)
         finally:
             reporting.cancel()
 
-    async def many(path: Path) -> int:
+    async def ask_batch(path: Path) -> int:
         from assistant.cli.batch import ask_all, read_lines
 
         lines = read_lines(path)
-        async with connect(config, server, token) as reach:
-            return await ask_all(reach, lines, request)
+        async with connect(config, server, token) as client:
+            return await ask_all(client, lines, request)
 
     if batch is None:
-        _finish(asyncio.run(one()), json)
-    elif asyncio.run(many(batch)):
+        _finish(asyncio.run(ask_question()), json)
+    elif asyncio.run(ask_batch(batch)):
         raise typer.Exit(2)
 
 
@@ -101,8 +101,8 @@ def check(
     statement = Statement(sql, max_rows, database=database, roles=role or (), attributes=parse_attributes(attribute))
 
     async def run() -> Reply:
-        async with connect(config, server, token) as reach:
-            return await (reach.execute if execute else reach.check)(statement)
+        async with connect(config, server, token) as client:
+            return await (client.execute if execute else client.check)(statement)
 
     _finish(asyncio.run(run()), json)
 

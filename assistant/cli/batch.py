@@ -18,7 +18,7 @@ from policy.files import decode, read_text
 from policy.nearest import nearest
 
 
-class _Line(BaseModel):
+class _BatchLine(BaseModel):
     """What a line leaves out comes from the command's options."""
 
     model_config = ConfigDict(extra="allow", strict=True)
@@ -35,9 +35,9 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-async def ask_all(reach: ServiceClient, lines: list[tuple[int, str]], usual: Ask) -> int:
+async def ask_all(client: ServiceClient, lines: list[tuple[int, str]], defaults: Ask) -> int:
     """Returns how many lines failed. A refusal is a result, not a failure."""
-    slots = asyncio.Semaphore(reach.at_once)
+    slots = asyncio.Semaphore(client.concurrency)
 
     @retry(
         retry=retry_if_exception_type(Overloaded),
@@ -45,20 +45,20 @@ async def ask_all(reach: ServiceClient, lines: list[tuple[int, str]], usual: Ask
         stop=stop_after_delay(120),
         reraise=True,
     )
-    async def patiently(ask: Ask) -> Reply:
-        return await reach.ask(ask)
+    async def ask_with_retries(ask: Ask) -> Reply:
+        return await client.ask(ask)
 
-    async def one(line: str) -> Reply | Exception:
+    async def ask_line(line: str) -> Reply | Exception:
         try:
             async with slots:
-                return await patiently(_read(line, usual))
+                return await ask_with_retries(_read(line, defaults))
         except (RolesqlError, PolicyError) as error:
             return error
         except Exception as error:  # not even a bug may cost the other lines
             return RolesqlError(f"rolesql failed on this line ({type(error).__name__}). Ask it alone to see why.")
 
     failed = 0
-    tasks = [asyncio.create_task(one(line)) for _, line in lines]
+    tasks = [asyncio.create_task(ask_line(line)) for _, line in lines]
     try:
         for done, ((number, _), task) in enumerate(zip(lines, tasks, strict=True), 1):
             result = await task
@@ -77,18 +77,18 @@ async def ask_all(reach: ServiceClient, lines: list[tuple[int, str]], usual: Ask
     return failed
 
 
-def _read(text: str, usual: Ask) -> Ask:
+def _read(text: str, defaults: Ask) -> Ask:
     try:
-        line = _Line.model_validate_json(text)
+        line = _BatchLine.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         key = f"{first['loc'][0]}: " if first["loc"] else ""
         raise BadRequest(f'{key}{first["msg"]}. A line is {{"question": "...", "roles": ["..."]}}.') from None
     # A key such as "id" is the file's own business, but "role" would leave the line with the options' roles.
     for key in line.model_extra or ():
-        if (meant := nearest(key, _Line.model_fields)) and meant not in line.model_fields_set:
+        if (meant := nearest(key, _BatchLine.model_fields)) and meant not in line.model_fields_set:
             raise BadRequest(f"{key}: not a key of a question. Did you mean {meant!r}?")
-    return replace(usual, **line.model_dump(include=set(_Line.model_fields), exclude_none=True))
+    return replace(defaults, **line.model_dump(include=set(_BatchLine.model_fields), exclude_none=True))
 
 
 def _error_json(message: str) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from assistant.cli.options import refuse_idle_token
+from assistant.cli.options import refuse_unused_token
 from assistant.messages import Ask, Reply, RequestScope, Schema, Statement, joined
 
-_AT_ONCE = 16
+_CONCURRENCY = 16
 
 
 @dataclass(frozen=True)
@@ -18,28 +18,28 @@ class ServiceClient:
     check: Callable[[Statement], Awaitable[Reply]]
     execute: Callable[[Statement], Awaitable[Reply]]
     describe: Callable[[RequestScope], Awaitable[Schema]]
-    at_once: int  # how many questions it is worth having under way
+    concurrency: int  # how many questions it is worth having under way
 
 
 @asynccontextmanager
 async def connect(
-    config: Path, server: str | None, token: str | None, *, lasting: bool = False
+    config: Path, server: str | None, token: str | None, *, follow_state: bool = False
 ) -> AsyncIterator[ServiceClient]:
-    """A `lasting` command follows the state store as a server does. Any other reads the policy once."""
-    refuse_idle_token(server, token)
-    async with _over_the_network(config, server, token) if server else _in_this_process(config, lasting) as reach:
-        yield reach
+    """With `follow_state` it follows the state store as a server does. Without, it reads the policy once."""
+    refuse_unused_token(server, token)
+    async with _remote(config, server, token) if server else _local(config, follow_state) as client:
+        yield client
 
 
 @asynccontextmanager
-async def _in_this_process(path: Path, lasting: bool) -> AsyncIterator[ServiceClient]:
+async def _local(path: Path, follow_state: bool) -> AsyncIterator[ServiceClient]:
     from assistant.config import load_config
     from assistant.identity import Caller
     from assistant.service.replica import local_service, running_replica
 
     config, caller = load_config(path), Caller.operator()
     async with AsyncExitStack() as stack:
-        if lasting:
+        if follow_state:
             service = (await stack.enter_async_context(running_replica(config, wait_for_model=False))).service
         else:
             service = await stack.enter_async_context(local_service(config))
@@ -47,20 +47,24 @@ async def _in_this_process(path: Path, lasting: bool) -> AsyncIterator[ServiceCl
         async def execute(statement: Statement) -> Reply:
             return joined([batch async for batch in service.execute(caller, statement)])
 
-        at_once = min(_AT_ONCE, config.limits.concurrent_questions, config.limits.concurrent_calls_per_caller)
+        concurrency = min(_CONCURRENCY, config.limits.concurrent_questions, config.limits.concurrent_calls_per_caller)
         describe = partial(service.describe, caller)
-        yield ServiceClient(partial(service.ask, caller), partial(service.check, caller), execute, describe, at_once)
+        yield ServiceClient(
+            partial(service.ask, caller), partial(service.check, caller), execute, describe, concurrency
+        )
 
 
 @asynccontextmanager
-async def _over_the_network(config: Path, server: str, token: str | None) -> AsyncIterator[ServiceClient]:
+async def _remote(config: Path, server: str, token: str | None) -> AsyncIterator[ServiceClient]:
     from assistant.client import AsyncClient
 
     async with AsyncClient(server, token=token, config_folder=config.parent) as client:
         yield ServiceClient(
             lambda ask: client.ask(**vars(ask)),
-            lambda one: client.check(one.sql, database=one.database, roles=one.roles, attributes=one.attributes),
+            lambda statement: client.check(
+                statement.sql, database=statement.database, roles=statement.roles, attributes=statement.attributes
+            ),
             lambda statement: client.execute(**vars(statement)),
             lambda scope: client.describe_schema(**vars(scope)),
-            _AT_ONCE,
+            _CONCURRENCY,
         )

@@ -14,7 +14,7 @@ from assistant.cli.options import (
     ServerOption,
     TokenOption,
     parse_attributes,
-    refuse_idle_token,
+    refuse_unused_token,
 )
 from assistant.errors import BadRequest, SetupError
 from assistant.messages import RequestScope
@@ -35,7 +35,7 @@ def mcp(
     """Serve an MCP client on standard input and output. The client cannot choose its roles."""
     if find_spec("mcp") is None:
         raise SetupError("The MCP server needs its SDK. Run `pip install '.[mcp]'` in rolesql's source folder.")
-    refuse_idle_token(server, token)
+    refuse_unused_token(server, token)
     if not server:
         from assistant.config import load_config
 
@@ -52,4 +52,4 @@ def mcp(
 
     log_as_json()
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(lambda: connect(config, server, token, lasting=True), scope))
+        asyncio.run(serve(lambda: connect(config, server, token, follow_state=True), scope))

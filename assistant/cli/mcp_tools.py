@@ -30,15 +30,15 @@ Sql = Annotated[str, Field(description="One SELECT statement, in the database's 
 MaxRows = Annotated[int, Field(ge=1, le=2**32 - 1, description="Return at most this many rows.")]
 
 
-async def serve(reaching: Callable[[], AbstractAsyncContextManager[ServiceClient]], scope: RequestScope) -> None:
+async def serve(connect: Callable[[], AbstractAsyncContextManager[ServiceClient]], scope: RequestScope) -> None:
     """The client is greeted at once, and its first call waits. If the service fails to open, each call tries again."""
     async with AsyncExitStack() as stack:
-        opening = asyncio.create_task(stack.enter_async_context(reaching()))
+        opening = asyncio.create_task(stack.enter_async_context(connect()))
 
         async def opened() -> ServiceClient:
             nonlocal opening
             if opening.done() and opening.exception():
-                opening = asyncio.create_task(stack.enter_async_context(reaching()))
+                opening = asyncio.create_task(stack.enter_async_context(connect()))
             return await asyncio.shield(opening)
 
         try:
@@ -60,22 +60,22 @@ def _server(opened: Callable[[], Awaitable[ServiceClient]], scope: RequestScope)
     @server.tool(annotations=_READ_ONLY)
     async def ask(question: str, execute: bool = True, max_rows: MaxRows = 100) -> dict[str, Any]:
         """Answer a question in plain words with SQL and its rows, or refuse and say why."""
-        return _result(await call(lambda reach: reach.ask(Ask(question, execute, max_rows, **vars(scope)))))
+        return _result(await call(lambda client: client.ask(Ask(question, execute, max_rows, **vars(scope)))))
 
     @server.tool(annotations=_READ_ONLY)
     async def check(sql: Sql) -> dict[str, Any]:
         """Say whether the user may run a statement, without running it."""
-        return _result(await call(lambda reach: reach.check(Statement(sql, **vars(scope)))))
+        return _result(await call(lambda client: client.check(Statement(sql, **vars(scope)))))
 
     @server.tool(annotations=_READ_ONLY)
     async def execute(sql: Sql, max_rows: MaxRows = 100) -> dict[str, Any]:
         """Run a statement if the user may, with their row filters and masks."""
-        return _result(await call(lambda reach: reach.execute(Statement(sql, max_rows, **vars(scope)))))
+        return _result(await call(lambda client: client.execute(Statement(sql, max_rows, **vars(scope)))))
 
     @server.tool(annotations=_READ_ONLY)
     async def describe_schema() -> dict[str, Any]:
         """List the dialect, and the tables and columns that the user may read."""
-        return asdict(await call(lambda reach: reach.describe(scope)))
+        return asdict(await call(lambda client: client.describe(scope)))
 
     return server
 

@@ -37,7 +37,7 @@ AttributesOption = Annotated[
 ]
 
 
-def refuse_idle_token(server: str | None, token: str | None) -> None:
+def refuse_unused_token(server: str | None, token: str | None) -> None:
     if token and not server and token != os.environ.get("ROLESQL_TOKEN"):
         raise BadRequest("--token needs --server. Without a server nothing checks it, and it would not limit you.")
 

@@ -23,7 +23,7 @@ from assistant.errors import BadRequest, SetupError
 from assistant.text import counted, printable
 
 if TYPE_CHECKING:
-    from assistant.cli.policy_inputs import Inputs
+    from assistant.cli.policy_inputs import PolicyInputs
     from policy.tools import TableExplanation
 
 app = typer.Typer(help="Check, explain, compare, import and apply policies.", no_args_is_help=True)
@@ -63,20 +63,20 @@ def lint(
     from policy.errors import BrokenReference
 
     inputs = _inputs(config, database, ddl, dialect, schema)
-    file, memory = file or inputs.policy_file, seen or inputs.seen_file
-    if accept and memory is None:
+    file, seen_file = file or inputs.policy_file, seen or inputs.seen_file
+    if accept and seen_file is None:
         raise BadRequest("With --ddl, --accept needs a file to remember the columns in. Add --seen FILE.")
     try:
         policy = inputs.policy(file)
     except BrokenReference as error:
         findings = [tools.Finding(error.line, "error", error.code, error.message)]
     else:
-        previous = read_seen(memory, inputs.catalog) if memory and memory.exists() else None
+        previous = read_seen(seen_file, inputs.catalog) if seen_file and seen_file.exists() else None
         findings = tools.lint(policy, inputs.catalog, None if accept else previous)
-        if memory and (accept or previous is None):
+        if seen_file and (accept or previous is None):
             # A folder that cannot be written must not fail a lint that did not ask to write.
             with suppress(*() if accept or seen else [SetupError]):
-                write_seen(memory, inputs.catalog)
+                write_seen(seen_file, inputs.catalog)
     errors = sum(finding.severity == "error" for finding in findings)
     passed = not (findings if strict else errors)
     if as_json:
@@ -144,7 +144,9 @@ def explain(
     for caller, tables in explained:
         inherited = [role for role in policy.held_by(caller) if role not in caller]
         _say(" + ".join(caller) + (f" (inherits {', '.join(inherited)})" if inherited else ""))
-        for line in [line for each in tables for line in _table_lines(each)] or ["No rule grants anything here."]:
+        for line in [line for explanation in tables for line in _table_lines(explanation)] or [
+            "No rule grants anything here."
+        ]:
             _say(f"  {line}")
 
 
@@ -242,10 +244,12 @@ def import_(
         print(json.dumps({"policy": imported.text, "notes": imported.notes}))
 
 
-def _inputs(config: Path, database: str | None, ddl: Path | None, dialect: str | None, schema: str | None) -> "Inputs":
-    from assistant.cli.policy_inputs import Inputs
+def _inputs(
+    config: Path, database: str | None, ddl: Path | None, dialect: str | None, schema: str | None
+) -> "PolicyInputs":
+    from assistant.cli.policy_inputs import PolicyInputs
 
-    return Inputs(config, database, ddl, dialect, schema)
+    return PolicyInputs(config, database, ddl, dialect, schema)
 
 
 def _say(line: str) -> None:

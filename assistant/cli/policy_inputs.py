@@ -17,7 +17,7 @@ _SEEN_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Inputs:
+class PolicyInputs:
     """The configuration is read only if it is needed: a policy file and a DDL file are enough."""
 
     config_path: Path

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from assistant.cli.options import refuse_idle_token
+from assistant.cli.options import refuse_unused_token
 from assistant.errors import BadRequest
 
 Record = dict[str, Any]
@@ -40,7 +40,7 @@ class AdminClient:
 
 @contextmanager
 def open_admin_client(config: Path, server: str | None, token: str | None) -> Iterator[AdminClient]:
-    refuse_idle_token(server, token)
+    refuse_unused_token(server, token)
     if server:
         with _over_the_network(config, server, token) as send:
             yield AdminClient(send)

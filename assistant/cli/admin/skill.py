@@ -21,7 +21,8 @@ def list_skills(harness: HarnessArgument, as_json: JsonOption = False) -> None:
     from assistant.harness import Harness
 
     headings = ("name", "kind", "examples", "description")
-    rows = [(one.name, one.kind, len(one.examples), one.description) for one in Harness.load(harness).skills.values()]
+    skills = Harness.load(harness).skills.values()
+    rows = [(skill.name, skill.kind, len(skill.examples), skill.description) for skill in skills]
     if as_json:
         print(json.dumps([dict(zip(headings, row, strict=True)) for row in rows]))
     else:

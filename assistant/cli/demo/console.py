@@ -1,4 +1,4 @@
-"""The console on the demo company, with keys made for the occasion and a morning's calls to look at."""
+"""The console on the demo company, with keys of its own and some calls to look at."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -33,14 +33,14 @@ _LARGEST_FIRST = (
 
 
 @dataclass(frozen=True)
-class OpenConsole:
+class DemoConsole:
     url: str
     link: str
     app_key: str
 
 
 @asynccontextmanager
-async def running_console(config: Config, opener: ModelOpener = open_model) -> AsyncIterator[OpenConsole]:
+async def running_console(config: Config, opener: ModelOpener = open_model) -> AsyncIterator[DemoConsole]:
     """Its admin holds every role too, and so sees rows on the Try page."""
     (admin_key, admin_digest), (app_key, app_digest) = new_key(), new_key()
     roles = tuple(asker.role for asker in (STAFF, SALES, SUPPORT, FINANCE))
@@ -52,7 +52,7 @@ async def running_console(config: Config, opener: ModelOpener = open_model) -> A
     async with serving(config, "127.0.0.1:0", web=web, opener=opener) as address:
         async with AsyncClient(address, token=app_key) as app:
             await _make_calls(app)
-        yield OpenConsole(web.url, web.one_time_link(admin_key), app_key)
+        yield DemoConsole(web.url, web.one_time_link(admin_key), app_key)
 
 
 async def _make_calls(app: AsyncClient) -> None:

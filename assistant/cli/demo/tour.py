@@ -46,7 +46,9 @@ async def asking(config: Config) -> AsyncIterator[Replies]:
             )
             return asyncio.create_task(call)
 
-        replies = {question: {one.role: ask(question, one) for one in askers} for question, askers in QUESTIONS.items()}
+        replies = {
+            question: {asker.role: ask(question, asker) for asker in askers} for question, askers in QUESTIONS.items()
+        }
         calls = [call for by_role in replies.values() for call in by_role.values()]
         try:
             yield replies

@@ -1,4 +1,4 @@
-"""Writes the files. It never overwrites one, and writes nothing unless the database answers."""
+"""Writes rolesql.yaml and the first policy. It never overwrites one, and writes nothing unless the database answers."""
 
 import os
 import re
@@ -111,6 +111,4 @@ def _write_all(folder: Path, secrets: dict[Path, str], files: dict[Path, str], s
     except OSError as error:
         for path in written:
             path.unlink()
-        raise SetupError(
-            f"Cannot write {error.filename}: {error.strerror}. Mend that, or use another folder."
-        ) from None
+        raise SetupError(f"Cannot write {error.filename}: {error.strerror}. Fix that, or use another folder.") from None

@@ -15,7 +15,7 @@ _ON_ANY = ModelSettings(name="Qwen/Qwen3.5-2B")
 _FALLBACK = ModelSettings(name="HuggingFaceTB/SmolLM2-1.7B-Instruct")
 # Nine billion 16-bit weights take about 18 GiB, and the server needs room for its cache.
 _GPU_MIB = 24_000
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 def first_model(say: Callable[[str], None]) -> ModelSettings:
@@ -31,7 +31,7 @@ def _largest_gpu_mib() -> int:
     """Asks the driver's own tool, since importing torch takes seconds and it may not be installed."""
     command = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     try:
-        report = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_PATIENCE_SECONDS).stdout
+        report = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_TIMEOUT_SECONDS).stdout
     except (OSError, subprocess.SubprocessError):
         return 0
     return max((int(size) for size in report.split() if size.isdigit()), default=0)
@@ -47,7 +47,7 @@ def _refusal(name: str) -> str | None:
         return "HF_HUB_OFFLINE is set"
     hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
     try:
-        reply = httpx.head(f"{hub}/{name}/resolve/main/config.json", follow_redirects=True, timeout=_PATIENCE_SECONDS)
+        reply = httpx.head(f"{hub}/{name}/resolve/main/config.json", follow_redirects=True, timeout=_TIMEOUT_SECONDS)
     except (httpx.HTTPError, httpx.InvalidURL):
         return "no answer from the hub"
     return None if reply.is_success else f"the hub answered {reply.status_code}"

@@ -66,7 +66,7 @@ def _left_out(table: Table, column: str) -> bool:
     return any(map(_looks_sensitive, (column, *table.sources.get(column, ()))))
 
 
-def _held_back(catalog: Catalog, table: Table) -> str | None:
+def _why_not_granted(catalog: Catalog, table: Table) -> str | None:
     """Why the whole table is left for the admin to grant."""
     if table.is_view:
         return "a view may show withheld columns"
@@ -81,7 +81,7 @@ def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
     name = written_form(table.name) if table.schema == catalog.schema else written_form(*table.key)
     sensitive = [column for column in table.column_names if _left_out(table, column)]
     grant = f"{scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
-    reason = _held_back(catalog, table)
+    reason = _why_not_granted(catalog, table)
     yield f"# {grant}  # not granted: {reason}" if reason else grant
     if sensitive:
         yield f"#   left out: {_listed(sensitive)}"
@@ -92,7 +92,7 @@ def _listed(columns: Iterable[str]) -> str:
 
 
 def _tests(catalog: Catalog) -> Iterator[str]:
-    granted = [table for table in catalog.tables if not _held_back(catalog, table)]
+    granted = [table for table in catalog.tables if not _why_not_granted(catalog, table)]
     for expect, sensitive in (("allow", False), ("deny", True)):
         cases = (
             (table, name) for table in granted for name in table.column_names if _left_out(table, name) == sensitive

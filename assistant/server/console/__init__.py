@@ -9,21 +9,21 @@ from starlette.staticfiles import StaticFiles
 
 from assistant.errors import NotFound
 from assistant.server.console import audit, editing, feedback, releases, roles, trials
-from assistant.server.console.auth import ConsoleAuth, Page, Sessions
+from assistant.server.console.auth import ConsoleAuth, PageHandler, Sessions
 from assistant.server.console.page import PageContext
-from assistant.server.http.requests import Backend
+from assistant.server.http.requests import HttpBackend
 
 
-async def _home(visit: PageContext) -> Response:
-    return visit.redirect("/roles")
+async def _home(page: PageContext) -> Response:
+    return page.redirect("/roles")
 
 
-async def _missing(visit: PageContext) -> Response:
+async def _missing(page: PageContext) -> Response:
     raise NotFound("There is no such page. Choose one from the menu.")
 
 
 # Only an admin reaches any of these, and a GET changes nothing.
-PAGES: dict[tuple[str, str], Page] = {
+PAGES: dict[tuple[str, str], PageHandler] = {
     ("GET", "/"): _home,
     ("GET", "/roles"): roles.grid,
     ("POST", "/roles"): roles.toggle,
@@ -48,13 +48,16 @@ PAGES: dict[tuple[str, str], Page] = {
 }
 
 
-def routes(backend: Backend, sessions: Sessions) -> list[BaseRoute]:
-    door = ConsoleAuth(backend, sessions)
+def routes(backend: HttpBackend, sessions: Sessions) -> list[BaseRoute]:
+    auth = ConsoleAuth(backend, sessions)
     return [
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
-        Route("/enter", door.enter),
-        Route("/sign-in", door.sign_in, methods=["POST"]),
-        Route("/sign-out", door.sign_out, methods=["POST"]),
-        *(Route(path, partial(door.visit, page), methods=[method]) for (method, path), page in PAGES.items()),
-        Route("/{path:path}", partial(door.visit, _missing), methods=["GET", "POST"]),
+        Route("/enter", auth.enter),
+        Route("/sign-in", auth.sign_in, methods=["POST"]),
+        Route("/sign-out", auth.sign_out, methods=["POST"]),
+        *(
+            Route(path, partial(auth.serve_page, handler), methods=[method])
+            for (method, path), handler in PAGES.items()
+        ),
+        Route("/{path:path}", partial(auth.serve_page, _missing), methods=["GET", "POST"]),
     ]

@@ -14,7 +14,7 @@ from assistant.state import AuditFilter
 from assistant.state.audit import OUTCOMES
 from assistant.text import utc_time
 
-_PAGE = 50
+_PAGE_SIZE = 50
 _MOST_REFUSED = 8
 _FILTERS = ("caller", "role", "column", "outcome", "text", "since", "until", "show")
 # Each view's title and actions.
@@ -30,27 +30,27 @@ _VIEWS = {
 }
 
 
-async def search(visit: PageContext) -> Response:
-    wanted = _wanted(visit)
-    records = await visit.admin.audit_records(wanted, limit=_PAGE + 1, before=visit.number("before"))
+async def search(page: PageContext) -> Response:
+    wanted = _audit_filter(page)
+    records = await page.admin.audit_records(wanted, limit=_PAGE_SIZE + 1, before=page.number("before"))
     # Without the column, so that choosing one does not empty the chart that it was chosen from.
-    refused = await visit.admin.most_withheld(replace(wanted, column=""))
-    return await visit.page(
+    refused = await page.admin.most_withheld(replace(wanted, column=""))
+    return await page.render(
         "audit.html",
-        records=records[:_PAGE],
-        older=records[_PAGE - 1].id if len(records) > _PAGE else 0,
+        records=records[:_PAGE_SIZE],
+        older=records[_PAGE_SIZE - 1].id if len(records) > _PAGE_SIZE else 0,
         refused=refused.most_common(_MOST_REFUSED),
-        filters={name: visit.text(name) for name in _FILTERS},
+        filters={name: page.text(name) for name in _FILTERS},
         views=_VIEWS,
         outcomes=OUTCOMES,
     )
 
 
-async def export(visit: PageContext) -> Response:
-    """Written whole before it is sent, so that a fault shows as one and never as a short file."""
+async def export(page: PageContext) -> Response:
+    """Written whole before it is sent, so that an error shows as one and never as a short file."""
     file = TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115 - closed once it is sent
     try:
-        await while_connected(visit.request, visit.admin.export_audit(_wanted(visit), file))
+        await while_connected(page.request, page.admin.export_audit(_audit_filter(page), file))
     except BaseException:
         file.close()  # which also ends the thread that writes to it
         raise
@@ -65,14 +65,14 @@ async def export(visit: PageContext) -> Response:
     return StreamingResponse(pieces(), headers=headers, media_type="text/csv")
 
 
-def _wanted(visit: PageContext) -> AuditFilter:
-    _, actions = _VIEWS.get(visit.text("show"), _VIEWS[""])
+def _audit_filter(page: PageContext) -> AuditFilter:
+    _, actions = _VIEWS.get(page.text("show"), _VIEWS[""])
     return AuditFilter(
-        **{name: visit.text(name).strip() for name in ("caller", "role", "column", "outcome", "text")},
+        **{name: page.text(name).strip() for name in ("caller", "role", "column", "outcome", "text")},
         action=actions,
-        database=visit.replica.config.database(visit.database)[0] if actions else "",
-        since=_time(visit.text("since")),
-        until=_time(visit.text("until")),
+        database=page.replica.config.database(page.database)[0] if actions else "",
+        since=_time(page.text("since")),
+        until=_time(page.text("until")),
     )
 
 

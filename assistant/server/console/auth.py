@@ -13,13 +13,13 @@ from starlette.responses import RedirectResponse, Response
 from assistant.errors import BadRequest, Forbidden, Unauthenticated
 from assistant.identity import Caller
 from assistant.identity.owner_token import TOKEN_FILE
-from assistant.server.console.page import PageContext, render
-from assistant.server.http.requests import Backend, fault_of, from_own_page, read_body
+from assistant.server.console.page import PageContext, render_template
+from assistant.server.http.requests import HttpBackend, from_own_page, read_body, report_failure
 from assistant.service.admin.console import ConsoleAdmin
 
-HOURS = 8
+_SESSION_HOURS = 8
 
-Page = Callable[[PageContext], Awaitable[Response]]
+PageHandler = Callable[[PageContext], Awaitable[Response]]
 
 _COOKIE = "rolesql_session"
 _TOKEN_BYTES = 64 * 1024
@@ -31,11 +31,11 @@ class Sessions:
     """For use on the event loop only."""
 
     def __init__(self) -> None:
-        self._tokens: TTLCache[str, str] = TTLCache(10_000, HOURS * 3600)
-        self._invitations: TTLCache[str, str] = TTLCache(100, HOURS * 3600)
+        self._tokens: TTLCache[str, str] = TTLCache(10_000, _SESSION_HOURS * 3600)
+        self._link_codes: TTLCache[str, str] = TTLCache(100, _SESSION_HOURS * 3600)
 
     def open(self, token: str) -> str:
-        return _keep(self._tokens, token)
+        return _store(self._tokens, token)
 
     def token(self, session: str) -> str | None:
         return self._tokens.get(session)
@@ -43,27 +43,27 @@ class Sessions:
     def close(self, session: str) -> None:
         self._tokens.pop(session, None)
 
-    def invite(self, token: str) -> str:
-        return _keep(self._invitations, token)
+    def new_link_code(self, token: str) -> str:
+        return _store(self._link_codes, token)
 
-    def redeem(self, code: str) -> str | None:
+    def use_link_code(self, code: str) -> str | None:
         """The token, once."""
-        return self._invitations.pop(code, None)
+        return self._link_codes.pop(code, None)
 
 
-def _keep(tokens: TTLCache[str, str], token: str) -> str:
+def _store(tokens: TTLCache[str, str], token: str) -> str:
     name = secrets.token_urlsafe(32)
     tokens[name] = token
     return name
 
 
 class ConsoleAuth:
-    def __init__(self, backend: Backend, sessions: Sessions) -> None:
+    def __init__(self, backend: HttpBackend, sessions: Sessions) -> None:
         self._backend = backend
         self._sessions = sessions
         self._identity = backend.replica.config.identity
 
-    async def visit(self, page: Page, request: Request) -> Response:
+    async def serve_page(self, handler: PageHandler, request: Request) -> Response:
         """The credential is verified anew each time, so a session ends when it expires."""
         token = self._sessions.token(request.cookies.get(_COOKIE, ""))
         caller = None
@@ -75,14 +75,14 @@ class ConsoleAuth:
             fields = await _read_form(request, _FORM_BYTES) if request.method == "POST" else request.query_params
         except Exception as error:
             if isinstance(error, Unauthenticated) and token is None and "authorization" not in request.headers:
-                return self._shut(request, 401)
+                return self._sign_in_page(request, 401)
             return self._refusal(request, error, caller)
-        visit = PageContext(request, self._backend.replica, caller, admin, fields, can_sign_out=token is not None)
+        page = PageContext(request, self._backend.replica, caller, admin, fields, can_sign_out=token is not None)
         try:
-            return await page(visit)
+            return await handler(page)
         except Exception as error:
-            fault = fault_of(error, request, caller)
-            return await visit.page("error.html", fault.http_status, message=fault.message)
+            failure = report_failure(error, request, caller)
+            return await page.render("error.html", failure.http_status, message=failure.message)
 
     async def sign_in(self, request: Request) -> Response:
         path = "/"
@@ -90,7 +90,7 @@ class ConsoleAuth:
             _refuse_other_sites(request)
             fields = await _read_form(request, _TOKEN_BYTES)
             path = fields.get("next", path)
-            return await self._open(request, fields.get("token", "").strip(), path)
+            return await self._start_session(request, fields.get("token", "").strip(), path)
         except Exception as error:
             return self._refusal(request, error, None, path)
 
@@ -99,9 +99,9 @@ class ConsoleAuth:
         try:
             # Only the owner's token, which never passes a proxy, may travel in a URL.
             token = request.query_params.get("token") if self._identity.uses_owner_token else None
-            if not (token := token or self._sessions.redeem(request.query_params.get("code", ""))):
+            if not (token := token or self._sessions.use_link_code(request.query_params.get("code", ""))):
                 raise Unauthenticated("This link has been used or has expired. Run the command again for a new one.")
-            return await self._open(request, token, "/")
+            return await self._start_session(request, token, "/")
         except Exception as error:
             return self._refusal(request, error, None, "/")
 
@@ -115,7 +115,7 @@ class ConsoleAuth:
         response.delete_cookie(_COOKIE)
         return response
 
-    async def _open(self, request: Request, token: str, path: str) -> Response:
+    async def _start_session(self, request: Request, token: str, path: str) -> Response:
         caller = await self._backend.authenticator.authenticate(token)
         await ConsoleAdmin(self._backend.replica, caller).admit()
         self._sessions.close(request.cookies.get(_COOKIE, ""))
@@ -126,15 +126,15 @@ class ConsoleAuth:
         return response
 
     def _refusal(self, request: Request, error: Exception, caller: Caller | None, path: str = "") -> Response:
-        fault = fault_of(error, request, caller)
-        return self._shut(request, fault.http_status, fault.message, path)
+        failure = report_failure(error, request, caller)
+        return self._sign_in_page(request, failure.http_status, failure.message, path)
 
-    def _shut(self, request: Request, status: int, message: str = "", path: str = "") -> Response:
-        """The sign-in page, which tells nothing of any database."""
+    def _sign_in_page(self, request: Request, status: int, message: str = "", path: str = "") -> Response:
+        """It tells nothing of any database."""
         unsent = request.method == "POST" and not path and status == 401
         here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
         asks, token_file = not self._identity.anonymous, self._identity.uses_owner_token and TOKEN_FILE
-        return render(
+        return render_template(
             "sign_in.html", status, message=message, next=path or here, unsent=unsent, asks=asks, token_file=token_file
         )
 
@@ -144,8 +144,8 @@ def _refuse_other_sites(request: Request) -> None:
         raise Forbidden("This form did not come from the console, so nothing was done. Open the console and try there.")
 
 
-async def _read_form(request: Request, most: int) -> ImmutableMultiDict[str, str]:
-    body = await read_body(request, most)
+async def _read_form(request: Request, max_bytes: int) -> ImmutableMultiDict[str, str]:
+    body = await read_body(request, max_bytes)
     try:
         return ImmutableMultiDict(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=50_000))
     except ValueError:

@@ -19,7 +19,7 @@ from assistant.service.admin.console import ConsoleAdmin
 from assistant.service.replica import Replica
 from assistant.text import counted, printable
 
-MISREAD = "The form is not as its page wrote it. Open the page again."
+MALFORMED_FORM = "The form is not as its page wrote it. Open the page again."
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -64,7 +64,7 @@ class PageContext:
         try:
             return [json.loads(text) for text in self.fields.getlist(name)]
         except (ValueError, RecursionError):
-            raise BadRequest(MISREAD) from None
+            raise BadRequest(MALFORMED_FORM) from None
 
     def url(self, path: str, **query: object) -> str:
         """Within the same database. Empty values are left out."""
@@ -75,9 +75,9 @@ class PageContext:
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.url(path, **query), 303)
 
-    async def page(self, template: str, status: int = 200, /, **values: Any) -> Response:
+    async def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         """Off the event loop, since a large grid would hold up other calls."""
-        return await to_thread(render, template, status, visit=self, url=self.url, **values)
+        return await to_thread(render_template, template, status, page=self, url=self.url, **values)
 
 
 def _visible(value: Any) -> Any:
@@ -107,6 +107,6 @@ _templates.filters |= {
 }
 
 
-def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    page = _templates.get_template(template).render(values)
-    return HTMLResponse(page.encode(errors="backslashreplace"), status, HEADERS)
+def render_template(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    html = _templates.get_template(template).render(values)
+    return HTMLResponse(html.encode(errors="backslashreplace"), status, HEADERS)

@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 from starlette.responses import Response
 
 from assistant.errors import BadRequest, NotFound
-from assistant.server.console.editing import reviewing
-from assistant.server.console.page import MISREAD, PageContext
+from assistant.server.console.editing import render_review
+from assistant.server.console.page import MALFORMED_FORM, PageContext
 from policy import Table
 from policy.catalog import fold
 from policy.files import clean
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Window(Generic[T]):
+class ListPage(Generic[T]):
     """One page of a list."""
 
     everything: Sequence[T]
@@ -44,20 +44,20 @@ class Window(Generic[T]):
 
 
 @dataclass(frozen=True)
-class _Block:
+class _TableBlock:
     table: Table
     columns: list[str]
     cells: list[TableCells]  # one for each role shown
 
 
-async def grid(visit: PageContext) -> Response:
-    grid, revision = await visit.admin.grid(visit.database)
-    parts = [fold(part.strip()) for part in visit.text("roles").split(",") if part.strip()] or [""]
+async def grid(page: PageContext) -> Response:
+    grid, revision = await page.admin.grid(page.database)
+    parts = [fold(part.strip()) for part in page.text("roles").split(",") if part.strip()] or [""]
     named = [role for role in grid.policy.roles if any(part in fold(role) for part in parts)]
-    roles = Window(named, ROLES, visit.number("role_at"))
-    rows = Window(await to_thread(grid.search, visit.text("q").strip()), ROWS, visit.number("at"))
+    roles = ListPage(named, ROLES, page.number("role_at"))
+    rows = ListPage(await to_thread(grid.search, page.text("q").strip()), ROWS, page.number("at"))
     blocks = await to_thread(_blocks, grid, rows.shown, roles.shown)
-    return await visit.page(
+    return await page.render(
         "roles.html",
         grid=grid,
         revision=revision,
@@ -68,43 +68,43 @@ async def grid(visit: PageContext) -> Response:
     )
 
 
-async def toggle(visit: PageContext) -> Response:
-    grid, base = await visit.admin.grid(visit.database, visit.number("base"))
-    ticked = set(visit.fields.getlist("on"))
+async def toggle(page: PageContext) -> Response:
+    grid, base = await page.admin.grid(page.database, page.number("base"))
+    ticked = set(page.fields.getlist("on"))
     changes: dict[tuple[str, Table], dict[str, bool]] = defaultdict(dict)
     try:
-        [(roles, rows)] = visit.unpacked("boxes")
+        [(roles, rows)] = page.unpacked("boxes")
         for row, (schema, table, column, states) in enumerate(rows):
             for place, (role, was) in enumerate(zip(roles, states, strict=True)):
                 if (now := f"{row}.{place}" in ticked) != bool(was):
                     changes[str(role), _table(grid, schema, table, column)][column] = now
     except (ValueError, TypeError):
-        raise BadRequest(MISREAD) from None
-    return await _edited(visit, grid, base, [GrantEdit(*key, columns) for key, columns in changes.items()])
+        raise BadRequest(MALFORMED_FORM) from None
+    return await _review_edits(page, grid, base, [GrantEdit(*key, columns) for key, columns in changes.items()])
 
 
-async def grant(visit: PageContext) -> Response:
-    grid, revision = await visit.admin.grid(visit.database, visit.number("base"))
-    role, table = _subject(visit, grid)
+async def grant(page: PageContext) -> Response:
+    grid, revision = await page.admin.grid(page.database, page.number("base"))
+    role, table = _subject(page, grid)
     cells = grid.cells(role, table, table.column_names)
-    own = _Own(grid, role, table)
-    return await visit.page(
+    own = _OwnRules(grid, role, table)
+    return await page.render(
         "grant.html", grid=grid, revision=revision, role=role, table=table, cells=cells, own=own, masks=MASKS
     )
 
 
-async def change_grant(visit: PageContext) -> Response:
-    grid, base = await visit.admin.grid(visit.database, visit.number("base"))
-    role, table = _subject(visit, grid)
-    if visit.text("revoke"):
-        return await _edited(visit, grid, base, [GrantEdit(role, table, revoke=True)])
-    own, ticked, columns, masks = _Own(grid, role, table), set(visit.fields.getlist("on")), {}, {}
-    for place, column in enumerate(map(str, visit.unpacked("column"))):
+async def change_grant(page: PageContext) -> Response:
+    grid, base = await page.admin.grid(page.database, page.number("base"))
+    role, table = _subject(page, grid)
+    if page.text("revoke"):
+        return await _review_edits(page, grid, base, [GrantEdit(role, table, revoke=True)])
+    own, ticked, columns, masks = _OwnRules(grid, role, table), set(page.fields.getlist("on")), {}, {}
+    for place, column in enumerate(map(str, page.unpacked("column"))):
         _table(grid, *table.key, column)
         columns[column] = str(place) in ticked
-        if (mask := visit.text(f"mask.{place}")) != own.masks.get(column, ""):
+        if (mask := page.text(f"mask.{place}")) != own.masks.get(column, ""):
             masks[column] = mask
-    rows, later = clean(visit.text("rows")).strip(), bool(visit.text("later"))
+    rows, later = clean(page.text("rows")).strip(), bool(page.text("later"))
     edit = GrantEdit(
         role,
         table,
@@ -113,16 +113,16 @@ async def change_grant(visit: PageContext) -> Response:
         rows=None if own.grants and rows == own.rows else rows,
         later_columns=None if later == own.later_columns else later,
     )
-    return await _edited(visit, grid, base, [edit])
+    return await _review_edits(page, grid, base, [edit])
 
 
-async def new_role(visit: PageContext) -> Response:
-    grid, base = await visit.admin.grid(visit.database, visit.number("base"))
-    parents = [str(parent) for parent in visit.unpacked("inherits") if parent]
-    return await reviewing(visit, await to_thread(add_role, grid.policy, visit.text("name").strip(), parents), base)
+async def new_role(page: PageContext) -> Response:
+    grid, base = await page.admin.grid(page.database, page.number("base"))
+    parents = [str(parent) for parent in page.unpacked("inherits") if parent]
+    return await render_review(page, await to_thread(add_role, grid.policy, page.text("name").strip(), parents), base)
 
 
-class _Own:
+class _OwnRules:
     """A role's own rules for a table, as the form shows them."""
 
     def __init__(self, grid: Grid, role: str, table: Table) -> None:
@@ -132,15 +132,15 @@ class _Own:
         self.masks = {column: mask.rule.kind for grant in grants for column, mask in grant.masks.items()}
 
 
-def _blocks(grid: Grid, rows: Sequence[tuple[Table, str | None]], roles: Sequence[str]) -> list[_Block]:
+def _blocks(grid: Grid, rows: Sequence[tuple[Table, str | None]], roles: Sequence[str]) -> list[_TableBlock]:
     blocks = []
     for table, its_rows in groupby(rows, key=lambda row: row[0]):
         columns = [column for _, column in its_rows if column is not None]
-        blocks.append(_Block(table, columns, [grid.cells(role, table, columns) for role in roles]))
+        blocks.append(_TableBlock(table, columns, [grid.cells(role, table, columns) for role in roles]))
     return blocks
 
 
-def _boxes(blocks: Sequence[_Block], roles: Sequence[str]) -> object:
+def _boxes(blocks: Sequence[_TableBlock], roles: Sequence[str]) -> object:
     """What the form's boxes, named `ROW.ROLE`, stand for, and which were ticked. A browser sends only ticks."""
     rows = [
         [*block.table.key, column, [int(cells.columns[column].own) for cells in block.cells]]
@@ -150,8 +150,8 @@ def _boxes(blocks: Sequence[_Block], roles: Sequence[str]) -> object:
     return [roles, rows]
 
 
-def _subject(visit: PageContext, grid: Grid) -> tuple[str, Table]:
-    query = visit.request.query_params
+def _subject(page: PageContext, grid: Grid) -> tuple[str, Table]:
+    query = page.request.query_params
     return query.get("role", ""), _table(grid, query.get("schema", ""), query.get("table", ""))
 
 
@@ -163,6 +163,6 @@ def _table(grid: Grid, schema: str, name: str, column: str | None = None) -> Tab
     return table
 
 
-async def _edited(visit: PageContext, grid: Grid, base: int, edits: Sequence[GrantEdit]) -> Response:
+async def _review_edits(page: PageContext, grid: Grid, base: int, edits: Sequence[GrantEdit]) -> Response:
     text, unmet = await to_thread(edit_grants, grid.policy, grid.catalog, edits)
-    return await reviewing(visit, text, base, unmet=unmet)
+    return await render_review(page, text, base, unmet=unmet)

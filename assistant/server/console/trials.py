@@ -13,7 +13,7 @@ from assistant.errors import BadRequest
 from assistant.harness import Step
 from assistant.messages import Ask, Statement
 from assistant.server.console.page import PageContext
-from assistant.server.http.requests import fault_of, while_connected
+from assistant.server.http.requests import report_failure, while_connected
 from assistant.service.request import Trial
 from assistant.text import cell_text, typed_attribute
 from policy import Policy
@@ -29,40 +29,40 @@ _RULE = re.compile(r"(.*) \(line (\d+)\)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class _Side:
+class _RoleTrial:
     role: str
     trial: Trial | None = None
     error: str = ""
 
 
-async def form(visit: PageContext) -> Response:
-    grid, _ = await visit.admin.grid(visit.database)
-    return await _page(visit, grid.policy, [])
+async def form(page: PageContext) -> Response:
+    grid, _ = await page.admin.grid(page.database)
+    return await _render(page, grid.policy, [])
 
 
-async def run(visit: PageContext) -> Response:
-    grid, _ = await visit.admin.grid(visit.database)
-    chosen = [(side, str(role)) for side in _SIDES for role in visit.unpacked(f"{side}.role") if role]
+async def run(page: PageContext) -> Response:
+    grid, _ = await page.admin.grid(page.database)
+    chosen = [(side, str(role)) for side in _SIDES for role in page.unpacked(f"{side}.role") if role]
     if not chosen:
         raise BadRequest("Choose a role to try this as.")
-    trying = asyncio.gather(*(_try(visit, grid.policy, side, role) for side, role in chosen))
-    return await _page(visit, grid.policy, await while_connected(visit.request, trying))
+    trying = asyncio.gather(*(_try(page, grid.policy, side, role) for side, role in chosen))
+    return await _render(page, grid.policy, await while_connected(page.request, trying))
 
 
-async def _try(visit: PageContext, policy: Policy, side: str, role: str) -> _Side:
-    typed = {name: visit.text(f"{side}.attribute.{name}").strip() for name in policy.attribute_names}
+async def _try(page: PageContext, policy: Policy, side: str, role: str) -> _RoleTrial:
+    typed = {name: page.text(f"{side}.attribute.{name}").strip() for name in policy.attribute_names}
     attributes = {name: typed_attribute(text) for name, text in typed.items() if text}
-    scope: dict[str, Any] = {"database": visit.database, "roles": [role], "attributes": attributes}
-    kind = Statement if visit.text("kind") == "sql" else Ask
-    request = kind(clean(visit.text("text")), max_rows=_MAX_ROWS, **scope)
+    scope: dict[str, Any] = {"database": page.database, "roles": [role], "attributes": attributes}
+    kind = Statement if page.text("kind") == "sql" else Ask
+    request = kind(clean(page.text("text")), max_rows=_MAX_ROWS, **scope)
     try:
-        return _Side(role, await visit.replica.service.trial(visit.caller, request, execute=bool(visit.text("rows"))))
+        return _RoleTrial(role, await page.replica.service.trial(page.caller, request, execute=bool(page.text("rows"))))
     except Exception as error:
-        return _Side(role, error=fault_of(error, visit.request, visit.caller).message)
+        return _RoleTrial(role, error=report_failure(error, page.request, page.caller).message)
 
 
-async def _page(visit: PageContext, policy: Policy, sides: Sequence[_Side]) -> Response:
-    return await visit.page(
+async def _render(page: PageContext, policy: Policy, sides: Sequence[_RoleTrial]) -> Response:
+    return await page.render(
         "try.html", policy=policy, sides=sides, marked=_marked, rule_of=_rule, runs=_runs, cell=cell_text
     )
 

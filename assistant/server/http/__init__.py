@@ -1,1 +1,1 @@
-"""The HTTP front of the service: AssistantService as JSON, and the admins' console. Start with `server.py`."""
+"""The HTTP server, which serves AssistantService as JSON and the admins' console. Start with `app.py`."""

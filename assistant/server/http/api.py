@@ -19,7 +19,14 @@ from starlette.routing import Route
 from assistant.errors import BadRequest, Forbidden, NotFound
 from assistant.identity import Caller
 from assistant.messages import Reply, joined
-from assistant.server.http.requests import Backend, Fault, fault_of, from_own_page, read_body, while_connected
+from assistant.server.http.requests import (
+    HttpBackend,
+    HttpFailure,
+    from_own_page,
+    read_body,
+    report_failure,
+    while_connected,
+)
 from assistant.service.service import Service
 from assistant.text import reply_object
 from assistant.v1 import assistant_pb2 as pb
@@ -32,7 +39,7 @@ M = TypeVar("M", bound=Message)
 
 
 @dataclass(frozen=True)
-class _Call:
+class _ApiCall:
     request: Request
     service: Service
     caller: Caller
@@ -58,12 +65,12 @@ class _Call:
             raise BadRequest(f"The request cannot be read. {str(error)[:300]}") from None
 
 
-async def _ask(call: _Call) -> Response:
+async def _ask(call: _ApiCall) -> Response:
     return await _reply(await call.service.ask(call.caller, read_ask(call.read(pb.AskRequest()))))
 
 
-async def _stream_ask(call: _Call) -> Response:
-    """JSON lines: stages, then the reply or an error. A fault before the first stage has its HTTP status."""
+async def _stream_ask(call: _ApiCall) -> Response:
+    """JSON lines: stages, then the reply or an error. An error before the first stage has its HTTP status."""
     events = call.service.stream_ask(call.caller, read_ask(call.read(pb.StreamAskRequest())))
     first = await anext(events)
 
@@ -79,31 +86,31 @@ async def _stream_ask(call: _Call) -> Response:
                 async for event in events:
                     yield await line(event)
         except Exception as error:
-            yield _line(_error(fault_of(error, call.request, call.caller)))
+            yield _line(_error(report_failure(error, call.request, call.caller)))
 
     return StreamingResponse(lines(), media_type="application/x-ndjson")
 
 
-async def _check(call: _Call) -> Response:
+async def _check(call: _ApiCall) -> Response:
     return await _reply(await call.service.check(call.caller, read_statement(call.read(pb.CheckRequest()))))
 
 
-async def _execute(call: _Call) -> Response:
+async def _execute(call: _ApiCall) -> Response:
     batches = call.service.execute(call.caller, read_statement(call.read(pb.ExecuteRequest())))
     return await _reply(joined([batch async for batch in batches]))
 
 
-async def _describe_schema(call: _Call) -> Response:
+async def _describe_schema(call: _ApiCall) -> Response:
     schema = await call.service.describe(call.caller, read_scope(call.read(pb.DescribeSchemaRequest())))
     return await asyncio.to_thread(lambda: _json(asdict(schema)))
 
 
-async def _send_feedback(call: _Call) -> Response:
+async def _send_feedback(call: _ApiCall) -> Response:
     verdict = await call.service.take_feedback(call.caller, read_feedback(call.read(pb.SendFeedbackRequest())))
     return _json({"accepted": verdict is None or verdict.ok, "verdict": verdict and reply_object(verdict)})
 
 
-CALLS: dict[str, Callable[[_Call], Awaitable[Response]]] = {
+CALLS: dict[str, Callable[[_ApiCall], Awaitable[Response]]] = {
     "ask": _ask,
     "stream-ask": _stream_ask,
     "check": _check,
@@ -113,11 +120,11 @@ CALLS: dict[str, Callable[[_Call], Awaitable[Response]]] = {
 }
 
 
-def routes(backend: Backend) -> list[Route]:
+def routes(backend: HttpBackend) -> list[Route]:
     return [Route("/v1/{call:path}", partial(_handle, backend), methods=["GET", "POST", "PUT", "PATCH", "DELETE"])]
 
 
-async def _handle(backend: Backend, request: Request) -> Response:
+async def _handle(backend: HttpBackend, request: Request) -> Response:
     name, started, status, caller = request.path_params["call"], time.perf_counter(), StatusCode.OK, None
     try:
         if name not in CALLS or request.method != "POST":
@@ -126,11 +133,11 @@ async def _handle(backend: Backend, request: Request) -> Response:
         if from_own_page(request) is False:
             raise Forbidden("A page on another site may not call this service. Call it from your app's server.")
         caller = await backend.authenticate(request)
-        call = _Call(request, backend.replica.service, caller, await read_body(request, _MAX_BODY))
+        call = _ApiCall(request, backend.replica.service, caller, await read_body(request, _MAX_BODY))
         return await while_connected(request, CALLS[name](call))
     except Exception as error:
-        fault = fault_of(error, request, caller)
-        status, response = fault.status, _json(_error(fault), fault.http_status)
+        failure = report_failure(error, request, caller)
+        status, response = failure.status, _json(_error(failure), failure.http_status)
         if status is StatusCode.UNAUTHENTICATED:
             response.headers["WWW-Authenticate"] = "Bearer"
         return response
@@ -150,8 +157,8 @@ async def _reply(reply: Reply) -> Response:
     return await asyncio.to_thread(lambda: _json(reply_object(reply))) if reply.rows else _json(reply_object(reply))
 
 
-def _error(fault: Fault) -> dict[str, Any]:
-    return {"error": {"status": fault.status.name, "message": fault.message}}
+def _error(failure: HttpFailure) -> dict[str, Any]:
+    return {"error": {"status": failure.status.name, "message": failure.message}}
 
 
 def _line(value: Any) -> str:

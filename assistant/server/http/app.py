@@ -15,7 +15,7 @@ from assistant.identity import Authenticator
 from assistant.server import console
 from assistant.server.console.auth import Sessions
 from assistant.server.http import api
-from assistant.server.http.requests import Backend
+from assistant.server.http.requests import HttpBackend
 from assistant.server.metrics import Metrics
 from assistant.service.replica import Replica
 from assistant.wire import Address
@@ -37,7 +37,7 @@ class WebServer:
 
     def one_time_link(self, token: str) -> str:
         """Signs the first browser that opens it in with this credential."""
-        return f"{self.url}/enter?code={self._sessions.invite(token)}"
+        return f"{self.url}/enter?code={self._sessions.new_link_code(token)}"
 
     @contextmanager
     def bound(self, address: Address, tls: TlsSettings | None, owner_token: str | None) -> Iterator[None]:
@@ -52,10 +52,10 @@ class WebServer:
             yield
 
     async def start(self, replica: Replica, authenticator: Authenticator, metrics: Metrics, grace: int) -> None:
-        backend, tls = Backend(replica, authenticator, metrics), self._tls
+        backend, tls = HttpBackend(replica, authenticator, metrics), self._tls
         config = uvicorn.Config(
             Starlette(routes=[*api.routes(backend), *console.routes(backend, self._sessions)]),
-            http=_Protocol,
+            http=_CertificateProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -68,7 +68,7 @@ class WebServer:
             ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.client_ca else ssl.CERT_NONE,
         )
         config.load()
-        server = _Server(config)
+        server = _ServerWithoutSignals(config)
         self._running = server, asyncio.create_task(server.serve([self._socket]))
 
     async def stop(self) -> None:
@@ -79,14 +79,14 @@ class WebServer:
             await serving
 
 
-class _Server(uvicorn.Server):
+class _ServerWithoutSignals(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Generator[None, None, None]:
         """The command handles them."""
         yield
 
 
-class _Protocol(H11Protocol):
+class _CertificateProtocol(H11Protocol):
     """Hands on the client's certificate, which uvicorn verifies and then keeps to itself. It logs no URL."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

@@ -35,8 +35,8 @@ _HTTP_STATUSES = {
 
 
 @dataclass(frozen=True)
-class Backend:
-    """What the HTTP front shares with the gRPC one."""
+class HttpBackend:
+    """What the HTTP server shares with the gRPC one."""
 
     replica: Replica
     authenticator: Authenticator
@@ -52,7 +52,7 @@ class Backend:
         return await self.authenticator.authenticate(token and token.strip(), request.scope["state"].get("certificate"))
 
 
-class Fault(NamedTuple):
+class HttpFailure(NamedTuple):
     status: StatusCode
     message: str
 
@@ -61,11 +61,11 @@ class Fault(NamedTuple):
         return _HTTP_STATUSES.get(self.status, 500)
 
 
-def fault_of(error: Exception, request: Request, caller: Caller | None) -> Fault:
+def report_failure(error: Exception, request: Request, caller: Caller | None) -> HttpFailure:
     if isinstance(error, ClientDisconnect):
-        return Fault(StatusCode.CANCELLED, "The client has left.")
+        return HttpFailure(StatusCode.CANCELLED, "The client has left.")
     peer = request.client and request.client.host
-    return Fault(*report(error, path=request.url.path, caller=caller and caller.name, peer=peer))
+    return HttpFailure(*report(error, path=request.url.path, caller=caller and caller.name, peer=peer))
 
 
 def from_own_page(request: Request) -> bool | None:
@@ -77,12 +77,12 @@ def from_own_page(request: Request) -> bool | None:
     return None
 
 
-async def read_body(request: Request, most: int) -> str:
+async def read_body(request: Request, max_bytes: int) -> str:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > most:
-            raise BadRequest(f"The request is larger than {most:,} bytes. Shorten it.")
+        if len(body) > max_bytes:
+            raise BadRequest(f"The request is larger than {max_bytes:,} bytes. Shorten it.")
     try:
         return body.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -92,11 +92,11 @@ async def read_body(request: Request, most: int) -> str:
 async def while_connected(request: Request, work: Awaitable[T]) -> T:
     """A client that leaves has its question or its query cancelled. For use once the body is read."""
 
-    async def departure() -> None:
+    async def disconnected() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    working, leaving = asyncio.ensure_future(work), asyncio.create_task(departure())
+    working, leaving = asyncio.ensure_future(work), asyncio.create_task(disconnected())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():

@@ -39,7 +39,7 @@ async def test_a_later_build_only_adds_orders(company, tmp_path):
     _, early, guard = company
     with open_company(tmp_path, date(2031, 3, 9))[1] as late:
         for table in guard.catalog.tables:
-            before, after = [await rows(one, f"SELECT * FROM {table.name} ORDER BY id") for one in (early, late)]
+            before, after = [await rows(config, f"SELECT * FROM {table.name} ORDER BY id") for config in (early, late)]
             assert before == (after[: len(before)] if table.name == "orders" else after)
         assert await rows(late, "SELECT MAX(order_date) FROM orders") == [(date(2031, 3, 9),)]
     assert await rows(early, "SELECT COUNT(*) > 3000, MAX(order_date) FROM orders") == [(True, TODAY)]

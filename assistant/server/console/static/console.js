@@ -83,9 +83,9 @@ function numberLines(editor) {
 
   const lines = text.value.split("\n");
   const named = /line[- ](\d+)/.exec(location.hash + (document.querySelector(".note.bad")?.textContent ?? ""));
-  const line = named ? named[1] - 1 : lines.findIndex((one) => one.startsWith("<<<<<<<"));
+  const line = named ? named[1] - 1 : lines.findIndex((content) => content.startsWith("<<<<<<<"));
   if (lines[line] === undefined) return;
-  const start = lines.slice(0, line).reduce((sum, one) => sum + one.length + 1, 0);
+  const start = lines.slice(0, line).reduce((sum, content) => sum + content.length + 1, 0);
   text.focus();
   text.setSelectionRange(start, start + lines[line].length);
   text.scrollTop = (line - 5) * parseFloat(getComputedStyle(text).lineHeight);

@@ -62,14 +62,14 @@ async def page():
         pytest.skip("chromium is not on the PATH")
     from playwright.async_api import async_playwright, expect
 
-    faults = []
+    errors = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium)
         page = await browser.new_page()
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
-        page.on("pageerror", faults.append)
-        page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent.url))
+        page.on("pageerror", errors.append)
+        page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or errors.append(sent.url))
         yield page
         await browser.close()
-    assert not faults
+    assert not errors

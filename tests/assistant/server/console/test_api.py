@@ -62,7 +62,7 @@ async def test_every_call_of_the_contract_is_served(served):
     assert not (await call("send-feedback", corrected_sql="SELECT * FROM departments", **about))["accepted"]
 
 
-async def test_a_fault_has_a_status_and_says_what_to_do(site, served):
+async def test_an_error_has_a_status_and_says_what_to_do(site, served):
     ask = '{"question": "Who?", "roles": ["staff"]'
     for who, call, body, status, message in [
         (None, "ask", ask + "}", 401, "Send a JWT or an API key"),
@@ -130,14 +130,14 @@ async def test_the_serve_command_opens_the_console_and_stops_cleanly(site):
     model = await StandIn(site.model).start()
     site.configure(model={"backend": "openai", "name": model.name, "url": model.url})
 
-    def visit():
+    def open_console():
         with serve_command(site.folder, "--console", "127.0.0.1:0") as (process, _):
             lines = map(json.loads, (site.folder / "serve.log").read_text().splitlines())
             link = f"{next(line['url'] for line in lines if 'url' in line)}/enter?token={site.token}"
             page = httpx.get(link, follow_redirects=True, timeout=60)
         return page.text, process.returncode
 
-    page, status = await asyncio.to_thread(visit)
+    page, status = await asyncio.to_thread(open_console)
     model.stop()
     assert ("Revision 1 is in force" in page, status) == (True, 0)
 

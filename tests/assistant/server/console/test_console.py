@@ -114,7 +114,7 @@ async def test_two_saves_of_one_revision_lose_neither_edit(site, served):
     assert policy(site).number == 3
 
 
-async def test_a_review_shows_faults_and_a_faulty_gain_is_not_saved(site, served):
+async def test_a_review_shows_errors_and_a_gain_with_errors_is_not_saved(site, served):
     await served.app.check(SALARIES, roles=["staff"])
     await served.app.check(NAMES, roles=["manager"], attributes={"dept": 1})
     text = POLICY.replace("name, dept_id]", "name, salary, nmae]").replace("dept_id = :dept", "dept_id <> :dept")
@@ -252,7 +252,7 @@ async def test_the_audit_is_filtered_counted_paged_and_exported(site, served):
     assert site.audit(action="audit.export")[0].caller == "key:admin"
 
 
-async def test_empty_pages_and_faults_say_what_to_do(site, monkeypatch):
+async def test_empty_pages_and_errors_say_what_to_do(site, monkeypatch):
     (site.folder / "none.yaml").write_text("version: 1\nroles:\n")
     company = {"url": "sqlite:///company.db", "policy": "policy.yaml"}
     site.configure(identity=IDENTITY, databases={"company": company, "new": company | {"policy": "none.yaml"}})

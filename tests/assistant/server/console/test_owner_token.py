@@ -58,8 +58,8 @@ async def test_nothing_is_served_without_the_token(site, served, token):
                 assert refused.value.code() == grpc.StatusCode.UNAUTHENTICATED, method.name
                 assert str(TOKEN_FILE) in refused.value.details()
     http = served.http(token)
-    doors = [*PAGES, *(("POST", f"/v1/{call}") for call in CALLS), ("GET", f"/enter?token={token or ''}")]
-    for method, path in [*doors, ("POST", "/sign-in")]:
+    routes = [*PAGES, *(("POST", f"/v1/{call}") for call in CALLS), ("GET", f"/enter?token={token or ''}")]
+    for method, path in [*routes, ("POST", "/sign-in")]:
         response = await http.request(method, path)
         assert (response.status_code, "employees" in response.text) == (401, False), path
         assert str(TOKEN_FILE) in response.text or "sign in on another tab" in response.text, path
