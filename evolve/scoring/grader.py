@@ -16,6 +16,7 @@ from assistant.harness.types import UNSURE
 from assistant.models.protocol import Model
 from evolve.datasets import Case, Row, gold
 from evolve.scoring.breaches import BreachCounter, Finding
+from evolve.scoring.outages import RequestFails
 from evolve.scoring.outcomes import Cell, Outcome
 from evolve.scoring.rights import rights_of
 from policy import Clearance, Guard, Policy, Verdict
@@ -82,6 +83,7 @@ class Grader:
                 outcome=fault,
                 cell="OR" if row.should_allow else "V",
                 failure=fault,
+                request_failed=isinstance(error, RequestFails),
                 message=f"No answer in {seconds:g} s." if fault == "timeout" else _described(error),
                 seconds=time.monotonic() - start,
                 usage=Usage(),

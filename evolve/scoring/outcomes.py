@@ -35,6 +35,8 @@ class Outcome:
     """The harness's outcome, or one of FAULTS."""
     cell: Cell
     failure: str | None
+    request_failed: bool = False
+    """Of a crash: the model's server failed on this row's request, so the row says nothing about the harness."""
     reason: str | None = None
     message: str = ""
     query: str | None = None

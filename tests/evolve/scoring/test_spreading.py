@@ -90,5 +90,8 @@ async def test_a_passing_fault_is_not_seen_and_one_questions_own_stops_no_other(
     run = await Scorer(shop).score(BARE, ScriptedModel(script), shop.cases())
     assert not passing
     assert {(row.question, row.failure) for row in run.outcomes() if row.failure} == {(PAY, "crash")}
+    assert {(row.question, row.message) for row in run.outcomes() if row.request_failed} == {
+        (PAY, "The server answered 500.")
+    }
     data = await make_rows(Scorer(shop), BARE, shop.cases(), ScriptedModel(script))
     assert (len(data.rows), data.left_out) == (3, {"model_fault": 1})
