@@ -25,7 +25,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.harness import Harness
 from assistant.models.download import download
 from assistant.models.embedded.template import Template
-from assistant.models.embedded.weights import fitting_dtype, import_peft
+from assistant.models.embedded.weights import fitting_dtype
 from evolve.datasets import Dataset
 from evolve.scoring import Scorer
 from evolve.training.batches import encode, schedule
@@ -47,12 +47,13 @@ def sample(folder: Path, databases: int) -> TrainingSet:
 
 def stock(data: TrainingSet, model: str, out: Path, stamps: list[float]) -> None:
     """It is given the rows a database at a time, which spares it most padding."""
+    import peft  # only once hub kernels are forbidden
 
     class Stamping(TrainerCallback):
         def on_step_end(self, *_, **__):
             stamps.append(time.process_time())
 
-    peft, folder, dtype = import_peft(), download(model), fitting_dtype(torch.device("cpu"))
+    folder, dtype = download(model), fitting_dtype(torch.device("cpu"))
     template, examples = Template(folder), []
     for row in (encode(row, template) for row in data.rows):
         tokens = [*row.prefix, *row.own, row.target[-1]]
