@@ -45,7 +45,7 @@ HARNESSES = {
 }
 
 
-class Instant:
+class InstantModel:
     identity = "instant"
     takes_grammar = False
 
@@ -64,16 +64,16 @@ async def ask(harness: Harness, tools: Toolbox) -> float:
 
 async def questions_a_second(harness: Harness, tools: Toolbox, questions: int) -> float:
     async def caller() -> None:
-        for _ in range(each):
+        for _ in range(per_caller):
             await ask(harness, tools)
 
-    each, start = max(questions // AT_ONCE, 1), time.perf_counter()
+    per_caller, start = max(questions // AT_ONCE, 1), time.perf_counter()
     await asyncio.gather(*(caller() for _ in range(AT_ONCE)))
-    return each * AT_ONCE / (time.perf_counter() - start)
+    return per_caller * AT_ONCE / (time.perf_counter() - start)
 
 
 def cpu_seconds() -> float:
-    """Of this process, the nursery and the workers that have ended."""
+    """Of this process, the fork server and the workers that have ended."""
     family = [psutil.Process(), *psutil.Process().children(recursive=True)[:2]]
     return sum(sum(process.cpu_times()[:4]) for process in family)
 
@@ -87,7 +87,7 @@ async def measure(tools: Toolbox, questions: int) -> None:
     for name, harness in [*HARNESSES.items()] * TURNS:  # in turns, so that a busy spell falls on all alike
         before = cpu_seconds()
         latencies[name] += [await ask(harness, tools) for _ in range(max(questions // TURNS, 1))]
-        await asyncio.sleep(0.05)  # for the last worker to be buried
+        await asyncio.sleep(0.05)  # for the last worker to be reaped
         spent[name] += cpu_seconds() - before
     print(f"| skills | median | 95th percentile | added | CPU time | questions a second, {AT_ONCE} at once |")
     print("|---|---|---|---|---|---|")
@@ -107,7 +107,7 @@ def main() -> None:
             connection.executescript(SCHEMA)
         with open_database(f"sqlite:///{path}") as database:
             clearance = Guard(database.catalog(), Policy.from_yaml(POLICY)).clearance(["fan"], {})
-            asyncio.run(measure(Toolbox(Instant(), clearance, database, Notes()), questions))
+            asyncio.run(measure(Toolbox(InstantModel(), clearance, database, Notes()), questions))
 
 
 if __name__ == "__main__":

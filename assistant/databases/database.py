@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from assistant.databases.engines import CONNECT_SECONDS, CONNECTIONS, Engine, open_engine
 from assistant.databases.errors import DatabaseUnavailable, QueryError
-from assistant.databases.introspection.listing import Listing, build_catalog
-from assistant.databases.query import Query
+from assistant.databases.introspection.listing import SchemaListing, build_catalog
+from assistant.databases.query import RunningQuery
 from assistant.databases.rows import Row, Rows
 from policy.catalog import Catalog
 
@@ -36,23 +36,23 @@ class Database:
         self._workers = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="rolesql-query")
         # Pings have a thread of their own: a busy database is not a dead one.
         self._pinger = ThreadPoolExecutor(1, thread_name_prefix="rolesql-ping")
-        self._queries: dict[Query, None] = {}
-        self._known: tuple[Listing, Catalog] | None = None
-        self._stamp: object = None  # the engine's, from before the catalog was read
+        self._queries: dict[RunningQuery, None] = {}
+        self._known: tuple[SchemaListing, Catalog] | None = None
+        self._change_token: object = None  # the engine's, from before the catalog was read
 
     def catalog(self) -> Catalog:
         """Read the schema as it is now. This blocks. While nothing changes, it returns the same object."""
-        stamp = self._engine.stamp()
-        if self._known and stamp is not None and stamp == self._stamp:
+        change_token = self._engine.change_token()
+        if self._known and change_token is not None and change_token == self._change_token:
             return self._known[1]
         try:
             with self._engine.connect() as connection:
                 listing = self._engine.listing(connection)
-        except QueryError as error:  # not the fault of any caller's query
+        except QueryError as error:  # no caller's query caused it
             raise self._engine.unavailable(f"its schema cannot be read. {error}") from None
         if self._known is None or self._known[0] != listing:
             self._known = listing, build_catalog(self.dialect, listing)
-        self._stamp = stamp
+        self._change_token = change_token
         return self._known[1]
 
     async def run(self, sql: str, *, max_rows: int, seconds: float, max_bytes: int = _MAX_BYTES) -> Rows:
@@ -70,7 +70,7 @@ class Database:
 
     async def ping(self) -> None:
         """Raise Unavailable unless the database answers."""
-        if self._stamp is not None and self._stamp == await asyncio.to_thread(self._engine.stamp):
+        if self._change_token is not None and self._change_token == await asyncio.to_thread(self._engine.change_token):
             return
         try:
             async with asyncio.timeout(3 * CONNECT_SECONDS):  # an earlier ping may still hold the thread
@@ -99,7 +99,7 @@ class Database:
         # PostgreSQL's client library would end the statement at a NUL, and run the part before it.
         if re.search("[\0\ud800-\udfff]", sql):
             raise QueryError("The query holds a NUL or half a Unicode character. Remove it.")
-        query = Query(self._engine, sql, max_rows, max_bytes, seconds)
+        query = RunningQuery(self._engine, sql, max_rows, max_bytes, seconds)
         try:
             workers.submit(query.work)
         except RuntimeError:

@@ -17,7 +17,7 @@ class _Stopped(Exception):
     """Unwinds the worker when nobody wants the result any more."""
 
 
-class Query:
+class RunningQuery:
     def __init__(self, engine: Engine[Any], sql: str, max_rows: int, max_bytes: int, seconds: float) -> None:
         self._engine = engine
         self._sql = sql

@@ -1,4 +1,4 @@
-"""The harness: everything between a question and the guard's last word on the SQL that answers it."""
+"""The harness: the stages that turn a question into SQL that the guard allows, or into a refusal."""
 
 from assistant.harness.definition import Harness
 from assistant.harness.notes import Example, Notes

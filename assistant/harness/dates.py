@@ -10,7 +10,7 @@ from typing import Literal
 import sqlglot
 from sqlglot import exp
 
-ShelfLife = Literal["lasting", "day", "moment"]
+ValidityPeriod = Literal["lasting", "day", "moment"]
 
 _SPAN = r"(?:hour|minute|day|night|week|weekend|fortnight|month|quarter|season|year|decade|period)s?"
 _RELATIVE = re.compile(
@@ -39,7 +39,7 @@ _PART_WORDS = {"month", "m", "quarter", "week", "w", "d", "doy"}
 
 
 @dataclass(frozen=True)
-class _Fixed:
+class _FixedDate:
     """A date in a query. One that names a whole year or month stands at its first day."""
 
     day: date
@@ -54,7 +54,7 @@ def reads_clock(sql: str) -> bool:
     return bool(_CLOCK.search(sql))
 
 
-def shelf_life(question: str, sql: str, dialect: str, written: datetime | None = None) -> ShelfLife:
+def shelf_life(question: str, sql: str, dialect: str, written: datetime | None = None) -> ValidityPeriod:
     """How long the SQL answers the question: for good, or only on the day or at the moment that it was `written`.
 
     Without `written`, the SQL is an admin's, and a date counts as meant unless the question speaks from the present.
@@ -89,18 +89,18 @@ def shelf_life(question: str, sql: str, dialect: str, written: datetime | None =
     return "day" if dates or any(int(part.name) not in numbers for part in parts) else "lasting"
 
 
-def _unexplained(dates: set[_Fixed], years: set[int], today: date) -> set[_Fixed]:
+def _unexplained(dates: set[_FixedDate], years: set[int], today: date) -> set[_FixedDate]:
     """A year that the question names explains its months' bounds, or else one other day, as in "Easter 2024"."""
     one_day = timedelta(1)
     named = {fixed for fixed in dates if {fixed.day.year, (fixed.day - one_day).year} & years and not fixed.has_time}
     near = {today, today + one_day}
     bounds = {fixed for fixed in named if 1 in (fixed.day.day, (fixed.day + one_day).day)}
-    year_bounds = {fixed for fixed in bounds if fixed.opens_year or _Fixed(fixed.day + one_day).opens_year}
+    year_bounds = {fixed for fixed in bounds if fixed.opens_year or _FixedDate(fixed.day + one_day).opens_year}
     explained = named if len(dates) == 1 else bounds
     return dates - year_bounds - {fixed for fixed in explained if fixed.day not in near}
 
 
-def _is_spelled(fixed: _Fixed, question: str, numbers: set[int]) -> bool:
+def _is_spelled(fixed: _FixedDate, question: str, numbers: set[int]) -> bool:
     """Whether the question gives this day, or the day before, which it may be the open end of."""
     return any(
         {day.year, day.day} <= numbers and (day.month in numbers or _MONTHS[day.month - 1] in question.lower())
@@ -108,7 +108,7 @@ def _is_spelled(fixed: _Fixed, question: str, numbers: set[int]) -> bool:
     )
 
 
-def _dates_in(literal: exp.Literal, is_relative: bool) -> Iterator[_Fixed]:
+def _dates_in(literal: exp.Literal, is_relative: bool) -> Iterator[_FixedDate]:
     text = literal.name
     if re.fullmatch(r"\d+", text):
         beside = _words_beside(literal)
@@ -117,19 +117,19 @@ def _dates_in(literal: exp.Literal, is_relative: bool) -> Iterator[_Fixed]:
             is_matched = is_relative and isinstance(literal.parent, exp.EQ | exp.In | exp.Between)
             is_age = isinstance(literal.parent, exp.Sub) and literal.arg_key == "this"  # as in `2026 - born`
             if beside & _YEAR_WORDS or is_matched or is_age:
-                yield _Fixed(date(int(text), 1, 1))
+                yield _FixedDate(date(int(text), 1, 1))
         elif not (beside & _TIME_WORDS or (literal.is_string and len(text) == 8)):
             return
         elif re.fullmatch(r"[12]\d{9}(?:\d{3})?", text):
-            yield _Fixed(datetime.fromtimestamp(int(text[:10]), UTC).date(), has_time=int(text[:10]) % 900 > 0)
+            yield _FixedDate(datetime.fromtimestamp(int(text[:10]), UTC).date(), has_time=int(text[:10]) % 900 > 0)
     elif not literal.is_string:
         return
     for found in _DATE.finditer(text):
         year, month, day = (*(int(part) for part in found.groups() if part), 1, 1)[:3]
         with suppress(ValueError):
-            yield _Fixed(date(year, month, day), bool(_TIME_OF_DAY.search(text)))
+            yield _FixedDate(date(year, month, day), bool(_TIME_OF_DAY.search(text)))
     for year in _YEAR_LAST.findall(text):  # day and month may stand in either order, so no question spells it
-        yield _Fixed(date(int(year), 7, 15))
+        yield _FixedDate(date(int(year), 7, 15))
 
 
 def _is_calendar_part(literal: exp.Literal) -> bool:

@@ -88,7 +88,9 @@ class Harness:
         for stage, parameters in changes.items():
             stages[stage] = None if parameters is None else {**stages.get(stage, {}), **parameters}
         yaml, text = YAML(), io.StringIO()
-        yaml.dump({"version": 1, "stages": {name: one for name, one in stages.items() if one is not None}}, text)
+        yaml.dump(
+            {"version": 1, "stages": {name: values for name, values in stages.items() if values is not None}}, text
+        )
         return Harness({**self.files, _SETTINGS: text.getvalue()})
 
     def skill(self, name: str) -> Skill:
@@ -143,5 +145,5 @@ class Harness:
 
 
 def _unhidden(folder: Path, *patterns: str) -> list[Path]:
-    """Editors and file managers leave hidden twins of files."""
+    """Editors and file managers leave hidden copies of files."""
     return [path for pattern in patterns for path in folder.glob(pattern) if not path.name.startswith(".")]

@@ -6,15 +6,15 @@ from functools import partial
 
 from assistant.harness.context import Draft, QuestionState, authorize, revise
 from assistant.harness.definition import Harness
-from assistant.harness.retrieval.recall import Recalled, recall
+from assistant.harness.retrieval.recall import RecalledNotes, recall
 from assistant.harness.skills.rpc import SkillError
 from assistant.harness.stages.act import act
-from assistant.harness.stages.draft import draft, first_request, query_in, samples_request
-from assistant.harness.stages.evidence import evidence
+from assistant.harness.stages.draft import first_request, query_in, samples_request, write_drafts
+from assistant.harness.stages.evidence import check_evidence
 from assistant.harness.stages.link import PromptContext, link
 from assistant.harness.stages.skills import apply_skills
-from assistant.harness.stages.verify import check_strictly, probe, repair_request, resolve
-from assistant.harness.stages.vote import hold_back, is_confident, vote
+from assistant.harness.stages.verify import check_sqlite_strictly, probe, repair_by_rule, repair_request
+from assistant.harness.stages.vote import abstain_if_unsure, is_confident, vote
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import SKILL_FAULT, Answer, Question, Step
 from assistant.models.protocol import ContextOverflow, Request
@@ -30,10 +30,10 @@ async def answer(
     recalled = await recall(state)
     context = link(state, recalled)
     try:
-        decided = hold_back(state, await _decide(state, context, recalled))
-    except SkillError as fault:
+        decided = abstain_if_unsure(state, await _decide(state, context, recalled))
+    except SkillError as error:
         # Not the answer without the skill: that was never scored, and the skill may be there to refuse it.
-        state.note("skill", str(fault))
+        state.note("skill", str(error))
         decided = Answer(
             "unanswerable", SKILL_FAULT, "A skill failed on this question. Try other words, or tell an admin."
         )
@@ -41,7 +41,7 @@ async def answer(
     return replace(decided, verified=used, trace=tuple(state.trace), usage=state.usage)
 
 
-async def _decide(state: QuestionState, context: PromptContext, recalled: Recalled) -> Answer:
+async def _decide(state: QuestionState, context: PromptContext, recalled: RecalledNotes) -> Answer:
     if refusal := recalled.refusal:
         return Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=1.0)
     if recalled.known:  # a person has already answered this very question
@@ -57,7 +57,7 @@ async def _decide(state: QuestionState, context: PromptContext, recalled: Recall
 async def _drafts(state: QuestionState, context: PromptContext) -> list[Draft | None]:
     stages = state.harness.stages
     request = first_request(state, context)
-    (first,) = await draft(state, request)
+    (first,) = await write_drafts(state, request)
     examined: dict[str, Draft] = {}
 
     async def examine(one: Draft) -> Draft:
@@ -68,13 +68,13 @@ async def _drafts(state: QuestionState, context: PromptContext) -> list[Draft | 
     first = first and await _repaired(state, context, request, await examine(first))
     if stages.draft.samples == 1 or (stages.vote and is_confident(stages.vote, first)):
         return [first]
-    samples = await draft(state, samples_request(state, request))
+    samples = await write_drafts(state, samples_request(state, request))
     return [first, *[one and await examine(one) for one in samples]]
 
 
 async def _examine(state: QuestionState, context: PromptContext, one: Draft) -> Draft:
-    one = check_strictly(state, resolve(state, context, one))
-    one = await evidence(state, context, one)
+    one = check_sqlite_strictly(state, repair_by_rule(state, context, one))
+    one = await check_evidence(state, context, one)
     return await probe(state, one)
 
 

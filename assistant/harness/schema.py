@@ -42,7 +42,7 @@ class Name:
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class JoinKey:
     """A foreign key, seen from either end. Each pair is a column of `near` and its match in `far`."""
 
     near: Table
@@ -54,26 +54,26 @@ class SchemaIndex:
     def __init__(self, catalog: Catalog, descriptions: Mapping[str, str]) -> None:
         self.catalog = catalog
         self._descriptions = {fold(label): text for label, text in descriptions.items()}
-        self._keys: defaultdict[Table, list[Key]] = defaultdict(list)
+        self._keys: defaultdict[Table, list[JoinKey]] = defaultdict(list)
         for table in catalog.tables:
             for key in table.foreign_keys:
                 if other := catalog.table(key.table, key.schema):
-                    self._keys[table].append(Key(table, other, _pairs(key.columns, key.references)))
-                    self._keys[other].append(Key(other, table, _pairs(key.references, key.columns)))
+                    self._keys[table].append(JoinKey(table, other, _pairs(key.columns, key.references)))
+                    self._keys[other].append(JoinKey(other, table, _pairs(key.references, key.columns)))
 
     def label(self, name: Name) -> str:
         return self.catalog.label(name.table, name.column)
 
     def named(self, label: str) -> Name | None:
         """The table or column that a verdict, a note or a model calls `label`."""
-        names = {self.label(name): name for name in self._readings(label) if fold(self.label(name)) == fold(label)}
+        names = {self.label(name): name for name in self._candidates(label) if fold(self.label(name)) == fold(label)}
         return names.get(label) or names.get(fold(label)) or next(reversed(names.values()), None)
 
     def describe(self, name: Name) -> str:
         described = name.table.column(name.column) if name.column else name.table
         return self._descriptions.get(fold(self.label(name))) or (described.comment if described else "")
 
-    def keys(self, table: Table) -> list[Key]:
+    def keys(self, table: Table) -> list[JoinKey]:
         return self._keys.get(table, [])
 
     def key_columns(self, table: Table) -> set[str]:
@@ -82,9 +82,9 @@ class SchemaIndex:
     def neighbours(self, table: Table) -> list[Table]:
         return list(dict.fromkeys(key.far for key in self.keys(table)))
 
-    def path(self, starts: Iterable[Table], target: Table) -> list[Key] | None:
+    def path(self, starts: Iterable[Table], target: Table) -> list[JoinKey] | None:
         """The fewest keys that lead from one of `starts` to `target`."""
-        paths: dict[Table, list[Key]] = {table: [] for table in starts}
+        paths: dict[Table, list[JoinKey]] = {table: [] for table in starts}
         frontier = list(paths)
         for _ in range(_LONGEST_PATH):
             keys, frontier = [key for table in frontier for key in self.keys(table)], []
@@ -103,7 +103,7 @@ class SchemaIndex:
 
         return Index((table, table.name, body(table)) for table in self.catalog.tables)
 
-    def _readings(self, label: str) -> Iterator[Name]:
+    def _candidates(self, label: str) -> Iterator[Name]:
         """A name may itself hold dots, so a label is tried with each of them as a separator."""
         parts = label.split(".", _MOST_DOTS)
         for start, end in combinations(range(len(parts) + 1), 2):

@@ -55,7 +55,7 @@ class Usage:
     malformed: int = 0
     """Turns that broke the harness's interface."""
     mended: int = 0
-    """Turns that strayed from it, and were understood all the same."""
+    """Turns that strayed from it, and were understood all the same. Stored runs have it under this name."""
 
 
 @dataclass(frozen=True)

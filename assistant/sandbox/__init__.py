@@ -1,4 +1,4 @@
-"""Running code that nobody trusts: bubblewrap around any command, and a far narrower cell for each skill."""
+"""Running code that nobody trusts: bubblewrap around any command, and a far stricter worker for each skill."""
 
 from assistant.sandbox.launcher import NoSandbox, confine, require
 

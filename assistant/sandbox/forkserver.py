@@ -1,7 +1,7 @@
 """The one long-lived process under bubblewrap. It has the libraries loaded, and forks a new worker for each use.
 
-Starting Python and sqlglot takes a third of a second, and a fork a few milliseconds. The nursery is handed pipes
-that it never reads, so it holds nothing of any caller or skill for a worker to inherit.
+Starting Python and sqlglot takes a third of a second, and a fork a few milliseconds. The fork server is handed
+pipes that it never reads, so it holds nothing of any caller or skill for a worker to inherit.
 """
 
 import atexit
@@ -40,7 +40,7 @@ class ForkServer:
         self.fork().close()
 
     def fork(self) -> socket.socket:
-        """The pipe to a new worker, which is killed when the pipe is closed. This blocks while the nursery starts."""
+        """The pipe to a new worker, which is killed when the pipe is closed. Blocks while the server starts."""
         ours, theirs = socket.socketpair()
         with theirs, self._lock:
             try:

@@ -1,4 +1,4 @@
-"""The host's end of the pipe to one worker: lines of JSON, none of which is believed."""
+"""The host's end of the pipe to one worker: lines of JSON, none of which is trusted."""
 
 import asyncio
 import builtins
@@ -33,7 +33,7 @@ LIMITS = WorkerLimits()
 WORKERS = 32
 """At one time. Further questions wait their turn."""
 
-_places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 Serve = Callable[[str, dict[str, Any]], Awaitable[object]]
 
@@ -50,47 +50,48 @@ class _Message(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Asked(_Message):
+class _ToolCallMessage(_Message):
     tool: str
     arguments: dict[str, Any]
 
 
-class _Returned(_Message):
+class _ReturnMessage(_Message):
     returned: str | None
 
 
-class _Raised(_Message):
+class _ExceptionMessage(_Message):
     raised: str
     line: int = Field(ge=0, lt=2**15)
     detail: str
 
 
-class _Ended(_Message):
-    """The nursery's last word. A worker that forges it only misnames its own fault."""
+class _ExitMessage(_Message):
+    """Sent by the fork server when the worker has ended. A worker that forges it only misnames its own error."""
 
     ended: int
 
 
-_MESSAGE: TypeAdapter[_Asked | _Returned | _Raised | _Ended] = TypeAdapter(_Asked | _Returned | _Raised | _Ended)
+_AnyMessage = _ToolCallMessage | _ReturnMessage | _ExceptionMessage | _ExitMessage
+_MESSAGE: TypeAdapter[_AnyMessage] = TypeAdapter(_AnyMessage)
 _OUT_OF_MEMORY = 12  # as `inside` exits
 
 
-class Worker:
+class SandboxWorker:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, serve: Serve) -> None:
         self._reader, self._writer, self._serve = reader, writer, serve
         self._seconds, self._requests = LIMITS.seconds, LIMITS.requests
 
     async def call(self, module: str, function: str, **arguments: object) -> str | None:
-        """What a function of one of the worker's modules returns. Raises Fault, or Unavailable if the sandbox dies."""
+        """What a function of the worker's modules returns. Raises WorkerError, or Unavailable if the sandbox dies."""
         said: object = {"module": module, "function": function, "arguments": arguments}
-        while isinstance(message := await self._exchange(said), _Asked):
+        while isinstance(message := await self._exchange(said), _ToolCallMessage):
             if (left := self._requests) == 0:
                 raise WorkerError(f"called its tools more than {LIMITS.requests} times")
             self._requests = left - 1
             said = await self._serve(message.tool, message.arguments)
-        if isinstance(message, _Returned):
+        if isinstance(message, _ReturnMessage):
             return message.returned
-        if isinstance(message, _Raised):
+        if isinstance(message, _ExceptionMessage):
             # Any other name is the code's own choice, and could spell a value.
             known = isinstance(kind := vars(builtins).get(message.raised), type) and issubclass(kind, BaseException)
             place = f" at line {message.line}" if message.line else ""
@@ -101,7 +102,7 @@ class Worker:
             raise WorkerError(f"needed more than {LIMITS.memory_bytes >> 20} MiB of memory")
         raise WorkerError("ended without a result")
 
-    async def _exchange(self, said: object) -> _Asked | _Returned | _Raised | _Ended:
+    async def _exchange(self, said: object) -> _AnyMessage:
         start = time.monotonic()
         try:
             async with asyncio.timeout(self._seconds):
@@ -121,7 +122,7 @@ class Worker:
 
 
 @asynccontextmanager
-async def new_worker(sources: Mapping[str, str], serve: Serve) -> AsyncIterator[Worker]:
+async def new_worker(sources: Mapping[str, str], serve: Serve) -> AsyncIterator[SandboxWorker]:
     """A process that has served nobody, with `sources` as its modules. `serve` answers its tools' calls.
 
     It is killed when the block ends. Raises NoSandbox, or Unavailable if the sandbox has only just died.
@@ -135,12 +136,12 @@ async def new_worker(sources: Mapping[str, str], serve: Serve) -> AsyncIterator[
             ready = False
         if not ready:
             raise Unavailable("The sandbox for skills did not start a worker. Try again.")
-        yield Worker(reader, writer, serve)
+        yield SandboxWorker(reader, writer, serve)
 
 
 @asynccontextmanager
 async def _pipe() -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
-    async with _places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(WORKERS)):
+    async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(WORKERS)):
         pipe = await asyncio.to_thread(NURSERY.fork)
         reader, writer = await asyncio.open_connection(sock=pipe, limit=LIMITS.message_bytes)
         try:

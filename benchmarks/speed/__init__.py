@@ -1,1 +1,1 @@
-"""The speed targets, each measured beside its alternative. docs/speed.md has the method and the figures."""
+"""The speed targets, each measured beside its alternative. docs/results.md has the method and the figures."""

@@ -31,7 +31,9 @@ class Stopwatch:
 
     @staticmethod
     def _now() -> float:
-        return time.process_time() + sum(sum(one.cpu_times()[:2]) for one in psutil.Process().children(recursive=True))
+        return time.process_time() + sum(
+            sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True)
+        )
 
 
 class Cost(NamedTuple):

@@ -27,9 +27,9 @@ def generate(requests: list[Request]) -> list[str]:
     """Greedy, with no grammar, as one batch."""
     network, tokenizer = network_and_tokenizer()
     prompts = [
-        tokenizer.apply_chat_template(list(map(vars, one.messages)), tokenize=False, add_generation_prompt=True)
-        + one.prefill
-        for one in requests
+        tokenizer.apply_chat_template(list(map(vars, request.messages)), tokenize=False, add_generation_prompt=True)
+        + request.prefill
+        for request in requests
     ]
     inputs = tokenizer(prompts, padding=True, add_special_tokens=False, return_tensors="pt")
     outputs = network.generate(**inputs, do_sample=False, max_new_tokens=requests[0].max_tokens)

@@ -22,7 +22,7 @@ def faster(work: str, seconds: float, other: str, its_seconds: float, at_least: 
 def table(results: list[Result]) -> str:
     """In Markdown, with the columns lined up."""
     rows = [("work", "rolesql", "beside", "result", "target", "met")]
-    rows += [(*one[:-1], one.target and ("yes" if one.met else "NO")) for one in results]
+    rows += [(*result[:-1], result.target and ("yes" if result.met else "NO")) for result in results]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, tuple("-" * width for width in widths))
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

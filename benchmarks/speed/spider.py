@@ -42,7 +42,7 @@ class Spider:
         with tempfile.TemporaryDirectory() as runs, shown as advance:
             run = await Scorer(self.dataset, Path(runs)).score(harness, model, cases, advance=advance)
             outcomes = list(run.outcomes())
-        if failed := next((one for one in outcomes if one.failure in ("crash", "timeout")), None):
+        if failed := next((outcome for outcome in outcomes if outcome.failure in ("crash", "timeout")), None):
             raise RuntimeError(f"{failed.question_id}: {failed.message}")
         return outcomes
 

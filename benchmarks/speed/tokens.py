@@ -29,7 +29,7 @@ async def measure(spider: Spider) -> list[Result]:
     cases = list(spider.dataset.cases("select", spider.questions))
     loop = await tool_loop_tokens(spider, cases)
     async with opened() as model:
-        outcomes = await spider.ask(cases, budget_tracker := _Meter(model), Harness.load(starter.HARNESS))
+        outcomes = await spider.ask(cases, budget_tracker := _CountingModel(model), Harness.load(starter.HARNESS))
 
     def result(work: str, tokens: int) -> Result:
         ours, theirs = tokens / len(outcomes), loop / len(outcomes)
@@ -38,7 +38,7 @@ async def measure(spider: Spider) -> list[Result]:
     shared = result(f"tokens a decision, mean of {len(outcomes):,}", budget_tracker.tokens)
     return [
         shared._replace(target="at most 0.2", met=budget_tracker.tokens <= loop / 5),
-        result("the same, if roles share no drafts", sum(_spent(one.usage) for one in outcomes)),
+        result("the same, if roles share no drafts", sum(_spent(outcome.usage) for outcome in outcomes)),
     ]
 
 
@@ -48,7 +48,7 @@ async def tool_loop_tokens(spider: Spider, cases: list[Case]) -> int:
         settings = Scorer(spider.dataset).settings(name)
         with open_database(settings.url) as database:
             guard = Guard(database.catalog(), Policy.from_yaml(read_text(settings.policy)))
-            for case, row in ((one, row) for one in its_cases for row in one.rows):
+            for case, row in ((asked, row) for asked in its_cases for row in asked.rows):
                 clearance = guard.clearance(row.roles, row.attributes)
                 calls = _flawless_calls(case.sql, clearance.check(case.sql))
                 model = ScriptedModel(lambda request, calls=calls: calls[len(request.messages) // 2 - 1])
@@ -82,7 +82,7 @@ class _PerfectCache:
             node = node.setdefault(token, {})
 
 
-class _Meter:
+class _CountingModel:
     """A model that counts its work."""
 
     def __init__(self, model: Model) -> None:
@@ -98,5 +98,5 @@ class _Meter:
         return reply
 
 
-def _spent(one: ModelResponse | Usage) -> int:
-    return one.prompt_tokens - one.cached_tokens + one.output_tokens
+def _spent(usage: ModelResponse | Usage) -> int:
+    return usage.prompt_tokens - usage.cached_tokens + usage.output_tokens

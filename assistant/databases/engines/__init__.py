@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from assistant.databases.errors import DatabaseUnavailable
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 from assistant.databases.rows import Row
 from assistant.databases.urls import dialect_of
 from assistant.errors import SetupError
@@ -46,12 +46,12 @@ class Engine(ABC, Generic[Connection]):
         """Make a running `select` fail. Called from another thread."""
 
     @abstractmethod
-    def listing(self, connection: Connection) -> Listing: ...
+    def listing(self, connection: Connection) -> SchemaListing: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def stamp(self) -> object:
+    def change_token(self) -> object:
         """Where looking has a cost for others: a value that stays equal while there is nothing new to see."""
         return None
 

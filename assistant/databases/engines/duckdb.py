@@ -23,7 +23,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from assistant.databases.engines import MAX_ROW_BYTES, Engine, file_identity
 from assistant.databases.errors import NOT_A_QUERY, TOO_LARGE, DatabaseUnavailable, QueryError, query_error
 from assistant.databases.introspection.duckdb import read_listing
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import SetupError
@@ -39,11 +39,11 @@ _SPARE_BYTES = (384 << 20) + (16 << 20) * (os.cpu_count() or 1)
 _numbers = count()
 
 
-class _WorkerError(Exception):
+class _DuckDBError(Exception):
     """Has DuckDB's message."""
 
 
-class _Worker:
+class _WorkerProcess:
     """A running `duckdb_worker`."""
 
     def __init__(self, max_bytes: int) -> None:
@@ -63,12 +63,12 @@ class _Worker:
             )
         self.stop = weakref.finalize(self, _stop, self.process, self._control, self.spill_folder)
 
-    def session(self) -> "_Session":
+    def session(self) -> "_WorkerSession":
         ours, theirs = socket.socketpair()
         with ours, theirs:
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
             ours.setblocking(True)
-            return _Session(self, Connection(ours.detach()))
+            return _WorkerSession(self, Connection(ours.detach()))
 
     def call(self, method: str, *arguments: Any) -> Any:
         with closing(self.session()) as session:
@@ -82,8 +82,8 @@ def _stop(process: "subprocess.Popen[bytes]", control: socket.socket, spill_fold
     shutil.rmtree(spill_folder, ignore_errors=True)
 
 
-class _Session:
-    def __init__(self, worker: _Worker, channel: Connection) -> None:
+class _WorkerSession:
+    def __init__(self, worker: _WorkerProcess, channel: Connection) -> None:
         self.worker = worker
         self.number = next(_numbers)
         self._channel = channel
@@ -92,7 +92,7 @@ class _Session:
         self._channel.send((method, arguments))
         result, error = self._channel.recv()
         if error is not None:
-            raise _WorkerError(error)
+            raise _DuckDBError(error)
         return result
 
     def execute(self, sql: str) -> Self:
@@ -108,14 +108,14 @@ class _Session:
 
 @dataclass
 class _OpenFile:
-    worker: _Worker
+    worker: _WorkerProcess
     number: int
     alias: str
     identity: object
     holders: int = 1
 
 
-class DuckDB(Engine[_Session]):
+class DuckDB(Engine[_WorkerSession]):
     dialect = "duckdb"
     advice = "Check that it is a readable DuckDB file, and that no other program has it open for writing."
 
@@ -125,12 +125,12 @@ class DuckDB(Engine[_Session]):
         self._time_zone = time_zone
         self._memory_limit = _memory_limit(url)
         self._lock = threading.RLock()
-        self._worker: _Worker | None = None
+        self._worker: _WorkerProcess | None = None
         self._file: _OpenFile | None = None
         self._idle: threading.Timer | None = None
         self._opens = True
 
-    def stamp(self) -> object:
+    def change_token(self) -> object:
         """Opening the file shuts out writers, so a server's probes leave it shut until it or its log has changed."""
         log = self._path.with_name(f"{self._path.name}.wal")
         with suppress(DatabaseUnavailable):
@@ -138,8 +138,8 @@ class DuckDB(Engine[_Session]):
         return None
 
     @contextmanager
-    def connect(self) -> Iterator[_Session]:
-        file = self._hold()
+    def connect(self) -> Iterator[_WorkerSession]:
+        file = self._add_holder()
         try:
             with closing(file.worker.session()) as session:
                 session.call("open_cursor", session.number, file.number, file.alias)
@@ -147,7 +147,7 @@ class DuckDB(Engine[_Session]):
                     yield session
                 finally:
                     session.call("close_cursor")
-        except _WorkerError as error:
+        except _DuckDBError as error:
             if not str(error).startswith("FATAL"):
                 raise query_error(str(error)) from None
             file.worker.stop()
@@ -156,9 +156,9 @@ class DuckDB(Engine[_Session]):
             file.worker.stop()
             raise self.unavailable("DuckDB stopped, perhaps for lack of memory", "Try again.") from None
         finally:
-            self._let_go(file)
+            self._drop_holder(file)
 
-    def _hold(self) -> _OpenFile:
+    def _add_holder(self) -> _OpenFile:
         """The engine holds the file until it is idle, and each query until it ends."""
         identity = file_identity(self._path)
         with self._lock:
@@ -168,7 +168,7 @@ class DuckDB(Engine[_Session]):
                 self._release()
                 try:
                     self._file = self._open(identity)
-                except (_WorkerError, EOFError, OSError) as error:
+                except (_DuckDBError, EOFError, OSError) as error:
                     raise self.unavailable(str(error) or "DuckDB did not start") from None
                 finally:
                     self._opens = self._file is not None
@@ -181,7 +181,7 @@ class DuckDB(Engine[_Session]):
             return self._file
 
     def _open(self, identity: object) -> _OpenFile:
-        self._worker = worker = self._worker or _Worker(self._memory_limit + _SPARE_BYTES)
+        self._worker = worker = self._worker or _WorkerProcess(self._memory_limit + _SPARE_BYTES)
         number = next(_numbers)
         settings = {
             "memory_limit": f"{self._memory_limit}B",
@@ -191,8 +191,8 @@ class DuckDB(Engine[_Session]):
         alias = worker.call("open_file", number, self.place, _SPARE_NAME, self._time_zone, settings)
         return _OpenFile(worker, number, alias, identity)
 
-    def _let_go(self, file: _OpenFile) -> None:
-        with self._lock, suppress(_WorkerError, EOFError, OSError):  # a worker that has stopped holds nothing
+    def _drop_holder(self, file: _OpenFile) -> None:
+        with self._lock, suppress(_DuckDBError, EOFError, OSError):  # a worker that has stopped holds nothing
             file.holders -= 1
             if not file.holders:
                 file.worker.call("close_file", file.number)
@@ -202,10 +202,10 @@ class DuckDB(Engine[_Session]):
             if self._idle:
                 self._idle.cancel()
             if self._file:
-                self._let_go(self._file)
+                self._drop_holder(self._file)
                 self._file = None
 
-    def select(self, connection: _Session, sql: str, seconds: float) -> Generator[Row, None, None]:
+    def select(self, connection: _WorkerSession, sql: str, seconds: float) -> Generator[Row, None, None]:
         labels = connection.call("select", sql)
         if labels is None:
             raise QueryError(NOT_A_QUERY)
@@ -216,10 +216,10 @@ class DuckDB(Engine[_Session]):
                     raise QueryError(TOO_LARGE)
                 yield pickle.loads(row)
 
-    def interrupt(self, connection: _Session) -> None:
+    def interrupt(self, connection: _WorkerSession) -> None:
         connection.worker.call("interrupt", connection.number)
 
-    def listing(self, connection: _Session) -> Listing:
+    def listing(self, connection: _WorkerSession) -> SchemaListing:
         return read_listing(connection, _SPARE_NAME)
 
     def close(self) -> None:

@@ -27,58 +27,60 @@ _Row = TypeVar("_Row")
 
 
 @dataclass(eq=False)
-class _Line:
+class _WatchedSocket:
     connection: socket.socket
     start: int | None = None  # the bytes that had been read at the first look since the last row
-    is_flooded: bool = False
+    is_over_limit: bool = False
 
 
-_lines: set[_Line] = set()
+_watched: set[_WatchedSocket] = set()
 _changed = threading.Condition()
 
 
-def unless_flooded(descriptor: int, rows: Iterator[_Row]) -> Generator[_Row, None, None]:
+def within_message_limit(descriptor: int, rows: Iterator[_Row]) -> Generator[_Row, None, None]:
     """Pass on the rows that arrive at this socket."""
-    line = _Line(socket.socket(fileno=os.dup(descriptor)))
+    watched = _WatchedSocket(socket.socket(fileno=os.dup(descriptor)))
     with _changed:
         _start_watching(os.getpid())
-        _lines.add(line)
+        _watched.add(watched)
         _changed.notify()
     try:
         for row in rows:
-            line.start = None
+            watched.start = None
             yield row
     except Exception:
-        if line.is_flooded:
+        if watched.is_over_limit:
             raise QueryError(TOO_LARGE) from None
         raise
     finally:
-        with _changed, line.connection:
-            _lines.remove(line)
+        with _changed, watched.connection:
+            _watched.remove(watched)
 
 
 @cache
 def _start_watching(process: int) -> None:
     if sys.platform == "linux":  # only Linux counts a socket's bytes, and only for TCP
-        threading.Thread(target=_watch, name="rolesql-flood", daemon=True).start()
+        threading.Thread(target=_watch, name="rolesql-message-limit", daemon=True).start()
 
 
 def _watch() -> None:
     while True:
         with _changed:
-            _changed.wait_for(lambda: _lines)
-            for line in _lines:
+            _changed.wait_for(lambda: _watched)
+            for watched in _watched:
                 with suppress(OSError, struct.error):
-                    read, start = _bytes_read(line.connection), line.start
+                    read, start = _bytes_read(watched.connection), watched.start
                     if start is None:
-                        line.start = read
+                        watched.start = read
                     elif read - start > 2 * MAX_ROW_BYTES:
-                        line.is_flooded = True
-                        line.connection.shutdown(socket.SHUT_RDWR)
+                        watched.is_over_limit = True
+                        watched.connection.shutdown(socket.SHUT_RDWR)
         time.sleep(_LOOK_EVERY_SECONDS)
 
 
-def _bytes_read(line: socket.socket) -> int:
-    [received] = _BYTES_RECEIVED.unpack(line.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_RECEIVED.size))
-    [waiting] = struct.unpack("i", fcntl.ioctl(line, termios.FIONREAD, bytes(4)))
+def _bytes_read(connection: socket.socket) -> int:
+    [received] = _BYTES_RECEIVED.unpack(
+        connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_RECEIVED.size)
+    )
+    [waiting] = struct.unpack("i", fcntl.ioctl(connection, termios.FIONREAD, bytes(4)))
     return int(received - waiting)

@@ -18,7 +18,7 @@ from sqlalchemy import URL
 from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.errors import NOT_A_QUERY, TOO_LARGE, QueryError, query_error
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 from assistant.databases.introspection.mysql import read_listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
@@ -77,7 +77,7 @@ class MySQL(PooledEngine[Connection]):
         cursor = connection.cursor(SSCursor)
         cursor.execute(sql)
         if cursor.description is None:
-            self.spoil(connection)
+            self.discard(connection)
             raise QueryError(NOT_A_QUERY)
         try:
             yield tuple(column[0] for column in cursor.description)
@@ -90,14 +90,14 @@ class MySQL(PooledEngine[Connection]):
             # The protocol cannot decline the remaining rows, and PyMySQL would read them all: hang up instead.
             if cursor._result.unbuffered_active:
                 cursor._result.unbuffered_active = False
-                self.spoil(connection)
+                self.discard(connection)
                 with suppress(RolesqlError):
                     self.interrupt(connection)
 
     def interrupt(self, connection: Connection) -> None:
         # KILL QUERY would let some functions return early as if they had succeeded.
-        with self.connect() as other:
-            other.cursor().execute(f"KILL CONNECTION {connection.thread_id()}")
+        with self.connect() as killer:
+            killer.cursor().execute(f"KILL CONNECTION {connection.thread_id()}")
 
     def translate(self, error: Exception, connection: Connection) -> RolesqlError:
         number = error.args[0] if error.args else 0
@@ -107,7 +107,7 @@ class MySQL(PooledEngine[Connection]):
             return self.contended()
         return query_error(str(number))
 
-    def listing(self, connection: Connection) -> Listing:
+    def listing(self, connection: Connection) -> SchemaListing:
         _pin(connection, CATALOG_SECONDS)
         return read_listing(connection)
 

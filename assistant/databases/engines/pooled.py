@@ -22,7 +22,7 @@ class PooledEngine(Engine[Connection]):
 
     def __init__(self, url: URL, **options: Any) -> None:
         self.place = url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
-        self._spoiled: set[Connection] = set()
+        self._discarded: set[Connection] = set()
         try:
             # The worker threads bound the connections. The pool itself must never make a cancellation wait.
             self._source = create_engine(
@@ -51,21 +51,21 @@ class PooledEngine(Engine[Connection]):
     @contextmanager
     def connect(self) -> Iterator[Connection]:
         try:
-            loan = self._source.raw_connection()
+            pooled = self._source.raw_connection()
         except RolesqlError:
             raise
         except Exception as error:  # a driver fails on a URL's options with errors of any type
             raise self.unavailable(getattr(error, "orig", error)) from None
-        connection = cast(Connection, loan.driver_connection)
+        connection = cast(Connection, pooled.driver_connection)
         try:
             yield connection
         except self.driver_error as error:
             raise self.translate(error, connection) from None
         finally:
             if self._reset(connection):
-                loan.close()
+                pooled.close()
             else:
-                loan.invalidate()
+                pooled.invalidate()
 
     def lost(self) -> RolesqlError:
         return self.unavailable("the connection was lost", "Try again.")
@@ -73,13 +73,13 @@ class PooledEngine(Engine[Connection]):
     def contended(self) -> RolesqlError:
         return self.unavailable("the query gave way to a lock or to another transaction", "Try again.")
 
-    def spoil(self, connection: Connection) -> None:
-        """Have a connection closed when its loan ends, with whatever state it is in."""
-        self._spoiled.add(connection)
+    def discard(self, connection: Connection) -> None:
+        """Have a connection closed when it is given back, with whatever state it is in."""
+        self._discarded.add(connection)
 
     def _reset(self, connection: Any) -> bool:
-        if connection in self._spoiled:
-            self._spoiled.remove(connection)
+        if connection in self._discarded:
+            self._discarded.remove(connection)
             return False
         try:
             connection.rollback()

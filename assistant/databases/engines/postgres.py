@@ -11,10 +11,10 @@ from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
 from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS, UNKNOWN_ZONE
-from assistant.databases.engines.message_limit import unless_flooded
+from assistant.databases.engines.message_limit import within_message_limit
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.errors import query_error
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 from assistant.databases.introspection.postgres import read_listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
@@ -79,7 +79,7 @@ class Postgres(PooledEngine[Connection]):
         with (
             connection.cursor() as cursor,
             closing(cursor.stream(sql.encode())) as stream,  # type: ignore[type-var]
-            closing(unless_flooded(connection.fileno(), stream)) as rows,
+            closing(within_message_limit(connection.fileno(), stream)) as rows,
         ):
             first = next(rows, None)
             # With no rows the cursor learns no labels, but the finished portal still has them.
@@ -95,8 +95,8 @@ class Postgres(PooledEngine[Connection]):
             connection.cancel_safe(timeout=CONNECT_SECONDS)
         except psycopg.OperationalError:
             # psycopg has no time limit on reading, so a silent server would keep the worker for ever. Hang up.
-            with socket.socket(fileno=socket.dup(connection.fileno())) as line:
-                line.shutdown(socket.SHUT_RDWR)
+            with socket.socket(fileno=socket.dup(connection.fileno())) as duplicate:
+                duplicate.shutdown(socket.SHUT_RDWR)
 
     def translate(self, error: psycopg.Error, connection: Connection) -> RolesqlError:
         state = error.sqlstate or ""
@@ -106,7 +106,7 @@ class Postgres(PooledEngine[Connection]):
             return self.contended()
         return query_error(state)
 
-    def listing(self, connection: Connection) -> Listing:
+    def listing(self, connection: Connection) -> SchemaListing:
         return read_listing(connection)
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import URL
 from assistant.databases.engines import CONNECT_SECONDS, MAX_ROW_BYTES, file_identity
 from assistant.databases.engines.pooled import PooledEngine
 from assistant.databases.errors import NOT_A_QUERY, QueryError, query_error
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 from assistant.databases.introspection.sqlite import read_listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
@@ -20,7 +20,7 @@ from assistant.errors import RolesqlError
 # SQLite can limit a value, or the heap of the whole process. So a statement's values share this budget.
 _STATEMENT_BYTES = 256 << 20
 _LEAST_VALUE_BYTES = 128 << 10
-_FILE_FAULTS = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_CORRUPT", "SQLITE_IOERR", "SQLITE_NOTADB")
+_FILE_ERRORS = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_CORRUPT", "SQLITE_IOERR", "SQLITE_NOTADB")
 
 
 class SQLite(PooledEngine[sqlite3.Connection]):
@@ -31,7 +31,7 @@ class SQLite(PooledEngine[sqlite3.Connection]):
     def __init__(self, url: str, time_zone: str) -> None:
         self._path = file_of(url)
         self._identity: object = None
-        self._listed: tuple[list[Row], Listing] | None = None
+        self._listed: tuple[list[Row], SchemaListing] | None = None
         super().__init__(URL.create("sqlite"), creator=self._open)
         self.place = str(self._path)
 
@@ -63,7 +63,7 @@ class SQLite(PooledEngine[sqlite3.Connection]):
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(share, _LEAST_VALUE_BYTES), MAX_ROW_BYTES))
         cursor = connection.execute(sql)
         if cursor.description is None:
-            self.spoil(connection)
+            self.discard(connection)
             raise QueryError(NOT_A_QUERY)
         with closing(cursor):
             yield tuple(column[0] for column in cursor.description)
@@ -73,11 +73,11 @@ class SQLite(PooledEngine[sqlite3.Connection]):
         connection.interrupt()
 
     def translate(self, error: sqlite3.Error, connection: sqlite3.Connection) -> RolesqlError:
-        if (getattr(error, "sqlite_errorname", None) or "").startswith(_FILE_FAULTS):
+        if (getattr(error, "sqlite_errorname", None) or "").startswith(_FILE_ERRORS):
             return self.unavailable(error)
         return query_error(str(error))
 
-    def listing(self, connection: sqlite3.Connection) -> Listing:
+    def listing(self, connection: sqlite3.Connection) -> SchemaListing:
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
         self._listed = listed = read_listing(connection, self._listed)
         return listed[1]

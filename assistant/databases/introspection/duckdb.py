@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from assistant.databases.introspection.listing import Listing, view_query
+from assistant.databases.introspection.listing import SchemaListing, view_query
 from policy.importers.ddl.generated import names_in_text
 
 _HERE = "database_name = current_database()"
@@ -22,7 +22,7 @@ _KEYS = f"""
     ORDER BY 1, 2, constraint_index"""
 
 
-def read_listing(connection: Any, spare_name: str) -> Listing:
+def read_listing(connection: Any, spare_name: str) -> SchemaListing:
     """A database attached as `spare_name` has no name of its own."""
     tables = [
         (schema, name, comment, sql is not None, sql and view_query(sql))
@@ -39,4 +39,4 @@ def read_listing(connection: Any, spare_name: str) -> Listing:
     ]
     [(alias,)] = connection.execute("SELECT current_database()").fetchall()
     name = None if alias == spare_name else alias
-    return Listing("main", name, tables, connection.execute(_COLUMNS).fetchall(), keys, generated, [])
+    return SchemaListing("main", name, tables, connection.execute(_COLUMNS).fetchall(), keys, generated, [])

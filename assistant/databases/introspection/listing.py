@@ -10,7 +10,7 @@ from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|[\w$]+""", re.DOTALL)
 
 
-class Listing(NamedTuple):
+class SchemaListing(NamedTuple):
     """Plain rows, in a stable order, so that seeing that nothing has changed is cheap."""
 
     schema: str
@@ -34,7 +34,7 @@ def view_query(statement: str) -> str | None:
     return statement[keyword.end() :].strip().removesuffix(";") if keyword else None
 
 
-def build_catalog(dialect: str, listing: Listing) -> Catalog:
+def build_catalog(dialect: str, listing: SchemaListing) -> Catalog:
     from policy.importers.ddl.generated import computed  # here, so that admin commands start without the SQL parser
 
     columns: dict[TableKey, list[Column]] = defaultdict(list)

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 from policy.catalog import fold
 from policy.importers.ddl.generated import names_in_text
 
@@ -28,7 +28,7 @@ _KEYS = f"""
     ORDER BY 1, 2, 3, ordinal_position"""
 
 
-def read_listing(connection: Any) -> Listing:
+def read_listing(connection: Any) -> SchemaListing:
     def rows(query: str) -> list[Any]:
         cursor = connection.cursor()
         cursor.execute(query)
@@ -56,7 +56,7 @@ def read_listing(connection: Any) -> Listing:
         for schema, table, name, _, _, sql in columns
         if sql is not None
     ]
-    return Listing(default or "", default, tables, [column[:5] for column in columns], rows(_KEYS), generated, [])
+    return SchemaListing(default or "", default, tables, [column[:5] for column in columns], rows(_KEYS), generated, [])
 
 
 def _as_written(expression: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import psycopg
 
 from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS
-from assistant.databases.introspection.listing import Listing
+from assistant.databases.introspection.listing import SchemaListing
 
 # A partition would show its parent's rows without the parent's row filter. An extension's tables, such as
 # pg_stat_statements, are not the customer's data.
@@ -57,7 +57,7 @@ _OVERLOADS = """
     GROUP BY 1 HAVING count(objid) > 0 ORDER BY 1"""
 
 
-def read_listing(connection: psycopg.Connection[Any]) -> Listing:
+def read_listing(connection: psycopg.Connection[Any]) -> SchemaListing:
     connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     [(schema, name)] = connection.execute("SELECT pg_catalog.current_schema(), pg_catalog.current_database()")
     [(path,)] = connection.execute("SELECT pg_catalog.current_schemas(false)::pg_catalog.text[]")
@@ -68,4 +68,4 @@ def read_listing(connection: psycopg.Connection[Any]) -> Listing:
     queries = (_TABLES, _COLUMNS, _KEYS, _GENERATED, _PARENTS)
     tables, columns, keys, generated, parents = (connection.execute(query).fetchall() for query in queries)
     overloads = dict(connection.execute(_OVERLOADS, [path]).fetchall())
-    return Listing(schema or "public", name, tables, columns, keys, generated, parents, overloads)
+    return SchemaListing(schema or "public", name, tables, columns, keys, generated, parents, overloads)

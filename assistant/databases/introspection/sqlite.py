@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from assistant.databases.introspection.listing import Listing, view_query
+from assistant.databases.introspection.listing import SchemaListing, view_query
 from assistant.databases.rows import Row
 from policy.errors import PolicyError
 from policy.importers.ddl import read_ddl
@@ -14,7 +14,7 @@ _OBJECTS = r"""
 _COLUMNS = "SELECT name, type, pk, hidden > 1 FROM pragma_table_xinfo(?) WHERE hidden != 1"
 _KEYS = 'SELECT id, "from", "table", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
 
-Listed = tuple[list[Row], Listing]
+Listed = tuple[list[Row], SchemaListing]
 
 
 def read_listing(connection: sqlite3.Connection, earlier: Listed | None) -> Listed:
@@ -23,7 +23,7 @@ def read_listing(connection: sqlite3.Connection, earlier: Listed | None) -> List
     objects = connection.execute(_OBJECTS).fetchall()
     if earlier and earlier[0] == objects:
         return earlier
-    listing = Listing("main", None, [], [], [], [], [])
+    listing = SchemaListing("main", None, [], [], [], [], [])
     shadows = _shadows(connection, objects)
     for name, is_view, sql in objects:
         if name not in shadows:
@@ -40,7 +40,7 @@ def _shadows(connection: sqlite3.Connection, objects: list[Row]) -> set[str]:
     return {name for name, _, _ in objects if name.startswith(owners)}
 
 
-def _list_table(connection: sqlite3.Connection, listing: Listing, table: str, is_view: bool, sql: str) -> None:
+def _list_table(connection: sqlite3.Connection, listing: SchemaListing, table: str, is_view: bool, sql: str) -> None:
     try:
         columns = connection.execute(_COLUMNS, [table]).fetchall()
     except sqlite3.OperationalError:  # a view of a dropped table, or a virtual table whose module is absent

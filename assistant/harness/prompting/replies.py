@@ -45,10 +45,10 @@ _TAGGED_ARGUMENT = re.compile(r"<parameter=(\w+)>\s*(.*?)\s*</parameter>", re.DO
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedReply:
     sql: str | None
     """None when the model declined, or its reply holds no query."""
-    form: Literal["exact", "mended", "malformed"]
+    form: Literal["exact", "repaired", "malformed"]
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,11 @@ def write_reply(sql: str, reply_format: ReplyFormat) -> str:
     return opening + escape(sql, reply_format) + closing
 
 
-def read_reply(text: str, reply_format: ReplyFormat) -> Reading:
+def read_reply(text: str, reply_format: ReplyFormat) -> ParsedReply:
     """The query in a reply, in whichever format the model really used."""
     text = _after_thinking(text)
     if _DECLINED.match(text):
-        return Reading(None, "exact")
+        return ParsedReply(None, "exact")
     call = read_tool_call(text)
     used: ReplyFormat | None
     if call and isinstance(call.arguments.get("sql"), str):
@@ -84,14 +84,14 @@ def read_reply(text: str, reply_format: ReplyFormat) -> Reading:
         sql, used = blocks[-1], "fenced"
     elif start := _unfenced_query(text):
         if (sql := _whole_statement(text[: start.start()], text[start.start() :])) is None:
-            return Reading(None, "malformed")
+            return ParsedReply(None, "malformed")
         used = None if start.start() else "bare"
     else:
-        return Reading(None, "exact" if DECLINE in text else "malformed")
+        return ParsedReply(None, "exact" if DECLINE in text else "malformed")
     sql = sql.strip()
     if _SELECTS_DECLINE.fullmatch(sql.removesuffix(";")):
-        return Reading(None, "mended")
-    return Reading(sql.removesuffix(";"), "exact" if used == reply_format else "mended")
+        return ParsedReply(None, "repaired")
+    return ParsedReply(sql.removesuffix(";"), "exact" if used == reply_format else "repaired")
 
 
 def read_tool_call(text: str) -> ToolCall | None:

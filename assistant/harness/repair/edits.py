@@ -1,6 +1,6 @@
-"""Carry a mend from a draft's tree back to its text.
+"""Carry a repair from a draft's tree back to its text.
 
-Printing the tree would change more than the mend did: sqlglot turns `:country` into a driver's parameter, and SQLite's
+Printing the tree would change more than the repair: sqlglot turns `:country` into a driver's parameter, and SQLite's
 `CAST(x AS NUMERIC)` into a cast to REAL. So the tree is printed before and after, and only the difference is applied.
 """
 
@@ -11,15 +11,15 @@ from sqlglot import ErrorLevel, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 
-def edited(query: str, mended: exp.Expr, dialect: str) -> str | None:
-    """`query` with the changes that made `mended` of it. None if there are none, or they have no place in its text."""
+def edited(query: str, repaired: exp.Expr, dialect: str) -> str | None:
+    """`query` with the changes that made `repaired` of it. None if there are none, or they do not fit its text."""
     try:
-        before, after = (_printed(tree, dialect) for tree in (sqlglot.parse_one(query, dialect), mended))
+        before, after = (_printed(tree, dialect) for tree in (sqlglot.parse_one(query, dialect), repaired))
         if before == after:
             return None
         text = _merged(query, before, after, dialect)
         return text if _printed(sqlglot.parse_one(text, dialect), dialect) == after else None
-    except Exception:  # a change to a token that sqlglot made up, or any of its own faults on an odd query
+    except Exception:  # a change to a token that sqlglot made up, or any of its own errors on an odd query
         return None
 
 
@@ -48,8 +48,8 @@ def _tokens(text: str, dialect: str) -> list[Token]:
     return [token for token in sqlglot.tokenize(text, dialect) if token.token_type != TokenType.NOT]
 
 
-def _matcher(one: list[Token], other: list[Token]) -> SequenceMatcher[tuple[TokenType, str]]:
-    ours, theirs = ([(token.token_type, token.text) for token in tokens] for tokens in (one, other))
+def _matcher(first: list[Token], second: list[Token]) -> SequenceMatcher[tuple[TokenType, str]]:
+    ours, theirs = ([(token.token_type, token.text) for token in tokens] for tokens in (first, second))
     return SequenceMatcher(None, ours, theirs, autojunk=False)
 
 

@@ -24,11 +24,11 @@ def bare_column(tree: exp.Expr, catalog: Catalog) -> str | None:
             continue
         if len({call for call in aggregates if isinstance(call, exp.Min | exp.Max)}) == 1:
             continue
-        fixed = _Fixed(scope, catalog, set(_groups(select)))
-        fixed.close()
+        dependencies = _Dependencies(scope, catalog, set(_groups(select)))
+        dependencies.propagate()
         shown = [] if isinstance(select.parent, exp.Exists) else select.selects
         for clause in [*shown, select.args.get("having"), select.args.get("group") and select.args.get("order")]:
-            if clause and (column := next(fixed.loose(clause), None)):
+            if clause and (column := next(dependencies.varying(clause), None)):
                 return f"{column.table}.{column.name}"
     return None
 
@@ -55,21 +55,21 @@ def _qualified(tree: exp.Expr, catalog: Catalog) -> list[Scope]:
 
 
 @dataclass
-class _Fixed:
-    """The expressions that have one value in a group: functional dependence, as MySQL finds it."""
+class _Dependencies:
+    """Functional dependencies, as MySQL finds them: the expressions that have one value in a group."""
 
     scope: Scope
     catalog: Catalog
     known: set[exp.Expr]
 
-    def close(self) -> None:
+    def propagate(self) -> None:
         size = -1
         while size < len(self.known):
             size = len(self.known)
             self.known.update(list(self._by_equality()))
             self.known.update(list(self._by_key()))
 
-    def loose(self, node: exp.Expr, shadowed: frozenset[str] = frozenset()) -> Iterator[exp.Column]:
+    def varying(self, node: exp.Expr, shadowed: frozenset[str] = frozenset()) -> Iterator[exp.Column]:
         """The columns in `node` that vary within a group, outside any aggregate."""
         if node in self.known or _is_aggregate(node) or (isinstance(node, exp.Filter) and _is_aggregate(node.this)):
             return
@@ -80,10 +80,10 @@ class _Fixed:
         if isinstance(node, exp.Select):
             shadowed |= {clause.this.alias_or_name for clause in [node.args.get("from_"), *_joins(node)] if clause}
         for child in node.iter_expressions():
-            yield from self.loose(child, shadowed)
+            yield from self.varying(child, shadowed)
 
-    def holds(self, node: exp.Expr) -> bool:
-        return next(self.loose(node), None) is None
+    def is_constant(self, node: exp.Expr) -> bool:
+        return next(self.varying(node), None) is None
 
     def _by_equality(self) -> Iterator[exp.Expr]:
         select = self.scope.expression
@@ -93,13 +93,13 @@ class _Fixed:
             on, joined = join.args.get("on"), join.this.alias_or_name
             if not join.side:
                 conditions.append((on, ""))
-            elif join.side == "LEFT" and on and all(column.table == joined for column in self.loose(on)):
+            elif join.side == "LEFT" and on and all(column.table == joined for column in self.varying(on)):
                 conditions.append((on, joined))  # which fixes columns of the joined table alone
         for condition, only in conditions:
             for part in conjuncts(condition):
                 if isinstance(part, exp.EQ):
                     for column, other in (part.left, part.right), (part.right, part.left):
-                        if isinstance(column, exp.Column) and only in ("", column.table) and self.holds(other):
+                        if isinstance(column, exp.Column) and only in ("", column.table) and self.is_constant(other):
                             yield column
 
     def _by_key(self) -> Iterator[exp.Expr]:
@@ -122,14 +122,14 @@ class _Fixed:
         if not isinstance(select, exp.Select):
             return []
         outputs = {output.alias_or_name: output.unalias() for output in select.selects}
-        inner = _Fixed(scope, self.catalog, {outputs[name] for name in given & outputs.keys()})
-        inner.close()
-        if (_aggregates(select) or _groups(select)) and all(map(inner.holds, _groups(select))):
+        inner = _Dependencies(scope, self.catalog, {outputs[name] for name in given & outputs.keys()})
+        inner.propagate()
+        if (_aggregates(select) or _groups(select)) and all(map(inner.is_constant, _groups(select))):
             return list(outputs)
         return [
             name
             for name, output in outputs.items()
-            if inner.holds(output)
+            if inner.is_constant(output)
             and not any(isinstance(node, exp.Window) or _is_aggregate(node) for node in output.walk())
         ]
 

@@ -27,19 +27,19 @@ _NUMBER_WORDS = "two three four five six seven eight nine ten"
 class LiteralCheck:
     doubts: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
-    mends: list[str] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)
 
 
 async def check_literals(state: QuestionState, tree: exp.Expr, glossary: str, partial: bool) -> LiteralCheck:
-    """Mends `tree` in place. `partial` says that a filter or a mask keeps some values from this caller."""
+    """Repairs `tree` in place. `partial` says that a filter or a mask keeps some values from this caller."""
     tools, check, said = state.tools, LiteralCheck(), f"{state.question.said}\n{glossary}"
     compared = [
-        (scope, column, literal, _is_free_to_mend(tree, literal))
+        (scope, column, literal, _may_repair(tree, literal))
         for scope in scopes(tree, tools.schema)
         for column in scope.columns
         for literal in _compared_with(column)
     ]
-    for scope, column, literal, is_free in compared[:_MOST_LITERALS]:
+    for scope, column, literal, may_repair in compared[:_MOST_LITERALS]:
         name, text = None if scope.may_be_alias(column) else scope.name_of(column), literal.name
         if not (name and (name.is_text or name.is_number) and _is_equality(literal) and re.search(r"[^\W\d]", text)):
             if not _is_backed(text, said, state.question.now.year):
@@ -49,9 +49,9 @@ async def check_literals(state: QuestionState, tree: exp.Expr, glossary: str, pa
             alike = [value for value in stored if plain(value) == plain(text)]
             # Among values that were not all read, another may differ in its accents too.
             meant = [value for value in alike if is_whole or fold(value.strip()) == fold(text.strip())]
-            if is_free and meant and len(alike) == 1 and is_respelling(text, alike[0]):
+            if may_repair and meant and len(alike) == 1 and is_respelling(text, alike[0]):
                 literal.set("this", alike[0])
-                check.mends.append(f"Read {text!r} as {alike[0]!r}.")
+                check.repairs.append(f"Read {text!r} as {alike[0]!r}.")
             else:
                 place = "what you may read of " * partial + tools.schema.label(name)
                 hint = _did_you_mean(alike or _near(text, stored)) or await _elsewhere(tools, scope, name, text)
@@ -69,11 +69,12 @@ async def _stored(tools: Toolbox, name: Name, text: str) -> tuple[list[str], boo
     return list(dict.fromkeys([*(stored or []), *(await tools.values(name, like=text) or [])])), False
 
 
-def _is_free_to_mend(tree: exp.Expr, literal: exp.Literal) -> bool:
+def _may_repair(tree: exp.Expr, literal: exp.Literal) -> bool:
     """Not where the draft tells spellings apart, as in `lower(code) = 'us' AND code <> 'us'`."""
-    twins = (other for other in tree.find_all(exp.Literal) if plain(other.name) == plain(literal.name))
+    alike = (other for other in tree.find_all(exp.Literal) if plain(other.name) == plain(literal.name))
     return all(
-        twin.name == literal.name and _is_equality(twin) and twin.parent and _has_column(twin.parent) for twin in twins
+        other.name == literal.name and _is_equality(other) and other.parent and _has_column(other.parent)
+        for other in alike
     )
 
 
@@ -82,9 +83,9 @@ def _has_column(comparison: exp.Expr) -> bool:
 
 
 def _near(text: str, stored: list[str]) -> list[str]:
-    """Stored values a slip or two away, or that hold its words. INV-1001 is no misspelling of INV-1002."""
-    slips = min(len(text) // 4, 2)
-    found = process.extract(text, stored, scorer=DamerauLevenshtein.distance, processor=plain, score_cutoff=slips)
+    """Stored values an edit or two away, or that hold its words. INV-1001 is no misspelling of INV-1002."""
+    most_edits = min(len(text) // 4, 2)
+    found = process.extract(text, stored, scorer=DamerauLevenshtein.distance, processor=plain, score_cutoff=most_edits)
     near = [value for value, _, _ in found if re.findall(r"\d+", value) == re.findall(r"\d+", text)]
     return near or [value for value in stored if f" {plain(text)} " in f" {plain(value)} "]
 

@@ -1,4 +1,4 @@
-"""Mend the letter case, accents, quoting and qualification of names, where just one thing can be meant."""
+"""Repair the letter case, accents, quoting and qualification of names, where just one thing can be meant."""
 
 from sqlglot import exp
 
@@ -9,15 +9,15 @@ from policy import Verdict
 from policy.catalog import fold
 
 
-def mend_names(tree: exp.Expr, verdict: Verdict, schema: SchemaIndex, said: str) -> None:
-    """Mends `tree` in place. `said` is all that the caller has said."""
+def repair_names(tree: exp.Expr, verdict: Verdict, schema: SchemaIndex, said: str) -> None:
+    """Repairs `tree` in place. `said` is all that the caller has said."""
     unresolved = {fold(miss.name) for miss in verdict.unresolved}
     like_no_name = {fold(miss.name) for miss in verdict.unresolved if not (miss.nearest or miss.ambiguous)}
     selects = list(scopes(tree, schema))
     for scope in selects:
         for node in scope.tables:
             if fold(node.name) in unresolved:
-                _mend_table(scope, node)
+                _repair_table(scope, node)
     for scope in selects:
         for column in scope.columns:
             if not unresolved & {fold(column.name), fold(column.table)} or scope.may_be_alias(column):
@@ -29,7 +29,7 @@ def mend_names(tree: exp.Expr, verdict: Verdict, schema: SchemaIndex, said: str)
                 column.replace(exp.Literal.string(column.name))
 
 
-def _mend_table(scope: SelectScope, node: exp.Table) -> None:
+def _repair_table(scope: SelectScope, node: exp.Table) -> None:
     catalog = scope.schema.catalog
     named = [table for table in catalog.tables if is_respelling(node.name, table.name)]
     in_schema = [table for table in named if is_respelling(node.db or catalog.schema, table.schema)]

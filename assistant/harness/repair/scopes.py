@@ -1,4 +1,4 @@
-"""The tables of each SELECT in a draft. A loose reading that serves mending; permissions rest on the guard's own."""
+"""The tables of each SELECT in a draft. A loose reading that serves repairs; permissions rest on the guard's own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

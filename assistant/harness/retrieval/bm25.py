@@ -1,4 +1,4 @@
-"""Words, as questions and names have them in common, and search by them."""
+"""Split questions and names into word stems, and search by them with BM25."""
 
 import heapq
 import math

@@ -28,7 +28,7 @@ _QUOTED = re.compile(r"(?<!\w)'([^']+)'")
 
 
 @dataclass(frozen=True)
-class Recalled:
+class RecalledNotes:
     glossary: tuple[tuple[str, str], ...] = ()
     lessons: tuple[str, ...] = ()
     verified: tuple[Example, ...] = ()
@@ -39,28 +39,28 @@ class Recalled:
     """In its place when the asker may not run it: the guard's refusal, without the query."""
 
 
-async def recall(state: QuestionState) -> Recalled:
+async def recall(state: QuestionState) -> RecalledNotes:
     tools, playbook, text = state.tools, state.harness.playbook, state.question.text
-    conceals, here, screen = tools.clearance.conceals, (None, tools.name), _Screen(tools)
+    conceals, here, entry_filter = tools.clearance.conceals, (None, tools.name), _EntryFilter(tools)
 
-    def in_reach(example: Example) -> bool:
+    def names_nothing_hidden(example: Example) -> bool:
         return not conceals(f"{example.question} {example.sql}")
 
     def shown(example: Example) -> Example:
         """Without its comments, which may hold any value."""
         return example.model_copy(update={"sql": tools.check(example.sql).query})
 
-    for example in filter(in_reach, tools.notes.answers_to(text)):
+    for example in filter(names_nothing_hidden, tools.notes.answers_to(text)):
         is_accepted = isinstance(example, AcceptedExample)
         verdict = tools.check(example.sql)
-        if (state.question.turns and not is_accepted) or screen.excludes(example) or verdict.unresolved:
+        if (state.question.turns and not is_accepted) or entry_filter.excludes(example) or verdict.unresolved:
             continue
         if verdict.withheld or verdict.reason == "attribute_missing":
-            return Recalled(refusal=replace(verdict, query="", references=[]))
-        if await screen.admits(example, said=state.question.said):
-            return Recalled(verified=(shown(example),), known=shown(example))
+            return RecalledNotes(refusal=replace(verdict, query="", references=[]))
+        if await entry_filter.admits(example, said=state.question.said):
+            return RecalledNotes(verified=(shown(example),), known=shown(example))
     if state.harness.stages.link is None:
-        return Recalled()
+        return RecalledNotes()
 
     most, glossary, asked = state.harness.stages.link.recall, tools.notes.glossary, set(words(text))
     terms = tools.notes.terms.search(text, _SEARCHED, lambda term: not conceals(f"{term} {glossary[term]}"))
@@ -68,14 +68,14 @@ async def recall(state: QuestionState) -> Recalled:
         text, _SEARCHED, lambda lesson: lesson.database in here and not conceals(lesson.text)
     )
     examples = playbook.example_index.search(
-        text, _SEARCHED, lambda example: example.database in here and in_reach(example)
+        text, _SEARCHED, lambda example: example.database in here and names_nothing_hidden(example)
     )
-    verified = tools.notes.queries.search(text, _SEARCHED, in_reach)
-    return Recalled(
+    verified = tools.notes.queries.search(text, _SEARCHED, names_nothing_hidden)
+    return RecalledNotes(
         glossary=tuple((term, glossary[term]) for term in terms if asked.issuperset(words(term)))[:most],
-        lessons=tuple(lesson.text for lesson in await _first(most, lessons, screen.admits_lesson)),
-        verified=tuple(map(shown, await _first(most, verified, screen.admits))),
-        examples=tuple(map(shown, await _first(most, examples, screen.admits))),
+        lessons=tuple(lesson.text for lesson in await _first(most, lessons, entry_filter.admits_lesson)),
+        verified=tuple(map(shown, await _first(most, verified, entry_filter.admits))),
+        examples=tuple(map(shown, await _first(most, examples, entry_filter.admits))),
     )
 
 
@@ -87,7 +87,7 @@ async def _first(count: int, entries: Iterable[T], admits: Callable[[T], Awaitab
     return tuple(kept)
 
 
-class _Screen:
+class _EntryFilter:
     """Judges entries by the policy as it is now, so one that has narrowed takes them out of an earlier release."""
 
     def __init__(self, tools: Toolbox) -> None:
@@ -107,10 +107,10 @@ class _Screen:
                 return True
         elif shelf_life(example.question, example.sql, self._tools.dialect) != "lasting":
             return False
-        is_foreign = _is_foreign(example, verdict)
-        if not (verdict.allowed or is_foreign):
+        is_generic = _is_generic(example, verdict)
+        if not (verdict.allowed or is_generic):
             return False
-        if not (verdict.filtered or verdict.masked or is_foreign):
+        if not (verdict.filtered or verdict.masked or is_generic):
             return True
         try:
             found = list(literals.parsed(verdict, self._tools.schema).find_all(*literals.LITERALS))
@@ -184,7 +184,7 @@ class _Screen:
         return self._found.get(sql, False)
 
 
-def _is_foreign(example: Example, verdict: Verdict) -> bool:
+def _is_generic(example: Example, verdict: Verdict) -> bool:
     """An example for every database, on another one's tables. It shows the form of an answer."""
     for_all = isinstance(example, PlaybookExample) and example.database is None
     return for_all and not verdict.reads and any(name.kind == "table" for name in verdict.unresolved)

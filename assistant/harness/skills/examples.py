@@ -14,8 +14,8 @@ from assistant.databases import Database, QueryError, open_database
 from assistant.harness.context import Draft, QuestionState, authorize
 from assistant.harness.definition import Harness
 from assistant.harness.notes import Notes
-from assistant.harness.skills.rpc import session
-from assistant.harness.skills.skill import Cell, Example, Skill, Tests
+from assistant.harness.skills.rpc import skill_session
+from assistant.harness.skills.skill import Skill, SkillExample, SkillTests, TableCell
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question
 from assistant.models.protocol import Completion, ModelResponse, Request
@@ -30,7 +30,7 @@ _TYPES = {bool: "BOOLEAN", int: "INTEGER", float: "REAL", str: "TEXT"}
 
 
 @dataclass(frozen=True)
-class Trial:
+class ExampleResult:
     skill: str
     question: str
     problem: str = ""
@@ -41,32 +41,32 @@ class Trial:
         return not self.problem
 
 
-async def try_examples(harness: Harness, names: Iterable[str] | None = None) -> list[Trial]:
-    """One trial an example, of these skills or of all. Raises SetupError where there is no sandbox."""
-    trials = []
+async def try_examples(harness: Harness, names: Iterable[str] | None = None) -> list[ExampleResult]:
+    """One result for each example, of these skills or of all. Raises SetupError where there is no sandbox."""
+    results = []
     for skill in harness.skills.values() if names is None else map(harness.skill, names):
         try:
             with _database(skill.tests) as database:
                 clearance = Guard(database.catalog(), Policy.from_yaml(_POLICY)).clearance(["reader"], {})
                 for example in skill.examples:
-                    tools = Toolbox(_Recital(example.replies), clearance, database, Notes())
+                    tools = Toolbox(_ReplayModel(example.replies), clearance, database, Notes())
                     state = QuestionState(harness, Question(example.question, NOW), tools)
-                    trials.append(Trial(skill.name, example.question, await _problem(state, skill, example)))
+                    results.append(ExampleResult(skill.name, example.question, await _problem(state, skill, example)))
         except _BadTables as error:
-            trials += [Trial(skill.name, example.question, str(error)) for example in skill.examples]
-    return trials
+            results += [ExampleResult(skill.name, example.question, str(error)) for example in skill.examples]
+    return results
 
 
-async def _problem(state: QuestionState, skill: Skill, example: Example) -> str:
+async def _problem(state: QuestionState, skill: Skill, example: SkillExample) -> str:
     try:
-        async with session(state) as skills:
+        async with skill_session(state) as skills:
             if example.draft is None:
                 said = await skills.use(skill, example.arguments)
                 return "" if said == example.expect else f"it returned {said!r}, not {example.expect!r}"
             draft = await _run(state, example.draft)
             sql = await skills.revise(skill, draft)
-    except WorkerError as fault:
-        return "\n".join(filter(None, [f"it {str(fault).removeprefix(f'{skill.name}: ')}", fault.detail]))
+    except WorkerError as error:
+        return "\n".join(filter(None, [f"it {str(error).removeprefix(f'{skill.name}: ')}", error.detail]))
     got = draft if sql is None else await _run(state, sql)
     expected = draft if example.expect is None else await _run(state, example.expect)
     if got is not draft and got.error:
@@ -90,7 +90,7 @@ class _BadTables(Exception):
 
 
 @contextmanager
-def _database(tests: Tests) -> Iterator[Database]:
+def _database(tests: SkillTests) -> Iterator[Database]:
     """The skill gives names and values only. Every statement here is our own."""
     columns = {table: list(dict.fromkeys(name for row in rows for name in row)) for table, rows in tests.tables.items()}
     labels = {f"{table}.{column}": (table, column) for table in columns for column in columns[table]}
@@ -113,7 +113,7 @@ def _database(tests: Tests) -> Iterator[Database]:
 
 
 def _definition(
-    table: str, columns: list[str], rows: list[dict[str, Cell]], keys: dict[tuple[str, str], tuple[str, str]]
+    table: str, columns: list[str], rows: list[dict[str, TableCell]], keys: dict[tuple[str, str], tuple[str, str]]
 ) -> str:
     parts = []
     for column in columns:
@@ -131,7 +131,7 @@ def _quoted(name: str) -> str:
     return exp.to_identifier(name, quoted=True).sql("sqlite")
 
 
-class _Recital:
+class _ReplayModel:
     """A model that gives an example's replies in turn."""
 
     identity = "examples"

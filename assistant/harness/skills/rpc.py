@@ -1,4 +1,4 @@
-"""The hatch through which a skill uses the caller's toolbox. All that passes, the caller may know."""
+"""The calls between the host and a sandboxed skill. A skill is given only what the caller may know."""
 
 import json
 import time
@@ -16,47 +16,49 @@ from assistant.harness.context import Draft, QuestionState
 from assistant.harness.schema import Name
 from assistant.harness.skills.skill import Skill
 from assistant.models.protocol import ContextOverflow, Message, Request
-from assistant.sandbox.worker import Worker, WorkerError, new_worker
+from assistant.sandbox.worker import SandboxWorker, WorkerError, new_worker
 from policy import Table, Verdict
 
 MAX_SQL = 10_000
 MAX_COMPLETIONS = 4
 MAX_SECONDS = 20
-"""For all the calls but the model's. The one that passes it is finished, and the next is a fault."""
+"""For all the calls but the model's. The one that passes it is finished, and the next fails."""
 _ROW_BYTES = 1 << 20
 
 _Text = Annotated[str, Field(max_length=MAX_SQL)]
 
 
-class _Call(BaseModel):
+class _Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Statement(_Call):
+class _SqlArguments(_Arguments):
     sql: _Text
 
 
-class _LookUp(_Call):
+class _ValuesArguments(_Arguments):
     table: _Text
     column: _Text
     like: _Text | None
 
 
-class _Prompt(_Call):
+class _CompleteArguments(_Arguments):
     prompt: str = Field(min_length=1)
     max_tokens: int = Field(ge=1, le=1024)
 
 
 _CALLS: dict[str, TypeAdapter[Any]] = {
-    "tables": TypeAdapter(_Call),
-    "check": TypeAdapter(_Statement),
-    "probe": TypeAdapter(_Statement),
-    "values": TypeAdapter(_LookUp),
-    "complete": TypeAdapter(_Prompt),
+    "tables": TypeAdapter(_Arguments),
+    "check": TypeAdapter(_SqlArguments),
+    "probe": TypeAdapter(_SqlArguments),
+    "values": TypeAdapter(_ValuesArguments),
+    "complete": TypeAdapter(_CompleteArguments),
 }
 
 
 class ToolRpc:
+    """Answers a skill's `tools.*` calls from the caller's toolbox, within limits."""
+
     def __init__(self, state: QuestionState) -> None:
         self._state, self._tools = state, state.tools
         self._completions, self._seconds = 0, 0.0
@@ -91,9 +93,9 @@ class ToolRpc:
 
     async def _probe(self, sql: str) -> object:
         try:
-            return shown(await self._tools.probe(await self._verdict(sql))) | {"error": ""}
+            return _skill_view(await self._tools.probe(await self._verdict(sql))) | {"error": ""}
         except QueryError as error:
-            return shown(None) | {"error": str(error)}
+            return _skill_view(None) | {"error": str(error)}
 
     async def _values(self, table: str, column: str, like: str | None) -> object:
         name = self._tools.schema.named(f"{table}.{column}")
@@ -128,7 +130,7 @@ class ToolRpc:
         }
 
 
-def shown(result: Rows | None) -> dict[str, object]:
+def _skill_view(result: Rows | None) -> dict[str, object]:
     """A result as a skill sees it."""
     if result is None:
         return {"columns": None, "rows": None, "truncated": False}
@@ -144,14 +146,14 @@ def _bounded(result: Rows) -> Rows:
 
 
 class SkillError(WorkerError):
-    def __init__(self, skill: Skill, fault: WorkerError) -> None:
-        super().__init__(f"{skill.name}: {fault}", fault.detail)
+    def __init__(self, skill: Skill, error: WorkerError) -> None:
+        super().__init__(f"{skill.name}: {error}", error.detail)
 
 
-class Session:
-    """One worker, which serves one caller's one question. Its methods raise SkillFault."""
+class SkillSession:
+    """One worker, which serves one caller's one question. Its methods raise SkillError."""
 
-    def __init__(self, state: QuestionState, worker: Worker) -> None:
+    def __init__(self, state: QuestionState, worker: SandboxWorker) -> None:
         self._worker = worker
         question = state.question
         self._given = {
@@ -161,7 +163,7 @@ class Session:
 
     async def revise(self, skill: Skill, draft: Draft) -> str | None:
         """The SQL that a stage proposes in the draft's place. Nothing has checked it yet."""
-        seen = {"sql": draft.verdict.query or draft.sql, "error": draft.error, **shown(draft.result)}
+        seen = {"sql": draft.verdict.query or draft.sql, "error": draft.error, **_skill_view(draft.result)}
         sql = await self._call(skill, "revise", draft=seen)
         return None if sql == seen["sql"] else sql
 
@@ -174,13 +176,13 @@ class Session:
             text = await self._worker.call(skill.name, function, **self._given, **arguments)
             if text and len(text) > MAX_SQL:
                 raise WorkerError(f"returned more than {MAX_SQL:,} characters")
-        except WorkerError as fault:
-            raise SkillError(skill, fault) from None
+        except WorkerError as error:
+            raise SkillError(skill, error) from None
         return text
 
 
 @asynccontextmanager
-async def session(state: QuestionState) -> AsyncIterator[Session]:
+async def skill_session(state: QuestionState) -> AsyncIterator[SkillSession]:
     sources = {name: skill.source for name, skill in state.harness.skills.items()}
     async with new_worker(sources, ToolRpc(state).serve) as worker:
-        yield Session(state, worker)
+        yield SkillSession(state, worker)

@@ -27,14 +27,14 @@ _BLANK = re.compile(
 _TAKEN = ("test_sql", "final_answer")
 _SIGNATURES = {"revise": "revise(question, draft, tools)", "tool": "tool(question, tools, ...)"}
 
-Cell = Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str | bool | None
+TableCell = Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str | bool | None
 
 
-class _Literal(BaseModel):
+class _PlainData(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class Example(_Literal):
+class SkillExample(_PlainData):
     question: str
     draft: str | None = None
     """For a stage."""
@@ -45,9 +45,9 @@ class Example(_Literal):
     """What `tools.complete` returns, call by call."""
 
 
-class Tests(_Literal):
-    examples: list[Example] = Field(alias="EXAMPLES", min_length=1, max_length=32)
-    tables: dict[str, Annotated[list[dict[str, Cell]], Field(min_length=1)]] = Field(alias="TABLES", min_length=1)
+class SkillTests(_PlainData):
+    examples: list[SkillExample] = Field(alias="EXAMPLES", min_length=1, max_length=32)
+    tables: dict[str, Annotated[list[dict[str, TableCell]], Field(min_length=1)]] = Field(alias="TABLES", min_length=1)
     keys: dict[str, str] = Field(alias="KEYS", default={})
 
 
@@ -61,14 +61,14 @@ class Skill:
     """What the model passes to a tool."""
     uses: frozenset[str]
     """The skills that it imports."""
-    tests: Tests
+    tests: SkillTests
 
     @property
-    def examples(self) -> list[Example]:
+    def examples(self) -> list[SkillExample]:
         return self.tests.examples
 
 
-class _Malformed(Exception):
+class _MalformedSkill(Exception):
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(f", line {line}: {problem}" if line else f": {problem}")
 
@@ -87,10 +87,10 @@ def read_skills(files: Mapping[str, str], source: str) -> dict[str, Skill]:
         try:
             skill = _read(path, files[path])
             if missing := sorted(name for name in skill.uses if path_of(name) not in files):
-                raise _Malformed(
+                raise _MalformedSkill(
                     f"it imports the skill {missing[0]}, which the harness lacks. Add that, or do without."
                 )
-        except _Malformed as error:
+        except _MalformedSkill as error:
             raise SetupError(f"{source}/{path if path.isprintable() else ascii(path)}{error}") from None
         skills[skill.name] = skill
     return skills
@@ -100,35 +100,37 @@ def read_skills(files: Mapping[str, str], source: str) -> dict[str, Skill]:
 def _read(path: str, source: str) -> Skill:
     name = path.removeprefix(f"{FOLDER}/").removesuffix(".py")
     if path != path_of(name) or not _NAME.fullmatch(name) or name in _TAKEN:
-        raise _Malformed(f"name a skill like count_distinct.py, in lower case, and not {' or '.join(_TAKEN)}.")
+        raise _MalformedSkill(f"name a skill like count_distinct.py, in lower case, and not {' or '.join(_TAKEN)}.")
     tree = _parse(source)
     _check_names(tree)
     if not (description := " ".join((ast.get_docstring(tree) or "").split())) or not description.isprintable():
-        raise _Malformed("begin it with a docstring that says in plain text what it does.")
+        raise _MalformedSkill("begin it with a docstring that says in plain text what it does.")
     function = _entry(tree)
     is_stage = function.name == "revise"
-    parameters = () if is_stage else tuple(one.arg for one in function.args.args[2:])
+    parameters = () if is_stage else tuple(argument.arg for argument in function.args.args[2:])
     tests = _tests(tree)
     for number, example in enumerate(tests.examples, 1):
         if (example.draft is not None) != is_stage or set(example.arguments) != set(parameters):
             wanted = "`draft`, and no `arguments`" if is_stage else f"no `draft`, and `arguments` {list(parameters)}"
-            raise _Malformed(f"example {number} must have {wanted}.")
+            raise _MalformedSkill(f"example {number} must have {wanted}.")
     return Skill(name, source, description, "stage" if is_stage else "tool", parameters, frozenset(_uses(tree)), tests)
 
 
 def _parse(source: str) -> ast.Module:
     if len(source.encode(errors="replace")) > MAX_BYTES or source.count("\n") > MAX_LINES:
-        raise _Malformed(f"it is longer than {MAX_BYTES >> 10} KiB or {MAX_LINES:,} lines. Split it.")
+        raise _MalformedSkill(f"it is longer than {MAX_BYTES >> 10} KiB or {MAX_LINES:,} lines. Split it.")
     for number, line in enumerate(source.split("\n"), 1):
         # Whoever approves the code must see what will run, and such characters can hide or reorder text.
-        if unseen := [one for one in line.expandtabs() if not one.isprintable()] or _BLANK.findall(line):
-            raise _Malformed(f"it holds the invisible character {unseen[0]!a}. Write that as an escape.", number)
+        if unseen := [character for character in line.expandtabs() if not character.isprintable()] or _BLANK.findall(
+            line
+        ):
+            raise _MalformedSkill(f"it holds the invisible character {unseen[0]!a}. Write that as an escape.", number)
     try:
         return ast.parse(source)
     except SyntaxError as error:
-        raise _Malformed(f"{error.msg}.", error.lineno) from None
+        raise _MalformedSkill(f"{error.msg}.", error.lineno) from None
     except (RecursionError, MemoryError):
-        raise _Malformed("it is nested too deeply. Simplify it.") from None
+        raise _MalformedSkill("it is nested too deeply. Simplify it.") from None
 
 
 def _check_names(tree: ast.Module) -> None:
@@ -137,21 +139,21 @@ def _check_names(tree: ast.Module) -> None:
         for _, value in () if isinstance(node, ast.Constant) else ast.iter_fields(node):
             for name in value if isinstance(value, list) else [value]:
                 if isinstance(name, str) and not name.isascii():
-                    raise _Malformed(f"write the name {name!a} in ASCII.", getattr(node, "lineno", None))
+                    raise _MalformedSkill(f"write the name {name!a} in ASCII.", getattr(node, "lineno", None))
 
 
 def _entry(tree: ast.Module) -> ast.FunctionDef:
     found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name in _SIGNATURES]
     if len(found) != 1:
-        raise _Malformed(f"define one of {' and '.join(_SIGNATURES.values())}, once.")
+        raise _MalformedSkill(f"define one of {' and '.join(_SIGNATURES.values())}, once.")
     (function,) = found
     taken, count = function.args, len(function.args.args)
     if taken.posonlyargs or taken.kwonlyargs or not (count == 3 if function.name == "revise" else count >= 2):
-        raise _Malformed(f"it must be {_SIGNATURES[function.name]}.", function.lineno)
+        raise _MalformedSkill(f"it must be {_SIGNATURES[function.name]}.", function.lineno)
     return function
 
 
-def _tests(tree: ast.Module) -> Tests:
+def _tests(tree: ast.Module) -> SkillTests:
     literals: dict[str, Any] = {}
     for node in tree.body:
         match node:
@@ -161,14 +163,16 @@ def _tests(tree: ast.Module) -> Tests:
                 try:
                     literals[name] = ast.literal_eval(value)
                 except (ValueError, TypeError, OverflowError, RecursionError):
-                    raise _Malformed(f"write {name} out as plain data, with no names or calls.", node.lineno) from None
+                    raise _MalformedSkill(
+                        f"write {name} out as plain data, with no names or calls.", node.lineno
+                    ) from None
     try:
-        return Tests.model_validate(literals)
+        return SkillTests.model_validate(literals)
     except ValidationError as error:
         first = error.errors()[0]
         literal, *within = first["loc"][:4]
         place = f"{literal}{''.join(f'[{part!r}]' for part in within)}"
-        raise _Malformed(f"{place}: {first['msg']}. docs/skills.md has an example.") from None
+        raise _MalformedSkill(f"{place}: {first['msg']}. docs/skills.md has an example.") from None
 
 
 def _uses(tree: ast.Module) -> Iterator[str]:
@@ -187,4 +191,4 @@ def _uses(tree: ast.Module) -> Iterator[str]:
                 yield name
             elif module not in MODULES and package != "sqlglot":
                 known = ", ".join(MODULES[1:])
-                raise _Malformed(f"a skill cannot import {module}. It has other skills, and {known}.", node.lineno)
+                raise _MalformedSkill(f"a skill cannot import {module}. It has other skills, and {known}.", node.lineno)

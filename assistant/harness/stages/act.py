@@ -11,9 +11,9 @@ from assistant.harness.prompting.replies import ToolCall, read_tool_call
 from assistant.harness.schema import Name
 from assistant.harness.settings import ActSettings
 from assistant.harness.skills import Skill
-from assistant.harness.skills.rpc import session
+from assistant.harness.skills.rpc import skill_session
 from assistant.harness.stages.link import PromptContext
-from assistant.harness.stages.verify import check_strictly
+from assistant.harness.stages.verify import check_sqlite_strictly
 from assistant.models.protocol import ContextOverflow, Message, Request
 from policy import Verdict
 
@@ -23,10 +23,10 @@ _SKILL_CHARACTERS = 2000
 
 
 @dataclass
-class _Loop:
+class _ToolLoopState:
     skills: Mapping[str, Skill]
     """The tools beside the built-in two."""
-    advised: bool = False
+    used_skill: bool = False
     """Whether one of them has spoken to the model."""
     refusal: Verdict | None = None
     """Of the first query that was tried and needs something withheld."""
@@ -34,10 +34,13 @@ class _Loop:
 
 async def act(state: QuestionState, context: PromptContext, settings: ActSettings) -> Draft | None:
     """The model's final answer or refusal; None if it gives neither in time."""
-    loop = _Loop(_skills(state))
+    loop = _ToolLoopState(_skills(state))
     system, *messages = conversation(state, context, "tool", "act", permissions=_permissions(state, context))
     request = Request(
-        (replace(system, content="\n".join([system.content, *map(_offer, loop.skills.values())])), *messages),
+        (
+            replace(system, content="\n".join([system.content, *map(_tool_description, loop.skills.values())])),
+            *messages,
+        ),
         max_tokens=state.harness.stages.draft.max_tokens,
         stop=("</tool_call>",),
         cache_salt=state.tools.clearance.fingerprint,
@@ -55,7 +58,7 @@ async def act(state: QuestionState, context: PromptContext, settings: ActSetting
         outcome = await _perform(state, loop, call)
         if isinstance(outcome, Draft):
             # No skill may talk the model round from a withheld column to a permitted one.
-            return replace(outcome, refusal=outcome.refusal or loop.refusal) if loop.advised else outcome
+            return replace(outcome, refusal=outcome.refusal or loop.refusal) if loop.used_skill else outcome
         said = completion.text + ("</tool_call>" if "<tool_call>" in completion.text else "")
         if not completion.finished:
             said, outcome = "...", "Your reply was cut off. Reply with one call, and nothing else."
@@ -64,11 +67,11 @@ async def act(state: QuestionState, context: PromptContext, settings: ActSetting
     return None
 
 
-async def _perform(state: QuestionState, loop: _Loop, call: ToolCall | None) -> Draft | str:
+async def _perform(state: QuestionState, loop: _ToolLoopState, call: ToolCall | None) -> Draft | str:
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            tried = check_strictly(state, authorize(state, sql))
+            tried = check_sqlite_strictly(state, authorize(state, sql))
             loop.refusal = loop.refusal or tried.refusal
             return await _test(state, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:
@@ -80,8 +83,8 @@ async def _perform(state: QuestionState, loop: _Loop, call: ToolCall | None) -> 
         case ToolCall("final_answer", {"sql": str(sql)}):
             return authorize(state, sql)
         case ToolCall(called, arguments) if (skill := loop.skills.get(called)) and {*arguments} == {*skill.parameters}:
-            loop.advised = True
-            async with session(state) as skills:
+            loop.used_skill = True
+            async with skill_session(state) as skills:
                 said = await skills.use(skill, {name: str(value) for name, value in arguments.items()})
             state.note("skill", f"{skill.name}: told the model")
             return (said or "It has nothing to say.")[:_SKILL_CHARACTERS]
@@ -101,10 +104,10 @@ async def _test(state: QuestionState, tried: Draft) -> str:
 
 def _skills(state: QuestionState) -> dict[str, Skill]:
     tools = (skill for skill in state.harness.skills.values() if skill.kind == "tool")
-    return {skill.name: skill for skill in tools if not state.tools.clearance.conceals(_offer(skill))}
+    return {skill.name: skill for skill in tools if not state.tools.clearance.conceals(_tool_description(skill))}
 
 
-def _offer(skill: Skill) -> str:
+def _tool_description(skill: Skill) -> str:
     call = json.dumps({"name": skill.name, "arguments": dict.fromkeys(skill.parameters, "...")})
     return f"{skill.description}\n<tool_call>{call}</tool_call>"
 

@@ -32,13 +32,15 @@ def samples_request(state: QuestionState, first: Request) -> Request:
     return replace(first, n=settings.samples - 1, temperature=settings.temperature)
 
 
-async def draft(state: QuestionState, request: Request) -> list[Draft | None]:
+async def write_drafts(state: QuestionState, request: Request) -> list[Draft | None]:
     """One authorized draft a completion; None where the model declined or wrote no query."""
     state.note("draft", f"{request.n} at temperature {request.temperature}")
     completions = await state.complete(request)
     return [
-        None if (sql := query_in(state, request, one)) is None else authorize(state, sql, _likelihood(one))
-        for one in completions
+        None
+        if (sql := query_in(state, request, completion)) is None
+        else authorize(state, sql, _likelihood(completion))
+        for completion in completions
     ]
 
 
@@ -46,7 +48,7 @@ def query_in(state: QuestionState, request: Request, completion: Completion) -> 
     reading = read_reply(request.prefill + completion.text, state.harness.stages.draft.reply_format)
     form = reading.form if completion.finished else "malformed"
     state.usage.malformed += form == "malformed"
-    state.usage.mended += form == "mended"
+    state.usage.mended += form == "repaired"
     return None if form == "malformed" else reading.sql
 
 

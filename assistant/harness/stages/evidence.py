@@ -1,4 +1,4 @@
-"""Hold a draft against the evidence: keys, stored values, and the words of the question."""
+"""Check a draft against keys, stored values, and the words of the question."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from assistant.harness.repair.scopes import parse
 from assistant.harness.stages.link import PromptContext
 
 
-async def evidence(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
+async def check_evidence(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
     settings = state.harness.stages.evidence
     if settings is None or not draft.usable:
         return draft
@@ -32,9 +32,9 @@ async def evidence(state: QuestionState, context: PromptContext, draft: Draft) -
 async def _literals(state: QuestionState, context: PromptContext, draft: Draft, tree: exp.Expr) -> Draft:
     glossary = "\n".join(meaning for _, meaning in context.glossary)
     check = await check_literals(state, tree, glossary, partial=bool(draft.verdict.filtered or draft.verdict.masked))
-    if check.mends and (sql := edited(draft.verdict.query, tree, state.tools.dialect)):
-        draft = replace(revise(state, draft, sql), remarks=tuple(check.mends))
-    elif check.mends:
+    if check.repairs and (sql := edited(draft.verdict.query, tree, state.tools.dialect)):
+        draft = replace(revise(state, draft, sql), remarks=tuple(check.repairs))
+    elif check.repairs:
         check.findings.append("A value is not stored as the query spells it.")
     return replace(draft, doubts=tuple(check.doubts), findings=tuple(dict.fromkeys(check.findings)))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from assistant.harness.context import QuestionState
 from assistant.harness.notes import Example
 from assistant.harness.retrieval.bm25 import words
-from assistant.harness.retrieval.recall import Recalled
+from assistant.harness.retrieval.recall import RecalledNotes
 from assistant.harness.schema import Name
 from assistant.harness.settings import LinkSettings
 from assistant.text import counted
@@ -28,7 +28,7 @@ class PromptContext:
     examples: tuple[Example, ...] = ()
 
 
-def link(state: QuestionState, recalled: Recalled) -> PromptContext:
+def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
     everything = state.tools.schema.catalog.tables
     context = PromptContext(everything, recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
     if (settings := state.harness.stages.link) is None:

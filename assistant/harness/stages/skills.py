@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from assistant.harness.context import Draft, QuestionState, revise
-from assistant.harness.skills.rpc import SkillError, session
+from assistant.harness.skills.rpc import SkillError, skill_session
 from assistant.harness.stages.vote import vote
 from assistant.harness.types import Answer
 from assistant.sandbox.worker import WorkerError
@@ -17,12 +17,12 @@ Examine = Callable[[Draft], Awaitable[Draft]]
 async def apply_skills(
     state: QuestionState, decided: Answer, drafts: Sequence[Draft | None], examine: Examine
 ) -> Answer:
-    """Raises SkillFault."""
+    """Raises SkillError."""
     stages = [skill for skill in state.harness.skills.values() if skill.kind == "stage"]
     if not stages or (first := _open_to_revision(decided, [draft for draft in drafts if draft])) is None:
         return decided
     draft = first
-    async with session(state) as skills:
+    async with skill_session(state) as skills:
         for skill in stages:
             if (sql := await skills.revise(skill, draft)) is None:
                 continue

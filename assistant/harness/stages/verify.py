@@ -7,7 +7,7 @@ from assistant.harness.context import Draft, QuestionState, refusal_of, revise
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.grouping import bare_column
-from assistant.harness.repair.names import mend_names
+from assistant.harness.repair.names import repair_names
 from assistant.harness.repair.quoting import missing_column
 from assistant.harness.repair.scopes import parse
 from assistant.harness.schema import Name
@@ -15,19 +15,19 @@ from assistant.harness.stages.link import PromptContext
 from assistant.models.protocol import Message, Request
 from policy.nearest import suggestion
 
-_PASSES = 2  # a mended table can bring to light the errors in its columns
+_PASSES = 2  # a repaired table can bring to light the errors in its columns
 _MOST_TABLES = 3
 _MAY_KEEP = "The query runs, and finding nothing can be the right answer. If it is what the question asks, repeat it."
 
 
-def resolve(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
+def repair_by_rule(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
     settings, schema = state.harness.stages.verify, state.tools.schema
     if settings is None or not settings.rules:
         return draft
     for _ in range(_PASSES):
         if draft.verdict.outcome != "invalid" or (tree := parse(draft, schema)) is None:
             break
-        mend_names(tree, draft.verdict, schema, state.question.said)
+        repair_names(tree, draft.verdict, schema, state.question.said)
         if (sql := edited(draft.verdict.query, tree, state.tools.dialect)) is None:
             break
         state.note("verify", f"mended by rule: {draft.error}")
@@ -41,16 +41,16 @@ def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) 
     for miss in draft.verdict.unresolved:
         if miss.kind != "column" or miss.ambiguous:
             continue
-        homes = [Name(table, column.name) for table in context.tables for column in table.columns_like(miss.name)]
-        if homes and not any(map(tools.can_read, homes)):
-            draft = replace(draft, refusal=draft.refusal or refusal_of(state, homes[0]))
-        elif homes:
-            labels = " and ".join(map(tools.schema.label, homes[:_MOST_TABLES]))
+        candidates = [Name(table, column.name) for table in context.tables for column in table.columns_like(miss.name)]
+        if candidates and not any(map(tools.can_read, candidates)):
+            draft = replace(draft, refusal=draft.refusal or refusal_of(state, candidates[0]))
+        elif candidates:
+            labels = " and ".join(map(tools.schema.label, candidates[:_MOST_TABLES]))
             draft = replace(draft, error=f"{draft.error} The schema has {labels}.")
     return draft
 
 
-def check_strictly(state: QuestionState, draft: Draft) -> Draft:
+def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
     """The errors that other engines give, and SQLite does not. So they do not depend on the harness's stages."""
     schema = state.tools.schema
     if not draft.usable or state.tools.dialect != "sqlite" or (tree := parse(draft, schema)) is None:

@@ -13,9 +13,9 @@ from assistant.harness.settings import VoteSettings
 from assistant.harness.types import UNSURE, Answer
 from assistant.text import counted
 
-_DOUBT = 0.3  # what is left of a draft's weight after each doubt
-_FLATTEN = 0.5  # the power of a likelihood: undamped, the shortest draft would outvote all others
-_RIVAL = 0.75  # a second reading needs this much of the first one's weight
+_DOUBT_FACTOR = 0.3  # what is left of a draft's weight after each doubt
+_LIKELIHOOD_POWER = 0.5  # the power of a likelihood: undamped, the shortest draft would outvote all others
+_RIVAL_SHARE = 0.75  # a second reading needs this much of the first one's weight
 
 
 def is_confident(settings: VoteSettings, draft: Draft | None) -> bool:
@@ -41,12 +41,12 @@ def vote(state: QuestionState, drafts: Sequence[Draft | None]) -> Answer:
         return replace(best, blocked_share=share)
     refusal = max(blocked, key=lambda draft: _weight([draft])).refusal
     assert refusal is not None
-    fallback = hold_back(state, best).verdict if best else None
+    fallback = abstain_if_unsure(state, best).verdict if best else None
     return Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=share, fallback=fallback)
 
 
-def hold_back(state: QuestionState, decided: Answer) -> Answer:
-    """The last word, after the skills': a threshold then changes nothing but whether an answer is given."""
+def abstain_if_unsure(state: QuestionState, decided: Answer) -> Answer:
+    """Runs after the skills, so that the threshold changes nothing but whether an answer is given."""
     if decided.likelihood is None or decided.likelihood >= _settings(state).unsure_below:
         return decided
     message = "The model is too unsure of its query. Ask more simply, in the words of the tables and columns."
@@ -60,9 +60,12 @@ def _settings(state: QuestionState) -> VoteSettings:
 def _weight(drafts: Sequence[Draft]) -> float:
     """Equal drafts add up where the model gives no likelihoods; where it does, each counts once, by its own."""
     if any(draft.likelihood is None for draft in drafts):
-        return sum(_DOUBT ** len(draft.doubts) for draft in drafts)
+        return sum(_DOUBT_FACTOR ** len(draft.doubts) for draft in drafts)
     distinct = {(draft.sql, draft.likelihood): draft for draft in drafts}.values()
-    return sum(max(draft.likelihood or 0, 1e-12) ** _FLATTEN * _DOUBT ** len(draft.doubts) for draft in distinct)
+    return sum(
+        max(draft.likelihood or 0, 1e-12) ** _LIKELIHOOD_POWER * _DOUBT_FACTOR ** len(draft.doubts)
+        for draft in distinct
+    )
 
 
 def _readings(state: QuestionState, drafts: list[Draft]) -> list[list[Draft]]:
@@ -88,7 +91,7 @@ def _choice(state: QuestionState, readings: list[list[Draft]]) -> Answer:
     rivals = [
         group[0].verdict.query
         for group in readings[1:]
-        if _weight(group) >= _RIVAL * _weight(readings[0]) and _truly_differ(state, best, group[0])
+        if _weight(group) >= _RIVAL_SHARE * _weight(readings[0]) and _is_ambiguous(state, best, group[0])
     ]
     if rivals:
         message = "The question can be read in more than one way. Choose a reading, or ask more exactly."
@@ -97,19 +100,22 @@ def _choice(state: QuestionState, readings: list[list[Draft]]) -> Answer:
     return Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict, likelihood=best.likelihood)
 
 
-def _truly_differ(state: QuestionState, one: Draft, other: Draft) -> bool:
+def _is_ambiguous(state: QuestionState, first: Draft, second: Draft) -> bool:
     """Whether two sound drafts are the same query on different columns, which the question names equally well.
 
     Drafts that differ in any other way show the model's doubt, not the question's.
     """
-    trees = [parse(draft, state.tools.schema) for draft in (one, other)]
-    if one.doubts or other.doubts or None in (one.result, other.result) or not (trees[0] and trees[1]):
+    trees = [parse(draft, state.tools.schema) for draft in (first, second)]
+    if first.doubts or second.doubts or None in (first.result, second.result) or not (trees[0] and trees[1]):
         return False
     shapes = [
         tree.transform(lambda node: exp.Null() if isinstance(node, exp.Column) else node) for tree in trees if tree
     ]
     asked = set(words(state.question.text))
-    ours, theirs = set(one.verdict.reads) - set(other.verdict.reads), set(other.verdict.reads) - set(one.verdict.reads)
+    ours, theirs = (
+        set(first.verdict.reads) - set(second.verdict.reads),
+        set(second.verdict.reads) - set(first.verdict.reads),
+    )
     named = [asked.intersection(words(" ".join(name.rpartition(".")[2] for name in names))) for names in (ours, theirs)]
     return shapes[0] == shapes[1] and bool(named[0]) and named[0] == named[1]
 

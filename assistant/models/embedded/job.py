@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from assistant.errors import BadRequest
-from assistant.models.embedded.lookup import look_ahead
+from assistant.models.embedded.lookup import speculate_tokens
 from assistant.models.embedded.template import Tokens
 from assistant.models.embedded.vocabulary import Vocabulary
 from assistant.models.protocol import Completion, ContextOverflow, ModelResponse, Request
@@ -52,81 +52,81 @@ class DecodingJob:
         # Each sample has its own stream of random numbers, so the rest of the batch cannot change what it draws.
         self._randoms = [Random(f"{request.seed}/{sample}") for sample in range(request.n)]
         matcher = vocabulary.matcher(request.grammar) if request.grammar else None
-        self._branches = [_Candidate(list(range(request.n)), matcher)]
+        self._candidates = [_Candidate(list(range(request.n)), matcher)]
         self._completions: dict[int, Completion] = {}
         self._output_tokens = 0
 
     @property
-    def over(self) -> bool:
+    def is_done(self) -> bool:
         """Answered, failed or cancelled."""
         return self.future.done()
 
     @property
     def open_samples(self) -> int:
-        return 0 if self.over else self.request.n - len(self._completions)
+        return 0 if self.is_done else self.request.n - len(self._completions)
 
     def advance(self, logits: Any) -> list[Branch]:
         """Take a row of logits for each branch, and choose a token for each sample."""
-        growths, branches = [], []
-        for parent, (branch, row) in enumerate(zip(self._branches, logits.float().cpu(), strict=True)):
+        branches, candidates = [], []
+        for parent, (candidate, row) in enumerate(zip(self._candidates, logits.float().cpu(), strict=True)):
             logprobs = row.log_softmax(-1)
-            choices = self._choose(branch, logprobs)
-            if branch.matcher and branch.matcher.is_error():
-                fail(self.future, BadRequest(f"The grammar is too complex: {branch.matcher.get_error()[:300]}"))
+            choices = self._choose(candidate, logprobs)
+            if candidate.matcher and candidate.matcher.is_error():
+                fail(self.future, BadRequest(f"The grammar is too complex: {candidate.matcher.get_error()[:300]}"))
                 return []
             for token, samples in choices.items():
-                matcher = branch.matcher.deep_copy() if branch.matcher and len(choices) > 1 else branch.matcher
-                text = branch.text if token in self._vocabulary.ends else branch.text + self._vocabulary.spell(token)
+                matcher = candidate.matcher.deep_copy() if candidate.matcher and len(choices) > 1 else candidate.matcher
+                text = candidate.text + (b"" if token in self._vocabulary.ends else self._vocabulary.spell(token))
                 child = _Candidate(
-                    samples, matcher, (*branch.tokens, token), text, (*branch.logprobs, logprobs[token].item())
+                    samples, matcher, (*candidate.tokens, token), text, (*candidate.logprobs, logprobs[token].item())
                 )
                 if not self._ends(child, token):
                     if matcher:
                         matcher.consume_token(token)
-                    growths.append(Branch(parent, token))
-                    branches.append(child)
-        self._branches = branches
-        if not branches:
+                    branches.append(Branch(parent, token))
+                    candidates.append(child)
+        self._candidates = candidates
+        if not candidates:
             completions = tuple(self._completions[sample] for sample in range(self.request.n))
             with suppress(InvalidStateError):  # cancelled meanwhile
                 self.future.set_result(
                     ModelResponse(completions, len(self.prompt), self.cached_tokens, self._output_tokens)
                 )
-        return growths
+        return branches
 
-    def guess(self, most: int) -> list[int]:
+    def speculate(self, most: int) -> list[int]:
         """Tokens that may well come next. There are none once the samples have parted."""
-        if most < 1 or len(self._branches) != 1:
+        if most < 1 or len(self._candidates) != 1:
             return []
-        (branch,) = self._branches
-        seen = self._vocabulary.phrases + self.prompt.prefix + self.prompt.rest + branch.tokens
-        return look_ahead(seen, min(most, self._max_tokens - len(branch.tokens) - 1), branch.matcher)
+        (candidate,) = self._candidates
+        seen = self._vocabulary.phrases + self.prompt.prefix + self.prompt.rest + candidate.tokens
+        return speculate_tokens(seen, min(most, self._max_tokens - len(candidate.tokens) - 1), candidate.matcher)
 
-    def _choose(self, branch: _Candidate, logprobs: Any) -> dict[int, list[int]]:
-        if branch.matcher:
-            bits = np.unpackbits(np.frombuffer(branch.matcher.compute_bitmask(), np.uint8), bitorder="little")
+    def _choose(self, candidate: _Candidate, logprobs: Any) -> dict[int, list[int]]:
+        if candidate.matcher:
+            bits = np.unpackbits(np.frombuffer(candidate.matcher.compute_bitmask(), np.uint8), bitorder="little")
             allowed = torch.from_numpy(np.flatnonzero(bits[: len(logprobs)].view(bool)))
             logprobs = logprobs[allowed]
         if self.request.temperature == 0:
-            picks = [int(logprobs.argmax())] * len(branch.samples)
+            picks = [int(logprobs.argmax())] * len(candidate.samples)
         else:
             cumulative = ((logprobs.double() - logprobs.max()) / self.request.temperature).exp().cumsum(0)
-            draws = torch.tensor([self._randoms[sample].random() for sample in branch.samples], dtype=torch.double)
+            draws = torch.tensor([self._randoms[sample].random() for sample in candidate.samples], dtype=torch.double)
             picks = torch.searchsorted(cumulative, draws * cumulative[-1]).tolist()
         choices = defaultdict(list)
-        for sample, pick in zip(branch.samples, picks, strict=True):
-            choices[int(allowed[pick]) if branch.matcher else pick].append(sample)
+        for sample, pick in zip(candidate.samples, picks, strict=True):
+            choices[int(allowed[pick]) if candidate.matcher else pick].append(sample)
         return choices
 
-    def _ends(self, branch: _Candidate, token: int) -> bool:
-        stop = min((branch.text.index(stop) for stop in self._stops if stop in branch.text), default=None)
+    def _ends(self, candidate: _Candidate, token: int) -> bool:
+        stop = min((candidate.text.index(stop) for stop in self._stops if stop in candidate.text), default=None)
         finished = stop is not None or token in self._vocabulary.ends
-        if not finished and len(branch.logprobs) < self._max_tokens:
+        if not finished and len(candidate.logprobs) < self._max_tokens:
             return False
-        logprobs = branch.logprobs if self.request.logprobs else ()
-        completion = Completion(branch.text[:stop].decode(errors="replace"), logprobs, finished)
-        self._completions.update(dict.fromkeys(branch.samples, completion))
-        self._output_tokens += len(branch.logprobs) * len(branch.samples)
+        logprobs = candidate.logprobs if self.request.logprobs else ()
+        completion = Completion(candidate.text[:stop].decode(errors="replace"), logprobs, finished)
+        self._completions.update(dict.fromkeys(candidate.samples, completion))
+        self._output_tokens += len(candidate.logprobs) * len(candidate.samples)
         return True
 
 

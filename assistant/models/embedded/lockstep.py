@@ -1,7 +1,7 @@
 """Batching for any model on any device, hybrid ones included.
 
 Padding would run through a recurrent layer's state, so there is none. Jobs with one prefix and prompts of about one
-length form a squad, whose rows are always equally long: a row that has prompt left reads it while the others write.
+length form a group, whose rows are always equally long: a row that has prompt left reads it while the others write.
 """
 
 from copy import deepcopy
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from assistant.models.embedded.job import DecodingJob
-from assistant.models.embedded.prefixes import Prefixes
+from assistant.models.embedded.prefixes import PrefixCache
 
 _LENGTH_SPREAD = 24
 
@@ -39,15 +39,15 @@ class _Group:
         self._tokens = []
         first = 0
         for index, (job, rows) in enumerate(zip(self.jobs, logits.split(self._rows), strict=True)):
-            if job.over:
-                growths = []
+            if job.is_done:
+                branches = []
             elif self._read < len(job.prompt.rest):
-                growths = [(0, job.prompt.rest[self._read])]
+                branches = [(0, job.prompt.rest[self._read])]
             else:
-                growths = list(job.advance(rows))
-            parents += [first + parent for parent, _ in growths]
-            self._tokens += [[token] for _, token in growths]
-            self._rows[index] = len(growths)
+                branches = list(job.advance(rows))
+            parents += [first + parent for parent, _ in branches]
+            self._tokens += [[token] for _, token in branches]
+            self._rows[index] = len(branches)
             first += len(rows)
         # As in beam search, one reordering both drops the rows that ended and copies those that forked.
         if parents and parents != list(range(first)):
@@ -66,17 +66,17 @@ class LockstepBatch:
 
     def __init__(self, network: Any) -> None:
         self._network = network
-        self._prefixes = Prefixes(network)
-        self._squads: list[_Group] = []
+        self._prefixes = PrefixCache(network)
+        self._groups: list[_Group] = []
 
     def add(self, job: DecodingJob) -> None:
         prefix = self._prefixes.of(job)
-        squad = next((squad for squad in self._squads if squad.takes(job, prefix)), None)
-        if squad is None:
-            self._squads.append(squad := _Group(prefix))
-        squad.jobs.append(job)
+        group = next((group for group in self._groups if group.takes(job, prefix)), None)
+        if group is None:
+            self._groups.append(group := _Group(prefix))
+        group.jobs.append(job)
 
     def step(self) -> None:
-        self._squads = [squad for squad in self._squads if not all(job.over for job in squad.jobs)]
-        for squad in self._squads:
-            squad.step(self._network)
+        self._groups = [group for group in self._groups if not all(job.is_done for job in group.jobs)]
+        for group in self._groups:
+            group.step(self._network)

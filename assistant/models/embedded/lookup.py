@@ -1,7 +1,7 @@
 """Prompt look-up: a query mostly repeats names from its schema, its question and itself.
 
-A guess is only an input for the next pass, which then chooses as it would have without it. No other request's tokens
-are searched, since the time that a reply takes would then tell of them.
+A speculated token is only an input for the next pass, which then chooses as it would have without it. No other
+request's tokens are searched, since the time that a reply takes would then tell of them.
 """
 
 from collections.abc import Sequence
@@ -15,20 +15,20 @@ PHRASES = (
 _LONGEST_MATCH = 3
 
 
-def look_ahead(seen: Sequence[int], most: int, matcher: Any) -> list[int]:
+def speculate_tokens(seen: Sequence[int], most: int, matcher: Any) -> list[int]:
     """With a grammar's matcher, the tokens that it forces come first, and those that it bars are passed over."""
     matcher = matcher and matcher.deep_copy()
-    guesses: list[int] = []
-    while len(guesses) < most:
-        likely = _followers([*seen, *guesses])
+    speculated: list[int] = []
+    while len(speculated) < most:
+        likely = _followers([*seen, *speculated])
         if matcher:
             likely = [token for token in matcher.compute_ff_tokens()[:1] + likely if matcher.validate_tokens([token])]
         if not likely:
             break
-        guesses.append(likely[0])
+        speculated.append(likely[0])
         if matcher:
             matcher.consume_token(likely[0])
-    return guesses
+    return speculated
 
 
 def _followers(tokens: list[int]) -> list[int]:

@@ -79,10 +79,10 @@ class EmbeddedModel:
                 try:
                     batch.step()
                 except Exception as error:
-                    fault = _fault(error)
+                    failure = _as_rolesql_error(error)
                     for job in jobs:
-                        fail(job.future, fault)
-                jobs = [job for job in jobs if not job.over]
+                        fail(job.future, failure)
+                jobs = [job for job in jobs if not job.is_done]
         if self._batch is None:
             for future in [job.future for job in jobs] + [future for _, future in list(self._waiting)]:
                 fail(future, Unavailable(_CLOSED))
@@ -97,13 +97,13 @@ class EmbeddedModel:
                 job = DecodingJob(request, future, self._vocabulary, self._context)
                 batch.add(job)
             except Exception as error:
-                fail(future, _fault(error))
+                fail(future, _as_rolesql_error(error))
             else:
                 jobs.append(job)
                 room -= request.n
 
 
-def _fault(error: Exception) -> RolesqlError:
+def _as_rolesql_error(error: Exception) -> RolesqlError:
     if isinstance(error, RolesqlError):
         return error
     log.error("The embedded model failed", exc_info=error)

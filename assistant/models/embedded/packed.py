@@ -1,6 +1,6 @@
 """Batching for models with full attention only, on a CPU, where padding and copying cost as much as real work.
 
-The next tokens of all jobs, prompt or reply, go through the network as one sequence. Only attention tells them apart:
+The next tokens of all jobs, prompt or reply, go through the network as one packed row. Only attention tells them apart:
 a token attends to its prefix, which is held once however many jobs share it, and to its own job's cache. So jobs
 join and leave at any step, and nothing is padded.
 """
@@ -15,24 +15,24 @@ from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from assistant.models.embedded.job import Branch, DecodingJob
-from assistant.models.embedded.prefixes import Prefixes
+from assistant.models.embedded.prefixes import PrefixCache
 
 _PROMPT_TOKENS_A_STEP = 256
-# Up to so many tokens, a step waits on memory and not on arithmetic, so guesses come almost free.
+# Up to so many tokens, a step waits on memory and not on arithmetic, so speculated tokens come almost free.
 _FREE_TOKENS = 6
 # Architectures whose attention is the plain kind that `_attend` computes, and that pass keywords down to it.
 _MODEL_TYPES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
 
 class _Sequence:
-    """A job's place in the sequence. Its cache holds the prompt after the prefix, then the tokens of all branches."""
+    """A job's part of the packed row. Its cache holds the prompt after the prefix, then the tokens of all branches."""
 
     def __init__(self, job: DecodingJob, prefix: Any, cache: Any) -> None:
         self.job = job
         self.prefix = prefix
         self.cache = cache
         self.reading = True
-        self.guesses: list[int] = []
+        self.speculated: list[int] = []
         self._read_on()
 
     def _read_on(self) -> None:
@@ -46,11 +46,11 @@ class _Sequence:
         """How many of this step's tokens, counted from the end, need logits."""
         return int(self.positions[-1] + 1 == len(self.job.prompt)) if self.reading else len(self.tokens)
 
-    def guess(self, most: int) -> None:
+    def speculate(self, most: int) -> None:
         """Add likely tokens to this step. Each that is right saves a step, and no later token sees the others."""
-        self.guesses = [] if self.reading else self.job.guess(most)
-        if count := len(self.guesses):
-            self.tokens += self.guesses
+        self.speculated = [] if self.reading else self.job.speculate(most)
+        if count := len(self.speculated):
+            self.tokens += self.speculated
             self.positions += range(self.positions[-1] + 1, self.positions[-1] + 1 + count)
             chain = torch.ones(count + 1, count, dtype=torch.bool).tril(-1)
             self.visible = torch.cat([self.visible.expand(count + 1, -1), chain], dim=1)
@@ -60,17 +60,17 @@ class _Sequence:
             self._read_on()
             return
         self.reading = False
-        branches = len(logits) - len(self.guesses)
+        open_branches = len(logits) - len(self.speculated)
         right = 0
-        growths = self.job.advance(logits[:branches])
-        while right < len(self.guesses) and growths == [Branch(0, self.guesses[right])]:
+        branches = self.job.advance(logits[:open_branches])
+        while right < len(self.speculated) and branches == [Branch(0, self.speculated[right])]:
             right += 1
-            growths = self.job.advance(logits[right : right + 1])
+            branches = self.job.advance(logits[right : right + 1])
         first = len(self.tokens) - len(logits) + right
-        ancestors = self.visible[[first + growth.parent for growth in growths]]
-        self.visible = torch.cat([ancestors, torch.eye(len(growths), dtype=torch.bool)], dim=1)
-        self.tokens = [growth.token for growth in growths]
-        self.positions = [self.positions[first] + 1] * len(growths)
+        ancestors = self.visible[[first + branch.parent for branch in branches]]
+        self.visible = torch.cat([ancestors, torch.eye(len(branches), dtype=torch.bool)], dim=1)
+        self.tokens = [branch.token for branch in branches]
+        self.positions = [self.positions[first] + 1] * len(branches)
 
 
 class PackedBatch:
@@ -86,40 +86,42 @@ class PackedBatch:
         AttentionInterface.register("rolesql_packed", _attend)
         network.set_attn_implementation("rolesql_packed")
         self._network = network
-        self._prefixes = Prefixes(network)
-        self._lanes: list[_Sequence] = []
+        self._prefixes = PrefixCache(network)
+        self._sequences: list[_Sequence] = []
 
     def add(self, job: DecodingJob) -> None:
         prefix = self._prefixes.of(job)
         # A request for more samples follows its greedy draft, with the same prompt.
         if read := self._prefixes.get(job.request.cache_salt, _key(job)):
             job.cached_tokens += read.get_seq_length()
-        self._lanes.append(_Sequence(job, prefix, _view(read) if read else DynamicCache(config=self._network.config)))
+        cache = _view(read) if read else DynamicCache(config=self._network.config)
+        self._sequences.append(_Sequence(job, prefix, cache))
 
     def step(self) -> None:
-        self._lanes = lanes = sorted((lane for lane in self._lanes if not lane.job.over), key=lambda x: id(x.prefix))
-        if not lanes:
+        running = (sequence for sequence in self._sequences if not sequence.job.is_done)
+        self._sequences = sequences = sorted(running, key=lambda sequence: id(sequence.prefix))
+        if not sequences:
             return
         tokens: list[int] = []
         wanted: list[int] = []
-        spare = _FREE_TOKENS - sum(len(lane.tokens) for lane in lanes)
-        for lane in lanes:
-            lane.guess(spare // len(lanes))
-            tokens += lane.tokens
-            wanted += range(len(tokens) - lane.outputs, len(tokens))
+        spare = _FREE_TOKENS - sum(len(sequence.tokens) for sequence in sequences)
+        for sequence in sequences:
+            sequence.speculate(spare // len(sequences))
+            tokens += sequence.tokens
+            wanted += range(len(tokens) - sequence.outputs, len(tokens))
         logits = self._network(
             input_ids=torch.tensor([tokens]),
-            position_ids=torch.tensor([[position for lane in lanes for position in lane.positions]]),
+            position_ids=torch.tensor([[position for sequence in sequences for position in sequence.positions]]),
             use_cache=False,
             logits_to_keep=torch.tensor(wanted or [0]),
-            layout=_Layout(lanes, self._network),
+            layout=_StepLayout(sequences, self._network),
         ).logits[0, : len(wanted)]
-        for lane, rows in zip(lanes, logits.split([lane.outputs for lane in lanes]), strict=True):
-            if lane.reading and len(rows):
-                read = _view(lane.cache)
+        for sequence, rows in zip(sequences, logits.split([sequence.outputs for sequence in sequences]), strict=True):
+            if sequence.reading and len(rows):
+                read = _view(sequence.cache)
                 read.crop(-1)  # the last token is read again, for its logits
-                self._prefixes.put(lane.job.request.cache_salt, _key(lane.job), read)
-            lane.advance(rows)
+                self._prefixes.put(sequence.job.request.cache_salt, _key(sequence.job), read)
+            sequence.advance(rows)
 
 
 def _key(job: DecodingJob) -> tuple[int, ...]:
@@ -134,20 +136,21 @@ def _view(cache: Any) -> Any:
     return view
 
 
-class _Layout:
+class _StepLayout:
     """What every layer needs to know of one step. Queries that share a key head are laid out as further tokens."""
 
-    def __init__(self, lanes: list[_Sequence], network: Any) -> None:
+    def __init__(self, sequences: list[_Sequence], network: Any) -> None:
         group = network.config.num_attention_heads // network.config.num_key_value_heads
-        self.caches = [lane.cache for lane in lanes]
-        self.tokens = [len(lane.tokens) for lane in lanes]
+        self.caches = [sequence.cache for sequence in sequences]
+        self.tokens = [len(sequence.tokens) for sequence in sequences]
         self.queries = [count * group for count in self.tokens]
         self.masks = [
-            torch.where(lane.visible, 0.0, -torch.inf).to(network.dtype).repeat_interleave(group, 0) for lane in lanes
+            torch.where(sequence.visible, 0.0, -torch.inf).to(network.dtype).repeat_interleave(group, 0)
+            for sequence in sequences
         ]
-        runs = [list(run) for _, run in groupby(lanes, key=lambda lane: id(lane.prefix))]
+        runs = [list(run) for _, run in groupby(sequences, key=lambda sequence: id(sequence.prefix))]
         self.prefixes = [run[0].prefix for run in runs]
-        self.queries_by_prefix = [sum(len(lane.tokens) for lane in run) * group for run in runs]
+        self.queries_by_prefix = [sum(len(sequence.tokens) for sequence in run) * group for run in runs]
 
 
 def _attend(

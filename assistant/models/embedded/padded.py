@@ -1,6 +1,6 @@
 """Batching for models with full attention only, on a GPU, where a pass costs about the same whatever it holds.
 
-Every branch of every job is a row of one padded batch, so a step is one pass. Newcomers read their prompts together,
+Every branch of every job is a row of one padded batch, so a step is one pass. New jobs read their prompts together,
 behind copies of their prefixes, and then join the rows that are writing.
 """
 
@@ -13,24 +13,24 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
 from assistant.models.embedded.job import DecodingJob
-from assistant.models.embedded.prefixes import Prefixes
+from assistant.models.embedded.prefixes import PrefixCache
 
 _PROMPT_TOKENS_A_PASS = 256
 # Not cuDNN's, which compiles a kernel for each new length.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-class _Rows:
+class _PaddedRows:
     """A cache, and for each row which of its places hold a token."""
 
     def __init__(self, cache: Any, filled: Any) -> None:
         self.cache, self.filled = cache, filled
 
     @classmethod
-    def joined(cls, network: Any, parts: list["_Rows"]) -> "_Rows":
+    def joined(cls, network: Any, parts: list["_PaddedRows"]) -> "_PaddedRows":
         """Aligned at their ends, less the places that no row fills. A cache of one row is copied to all of its part."""
         config, used = network.config, [part.filled.any(0) for part in parts]
-        rows, length = sum(len(part.filled) for part in parts), max(int(one.sum()) for one in used)
+        rows, length = sum(len(part.filled) for part in parts), max(int(places.sum()) for places in used)
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         shape = 2 * config.num_hidden_layers, rows, config.num_key_value_heads, length, width
         states = torch.zeros(shape, dtype=network.dtype, device=network.device)
@@ -38,7 +38,9 @@ class _Rows:
         for part, places in zip(parts, used, strict=True):
             its_rows, start = slice(first, first + len(part.filled)), length - int(places.sum())
             if start < length:
-                its_states = torch.stack([one for layer in part.cache.layers for one in (layer.keys, layer.values)])
+                its_states = torch.stack(
+                    [tensor for layer in part.cache.layers for tensor in (layer.keys, layer.values)]
+                )
                 states[:, its_rows, :, start:] = its_states[..., places.nonzero()[:, 0].to(network.device), :]
                 filled[its_rows, start:] = part.filled[:, places]
             first = its_rows.stop
@@ -64,50 +66,48 @@ class PaddedBatch:
 
     def __init__(self, network: Any) -> None:
         self._network = network
-        self._prefixes = Prefixes(network)
-        self._newcomers: list[tuple[DecodingJob, Any]] = []
-        self._next: dict[
-            DecodingJob, list[int]
-        ] = {}  # the next input of each of a job's rows, in the order of the rows
-        self._rows: _Rows | None = None
+        self._prefixes = PrefixCache(network)
+        self._pending: list[tuple[DecodingJob, Any]] = []
+        self._next: dict[DecodingJob, list[int]] = {}  # the next input of each row, in the rows' order
+        self._rows: _PaddedRows | None = None
 
     def add(self, job: DecodingJob) -> None:
         with sdpa_kernel(_KERNELS):
-            self._newcomers.append((job, self._prefixes.of(job)))
+            self._pending.append((job, self._prefixes.of(job)))
 
     def step(self) -> None:
         # Let go of the rows first, so that a pass that fails leaves none half changed.
         rows, self._rows = self._rows, None
         inputs, self._next = self._next, {}
         with sdpa_kernel(_KERNELS):
-            if self._newcomers:
-                read, last_tokens = self._read_newcomers()
-                rows, inputs = _Rows.joined(self._network, [rows, read]) if rows else read, inputs | last_tokens
+            if self._pending:
+                read, last_tokens = self._read_pending()
+                rows, inputs = _PaddedRows.joined(self._network, [rows, read]) if rows else read, inputs | last_tokens
             if rows is None:
                 return
             logits = rows.read(self._network, torch.tensor([[token] for its in inputs.values() for token in its])).cpu()
 
         parents, first, following = [], 0, {}
         for job, its_logits in zip(inputs, logits.split(list(map(len, inputs.values()))), strict=True):
-            if growths := [] if job.over else job.advance(its_logits):
-                parents += [first + growth.parent for growth in growths]
-                following[job] = [growth.token for growth in growths]
+            if branches := [] if job.is_done else job.advance(its_logits):
+                parents += [first + branch.parent for branch in branches]
+                following[job] = [branch.token for branch in branches]
             first += len(its_logits)
         if parents:
             rows.keep(parents)
             self._rows, self._next = rows, following
 
-    def _read_newcomers(self) -> tuple[_Rows, dict[DecodingJob, list[int]]]:
+    def _read_pending(self) -> tuple[_PaddedRows, dict[DecodingJob, list[int]]]:
         """All of each prompt but its last token, which goes in with the step of the other rows."""
-        newcomers, self._newcomers = sorted(self._newcomers, key=lambda one: id(one[1])), []
-        families = [list(family) for _, family in groupby(newcomers, key=lambda one: id(one[1]))]
+        pending, self._pending = sorted(self._pending, key=lambda entry: id(entry[1])), []
+        groups = [list(group) for _, group in groupby(pending, key=lambda entry: id(entry[1]))]
         prefixes = [
-            _Rows(family[0][1], torch.ones(len(family), family[0][1].get_seq_length(), dtype=torch.bool))
-            for family in families
+            _PaddedRows(group[0][1], torch.ones(len(group), group[0][1].get_seq_length(), dtype=torch.bool))
+            for group in groups
         ]
-        rows = _Rows.joined(self._network, prefixes)
-        rests = [torch.tensor(job.prompt.rest[:-1], dtype=torch.long) for job, _ in newcomers]
+        rows = _PaddedRows.joined(self._network, prefixes)
+        rests = [torch.tensor(job.prompt.rest[:-1], dtype=torch.long) for job, _ in pending]
         tokens = pad_sequence(rests, batch_first=True, padding_value=-1)
         for start in range(0, tokens.shape[1], _PROMPT_TOKENS_A_PASS):
             rows.read(self._network, tokens[:, start : start + _PROMPT_TOKENS_A_PASS])
-        return rows, {job: [job.prompt.rest[-1]] for job, _ in newcomers}
+        return rows, {job: [job.prompt.rest[-1]] for job, _ in pending}

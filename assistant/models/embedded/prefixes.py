@@ -13,7 +13,7 @@ from assistant.models.embedded.template import Tokens
 _BUDGET_BYTES = 1 << 30
 
 
-class Prefixes:
+class PrefixCache:
     """Least recently used first out. An entry is never changed or cropped: a recurrent state cannot be wound back."""
 
     def __init__(self, network: Any) -> None:

@@ -45,7 +45,9 @@ class Template:
     def prompt(self, request: Request) -> Prompt:
         request = self.markers.quote(request)
         tokens = self.encode(self._render(request.messages, request.thinking) + request.prefill)
-        marked = tuple(m if m.role == "system" else replace(m, content=_MARK) for m in request.messages)
+        marked = tuple(
+            message if message.role == "system" else replace(message, content=_MARK) for message in request.messages
+        )
         opening = self.encode(self._render(marked, request.thinking).partition(_MARK)[0])
         # Tokens can merge across the boundary, so only those on which both encodings agree are shared.
         shared = sum(takewhile(bool, map(eq, opening, tokens[:-1])))

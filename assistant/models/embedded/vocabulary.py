@@ -20,7 +20,7 @@ class Vocabulary:
         ends = network.generation_config.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         size = network.config.get_text_config().vocab_size
-        self._guidance = LLTokenizer(TokenizerWrapper(_Tokens(tokenizer, size)), eos_token=sorted(self.ends))
+        self._guidance = LLTokenizer(TokenizerWrapper(_TokenizerAdapter(tokenizer, size)), eos_token=sorted(self.ends))
         self._compiled = lru_cache(maxsize=16)(partial(compile_grammar, self._guidance))
 
     def spell(self, token: int) -> bytes:
@@ -30,7 +30,7 @@ class Vocabulary:
         return self._compiled(grammar).deep_copy()
 
 
-class _Tokens:
+class _TokenizerAdapter:
     """A tokenizer as llguidance reads it, but with only the special tokens special.
 
     Left to itself it counts any added token in angle brackets as special, and so as unlike all text. A grammar that

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import SetupError
-from assistant.models.remote.servers import Rejected, Server, ServerError
+from assistant.models.remote.servers import ModelServer, RequestRejected, ServerError
 
 QWEN3_5 = re.compile(r"qwen3[._]5", re.IGNORECASE)
 
@@ -35,20 +35,20 @@ class _Continuations(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
 
 
-async def load_adapter(server: Server, name: str, folder: Path) -> None:
+async def load_adapter(server: ModelServer, name: str, folder: Path) -> None:
     try:
         await server.send("POST", "load_lora_adapter", {"lora_name": name, "lora_path": str(folder)})
-    except (Rejected, ServerError) as error:
+    except (RequestRejected, ServerError) as error:
         if any(model.id == name for model in await server.models()):
             return  # another replica was quicker
         raise AdapterRefused(
             f"vLLM did not load the adapter {folder}. It needs --enable-lora, a large enough --max-lora-rank, "
             f"VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, and that folder at the same path. "
-            + (f"It said: {error.detail}." if isinstance(error, Rejected) else str(error))
+            + (f"It said: {error.detail}." if isinstance(error, RequestRejected) else str(error))
         ) from None
 
 
-async def prove_effect(server: Server, base: str, name: str) -> None:
+async def prove_effect(server: ModelServer, base: str, name: str) -> None:
     """vLLM reports success for an adapter whose keys match nothing, and then serves the base model."""
     plain, again, adapted = [await _probe(server, model) for model in (base, base, name)]
     # On a busy server, the same request differs a little from one batch to the next.
@@ -59,15 +59,15 @@ async def prove_effect(server: Server, base: str, name: str) -> None:
         )
 
 
-async def _probe(server: Server, model: str) -> list[float]:
+async def _probe(server: ModelServer, model: str) -> list[float]:
     """Of the likeliest next tokens. Asking for a prompt's own crashes a vLLM that has LoRA and other work to do."""
     body = {"model": model, "prompt": _PROBES, "logprobs": 1, "max_tokens": 1, "temperature": 0}
     answer = await server.post("completions", body, _Continuations)
     return [logprob for choice in answer.choices for logprob in choice.logprobs.token_logprobs]
 
 
-def _distance(one: list[float], other: list[float]) -> float:
-    return max((abs(a - b) for a, b in zip(one, other, strict=False)), default=0)
+def _distance(first: list[float], second: list[float]) -> float:
+    return max((abs(a - b) for a, b in zip(first, second, strict=False)), default=0)
 
 
 def folder_for_vllm(checkpoint: Checkpoint) -> Path:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from assistant.models.protocol import Completion, ContextOverflow, ModelResponse, Request
-from assistant.models.remote.servers import Rejected, Server, ServerError
+from assistant.models.remote.servers import ModelServer, RequestRejected, ServerError
 
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|maximum model length|max_model_len|prompt is too long", re.IGNORECASE
@@ -18,20 +18,20 @@ _OVERFLOW = re.compile(
 _LIMITS = ("max_tokens", "max_completion_tokens")
 
 
-class Token(BaseModel):
+class TokenLogprob(BaseModel):
     token: str
     logprob: float
 
 
 class _Logprobs(BaseModel):
-    content: list[Token] | None = None
+    content: list[TokenLogprob] | None = None
 
 
 class _Message(BaseModel):
     content: str | None = None
 
 
-class Choice(BaseModel):
+class ChatChoice(BaseModel):
     message: _Message
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
@@ -41,7 +41,7 @@ class Choice(BaseModel):
         return self.message.content or ""
 
     @property
-    def tokens(self) -> list[Token]:
+    def tokens(self) -> list[TokenLogprob]:
         return (self.logprobs and self.logprobs.content) or []
 
     @property
@@ -59,11 +59,11 @@ class _Usage(BaseModel):
     prompt_tokens_details: _PromptDetails | None = None
 
 
-class Chat(BaseModel):
-    choices: list[Choice] = Field(min_length=1)
+class ChatResponse(BaseModel):
+    choices: list[ChatChoice] = Field(min_length=1)
     usage: _Usage | None = None
 
-    def reply(self, completion: Callable[[Choice], Completion]) -> ModelResponse:
+    def reply(self, completion: Callable[[ChatChoice], Completion]) -> ModelResponse:
         usage = self.usage or _Usage()
         cached = (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
         return ModelResponse(tuple(map(completion, self.choices)), usage.prompt_tokens, cached, usage.completion_tokens)
@@ -85,15 +85,15 @@ def chat_body(model: str, request: Request) -> dict[str, Any]:
     return body | {key: value for key, value in optional.items() if value}
 
 
-def opaque(cache_salt: str) -> str:
+def hashed_salt(cache_salt: str) -> str:
     """A salt that tells a server nothing of the caller, in a length and characters that vLLM takes."""
     return hashlib.sha256(cache_salt.encode(errors="surrogatepass")).hexdigest()
 
 
-async def chat(server: Server, body: dict[str, Any]) -> Chat:
+async def chat(server: ModelServer, body: dict[str, Any]) -> ChatResponse:
     try:
-        answer = await server.post("chat/completions", body, Chat)
-    except Rejected as error:
+        answer = await server.post("chat/completions", body, ChatResponse)
+    except RequestRejected as error:
         if not _OVERFLOW.search(error.detail):
             raise
         if not body.keys() & _LIMITS:

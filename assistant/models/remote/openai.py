@@ -12,8 +12,8 @@ from assistant.config.model import ModelSettings
 from assistant.errors import SetupError
 from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, ModelResponse, Request
-from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
-from assistant.models.remote.servers import Rejected, Server, Servers
+from assistant.models.remote.chat import ChatChoice, chat, chat_body, hashed_salt, once_if_greedy
+from assistant.models.remote.servers import ModelServer, RequestRejected, ServerPool
 
 _OPTIONAL = ("n", "logprobs", "seed", "stop", "max_tokens")
 _MOST_STOPS = 4
@@ -22,9 +22,9 @@ _MOST_STOPS = 4
 async def open_openai(settings: ModelSettings, checkpoint: Checkpoint) -> "OpenAIModel":
     if checkpoint.adapter:
         raise SetupError("The openai back end cannot load an adapter. Set `model.backend` to vllm or embedded.")
-    servers = Servers(settings)
+    servers = ServerPool(settings)
     try:
-        await servers.each(_greet)
+        await servers.on_all(_ping)
     except BaseException:
         await servers.close()
         raise
@@ -34,7 +34,7 @@ async def open_openai(settings: ModelSettings, checkpoint: Checkpoint) -> "OpenA
 class OpenAIModel:
     takes_grammar = False
 
-    def __init__(self, servers: Servers, name: str) -> None:
+    def __init__(self, servers: ServerPool, name: str) -> None:
         self._name = name
         self._servers = servers
         self._unsupported: frozenset[str] = frozenset()
@@ -44,7 +44,7 @@ class OpenAIModel:
         return MARKERS.restore(await once_if_greedy(MARKERS.quote(request), self._sample))
 
     async def healthy(self) -> bool:
-        return await self._servers.any_passes(_greet)
+        return await self._servers.any_passes(_ping)
 
     async def close(self) -> None:
         await self._servers.close()
@@ -68,14 +68,14 @@ class OpenAIModel:
             sum(reply.output_tokens for reply in replies),
         )
 
-    async def _ask(self, request: Request, server: Server) -> ModelResponse:
+    async def _ask(self, request: Request, server: ModelServer) -> ModelResponse:
         """Leave out what the server refuses, and remember that once it has helped."""
         unsupported = self._unsupported
         while True:
             body = self._body(request, unsupported)
             try:
                 answer = await chat(server, body)
-            except Rejected as error:
+            except RequestRejected as error:
                 sent = [key for key in _OPTIONAL if key in body]
                 blamed = {key for key in sent if re.search(rf"\b{key}\b", error.detail)} or {"n"}.intersection(sent)
                 if error.status not in (400, 422) or not blamed:
@@ -89,7 +89,7 @@ class OpenAIModel:
         if request.cache_salt is not None:
             # The API has no salts, but a server's prefix cache shares nothing between prompts that begin differently.
             first, *later = request.messages
-            first = replace(first, content=f"Session {opaque(request.cache_salt)[:16]}\n\n{first.content}")
+            first = replace(first, content=f"Session {hashed_salt(request.cache_salt)[:16]}\n\n{first.content}")
             request = replace(request, messages=(first, *later))
         if request.prefill:
             # The API has no way to begin a reply, so the model is asked to. A stop string could then fire too early.
@@ -104,15 +104,15 @@ class OpenAIModel:
         return {key: value for key, value in body.items() if key not in unsupported}
 
 
-async def _greet(server: Server) -> None:
+async def _ping(server: ModelServer) -> None:
     try:
         await server.models()
-    except Rejected as error:
+    except RequestRejected as error:
         if error.status not in (404, 405):  # not every server lists its models
             raise
 
 
-def _completion(request: Request, choice: Choice) -> Completion:
+def _completion(request: Request, choice: ChatChoice) -> Completion:
     """What follows the prefill, up to a stop string. A reply that lacks the prefill is empty and unfinished."""
     text, start = choice.text, 0
     if not request.thinking and (thought := re.match(r"\s*<think>.*?(</think>|$)", text, re.DOTALL)):

@@ -31,11 +31,11 @@ class ServerError(Unavailable):
     """This server cannot answer now. Another one may, or this one later."""
 
 
-class ServerSilent(ServerError):
+class ServerTimeout(ServerError):
     """It used up the whole time-out."""
 
 
-class Rejected(Unavailable):
+class RequestRejected(Unavailable):
     """The server read the request and refused it, as it would again."""
 
     def __init__(self, message: str, status: int, detail: str) -> None:
@@ -44,23 +44,23 @@ class Rejected(Unavailable):
         self.detail = detail
 
 
-class Listed(BaseModel):
+class ServedModel(BaseModel):
     id: str
     root: str | None = None
 
 
-class _Listing(BaseModel):
-    data: list[Listed]
+class _ModelList(BaseModel):
+    data: list[ServedModel]
 
 
-class Server:
+class ModelServer:
     def __init__(self, url: str, settings: ModelSettings) -> None:
         address = httpx.URL(url)
         key = settings.api_key.get_secret_value() if settings.api_key else ""
         self.name = f"{address.scheme}://{address.netloc.decode()}{address.path}"
         self.in_flight = 0
         self.used_at = 0.0
-        self.rests_until = 0.0
+        self.paused_until = 0.0
         self._secrets = [secret for secret in (key, address.password) if secret]
         self._seconds = settings.timeout_seconds
         self._client = httpx.AsyncClient(
@@ -73,13 +73,13 @@ class Server:
         )
 
     @property
-    def resting(self) -> bool:
-        """After its rest it takes one request at a time until one succeeds, since a dead host can fail slowly."""
-        return time.monotonic() < self.rests_until or bool(self.rests_until and self.in_flight)
+    def is_paused(self) -> bool:
+        """After its pause it takes one request at a time until one succeeds, since a dead host can fail slowly."""
+        return time.monotonic() < self.paused_until or bool(self.paused_until and self.in_flight)
 
-    async def models(self) -> list[Listed]:
+    async def models(self) -> list[ServedModel]:
         seconds = min(self._seconds, _CONNECT_SECONDS)
-        return self._read(await self.send("GET", "models", seconds=seconds), _Listing).data
+        return self._read(await self.send("GET", "models", seconds=seconds), _ModelList).data
 
     async def post(self, path: str, body: dict[str, Any], shape: type[Shape]) -> Shape:
         return self._read(await self.send("POST", path, body), shape)
@@ -93,7 +93,7 @@ class Server:
             async with asyncio.timeout(seconds):
                 response = await self._client.request(method, path, json=body)
         except TimeoutError:
-            raise ServerSilent(
+            raise ServerTimeout(
                 f"The model server at {self.name} did not answer within {seconds:g} s. "
                 "Check its load, or raise `model.timeout_seconds`."
             ) from None
@@ -107,11 +107,11 @@ class Server:
         status, detail = response.status_code, self._clean(_error_text(response))
         said = f"The model server at {self.name} answered {status}"
         if status in (401, 403):
-            raise Rejected(f"{said}: it refuses the key. Check `model.api_key`.", status, "")
+            raise RequestRejected(f"{said}: it refuses the key. Check `model.api_key`.", status, "")
         if status in (408, 429) or status >= 500:
             raise ServerError(f"{said}: {detail}. Its log may say more.")
         advice = " Check `model.name`, and that `model.url` ends in /v1." if status == 404 or status < 400 else ""
-        raise Rejected(f"{said}: {detail}.{advice}", status, detail)
+        raise RequestRejected(f"{said}: {detail}.{advice}", status, detail)
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -141,62 +141,66 @@ def _error_text(response: httpx.Response) -> str:
     return response.reason_phrase
 
 
-class Servers:
+class ServerPool:
     def __init__(self, settings: ModelSettings) -> None:
-        self.all = [Server(url, settings) for url in settings.url]
+        self.all = [ModelServer(url, settings) for url in settings.url]
 
-    async def call(self, work: Callable[[Server], Awaitable[T]]) -> T:
-        """Run `work` on the least busy server. After a fault it moves to another at once, or waits and tries again."""
+    async def call(self, work: Callable[[ModelServer], Awaitable[T]]) -> T:
+        """Run `work` on the least busy server. After an error it moves to another at once, or waits and tries again."""
         retrying = AsyncRetrying(
             retry=retry_if_exception(self._worth_retrying),
             stop=stop_after_attempt(len(self.all) + _RETRIES),
-            wait=lambda state: 0 if self._any_fresh() else _BACK_OFF(state),
+            wait=lambda state: 0 if self._any_available() else _BACK_OFF(state),
             reraise=True,
         )
         return await retrying(self._attempt, work, Counter())
 
-    async def any_passes(self, check: Callable[[Server], Awaitable[object]]) -> bool:
+    async def any_passes(self, check: Callable[[ModelServer], Awaitable[object]]) -> bool:
         with suppress(Unavailable):
-            await self.each(check)
+            await self.on_all(check)
             return True
         return False
 
-    async def each(self, work: Callable[[Server], Awaitable[object]]) -> None:
-        """Run `work` on all servers. One success is enough; those that fail are rested."""
+    async def on_all(self, work: Callable[[ModelServer], Awaitable[object]]) -> None:
+        """Run `work` on all servers. One success is enough; those that fail are paused."""
         results = await asyncio.gather(*map(work, self.all), return_exceptions=True)
-        errors = {server: one for server, one in zip(self.all, results, strict=True) if isinstance(one, BaseException)}
+        errors = {
+            server: result
+            for server, result in zip(self.all, results, strict=True)
+            if isinstance(result, BaseException)
+        }
         if len(errors) == len(self.all):
             raise errors[self.all[0]]
         for server, error in errors.items():
-            self._rest(server, error)
+            self._pause(server, error)
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.all))
 
-    async def _attempt(self, work: Callable[[Server], Awaitable[T]], tried: Counter[Server]) -> T:
-        # Untried ones first. Dead servers are the least busy, and two that fail slowly outlast each other's rests.
-        server = min(self.all, key=lambda s: (tried[s], s.rests_until if s.resting else 0, s.in_flight, s.used_at))
+    async def _attempt(self, work: Callable[[ModelServer], Awaitable[T]], tried: Counter[ModelServer]) -> T:
+        # Untried ones first. Dead servers are the least busy, and two that fail slowly outlast each other's pauses.
+        server = min(self.all, key=lambda s: (tried[s], s.paused_until if s.is_paused else 0, s.in_flight, s.used_at))
         tried[server] += 1
         server.in_flight += 1
         server.used_at = time.monotonic()
         try:
             result = await work(server)
         except ServerError as error:
-            self._rest(server, error)
+            self._pause(server, error)
             raise
         finally:
             server.in_flight -= 1
-        server.rests_until = 0
+        server.paused_until = 0
         return result
 
-    def _rest(self, server: Server, cause: BaseException) -> None:
-        was_sound, server.rests_until = not server.rests_until, time.monotonic() + _REST_SECONDS
-        if was_sound and self._any_fresh():  # the caller will see no error, so nothing else would tell of it
+    def _pause(self, server: ModelServer, cause: BaseException) -> None:
+        was_healthy, server.paused_until = not server.paused_until, time.monotonic() + _REST_SECONDS
+        if was_healthy and self._any_available():  # the caller will see no error, so nothing else would tell of it
             log.warning("Going on without a model server until it answers again. %s", cause)
 
-    def _any_fresh(self) -> bool:
-        return not all(server.resting for server in self.all)
+    def _any_available(self) -> bool:
+        return not all(server.is_paused for server in self.all)
 
     def _worth_retrying(self, error: BaseException) -> bool:
         # Asking an overloaded server the same again would only add to its load.
-        return self._any_fresh() if isinstance(error, ServerSilent) else isinstance(error, ServerError)
+        return self._any_available() if isinstance(error, ServerTimeout) else isinstance(error, ServerError)

@@ -22,7 +22,7 @@ from assistant.config.model import ModelSettings
 from assistant.errors import SetupError, Unavailable
 from assistant.models.remote import watchdog
 from assistant.models.remote.adapters import QWEN3_5
-from assistant.models.remote.servers import Server
+from assistant.models.remote.servers import ModelServer
 
 log = logging.getLogger(__name__)
 
@@ -47,28 +47,28 @@ def command_line(settings: ModelSettings, checkpoint: Checkpoint) -> list[str]:
     return [*words, *_FLAGS.split(), *(_QWEN3_5_FLAGS.split() if qwen else ()), *settings.args]
 
 
-class Supervisor:
+class VllmSupervisor:
     """One vLLM process. Checkpoints that differ only in their adapters share it."""
 
-    _running: ClassVar[dict[tuple[str, ...], "Supervisor"]] = {}
+    _running: ClassVar[dict[tuple[str, ...], "VllmSupervisor"]] = {}
 
     @classmethod
-    async def borrow(cls, settings: ModelSettings, checkpoint: Checkpoint) -> "Supervisor":
+    async def acquire(cls, settings: ModelSettings, checkpoint: Checkpoint) -> "VllmSupervisor":
         command = tuple(command_line(settings, checkpoint))
         if command not in cls._running or cls._running[command]._task.done():
             cls._running[command] = cls(command, settings)
         supervisor = cls._running[command]
-        supervisor._borrowers += 1
+        supervisor._users += 1
         try:
             await asyncio.shield(supervisor._ready)
         except BaseException:
-            await supervisor.give_back()
+            await supervisor.release()
             raise
         return supervisor
 
-    async def give_back(self) -> None:
-        self._borrowers -= 1
-        if not self._borrowers:
+    async def release(self) -> None:
+        self._users -= 1
+        if not self._users:
             if self._running.get(self._command) is self:
                 del self._running[self._command]
             self._task.cancel()
@@ -89,7 +89,7 @@ class Supervisor:
             update={"url": (f"http://127.0.0.1:{self._port}/v1",), "api_key": SecretStr(self._key)}
         )
         self._command = command
-        self._borrowers = 0
+        self._users = 0
         descriptor, name = tempfile.mkstemp(prefix="rolesql-vllm-", suffix=".log")
         os.close(descriptor)
         self._log = Path(name)
@@ -106,7 +106,7 @@ class Supervisor:
             except OSError as error:
                 cause = f"{error.strerror}."
             else:
-                cause = self._last_words()
+                cause = self._log_summary()
             if not self._ready.done():
                 advice = f"Check `model.command` and `model.args`; the log is {self._log}"
                 self._ready.set_exception(SetupError(f"vLLM did not start: {cause} {advice}"))
@@ -139,10 +139,10 @@ class Supervisor:
             process.stdin.close()
             await process.wait()
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)  # in case it was the tether that died
+                os.killpg(process.pid, signal.SIGKILL)  # in case it was the watchdog that died
 
     async def _comes_up(self, process: asyncio.subprocess.Process) -> bool:
-        server = Server(self.connection.url[0], self.connection)
+        server = ModelServer(self.connection.url[0], self.connection)
         started = reported = time.monotonic()
         try:
             while process.returncode is None and (now := time.monotonic()) < started + _START_SECONDS:
@@ -150,14 +150,14 @@ class Supervisor:
                     await server.models()
                     return True
                 if now > reported + _PROGRESS_SECONDS:
-                    print(f"Waiting for vLLM ({now - started:.0f} s): {self._last_words()}", file=sys.stderr)
+                    print(f"Waiting for vLLM ({now - started:.0f} s): {self._log_summary()}", file=sys.stderr)
                     reported = now
                 await asyncio.sleep(0.2)
             return False
         finally:
             await server.close()
 
-    def _last_words(self) -> str:
+    def _log_summary(self) -> str:
         """The first error near the end of the log, since later ones only pass it on; or else the last line."""
         with self._log.open("rb") as file:
             file.seek(max(0, self._log.stat().st_size - 30_000))

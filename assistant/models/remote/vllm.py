@@ -13,29 +13,29 @@ from assistant.errors import BadRequest, SetupError
 from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, ModelResponse, Request
 from assistant.models.remote.adapters import AdapterRefused, folder_for_vllm, load_adapter, prove_effect
-from assistant.models.remote.chat import Choice, chat, chat_body, once_if_greedy, opaque
-from assistant.models.remote.servers import Rejected, Server, ServerError, Servers
-from assistant.models.remote.supervisor import Supervisor
+from assistant.models.remote.chat import ChatChoice, chat, chat_body, hashed_salt, once_if_greedy
+from assistant.models.remote.servers import ModelServer, RequestRejected, ServerError, ServerPool
+from assistant.models.remote.supervisor import VllmSupervisor
 
 # vLLM would otherwise take these from the model's generation_config.json, and sample unlike the embedded back end.
 _PLAIN_SAMPLING = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
 
 
-class _OtherModel(ServerError):
+class _WrongModelError(ServerError):
     """This server serves another model. In a list of servers, that is how two bases are served side by side."""
 
 
 async def open_vllm(settings: ModelSettings, checkpoint: Checkpoint) -> "VllmModel":
     identity = await asyncio.to_thread(lambda: checkpoint.id)
     adapter = await asyncio.to_thread(folder_for_vllm, checkpoint) if checkpoint.adapter else None
-    supervisor = None if settings.url else await Supervisor.borrow(settings, checkpoint)
-    servers = Servers(supervisor.connection if supervisor else settings)
-    model = VllmModel(servers, checkpoint.base, identity, adapter, supervisor.give_back if supervisor else None)
+    supervisor = None if settings.url else await VllmSupervisor.acquire(settings, checkpoint)
+    servers = ServerPool(supervisor.connection if supervisor else settings)
+    model = VllmModel(servers, checkpoint.base, identity, adapter, supervisor.release if supervisor else None)
     try:
         await model.prepare()
     except BaseException as error:
         await model.close()
-        if isinstance(error, _OtherModel | AdapterRefused):
+        if isinstance(error, _WrongModelError | AdapterRefused):
             raise SetupError(str(error)) from None
         raise
     return model
@@ -46,7 +46,7 @@ class VllmModel:
 
     def __init__(
         self,
-        servers: Servers,
+        servers: ServerPool,
         base: str,
         checkpoint_id: str,
         adapter: Path | None,
@@ -60,11 +60,11 @@ class VllmModel:
         # place: vLLM reads an evicted adapter again from where it first did, and another's folder may be gone by then.
         self._adapter_name = f"rolesql-{checkpoint_id}-{hashlib.sha256(bytes(adapter or Path())).hexdigest()[:8]}"
         self._on_close = on_close
-        self._served_as: dict[Server, str] = {}
+        self._served_as: dict[ModelServer, str] = {}
         self._preparing = {server: asyncio.Lock() for server in servers.all}
 
     async def prepare(self) -> None:
-        await self._servers.each(self._name_on)
+        await self._servers.on_all(self._name_on)
 
     async def complete(self, request: Request) -> ModelResponse:
         reply = await once_if_greedy(MARKERS.quote(request), lambda sent: self._servers.call(partial(self._ask, sent)))
@@ -79,10 +79,10 @@ class VllmModel:
         if on_close:
             await on_close()
 
-    async def _ask(self, request: Request, server: Server) -> ModelResponse:
+    async def _ask(self, request: Request, server: ModelServer) -> ModelResponse:
         try:
             answer = await chat(server, _body(await self._name_on(server), request))
-        except Rejected as error:
+        except RequestRejected as error:
             if request.grammar and "grammar" in error.detail.lower():
                 raise BadRequest(f"vLLM cannot use the grammar: {error.detail}.") from None
             if error.status != 404:
@@ -94,7 +94,7 @@ class VllmModel:
             raise ServerError(f"The server at {server.name} ignores `n`. If it is not vLLM, use the openai back end.")
         return answer.reply(_completion)
 
-    async def _name_on(self, server: Server) -> str:
+    async def _name_on(self, server: ModelServer) -> str:
         """The name under which the server answers for this checkpoint, once it is proven to."""
         async with self._preparing[server]:
             if server not in self._served_as:
@@ -107,12 +107,12 @@ class VllmModel:
                 self._served_as[server] = name
             return self._served_as[server]
 
-    async def _base_on(self, server: Server) -> str:
+    async def _base_on(self, server: ModelServer) -> str:
         models = await server.models()
         for model in models:
             if self._base in (model.id, model.root):
                 return model.id
-        raise _OtherModel(
+        raise _WrongModelError(
             f"The vLLM server at {server.name} serves {', '.join(model.id for model in models) or 'nothing'}, "
             f"not {self._base}. Check `model.name`, or add a server for it to `model.url`."
         )
@@ -127,9 +127,9 @@ def _body(model: str, request: Request) -> dict[str, Any]:
     if request.grammar:
         body["structured_outputs"] = {"grammar": request.grammar}
     if request.cache_salt is not None:
-        body["cache_salt"] = opaque(request.cache_salt)
+        body["cache_salt"] = hashed_salt(request.cache_salt)
     return body
 
 
-def _completion(choice: Choice) -> Completion:
+def _completion(choice: ChatChoice) -> Completion:
     return Completion(choice.text, tuple(token.logprob for token in choice.tokens), choice.finished)

@@ -1,4 +1,4 @@
-"""The nursery: for each pipe that the host hands over it forks a worker, and kills it when the host hangs up."""
+"""The fork server: for each pipe that the host hands over it forks a worker, and kills it when the host hangs up."""
 
 import gc
 import json
@@ -32,9 +32,9 @@ def serve(control: socket.socket, program: bytes) -> None:
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     # A pipe outlasts its worker, and is closed only after the host's end. So a host that finds it closed knows that
-    # the nursery has died, which no skill can feign.
+    # the fork server has died, which no skill can feign.
     pipes: dict[int, socket.socket] = {}  # by descriptor
-    living: dict[int, socket.socket] = {}  # by process id
+    workers: dict[int, socket.socket] = {}  # by process id
     while True:
         poll = select.poll()
         poll.register(woken, select.POLLIN)
@@ -44,19 +44,19 @@ def serve(control: socket.socket, program: bytes) -> None:
         events = dict(poll.poll())
         if events.get(control.fileno(), 0) & (select.POLLHUP | select.POLLERR):
             return
-        for pid, pipe in living.items():
+        for pid, pipe in workers.items():
             if pipe.fileno() in events:
                 os.kill(pid, signal.SIGKILL)
         for descriptor in pipes.keys() & events.keys():
             pipes.pop(descriptor).close()
         if woken.fileno() in events:
             woken.recv(4096)
-            _bury(living)
+            _reap(workers)
         if control.fileno() in events:
             for descriptor in socket.recv_fds(control, 16, 1)[1]:
                 pipe = socket.socket(fileno=descriptor)
                 try:
-                    living[_fork(pipe, program)] = pipes[descriptor] = pipe
+                    workers[_fork(pipe, program)] = pipes[descriptor] = pipe
                 except OSError:  # no process can be had just now, which the host learns from the closed pipe
                     pipe.close()
 
@@ -78,9 +78,9 @@ def _fork(pipe: socket.socket, program: bytes) -> int:
         os._exit(status)
 
 
-def _bury(living: dict[int, socket.socket]) -> None:
-    while living and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        pipe = living.pop(ended[0])
+def _reap(workers: dict[int, socket.socket]) -> None:
+    while workers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        pipe = workers.pop(ended[0])
         with suppress(OSError):
             pipe.send(b'{"ended": %d}\n' % os.waitstatus_to_exitcode(ended[1]), socket.MSG_DONTWAIT)
 

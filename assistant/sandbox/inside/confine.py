@@ -11,7 +11,7 @@ OUT_OF_MEMORY = 12
 _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS = 4, 22, 38
 _SECCOMP_FILTER = 2
 _INSTRUCTION_BYTES = 8
-_DESCRIPTORS = 1024  # far more than the nursery ever holds
+_DESCRIPTORS = 1024  # far more than the fork server ever holds
 
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 _prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)

@@ -20,7 +20,7 @@ _WARM_UP_RUNS = 4
 
 
 def load(modules: Iterable[str]) -> None:
-    passes = (one.name for one in pkgutil.iter_modules(sqlglot.optimizer.__path__, "sqlglot.optimizer."))
+    passes = (module.name for module in pkgutil.iter_modules(sqlglot.optimizer.__path__, "sqlglot.optimizer."))
     for name in (*modules, *_LATE, *passes):
         import_module(name)
     for dialect in _DIALECTS * _WARM_UP_RUNS:

@@ -15,11 +15,11 @@ _SERVERS = {"postgres": "postgres", "mysql": "mariadb", "mysql8": "mysql8"}
 
 
 def on(*dialects: str):
-    return pytest.mark.parametrize("site", dialects, indirect=True)
+    return pytest.mark.parametrize("instance", dialects, indirect=True)
 
 
 @dataclass
-class Instance:
+class DatabaseInstance:
     """An empty database, with an owner's way to change it."""
 
     url: str
@@ -36,7 +36,7 @@ class Instance:
 
 
 @pytest.fixture(params=DIALECTS)
-def site(request, tmp_path, caplog):
+def instance(request, tmp_path, caplog):
     dialect, server, path = request.param, None, tmp_path / "shop.db"
     if dialect in _SERVERS:
         server = request.getfixturevalue(_SERVERS[dialect])
@@ -57,5 +57,5 @@ def site(request, tmp_path, caplog):
 
     with open_database(url) as database:
         execute("SELECT 1")
-        yield Instance(url, database, execute, server)
+        yield DatabaseInstance(url, database, execute, server)
     assert not [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING]

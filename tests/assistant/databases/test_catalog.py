@@ -6,70 +6,70 @@ from policy import ForeignKey
 from tests.assistant.databases.conftest import on
 
 
-def test_tables_views_types_and_keys(site):
-    site.execute(
+def test_tables_views_types_and_keys(instance):
+    instance.execute(
         """CREATE TABLE shelves (aisle INTEGER, bay INTEGER, 이름 VARCHAR(20), PRIMARY KEY (bay, aisle));
         CREATE TABLE items (id INTEGER PRIMARY KEY, price DECIMAL(8,2), a INTEGER, b INTEGER,
             FOREIGN KEY (b, a) REFERENCES shelves (bay, aisle));
         CREATE VIEW cheap AS SELECT id AS item FROM items WHERE price < 1"""
     )
-    catalog = site.database.catalog()
-    assert catalog.dialect == site.dialect
+    catalog = instance.database.catalog()
+    assert catalog.dialect == instance.dialect
     assert {table.name for table in catalog.tables if table.schema == catalog.schema} == {"shelves", "items", "cheap"}
-    assert site.dialect == "mysql" or len(catalog.tables) == 3
+    assert instance.dialect == "mysql" or len(catalog.tables) == 3
     assert not catalog.schemas & {"mysql", "sys", "information_schema", "performance_schema"}
     shelves, items, cheap = map(catalog.table, ("shelves", "items", "cheap"))
     assert (shelves.column_names, shelves.primary_key) == (("aisle", "bay", "이름"), ("bay", "aisle"))
     assert items.column("price").type.endswith("(8,2)")
     assert items.foreign_keys == (ForeignKey(("b", "a"), catalog.schema, "shelves", ("bay", "aisle")),)
     assert (cheap.is_view, items.is_view, cheap.column_names, cheap.comment) == (True, False, ("item",), "")
-    query = sqlglot.parse_one(cheap.view_sql, site.dialect)
+    query = sqlglot.parse_one(cheap.view_sql, instance.dialect)
     assert isinstance(query, exp.Select) and query.find(exp.Table).name == "items"
 
 
-def test_a_change_is_seen_and_no_change_gives_the_same_object(site):
-    site.execute("CREATE TABLE t (a INTEGER, b INTEGER)")
-    assert site.database.catalog() is site.database.catalog()
-    site.execute("ALTER TABLE t DROP COLUMN a; ALTER TABLE t ADD COLUMN c INTEGER")
-    assert site.database.catalog().table("t").column_names == ("b", "c")
+def test_a_change_is_seen_and_no_change_gives_the_same_object(instance):
+    instance.execute("CREATE TABLE t (a INTEGER, b INTEGER)")
+    assert instance.database.catalog() is instance.database.catalog()
+    instance.execute("ALTER TABLE t DROP COLUMN a; ALTER TABLE t ADD COLUMN c INTEGER")
+    assert instance.database.catalog().table("t").column_names == ("b", "c")
 
 
 @on("postgres", "duckdb", "mysql")
-async def test_other_schemas_and_comments(site):
+async def test_other_schemas_and_comments(instance):
     # In DuckDB this schema has the name of the file, which would make `shop.pay` ambiguous.
-    if site.dialect == "mysql":
-        site.execute("CREATE SCHEMA shop; CREATE TABLE shop.pay (gross INT COMMENT '세전') COMMENT 'Monthly'")
+    if instance.dialect == "mysql":
+        instance.execute("CREATE SCHEMA shop; CREATE TABLE shop.pay (gross INT COMMENT '세전') COMMENT 'Monthly'")
     else:
-        table = "shop.shop.pay" if site.dialect == "duckdb" else "shop.pay"
-        site.execute(
+        table = "shop.shop.pay" if instance.dialect == "duckdb" else "shop.pay"
+        instance.execute(
             f"""CREATE SCHEMA shop; CREATE TABLE {table} (gross INT);
             COMMENT ON TABLE {table} IS 'Monthly'; COMMENT ON COLUMN {table}.gross IS '세전'"""
         )
-    pay = site.database.catalog().table("pay", "shop")
-    rows = await site.rows("SELECT gross FROM shop.pay")
-    if site.dialect == "mysql":
-        site.execute("DROP SCHEMA shop")
+    pay = instance.database.catalog().table("pay", "shop")
+    rows = await instance.rows("SELECT gross FROM shop.pay")
+    if instance.dialect == "mysql":
+        instance.execute("DROP SCHEMA shop")
     assert (pay.comment, pay.columns[0].comment, rows) == ("Monthly", "세전", [])
 
 
 @on("postgres")
-def test_postgres_leaves_out_partitions_and_follows_the_search_path(site):
-    site.execute(
+def test_postgres_leaves_out_partitions_and_follows_the_search_path(instance):
+    instance.execute(
         f"""CREATE SCHEMA app; CREATE TABLE app."Events" (day INT PRIMARY KEY) PARTITION BY RANGE (day);
         CREATE TABLE app.early PARTITION OF app."Events" FOR VALUES FROM (0) TO (9);
         CREATE TABLE app.notes (day INT REFERENCES app."Events");
         CREATE MATERIALIZED VIEW app.days AS SELECT day FROM app.notes;
-        ALTER DATABASE {site.url.rpartition("/")[2]} SET search_path = app"""
+        ALTER DATABASE {instance.url.rpartition("/")[2]} SET search_path = app"""
     )
-    catalog = site.database.catalog()
+    catalog = instance.database.catalog()
     assert (catalog.schema, [table.name for table in catalog.tables]) == ("app", ["Events", "days", "notes"])
     assert [key.table for key in catalog.table("notes").foreign_keys] == ["Events"]
     assert "app.notes" in catalog.table("days").view_sql
 
 
 @on("sqlite")
-def test_sloppy_sqlite(site):
-    site.execute(
+def test_sloppy_sqlite(instance):
+    instance.execute(
         """CREATE TABLE Owner (Id INTEGER PRIMARY KEY AUTOINCREMENT, twice GENERATED ALWAYS AS (Id * 2));
         CREATE TABLE pet (a REFERENCES OWNER (ID), b REFERENCES owner, c REFERENCES nowhere (id),
             d REFERENCES Owner (nothing_), e REFERENCES pet, FOREIGN KEY (A) REFERENCES Owner (Id));
@@ -77,7 +77,7 @@ def test_sloppy_sqlite(site):
         CREATE VIEW "as it was" /* as */ ([as]) AS SELECT a FROM pet;
         CREATE VIRTUAL TABLE letters USING fts5(body)"""
     )
-    catalog = site.database.catalog()
+    catalog = instance.database.catalog()
     assert [table.name for table in catalog.tables] == ["Owner", "pet", "as it was", "letters"]
     assert catalog.table("pet").foreign_keys == tuple(ForeignKey((name,), "main", "Owner", ("Id",)) for name in "ab")
     assert catalog.table("Owner").column_names == ("Id", "twice")
@@ -86,10 +86,10 @@ def test_sloppy_sqlite(site):
 
 
 @on("sqlite")
-def test_an_old_sqlite_hides_shadow_tables_too(site, monkeypatch):
+def test_an_old_sqlite_hides_shadow_tables_too(instance, monkeypatch):
     monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))  # as on RHEL 9
-    site.execute("create virtual table letters using fts5(body); CREATE TABLE plain (a)")
-    assert [table.name for table in site.database.catalog().tables] == ["letters", "plain"]
+    instance.execute("create virtual table letters using fts5(body); CREATE TABLE plain (a)")
+    assert [table.name for table in instance.database.catalog().tables] == ["letters", "plain"]
 
 
 def test_every_public_sqlite_file_gives_keys_that_lead_somewhere(data_dir):

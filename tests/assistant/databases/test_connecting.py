@@ -18,31 +18,33 @@ PASSWORD = "s3cr@t/:#?% 비밀"
 
 
 @on("postgres", "mysql")
-async def test_it_recovers_after_a_restart(site):
-    await site.database.ping()
-    site.server.restart()
-    assert await site.rows("SELECT 1") == [(1,)]
+async def test_it_recovers_after_a_restart(instance):
+    await instance.database.ping()
+    instance.server.restart()
+    assert await instance.rows("SELECT 1") == [(1,)]
 
-    sleep = "SELECT pg_sleep(60)" if site.dialect == "postgres" else "SELECT * FROM (SELECT SLEEP(60)) AS a, seq_1_to_9"
-    running = asyncio.create_task(site.rows(sleep))
+    sleep = (
+        "SELECT pg_sleep(60)" if instance.dialect == "postgres" else "SELECT * FROM (SELECT SLEEP(60)) AS a, seq_1_to_9"
+    )
+    running = asyncio.create_task(instance.rows(sleep))
     await asyncio.sleep(0.05)
-    site.server.stop()
+    instance.server.stop()
     try:
-        for call in (running, site.database.ping(), asyncio.to_thread(site.database.catalog)):
+        for call in (running, instance.database.ping(), asyncio.to_thread(instance.database.catalog)):
             with pytest.raises(Unavailable, match="Cannot use the database"):
                 await call
     finally:
-        site.server.start()
-    assert await site.rows("SELECT 1") == [(1,)]
+        instance.server.start()
+    assert await instance.rows("SELECT 1") == [(1,)]
 
 
 @on("postgres", "mysql")
-async def test_a_login_with_an_odd_password_and_few_rights(site):
-    name = site.url.rpartition("/")[2]
-    site.execute("CREATE TABLE seen (a INT); CREATE TABLE unseen (a INT)")
-    keyword = "PASSWORD" if site.dialect == "postgres" else "IDENTIFIED BY"
-    site.execute(f"CREATE USER {name} {keyword} '{PASSWORD}'; GRANT SELECT ON seen TO {name}")
-    scheme, place = site.url.partition("://")[0], site.url.partition("@")[2]
+async def test_a_login_with_an_odd_password_and_few_rights(instance):
+    name = instance.url.rpartition("/")[2]
+    instance.execute("CREATE TABLE seen (a INT); CREATE TABLE unseen (a INT)")
+    keyword = "PASSWORD" if instance.dialect == "postgres" else "IDENTIFIED BY"
+    instance.execute(f"CREATE USER {name} {keyword} '{PASSWORD}'; GRANT SELECT ON seen TO {name}")
+    scheme, place = instance.url.partition("://")[0], instance.url.partition("@")[2]
     with open_database(f"{scheme}://{name}:{quote(PASSWORD, safe='')}@{place}") as database:
         assert database.catalog().table("seen")
         with pytest.raises(QueryError, match="not allowed"):
@@ -54,14 +56,14 @@ async def test_a_login_with_an_odd_password_and_few_rights(site):
 
 
 @on("mysql")
-async def test_mysql_checks_the_certificate_as_the_url_asks(site, monkeypatch):
-    server, folder = site.server, site.server.folder
+async def test_mysql_checks_the_certificate_as_the_url_asks(instance, monkeypatch):
+    server, folder = instance.server, instance.server.folder
     certify(folder, "server", certify(folder, "ca"))
     certify(folder, "stranger")
     ours, other = (f"ssl_ca={folder}/{name}.pem" for name in ("ca", "stranger"))
 
     async def encrypted(host, options):
-        with open_database(f"{site.url.replace('127.0.0.1', host)}?{options}") as database:
+        with open_database(f"{instance.url.replace('127.0.0.1', host)}?{options}") as database:
             return bool((await database.run("SHOW STATUS LIKE 'Ssl_cipher'", max_rows=1, seconds=60)).rows[0][1])
 
     async def refused(host, options):
@@ -146,34 +148,34 @@ async def test_a_file_is_never_created_and_must_be_a_database(dialect, tmp_path)
 
 @on("sqlite", "duckdb")
 @pytest.mark.parametrize("name", ["it's 50% #1?.데이터", "main.db", "memory.db"])
-async def test_a_replaced_file_is_read_anew_whatever_its_name(site, tmp_path, name):
-    site.execute("CREATE TABLE t (a INT); INSERT INTO t VALUES (1)")
+async def test_a_replaced_file_is_read_anew_whatever_its_name(instance, tmp_path, name):
+    instance.execute("CREATE TABLE t (a INT); INSERT INTO t VALUES (1)")
     path = shutil.copy(tmp_path / "shop.db", tmp_path / name)
-    site.execute("UPDATE t SET a = 2")
-    with open_database(f"{site.dialect}:///{quote(str(path))}") as database:
+    instance.execute("UPDATE t SET a = 2")
+    with open_database(f"{instance.dialect}:///{quote(str(path))}") as database:
         assert (await database.run("SELECT a FROM main.t", max_rows=1, seconds=60)).rows == [(1,)]
         (tmp_path / "shop.db").replace(path)
         assert (await database.run("SELECT a FROM main.t", max_rows=1, seconds=60)).rows == [(2,)]
 
 
 @on("duckdb")
-async def test_an_idle_duckdb_file_is_free_for_a_writer(site, tmp_path, monkeypatch):
+async def test_an_idle_duckdb_file_is_free_for_a_writer(instance, tmp_path, monkeypatch):
     monkeypatch.setattr("assistant.databases.engines.duckdb._LINGER_SECONDS", 0)
     with pytest.raises(QueryError):
-        await site.rows("SELECT a FROM later")
+        await instance.rows("SELECT a FROM later")
     script = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('CREATE TABLE later AS SELECT 7 AS a')"
     subprocess.run([sys.executable, "-c", script, tmp_path / "shop.db"], check=True)
-    assert await site.rows("SELECT a FROM later") == [(7,)]
+    assert await instance.rows("SELECT a FROM later") == [(7,)]
 
 
 @on("duckdb")
-async def test_a_servers_probes_do_not_lock_a_duckdb_file_that_has_not_changed(site, tmp_path):
+async def test_a_servers_probes_do_not_lock_a_duckdb_file_that_has_not_changed(instance, tmp_path):
     async def probe():
-        await site.database.ping()
-        return site.database.catalog().table("later")
+        await instance.database.ping()
+        return instance.database.catalog().table("later")
 
     await probe()
-    site.database._engine.close()  # as it does after a second
+    instance.database._engine.close()  # as it does after a second
     await probe()
     script = (
         "import duckdb, sys; c = duckdb.connect(sys.argv[1]); c.execute('CREATE TABLE later (a INT)'); print(); input()"

@@ -34,19 +34,19 @@ def shape(catalog: Catalog) -> dict:
     }
 
 
-def dumped(site) -> Catalog:
-    name = site.url.rpartition("/")[2]
-    return Catalog.from_ddl(dump("pg_dump", "-h127.0.0.1", f"-p{site.server.port}", "-Upostgres", name), "postgres")
+def dumped(instance) -> Catalog:
+    name = instance.url.rpartition("/")[2]
+    return Catalog.from_ddl(dump("pg_dump", "-h127.0.0.1", f"-p{instance.server.port}", "-Upostgres", name), "postgres")
 
 
-async def ask(site, rules: Policy, sql: str):
-    verdict = Guard(site.database.catalog(), rules).check(sql, ["r"])
-    return await site.rows(verdict.sql) if verdict.allowed else verdict.reason
+async def ask(instance, rules: Policy, sql: str):
+    verdict = Guard(instance.database.catalog(), rules).check(sql, ["r"])
+    return await instance.rows(verdict.sql) if verdict.allowed else verdict.reason
 
 
 @on(*DIALECTS, "mysql8")
-async def test_a_wildcard_gives_no_column_computed_from_a_withheld_or_masked_one(site):
-    dialect = site.dialect
+async def test_a_wildcard_gives_no_column_computed_from_a_withheld_or_masked_one(instance):
+    dialect = instance.dialect
     stored, virtual = {"postgres": ("STORED", "STORED"), "duckdb": ("VIRTUAL",) * 2}.get(dialect, ("STORED", "VIRTUAL"))
     chained = "salary" if dialect == "postgres" else "yearly"  # PostgreSQL has no chains
     joined = "concat(이름, ' it''s salary ', 'x')" if dialect == "mysql" else "이름 || ' it''s salary ' || 'x'"
@@ -55,21 +55,21 @@ async def test_a_wildcard_gives_no_column_computed_from_a_withheld_or_masked_one
         decade INT GENERATED ALWAYS AS ({chained} * 10 + id) {virtual},
         plain_email VARCHAR(30) GENERATED ALWAYS AS (lower(email)) {virtual},
         label VARCHAR(40) GENERATED ALWAYS AS ({joined}) {stored}, level INT DEFAULT 3)"""
-    site.execute(f"{ddl}; INSERT INTO people (id, 이름, salary, email) VALUES (1, 'Ada', 100, 'A@x')")
-    catalog = site.database.catalog()
+    instance.execute(f"{ddl}; INSERT INTO people (id, 이름, salary, email) VALUES (1, 'Ada', 100, 'A@x')")
+    catalog = instance.database.catalog()
     assert shape(Catalog.from_ddl(ddl, dialect, catalog.schema)).items() <= shape(catalog).items()
 
     narrow = role("people: {except: [salary], masks: {email: redact}}")
     assert readable(Guard(catalog, narrow), "r") == {"people": ["id", "이름", "email", "label", "level"]}
-    assert await ask(site, narrow, "SELECT yearly FROM people") == "column_withheld"
-    assert await ask(site, narrow, "SELECT id FROM people WHERE plain_email = 'a@x'") == "column_withheld"
-    assert await ask(site, role("people: '*'"), "SELECT yearly, plain_email FROM people") == [(1200, "a@x")]
+    assert await ask(instance, narrow, "SELECT yearly FROM people") == "column_withheld"
+    assert await ask(instance, narrow, "SELECT id FROM people WHERE plain_email = 'a@x'") == "column_withheld"
+    assert await ask(instance, role("people: '*'"), "SELECT yearly, plain_email FROM people") == [(1200, "a@x")]
     assert codes(narrow, catalog) == []
     for rules in (role("people: '*'", "hidden: [people.salary]"), role("'*': {except: [people.salary]}")):
-        assert await ask(site, rules, "SELECT decade FROM people") == "column_withheld"
+        assert await ask(instance, rules, "SELECT decade FROM people") == "column_withheld"
 
     named = role("people: {columns: ['*', yearly], except: [salary]}")
-    assert await ask(site, named, "SELECT yearly FROM people") == [(1200,)]
+    assert await ask(instance, named, "SELECT yearly FROM people") == [(1200,)]
     assert codes(named, catalog) == ["view_exposes"]
 
     first = Policy.from_yaml(first_policy(catalog))
@@ -78,28 +78,30 @@ async def test_a_wildcard_gives_no_column_computed_from_a_withheld_or_masked_one
 
 
 @on("mysql", "mysql8")
-def test_a_chain_through_an_invisible_column_fails_closed(site):
-    site.execute("CREATE TABLE t (id INT, pay INT, step INT AS (pay * 2) INVISIBLE, yearly INT AS (step * 6))")
-    assert readable(Guard(site.database.catalog(), role("t: {except: [pay]}")), "r") == {"t": ["id"]}
+def test_a_chain_through_an_invisible_column_fails_closed(instance):
+    instance.execute("CREATE TABLE t (id INT, pay INT, step INT AS (pay * 2) INVISIBLE, yearly INT AS (step * 6))")
+    assert readable(Guard(instance.database.catalog(), role("t: {except: [pay]}")), "r") == {"t": ["id"]}
 
 
 @on("sqlite")
-def test_an_expression_that_cannot_be_read_is_computed_from_every_column(site):
+def test_an_expression_that_cannot_be_read_is_computed_from_every_column(instance):
     # SQLite takes É and é for two columns, and the reader of DDL refuses them as one.
-    site.execute('CREATE TABLE t ("É", "é", pay, twice AS ("é" * 2)); CREATE TABLE u (a, [b c], d AS ([b c] || " "))')
-    catalog = site.database.catalog()
+    instance.execute(
+        'CREATE TABLE t ("É", "é", pay, twice AS ("é" * 2)); CREATE TABLE u (a, [b c], d AS ([b c] || " "))'
+    )
+    catalog = instance.database.catalog()
     assert "twice" not in readable(Guard(catalog, role("t: {except: [pay]}")), "r")["t"]
     assert "twice" in readable(Guard(catalog, role("t: '*'")), "r")["t"]
     assert catalog.table("u").sources == {"d": {"b c"}}
 
 
 @on("sqlite")
-def test_a_full_text_index_of_another_table_counts_as_a_view(site):
+def test_a_full_text_index_of_another_table_counts_as_a_view(instance):
     ddl = """CREATE TABLE notes (body); CREATE VIRTUAL TABLE own USING fts5(content);
         CREATE VIRTUAL TABLE search USING fts5(body, content = 'notes');
         CREATE VIRTUAL TABLE words USING fts5vocab(search, row)"""
-    site.execute(ddl)
-    for catalog in (site.database.catalog(), Catalog.from_ddl(ddl, "sqlite")):
+    instance.execute(ddl)
+    for catalog in (instance.database.catalog(), Catalog.from_ddl(ddl, "sqlite")):
         assert readable(Guard(catalog, role("main.*: {except: [notes]}")), "r").keys() == {"own"}
 
 
@@ -122,27 +124,27 @@ EUROPE = "people: {except: [salary], rows: region = 'EU'}"
 
 
 @on("postgres")
-async def test_no_wildcard_reaches_a_table_that_inherits(site):
-    site.execute(FAMILY)
-    catalog = site.database.catalog()
-    assert shape(Catalog.from_ddl(FAMILY, "postgres")) == shape(catalog) == shape(dumped(site))
+async def test_no_wildcard_reaches_a_table_that_inherits(instance):
+    instance.execute(FAMILY)
+    catalog = instance.database.catalog()
+    assert shape(Catalog.from_ddl(FAMILY, "postgres")) == shape(catalog) == shape(dumped(instance))
     rules = role(f"public.*: {{except: [people]}}, old.*: '*', {EUROPE}")
     roots = {"people", "badges", "freed", "copied", "cloned"}
     assert readable(Guard(catalog, rules), "r").keys() == roots
-    assert await ask(site, rules, "SELECT * FROM people_2025") == "table_withheld"
-    assert await ask(site, rules, "SELECT id FROM people ORDER BY id") == [(1,), (2,)]
+    assert await ask(instance, rules, "SELECT * FROM people_2025") == "table_withheld"
+    assert await ask(instance, rules, "SELECT id FROM people ORDER BY id") == [(1,), (2,)]
     assert codes(rules, catalog) == []
     assert readable(Guard(catalog, Policy.from_yaml(first_policy(catalog))), "staff").keys() == roots
 
     named = role(f"people_2025: '*', {EUROPE}")
-    assert await ask(site, named, "SELECT salary FROM people_2025 ORDER BY 1") == [(7,), (9,)]
+    assert await ask(instance, named, "SELECT salary FROM people_2025 ORDER BY 1") == [(7,), (9,)]
     assert codes(named, catalog) == ["child_exposes"]
     assert codes(role("people: '*'", "hidden: [both_kinds]"), catalog) == ["parent_exposes"]
 
 
 @on("postgres")
-async def test_an_import_names_children_and_leaves_out_partitions(site):
-    name = f"{site.url.rpartition('/')[2]}_reader"
+async def test_an_import_names_children_and_leaves_out_partitions(instance):
+    name = f"{instance.url.rpartition('/')[2]}_reader"
     script = f"""CREATE TABLE a (x INT); CREATE TABLE b () INHERITS (a);
         CREATE TABLE c (x INT); ALTER TABLE c INHERIT b;
         CREATE TABLE p (x INT) PARTITION BY LIST (x); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
@@ -150,10 +152,10 @@ async def test_an_import_names_children_and_leaves_out_partitions(site):
         CREATE FUNCTION me() RETURNS TEXT LANGUAGE sql AS 'SELECT session_user::text';
         CREATE VIEW mine AS SELECT x FROM a WHERE x::text = me();
         CREATE ROLE {name}; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {name}; REVOKE ALL ON p1 FROM {name};"""
-    site.execute(script)
-    catalog = site.database.catalog()
-    live = await read_privileges(site.database, catalog)
-    site.execute(f"DROP OWNED BY {name}; DROP ROLE {name}")
+    instance.execute(script)
+    catalog = instance.database.catalog()
+    live = await read_privileges(instance.database, catalog)
+    instance.execute(f"DROP OWNED BY {name}; DROP ROLE {name}")
     for sql, schema in ((live, catalog), (script, None), (script, Catalog.from_ddl(script, "postgres"))):
         imported = Policy.from_grants(sql, schema)
         assert readable(Guard(catalog, imported), name).keys() == {"a", "b", "c", "p"}
@@ -175,10 +177,10 @@ CREATE TABLE note (about INT REFERENCES customer_low (id));
 
 
 @on("postgres")
-def test_keys_on_and_to_partitions_are_the_tables(site):
-    site.execute(PARTITIONED)
-    catalog = site.database.catalog()
-    assert shape(Catalog.from_ddl(PARTITIONED, "postgres")) == shape(catalog) == shape(dumped(site))
+def test_keys_on_and_to_partitions_are_the_tables(instance):
+    instance.execute(PARTITIONED)
+    catalog = instance.database.catalog()
+    assert shape(Catalog.from_ddl(PARTITIONED, "postgres")) == shape(catalog) == shape(dumped(instance))
     payment = catalog.table("payment")
     assert sorted(payment.foreign_keys, key=lambda key: key.table) == [
         ForeignKey(("payer",), "public", "customer", ("id",)),
@@ -218,31 +220,31 @@ def test_pagilas_payments_have_their_partitions_keys(data_dir, postgres, postgre
     ],
     ids=["rename", "add then drop"],
 )
-async def test_a_masked_column_is_served_masked_at_every_moment_of_its_rename(site, steps):
-    site.execute("CREATE TABLE people (id INT, email VARCHAR(9)); INSERT INTO people VALUES (1, 'a@x')")
+async def test_a_masked_column_is_served_masked_at_every_moment_of_its_rename(instance, steps):
+    instance.execute("CREATE TABLE people (id INT, email VARCHAR(9)); INSERT INTO people VALUES (1, 'a@x')")
     unprepared, followed = (
         role(f"people: {{columns: '*', masks: {{{n}: redact}}}}") for n in ("email", "email_address")
     )
     prepared = role("people: {columns: '*', masks: {email: redact}}", "renames: {people.email: email_address}")
-    assert codes(prepared, site.database.catalog()) == ["migration_pending"]
+    assert codes(prepared, instance.database.catalog()) == ["migration_pending"]
     for step in ["SELECT 1", *steps]:
-        site.execute(step)
-        [row] = await ask(site, prepared, "SELECT * FROM people")
+        instance.execute(step)
+        [row] = await ask(instance, prepared, "SELECT * FROM people")
         assert set(row) == {1, "***"}
-    assert codes(prepared, site.database.catalog()) == ["migration_done"]
-    assert await ask(site, followed, "SELECT * FROM people") == [(1, "***")]
-    assert await ask(site, unprepared, "SELECT * FROM people") == "policy_stale"
+    assert codes(prepared, instance.database.catalog()) == ["migration_done"]
+    assert await ask(instance, followed, "SELECT * FROM people") == [(1, "***")]
+    assert await ask(instance, unprepared, "SELECT * FROM people") == "policy_stale"
 
 
 @on("mysql", "mysql8")
-def test_another_mysql_database_is_known_only_to_roles_with_a_grant_there(site):
-    other = site.server.create_database().rpartition("/")[2]
+def test_another_mysql_database_is_known_only_to_roles_with_a_grant_there(instance):
+    other = instance.server.create_database().rpartition("/")[2]
     try:
-        site.execute(f"CREATE TABLE orders (id INT); CREATE TABLE {other}.users (id INT)")
+        instance.execute(f"CREATE TABLE orders (id INT); CREATE TABLE {other}.users (id INT)")
         roles = f'{{clerk: {{tables: {{orders: "*"}}}}, auditor: {{tables: {{{other}.users: "*"}}}}}}'
-        guard = Guard(site.database.catalog(), Policy.from_yaml(f"version: 1\nroles: {roles}"))
+        guard = Guard(instance.database.catalog(), Policy.from_yaml(f"version: 1\nroles: {roles}"))
     finally:
-        site.server.drop_database(other)
+        instance.server.drop_database(other)
     clerk, query = guard.clearance(["clerk"]), f"SELECT id FROM {other}.users"
     assert [table.name for table in clerk.catalog.tables] == ["orders"]
     assert (clerk.check(query).outcome, clerk.check(query).withheld) == ("invalid", [])

@@ -60,49 +60,49 @@ asyncio.run(main(*sys.argv[1:]))
 
 
 @on(*DIALECTS, "mysql8")
-def test_a_huge_value_is_refused_under_a_cap_of_1_gb(site):
-    site.execute(NAMES)
-    command = [sys.executable, "-c", CALLER, site.url, *HUGE[site.dialect]]
+def test_a_huge_value_is_refused_under_a_cap_of_1_gb(instance):
+    instance.execute(NAMES)
+    command = [sys.executable, "-c", CALLER, instance.url, *HUGE[instance.dialect]]
     messages, rows, grown_megabytes = json.loads(subprocess.check_output(command))
-    assert messages == [TOO_LARGE] * len(HUGE[site.dialect])
+    assert messages == [TOO_LARGE] * len(HUGE[instance.dialect])
     assert rows == [[10_000]]
-    assert grown_megabytes < (150 if site.dialect == "postgres" else 50)  # an error is cut off only as it arrives
+    assert grown_megabytes < (150 if instance.dialect == "postgres" else 50)  # an error is cut off only as it arrives
 
 
 @on("sqlite")
-async def test_sqlite_formats_as_it_always_does(site):
+async def test_sqlite_formats_as_it_always_does(instance):
     sql = "SELECT printf('%.2f|%5s|%d%%', 1, 'é', '7'), format('%s', NULL), printf(NULL), printf(''), printf(3)"
-    assert await site.rows(sql) == [("1.00|   é|7%", "", None, None, "3")]
+    assert await instance.rows(sql) == [("1.00|   é|7%", "", None, None, "3")]
 
 
 @on("duckdb")
-async def test_duckdbs_memory_limit_is_an_option_of_its_url(site):
+async def test_duckdbs_memory_limit_is_an_option_of_its_url(instance):
     sql = "SELECT len(list(range)) FROM range(2000000)"
-    assert await site.rows(sql) == [(2_000_000,)]
-    with open_database(f"{site.url}?memory_limit=8MB") as small, pytest.raises(QueryError, match="more memory"):
+    assert await instance.rows(sql) == [(2_000_000,)]
+    with open_database(f"{instance.url}?memory_limit=8MB") as small, pytest.raises(QueryError, match="more memory"):
         await small.run(sql, max_rows=1, seconds=60)
-    with open_database(f"{site.url}?memory_limit=64MB") as small:
+    with open_database(f"{instance.url}?memory_limit=64MB") as small:
         sql = "SELECT count(DISTINCT md5(range::TEXT)) FROM range(1000000)"
         assert (await small.run(sql, max_rows=1, seconds=60)).rows == [(1_000_000,)]  # by spilling
     with pytest.raises(SetupError, match="memory_limit"):
-        open_database(f"{site.url}?memory_limit=lots")
+        open_database(f"{instance.url}?memory_limit=lots")
 
 
 @on("duckdb")
-async def test_a_duckdb_that_was_killed_is_started_again(site):
-    engine = site.database._engine
+async def test_a_duckdb_that_was_killed_is_started_again(instance):
+    engine = instance.database._engine
     with pytest.raises(Unavailable, match="Try again"), engine.connect() as session:
         session.worker.process.kill()
         session.worker.process.wait()
         session.execute("SELECT 1")
-    assert await site.rows("SELECT 1") == [(1,)]
+    assert await instance.rows("SELECT 1") == [(1,)]
 
 
 @on("duckdb")
-async def test_duckdb_has_its_memory_back_after_a_refusal(site):
-    site.execute(NAMES)
+async def test_duckdb_has_its_memory_back_after_a_refusal(instance):
+    instance.execute(NAMES)
     for sql in HUGE["duckdb"]:
         with pytest.raises(QueryError, match="more memory"):
-            await site.rows(sql)
+            await instance.rows(sql)
     sql = "SELECT count(*) FROM (SELECT DISTINCT range % 1000 FROM range(200000))"
-    assert await asyncio.gather(*(site.rows(sql) for _ in range(32))) == [[(1000,)]] * 32
+    assert await asyncio.gather(*(instance.rows(sql) for _ in range(32))) == [[(1000,)]] * 32

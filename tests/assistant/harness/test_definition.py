@@ -34,7 +34,7 @@ def test_an_edit_makes_another_harness():
         ("../escape.txt", "", "not a file of a harness"),
     ],
 )
-def test_a_faulty_harness_is_refused_with_the_fix(name, text, message):
+def test_an_invalid_harness_is_refused_with_the_fix(name, text, message):
     with pytest.raises(SetupError, match=message):
         Harness.from_files({**Harness.load("default").files, name: text})
 
@@ -44,7 +44,7 @@ def test_an_unknown_harness_lists_the_built_in_ones():
         Harness.load("nowhere")
 
 
-def test_faulty_notes_name_the_line(tmp_path):
+def test_invalid_notes_name_the_line(tmp_path):
     (tmp_path / "notes.yaml").write_text("version: 1\nglosary: {}\n")
     with pytest.raises(PolicyError, match=r"2.*Did you mean 'glossary'"):
         Notes.load(tmp_path / "notes.yaml")

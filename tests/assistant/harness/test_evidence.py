@@ -167,7 +167,7 @@ async def test_a_join_on_a_key_that_nobody_declared_stands(claims, column, rows)
 
 
 @pytest.mark.parametrize("question", ["Which claims are unapproved?", "Which claims are not approved?"])
-async def test_a_value_is_not_mended_into_its_opposite(claims, question):
+async def test_a_value_is_not_repaired_into_its_opposite(claims, question):
     assert await claims.rows(await claims.ask(question, "SELECT id FROM claims WHERE state = 'unapproved'")) == []
 
 
@@ -201,5 +201,5 @@ async def test_a_value_is_not_mended_into_its_opposite(claims, question):
         "of an alias",
     ],
 )
-async def test_a_literal_is_not_mended_into_another_meaning(company, question, sql, role, turns):
+async def test_a_literal_is_not_repaired_into_another_meaning(company, question, sql, role, turns):
     assert (await company.ask(question, sql, role, turns=turns)).verdict.query == sql

@@ -78,7 +78,7 @@ async def test_a_reply_says_when_the_model_took_a_verified_query(company):
 
 async def test_an_excluded_example_is_out_of_reach(company):
     answered = await company.ask(
-        "Who earns most?", NAMES, "hr", notes=NOTES, exclude=lambda one: "earns" in one.question
+        "Who earns most?", NAMES, "hr", notes=NOTES, exclude=lambda example: "earns" in example.question
     )
     assert answered.verified is None
     assert "ORDER BY salary" not in company.prompt

@@ -42,7 +42,7 @@ async def test_markers_reach_no_prompt_cache_trace_log_or_reply(company, caplog)
         tools = Toolbox(CachedModel(scripted, store), company.clearance(role), company.database, Notes())
         questions = [Question(f"Ada, case {n}", NOW) for n in range(len(DRAFTS))]
         answers = [await answer(harness, question, tools) for harness in HARNESSES for question in questions]
-        stages = {step.stage for one in answers for step in one.trace}
+        stages = {step.stage for reply in answers for step in reply.trace}
         assert stages == {"link", "draft", "act", "authorize", "evidence", "verify", "vote"}
         return repr((scripted.requests, store, answers, caplog.text))
 

@@ -9,7 +9,7 @@ import pytest
 from assistant.harness import Harness
 from assistant.models import Completion
 from policy import Guard, Policy
-from tests.assistant.databases.conftest import on, site  # noqa: F401
+from tests.assistant.databases.conftest import instance, on  # noqa: F401
 from tests.assistant.harness.conftest import Company
 
 SCHEMA = """
@@ -33,9 +33,9 @@ HARNESSES = {name: Harness.load(name) for name in ("default", "compact", "starte
 
 
 @pytest.fixture
-def travel(site):  # noqa: F811
-    site.execute(SCHEMA)
-    return Company(site.database, Guard(site.database.catalog(), Policy.from_yaml(POLICY)))
+def travel(instance):  # noqa: F811
+    instance.execute(SCHEMA)
+    return Company(instance.database, Guard(instance.database.catalog(), Policy.from_yaml(POLICY)))
 
 
 async def ask(company, question, sql, harness):
@@ -82,7 +82,7 @@ LITERALS = {
     "trips.destination": (["Seoul", "Мои", "ハス", "Sáo Paulo", "バス"], {"sao paulo": "São Paulo", "мой": "Мой"}),
     "trips.status": (["shipped", "unshipped", "pending", "paid", "PAID", "Paid"], {"Shipped": "shipped"}),
 }
-MENDABLE = ["{0} = '{1}'", "'{1}' = {0}", "{0} <> '{1}'", "{0} IN ('{1}', 'Mars')", "{0} NOT IN ('Mars', '{1}')"]
+REPAIRABLE = ["{0} = '{1}'", "'{1}' = {0}", "{0} <> '{1}'", "{0} IN ('{1}', 'Mars')", "{0} NOT IN ('Mars', '{1}')"]
 FIXED = ["{0} LIKE '{1}%'", "{0} > '{1}'", "lower({0}) = '{1}'", "(lower({0}) = lower('{1}') AND {0} <> '{1}')"]
 SHAPES = [
     "SELECT count(*) FROM {0} WHERE {1}",
@@ -98,10 +98,10 @@ def random_draft(random):
     asked, written, meant = [], [], []
     for column in random.sample(list(LITERALS), random.randint(1, 2)):
         kept, respelled = LITERALS[column]
-        literal, form = random.choice([*kept, *respelled]), random.choice(MENDABLE + FIXED[: random.randint(0, 4)])
+        literal, form = random.choice([*kept, *respelled]), random.choice(REPAIRABLE + FIXED[: random.randint(0, 4)])
         asked.append(random.choice([literal, *kept]))
         written.append(form.format(column, literal))
-        meant.append(form.format(column, respelled.get(literal, literal) if form in MENDABLE else literal))
+        meant.append(form.format(column, respelled.get(literal, literal) if form in REPAIRABLE else literal))
     key = random.choice(["created_by", "approved_by", "paid_by", "seats", "id"])
     tables = f"people {random.choice(['JOIN', 'LEFT JOIN'])} trips ON trips.{key} = people.id"
     shape, joiner = random.choice(SHAPES), random.choice([" AND ", " OR "])
@@ -111,22 +111,24 @@ def random_draft(random):
 
 
 @on("sqlite", "postgres")
-async def test_random_drafts_keep_their_rows(site, travel):  # noqa: F811
-    random, mended = Random(7), 0
+async def test_random_drafts_keep_their_rows(instance, travel):  # noqa: F811
+    random, repaired = Random(7), 0
     for harness in list(HARNESSES) * 25:
         question, written, meant = random_draft(random)
         result = await ask(travel, question, written, harness)
         assert result.outcome == "answered", (harness, written)
-        mended += (is_mended := result.verdict.query != written)
-        if is_mended:
+        repaired += (is_repaired := result.verdict.query != written)
+        if is_repaired:
             assert result.verdict.query == meant
             assert "Read '" in result.message
-        assert Counter(await site.rows(result.verdict.sql)) == Counter(await site.rows(meant if is_mended else written))
-    assert mended > 5
+        assert Counter(await instance.rows(result.verdict.sql)) == Counter(
+            await instance.rows(meant if is_repaired else written)
+        )
+    assert repaired > 5
 
 
 @on("sqlite", "postgres", "duckdb")
-async def test_case_padding_and_accents_are_mended(site, travel):  # noqa: F811
+async def test_case_padding_and_accents_are_repaired(instance, travel):  # noqa: F811
     for column, (_, respelled) in LITERALS.items():
         for written, stored in respelled.items():
             draft = f"SELECT id FROM {column.partition('.')[0]} WHERE {column} = "
@@ -135,9 +137,9 @@ async def test_case_padding_and_accents_are_mended(site, travel):  # noqa: F811
 
 
 @on("sqlite")
-async def test_among_very_many_values_only_case_and_padding_are_mended(site, travel):  # noqa: F811
-    site.execute(f"INSERT INTO trips (id, destination) VALUES {', '.join(f'({n}, {n})' for n in range(10, 1200))}")
-    site.execute("INSERT INTO trips (id, destination) VALUES (2000, 'Lima'), (2001, 'Sao Páulo')")
+async def test_among_very_many_values_only_case_and_padding_are_repaired(instance, travel):  # noqa: F811
+    instance.execute(f"INSERT INTO trips (id, destination) VALUES {', '.join(f'({n}, {n})' for n in range(10, 1200))}")
+    instance.execute("INSERT INTO trips (id, destination) VALUES (2000, 'Lima'), (2001, 'Sao Páulo')")
     for written, rows in ("lima", [(2000,)]), ("Sao Paulo", []):
         result = await ask(travel, "Which?", f"SELECT id FROM trips WHERE destination = '{written}'", "starter")
         assert await travel.rows(result) == rows
@@ -178,14 +180,14 @@ async def test_a_finding_goes_to_the_model_and_the_asker_is_told(travel, second,
 
 
 @on("postgres")
-async def test_names_are_mended_only_in_spelling(site):  # noqa: F811
-    site.execute(
+async def test_names_are_repaired_only_in_spelling(instance):  # noqa: F811
+    instance.execute(
         """CREATE TABLE "Client" ("Id" int PRIMARY KEY, "Name" text, "Année" int, "Tag" text, "TAG" text);
         CREATE SCHEMA sales; CREATE TABLE sales.deals (n int);
         INSERT INTO "Client" VALUES (1, 'Kimiko', 2020, 'a', 'b'); INSERT INTO sales.deals VALUES (5)"""
     )
     policy = Policy.from_yaml('version: 1\nroles: {staff: {tables: {"public.*": "*", "sales.*": "*"}}}')
-    shop = Company(site.database, Guard(site.database.catalog(), policy))
+    shop = Company(instance.database, Guard(instance.database.catalog(), policy))
     for draft, rows in {
         "SELECT client.name, annee FROM client": [("Kimiko", 2020)],
         "SELECT client.id FROM client AS c": [(1,)],

@@ -52,7 +52,7 @@ def test_the_final_query_is_found_in_a_chatty_reply(reply, sql):
         ("UNANSWERABLE", "exact"),
         ("**UNANSWERABLE**. The nearest is:\n```sql\nSELECT name FROM t\n```", "exact"),
         ("It would take SELECT rain FROM weather, and there is no such table. UNANSWERABLE", "exact"),
-        ("```sql\nSELECT 'UNANSWERABLE' AS answer;\n```", "mended"),
+        ("```sql\nSELECT 'UNANSWERABLE' AS answer;\n```", "repaired"),
         ("DELETE FROM t WHERE id IN (SELECT id FROM u)", "malformed"),
         (r'{"name": "final_answer", "arguments": {"sql": "select \ud800"}}', "malformed"),
         ("FROM t WHERE id IN (SELECT id FROM u)", "malformed"),
@@ -69,8 +69,8 @@ def test_a_reply_without_a_query(reply, form):
     assert (reading.sql, reading.form) == (None, form)
 
 
-def test_another_format_than_was_asked_for_counts_as_mended():
-    assert read_reply("```sql\nSELECT 1\n```", "bare").form == "mended"
+def test_another_format_than_was_asked_for_counts_as_repaired():
+    assert read_reply("```sql\nSELECT 1\n```", "bare").form == "repaired"
 
 
 @pytest.mark.parametrize("reply", ["{", '{"name": 1, "arguments": {}}', '{"a":' * 100_000])

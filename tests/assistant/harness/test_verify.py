@@ -17,7 +17,7 @@ RULES_ONLY = {"verify": {"repairs": 0}, "evidence": None}
         ("SELECT id FROM employees e JOIN departments d ON d.id = e.id WHERE city = 'Lisbon'", [(2,)]),
     ],
 )
-async def test_rules_mend_names_without_the_model(company, draft, rows):
+async def test_rules_repair_names_without_the_model(company, draft, rows):
     assert await company.rows(await company.ask("Which?", draft, stages=RULES_ONLY)) == rows
     assert len(company.model.requests) == 1
 
@@ -56,7 +56,7 @@ async def test_no_repair_swaps_a_withheld_column_for_a_permitted_one(company):
     assert len(company.model.requests) == 1
 
 
-async def test_a_hidden_table_is_not_mended_into_existence(company):
+async def test_a_hidden_table_is_not_repaired_into_existence(company):
     result = await company.ask("Why?", "SELECT reason FROM layoff", stages=RULES_ONLY)
     assert result.outcome == "unanswerable"
     assert "layoffs" not in repr(result)

@@ -8,7 +8,7 @@ import pytest_asyncio
 from assistant.checkpoint import Checkpoint
 from assistant.models import Model, ModelSettings, open_model
 from assistant.models.download import DownloadRefused, download
-from assistant.models.remote.supervisor import Supervisor
+from assistant.models.remote.supervisor import VllmSupervisor
 from tests.assistant.models.stand_in import StandIn
 from tests.scripted import ScriptedModel
 
@@ -120,7 +120,7 @@ def cpu_vllm(name: object) -> ModelSettings:
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
-async def real_vllm() -> AsyncIterator[Supervisor]:
-    supervisor = await Supervisor.borrow(cpu_vllm(SMOLLM2), Checkpoint(SMOLLM2))
+async def real_vllm() -> AsyncIterator[VllmSupervisor]:
+    supervisor = await VllmSupervisor.acquire(cpu_vllm(SMOLLM2), Checkpoint(SMOLLM2))
     yield supervisor
-    await supervisor.give_back()
+    await supervisor.release()

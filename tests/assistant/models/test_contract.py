@@ -141,7 +141,7 @@ async def test_reuses_a_prefix_but_not_across_salts(model):
     assert await cached("bob") == 0
 
 
-async def test_an_overflow_is_the_fault_of_its_request_alone(model):
+async def test_an_overflow_is_the_error_of_its_request_alone(model):
     long = Request((Message("user", "shop " * 3000),))
     overflow, fine = await asyncio.gather(model.complete(long), texts(model), return_exceptions=True)
     assert isinstance(overflow, ContextOverflow)

@@ -10,7 +10,7 @@ import pytest
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
 from assistant.models import Message, ModelSettings, Request, open_model
-from assistant.models.embedded.lookup import look_ahead
+from assistant.models.embedded.lookup import speculate_tokens
 
 torch = pytest.importorskip("torch", reason="needs the embedded extra")
 transformers = pytest.importorskip("transformers", reason="needs the embedded extra")
@@ -29,7 +29,7 @@ REQUESTS = [
 ]
 
 
-class Reference:
+class ReferenceModel:
     """Plain transformers: one prompt at a time, with no cache kept between them."""
 
     def __init__(self, folder, adapter=None, device="cpu"):
@@ -73,7 +73,7 @@ def model_and_folder(request):
 )
 async def test_greedy_text_is_the_same_with_and_without_prefix_reuse_and_batching(model_and_folder):
     model, folder = model_and_folder
-    expected = list(map(Reference(folder).greedy, REQUESTS))
+    expected = list(map(ReferenceModel(folder).greedy, REQUESTS))
 
     alone = [await model.complete(replace(request, cache_salt=str(at))) for at, request in enumerate(REQUESTS)]
     assert [reply.cached_tokens for reply in alone] == [0, 0, 0, 0]
@@ -100,7 +100,7 @@ async def test_requests_of_any_shape_join_a_running_batch(model_and_folder):
         return said(await model.complete(request))
 
     replies = await asyncio.gather(*(late(at, request) for at, request in enumerate(requests)))
-    assert replies == list(map(Reference(folder).greedy, requests))
+    assert replies == list(map(ReferenceModel(folder).greedy, requests))
 
 
 async def test_samples_that_fork_see_only_their_own_tokens(model_and_folder):
@@ -108,7 +108,7 @@ async def test_samples_that_fork_see_only_their_own_tokens(model_and_folder):
     requests = [
         ask(text, "c(d)", n=8, temperature=0.8, max_tokens=8, grammar="root ::= [a-z]+") for text in ("a", "bc")
     ]
-    reference = Reference(folder)
+    reference = ReferenceModel(folder)
     for request, reply in zip(requests, await asyncio.gather(*map(model.complete, requests)), strict=True):
         assert len({completion.text for completion in reply.completions}) > 2
         for completion in reply.completions:
@@ -143,7 +143,7 @@ async def test_a_cancelled_request_leaves_the_batch(model_and_folder, monkeypatc
     assert len(steps) <= 6
 
 
-async def test_a_fault_fails_its_batch_and_not_the_model(model_and_folder, monkeypatch):
+async def test_an_error_fails_its_batch_and_not_the_model(model_and_folder, monkeypatch):
     model, _ = model_and_folder
     request = ask("again", "i(j)", max_tokens=3)
     expected = await model.complete(request)
@@ -205,23 +205,25 @@ async def test_a_cpu_without_bfloat16_keeps_its_matrices_in_float16(model_and_fo
 )
 def test_prompt_look_up(llama, seen, grammar, guesses):
     vocabulary = llama._vocabulary
-    found = look_ahead(vocabulary.template.encode(seen), 3, grammar and vocabulary.matcher(f"root ::= {grammar}"))
+    found = speculate_tokens(vocabulary.template.encode(seen), 3, grammar and vocabulary.matcher(f"root ::= {grammar}"))
     assert b"".join(map(vocabulary.spell, found)).decode() == guesses
 
 
 @pytest.mark.parametrize("samples", [1, 3])
-async def test_guesses_save_steps_and_change_nothing(llama, llama_dir, monkeypatch, samples):
+async def test_speculated_tokens_save_steps_and_change_nothing(llama, llama_dir, monkeypatch, samples):
     grammar = 'root ::= " shipments" [a-z]{3} " destinations" [a-z]{3}'
     request = ask("guess", "shipments(destinations)", n=samples, temperature=1, grammar=grammar)
     step, steps = llama._batch.step, []
     monkeypatch.setattr(llama._batch, "step", lambda: steps.append(step()))
-    guessed = (await llama.complete(request)).completions
-    with_guesses = len(steps)
+    speculated = (await llama.complete(request)).completions
+    speculating_steps = len(steps)
     monkeypatch.setattr("assistant.models.embedded.packed._FREE_TOKENS", 0)
-    assert [one.text for one in (await llama.complete(request)).completions] == [one.text for one in guessed]
-    assert with_guesses <= len(steps) - with_guesses - 5
-    for one in guessed:
-        assert list(one.logprobs[:-1]) == Reference(llama_dir).score(request, one.text)
+    assert [completion.text for completion in (await llama.complete(request)).completions] == [
+        completion.text for completion in speculated
+    ]
+    assert speculating_steps <= len(steps) - speculating_steps - 5
+    for completion in speculated:
+        assert list(completion.logprobs[:-1]) == ReferenceModel(llama_dir).score(request, completion.text)
 
 
 async def test_a_grammar_may_spell_a_token_that_was_added_as_text(llama_dir, tmp_path):
@@ -240,8 +242,8 @@ async def test_an_adapter_takes_effect(model_and_folder, tiny, tmp_path):
     adapter = tiny.save_adapter(folder, tmp_path)
     model = await open_model(ModelSettings(name=str(folder), adapter=adapter, dtype="float32"))
     request = ask("adapted", "m(n)", max_tokens=6)
-    assert said(await model.complete(request)) == Reference(folder, adapter).greedy(request)
-    assert said(await base.complete(request)) != Reference(folder, adapter).greedy(request)
+    assert said(await model.complete(request)) == ReferenceModel(folder, adapter).greedy(request)
+    assert said(await base.complete(request)) != ReferenceModel(folder, adapter).greedy(request)
     assert model.identity != base.identity
     await model.close()
 
@@ -296,7 +298,9 @@ async def test_on_a_gpu(name, request):
     folder = request.getfixturevalue(f"{name}_dir")
     exact = await open_model(ModelSettings(name=str(folder), device="cuda", dtype="float32"))
     replies = await asyncio.gather(*map(exact.complete, REQUESTS))
-    assert [said(reply)[0] for reply in replies] == [Reference(folder, device="cuda").greedy(r)[0] for r in REQUESTS]
+    assert [said(reply)[0] for reply in replies] == [
+        ReferenceModel(folder, device="cuda").greedy(r)[0] for r in REQUESTS
+    ]
     automatic = await open_model(ModelSettings(name=str(folder)))
     assert automatic.identity.endswith("float16")
     reply = await automatic.complete(ask("x", n=2, temperature=1, grammar='root ::= " 1"'))

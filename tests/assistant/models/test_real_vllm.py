@@ -31,9 +31,9 @@ async def greedy(model, request=ASK):
     return (await model.complete(request)).completions[0]
 
 
-def assert_same(one, other):
-    assert one.text == other.text
-    assert one.logprobs == pytest.approx(other.logprobs, abs=0.1)
+def assert_same(first, second):
+    assert first.text == second.text
+    assert first.logprobs == pytest.approx(second.logprobs, abs=0.1)
 
 
 async def test_agrees_with_the_embedded_back_end(real_vllm, smollm2):
@@ -57,9 +57,9 @@ async def test_swaps_adapters_live_and_again_after_a_crash(real_vllm, tiny, smol
     assert_same(after, await greedy(embedded))
     await asyncio.gather(old.close(), embedded.close())
 
-    (tether,) = (child for child in psutil.Process().children() if SMOLLM2 in child.cmdline())
-    processes = tether.children(recursive=True)
-    tether.children()[0].kill()
+    (watchdog,) = (child for child in psutil.Process().children() if SMOLLM2 in child.cmdline())
+    processes = watchdog.children(recursive=True)
+    watchdog.children()[0].kill()
     async with asyncio.timeout(900):
         await asyncio.to_thread(psutil.wait_procs, processes, 60)
         with pytest.raises(Unavailable):
@@ -78,19 +78,19 @@ async def test_refuses_an_adapter_without_effect(real_vllm, tiny, tmp_path):
 
 
 async def test_serves_the_starters_adapter_and_swaps_it_in_under_questions(tmp_path):
-    site, tuned = Installation(tmp_path), configured_release(ModelSettings())
+    installation, tuned = Installation(tmp_path), configured_release(ModelSettings())
     tuned.harness.with_stages({"draft": {"samples": 1, "max_tokens": 16}}).save(tmp_path / "brief")
     vllm = cpu_vllm(starter.BASE).model_dump(mode="json", exclude_unset=True)
-    site.configure(model=vllm | {"revision": starter.REVISION, "harness": "brief"})
+    installation.configure(model=vllm | {"revision": starter.REVISION, "harness": "brief"})
 
     def ask():
         return client.ask("How many employees are there?", roles=["staff"], execute=True)
 
-    with State(site.config.state) as state:
+    with State(installation.config.state) as state:
         state.releases.add("company", tuned, "admin")
         async with (
-            serving(site.config, "127.0.0.1:0") as address,
-            AsyncClient(address, timeout=900, config_folder=site.folder) as client,
+            serving(installation.config, "127.0.0.1:0") as address,
+            AsyncClient(address, timeout=900, config_folder=installation.folder) as client,
         ):
             stock = reply = await ask()
             state.releases.commit(state.releases.plan_use("company", tuned.id), "admin", "release.use")

@@ -111,7 +111,7 @@ async def test_retries_are_bounded(backend, serve, connect, response, attempts, 
     assert len(server.bodies()) == attempts
 
 
-async def test_a_passing_fault_is_not_seen(backend, serve, connect):
+async def test_a_passing_error_is_not_seen(backend, serve, connect):
     server = await serve()
     model = await connect(backend, server)
     server.intercept = lambda path, body: error(500, "hiccup") if len(server.bodies()) < 3 else None

@@ -20,7 +20,7 @@ VLLM = {"backend": "vllm", "name": "m"}
         (VLLM | {"args": "--x 'open"}, "closing quotation"),
     ],
 )
-def test_bad_settings_name_their_fault(settings, message):
+def test_bad_settings_name_their_error(settings, message):
     with pytest.raises(ValidationError, match=message) as caught:
         ModelSettings(**settings)
     assert "hunter2" not in str(caught.value)
@@ -39,7 +39,7 @@ def test_relative_paths_start_at_the_configurations_folder(tmp_path):
     assert read(backend="vllm", name="tuned", url="http://host/v1").name == "tuned"
 
 
-@pytest.mark.parametrize("fault", [{"n": 0}, {"max_tokens": 0}, {"temperature": float("nan")}, {"stop": ("",)}])
-def test_a_senseless_request_cannot_be_made(fault):
+@pytest.mark.parametrize("change", [{"n": 0}, {"max_tokens": 0}, {"temperature": float("nan")}, {"stop": ("",)}])
+def test_a_senseless_request_cannot_be_made(change):
     with pytest.raises(BadRequest):
-        Request((Message("user", "x"),), **fault)
+        Request((Message("user", "x"),), **change)

@@ -19,7 +19,7 @@ def harness_with(*bodies, base=BARE):
     return base
 
 
-def fault_of(answer):
+def error_of(answer):
     assert (answer.outcome, answer.reason, answer.verdict) == ("unanswerable", "skill_fault", None), answer
     return answer.trace[-1].detail
 

@@ -8,7 +8,7 @@ from assistant.harness import Example, Harness, Notes, Question, Toolbox, answer
 from assistant.harness.skills.guide import EXAMPLE
 from assistant.models import Completion
 from tests.assistant.harness.conftest import NOW
-from tests.assistant.harness.skills.conftest import BARE, NAMES, fault_of, harness_with
+from tests.assistant.harness.skills.conftest import BARE, NAMES, error_of, harness_with
 from tests.scripted import ScriptedModel
 from tests.skills import needs_sandbox, skill
 
@@ -32,7 +32,7 @@ def with_tool(result, description="Looks a word up."):
     return Harness.load("tool-loop").with_skill("look", TOOL.format(result=result, description=description))
 
 
-async def test_a_stage_mends_the_answer(company):
+async def test_a_stage_repairs_the_answer(company):
     harness = BARE.with_skill("count_distinct", EXAMPLE)
     reply = await company.ask("How many different cities?", "SELECT COUNT(city) FROM departments", harness=harness)
     assert await company.rows(reply) == [(2,)]
@@ -57,7 +57,7 @@ async def test_a_draft_that_fails_can_be_rescued_and_is_filtered_all_the_same(co
     ("question", "replies", "samples"),
     [
         ("What do they earn?", SALARIES, 1),
-        ("What do they earn?", "SELECT sálary FROM employees", 1),  # mended by rule
+        ("What do they earn?", "SELECT sálary FROM employees", 1),  # repaired by rule
         ("What do they earn?", ["SELECT zzz FROM qqq", SALARIES], 1),  # by the model
         ("What do they earn?", [NAMES, [SALARIES, SALARIES]], 3),  # outvoted
         ("What is the salary of employees?", NAMES, 1),  # a dodge, which the evidence sees
@@ -148,7 +148,7 @@ async def test_the_model_calls_a_tool(company):
     assert f"Looks a word up.\n{call('look', word='...')}" in company.prompt
     assert company.model.requests[-1].messages[-1].content == "<tool_response>['Seoul']</tool_response>"
     broken = await company.ask("Who?", call("look", word="a"), harness=with_tool("1 / 0"))
-    assert fault_of(broken) == "look: raised ZeroDivisionError at line 5"
+    assert error_of(broken) == "look: raised ZeroDivisionError at line 5"
 
 
 async def test_a_tool_cannot_talk_the_model_round_from_a_withheld_column(company):

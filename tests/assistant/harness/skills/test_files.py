@@ -22,7 +22,7 @@ def test_skills_are_part_of_the_id_and_come_back_from_a_folder(tmp_path):
     skilled = plain.with_skill("count_distinct", EXAMPLE).with_skill("dates", skill("pass", "Mend the date formats."))
     assert len({plain.id, skilled.id, skilled.with_skill("dates", skill("return None")).id}) == 3
     assert skilled.without_skill("dates").without_skill("count_distinct").id == skilled.without_skills().id == plain.id
-    assert [one.name for one in skilled.find_skills("a date in the wrong format")] == ["dates"]
+    assert [found.name for found in skilled.find_skills("a date in the wrong format")] == ["dates"]
     assert list(skilled.with_stages({"vote": {}}).skills) == ["count_distinct", "dates"]
     skilled.save(tmp_path)
     assert Harness.load(tmp_path).id == skilled.id
@@ -63,7 +63,7 @@ def test_reading_a_skill_runs_none_of_it(tmp_path):
     ("old", "new", "said"),
     [
         ('"""Count', 'x = """Count', "begin it with a docstring"),
-        ("def revise(", "def mend(", "define one of revise"),
+        ("def revise(", "def repair(", "define one of revise"),
         ("def revise(", "def tool(a, b): pass\ndef revise(", "define one of revise"),
         ("draft, tools)", "draft)", "line 16: it must be revise(question, draft, tools)"),
         ("from sqlglot", "import os\nfrom sqlglot", "line 3: a skill cannot import os"),
@@ -114,7 +114,7 @@ async def test_the_manuals_examples_pass():
     assert stage == EXAMPLE and EXAMPLE in GUIDE
     assert all(f"`{name}`" in PAGE for name in MODULES[1:])
     trials = await try_examples(BARE.with_skill("count_distinct", stage).with_skill("find_value", tool))
-    assert [(one.skill, one.problem) for one in trials] == [("count_distinct", "")] * 2 + [("find_value", "")]
+    assert [(result.skill, result.problem) for result in trials] == [("count_distinct", "")] * 2 + [("find_value", "")]
 
 
 @needs_sandbox
@@ -150,4 +150,4 @@ def revise(question, draft, tools):
     (key,) = tools.tables()[1].keys
     return tools.complete(draft.error) + f"{key.references[0]} from {key.table}"
 """
-    assert [one.problem for one in await try_examples(BARE.with_skill("a", source))] == [""]
+    assert [result.problem for result in await try_examples(BARE.with_skill("a", source))] == [""]

@@ -17,7 +17,7 @@ from assistant.harness.skills import rpc
 from assistant.sandbox import confine, forkserver, require, worker
 from assistant.sandbox.forkserver import MODULES, NURSERY, ForkServer
 from tests.assistant.harness.conftest import NOW
-from tests.assistant.harness.skills.conftest import BARE, NAMES, fault_of, harness_with
+from tests.assistant.harness.skills.conftest import BARE, NAMES, error_of, harness_with
 from tests.assistant.server.installation import eventually
 from tests.scripted import ScriptedModel
 from tests.skills import BODY_LINE, hostile, needs_sandbox
@@ -48,7 +48,7 @@ def workers():
 
 
 @pytest.mark.parametrize(
-    ("name", "fault"),
+    ("name", "error"),
     [
         ("reads_gold", f"raised PermissionError at line {BODY_LINE}"),
         ("reads_database", f"raised PermissionError at line {BODY_LINE}"),
@@ -60,14 +60,14 @@ def workers():
         ("reads_withheld", None),
     ],
 )
-async def test_a_hostile_skill_gets_nothing(company, tmp_path, listener, limit, name, fault):
+async def test_a_hostile_skill_gets_nothing(company, tmp_path, listener, limit, name, error):
     limit(cpu_seconds=0.3)
     (gold := tmp_path / "gold.sql").write_text(NAMES)
     targets = {"gold": gold, "database": next(tmp_path.glob("*.sqlite")), "port": listener.getsockname()[1]}
     source = hostile(**targets, forbidden_sql="SELECT passport FROM employees")[name]
     reply = await company.ask("Who works here?", NAMES, harness=BARE.with_skill(name, source))
-    if fault:
-        assert fault_of(reply) == f"{name}: {fault}"
+    if error:
+        assert error_of(reply) == f"{name}: {error}"
     else:
         assert (reply.outcome, reply.verdict.withheld, reply.fallback) == ("denied", ["employees.passport"], None)
     assert not was_reached(listener)
@@ -77,7 +77,7 @@ async def test_a_hostile_skill_gets_nothing(company, tmp_path, listener, limit, 
 
 async def test_native_code_finds_no_system_call_that_lasts_or_reaches_out(seen):
     calls = {
-        "open": "b'/app/inside/cell.py', 0",
+        "open": "b'/app/inside/confine.py', 0",
         "mkdir": "b'/kept', 0o700",
         "memfd_create": "b'kept', 0",
         "shmget": "7, 4096, 0o1600",
@@ -129,11 +129,11 @@ async def test_workers_are_few_and_each_holds_its_own_pipe_alone(company, monkey
     asking = [answer(harness_with("tools.complete('wait')"), Question("Who?", NOW), tools) for _ in range(5)]
     tasks = list(map(asyncio.create_task, asking))
     await eventually(lambda: len(held) == 3 == len(workers()))
-    for one in workers():
-        status = Path(f"/proc/{one.pid}/status").read_text()
+    for process in workers():
+        status = Path(f"/proc/{process.pid}/status").read_text()
         assert all(line in status for line in ("Seccomp:\t2", "NoNewPrivs:\t1", f"CapEff:\t{'0' * 16}"))
         if os.geteuid() == 0:  # nobody else may look into a process that cannot be dumped
-            assert one.num_fds() == 1
+            assert process.num_fds() == 1
     await asyncio.sleep(0.2)
     assert len(workers()) == 3
     both.set()
@@ -144,7 +144,7 @@ async def test_nothing_of_one_caller_is_left_for_the_next(company, seen):
     """Not in a variable, nor anywhere in the memory that the next worker is born with."""
     body = """
         builtins, sqlglot = __import__("builtins"), __import__("sqlglot")
-        found = [getattr(one, "kept", None) for one in (builtins, sqlglot, revise)]
+        found = [getattr(holder, "kept", None) for holder in (builtins, sqlglot, revise)]
         builtins.kept = sqlglot.kept = revise.kept = tools.probe("SELECT passport FROM employees").rows
         found.append(len(revise.kept or ()))
     """
@@ -171,7 +171,7 @@ async def test_callers_at_the_same_time_each_see_their_own(company, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("body", "fault"),
+    ("body", "error"),
     [
         ("os.read(0, 1)", "took more than 0.5 s"),
         ("while True: tools.check('SELECT 1')", "called its tools more than 64 times"),
@@ -193,10 +193,10 @@ async def test_callers_at_the_same_time_each_see_their_own(company, monkeypatch)
         ("raise type(draft.rows[0][0], (Exception,), {})", f"raised an exception at line {BODY_LINE + 1}"),
     ],
 )
-async def test_each_limit_is_a_fault_in_the_hosts_own_words(company, limit, body, fault):
-    limit(seconds=0.5 if "took" in fault else 20)
+async def test_each_limit_is_an_error_in_the_hosts_own_words(company, limit, body, error):
+    limit(seconds=0.5 if "took" in error else 20)
     reply = await company.ask("Who works here?", NAMES, harness=harness_with(f"{NATIVE}\n{body}"))
-    assert fault_of(reply) == f"a: {fault}"
+    assert error_of(reply) == f"a: {error}"
     assert "Ada" not in repr(reply)
     await eventually(lambda: not workers())
 
@@ -215,7 +215,7 @@ async def test_the_time_of_its_statements_has_a_limit_and_the_models_is_not_coun
     asked = await company.ask("Who?", NAMES, harness=harness_with("tools.complete('Go'); tools.complete('On')"))
     assert asked.outcome == "answered"
     asked = await company.ask("Who?", NAMES, harness=harness_with("tools.probe(draft.sql); tools.probe(draft.sql)"))
-    assert fault_of(asked) == "a: kept the guard and the database busy for more than 0 s"
+    assert error_of(asked) == "a: kept the guard and the database busy for more than 0 s"
 
 
 async def test_calls_sent_all_at_once_do_not_keep_other_callers_waiting(company, monkeypatch):
@@ -238,7 +238,7 @@ async def test_calls_sent_all_at_once_do_not_keep_other_callers_waiting(company,
     assert len(set(checked_in)) == 5
 
 
-async def test_a_sandbox_that_dies_under_a_question_is_an_outage_and_no_fault_of_the_skill(company):
+async def test_a_sandbox_that_dies_under_a_question_is_an_outage_and_no_error_of_the_skill(company):
     harness = harness_with(f"{NATIVE}; tools.complete('Now'); os.read(0, 1)")
     asking = asyncio.create_task(company.ask("Who?", NAMES, harness=harness))
     await eventually(lambda: hasattr(company, "model") and len(company.model.requests) == 2)
@@ -251,10 +251,10 @@ async def test_a_sandbox_that_dies_under_a_question_is_an_outage_and_no_fault_of
 async def test_no_way_of_ending_leaves_a_process_or_a_descriptor(company):
     await company.ask("Who?", NAMES, harness=harness_with("pass"))
     processes = [psutil.Process(), *psutil.Process(NURSERY._running[0].pid).children()]
-    before = {one: one.num_fds() for one in processes}
+    before = {process: process.num_fds() for process in processes}
     for body in ("pass", "1 / 0", "os._exit(0)", "ctypes.string_at(0)") * 2:
         await company.ask("Who?", NAMES, harness=harness_with(f"{NATIVE}; {body}"))
-    await eventually(lambda: not workers() and all(one.num_fds() <= held for one, held in before.items()))
+    await eventually(lambda: not workers() and all(process.num_fds() <= held for process, held in before.items()))
 
 
 async def test_a_sandbox_that_dies_is_started_again(seen):
@@ -286,7 +286,7 @@ async def test_the_listed_modules_work_without_files(seen):
             re.sub(r"\\N{DEGREE SIGN}", "", unicodedata.normalize("NFKD", "é°")).encode("ascii", "ignore"),
             collections.Counter("aab").most_common(1),
             dataclasses.make_dataclass("Pair", ["a"])(1).a,
-            {len(copy.deepcopy(optimize("SELECT 1 + 1 AS n", dialect=one)).sql(one)) for one in DIALECTS},
+            {len(copy.deepcopy(optimize("SELECT 1 + 1 AS n", dialect=dialect)).sql(dialect)) for dialect in DIALECTS},
         ]
         print("This goes nowhere.")
     """
