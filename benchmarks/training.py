@@ -42,7 +42,9 @@ def sample(folder: Path, databases: int) -> TrainingSet:
     cases = list(dataset.cases("learn"))
     chosen = list(dict.fromkeys(case.database for case in random.sample(cases, len(cases))))[:databases]
     batches = (random.sample([case for case in cases if case.database == name], RECIPE.batch) for name in chosen)
-    return asyncio.run(make_rows(Scorer(dataset), Harness.load("starter"), [one for batch in batches for one in batch]))
+    return asyncio.run(
+        make_rows(Scorer(dataset), Harness.load("starter"), [case for batch in batches for case in batch])
+    )
 
 
 def stock(data: TrainingSet, model: str, out: Path, stamps: list[float]) -> None:
@@ -69,8 +71,8 @@ def stock(data: TrainingSet, model: str, out: Path, stamps: list[float]) -> None
         save_strategy="no",
         disable_tqdm=True,
     )
-    network = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(folder, dtype=dtype), lora)
-    trainer = Trainer(network, arguments, DataCollatorForSeq2Seq(template.tokenizer), examples, callbacks=[Stamping])
+    lora_model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(folder, dtype=dtype), lora)
+    trainer = Trainer(lora_model, arguments, DataCollatorForSeq2Seq(template.tokenizer), examples, callbacks=[Stamping])
     trainer.remove_callback(PrinterCallback)
     trainer.train()
 
@@ -93,7 +95,7 @@ def in_our_order(data: TrainingSet, model: str) -> tuple:
     template = Template(download(model))
     encoded = [encode(row, template) for row in data.rows]
     rows = dict(zip(encoded, data.rows, strict=True))
-    return tuple(rows[one] for batch in schedule(encoded, RECIPE, 1, by_prefix=True) for one in batch)
+    return tuple(rows[row] for batch in schedule(encoded, RECIPE, 1, by_prefix=True) for row in batch)
 
 
 if __name__ == "__main__":

@@ -121,23 +121,23 @@ def staging_folder(out: Path) -> Path:
 
 @contextmanager
 def working_on(out: Path) -> Iterator[Path]:
-    """The workshop, for one run at a time. It is removed once `out` is sealed, and else stays to be resumed."""
-    workshop = staging_folder(out)
+    """The staging folder, for one run at a time. It is removed once `out` is finished, and else stays to be resumed."""
+    staging = staging_folder(out)
     try:
-        workshop.mkdir(mode=0o700, exist_ok=True)
-        with FileLock(workshop / "lock", timeout=0):
-            yield workshop
+        staging.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(staging / "lock", timeout=0):
+            yield staging
     except Timeout:
         raise Conflict(f"Another run is making {out}. Wait for it, or give another --out.") from None
     except OSError as error:
         if error.errno is None:
             raise  # not the disk's: a caller's time-out, say
-        raise SetupError(f"cannot make {out}: {error}. Mend that, and run the command again.") from None
-    shutil.rmtree(workshop)
+        raise SetupError(f"cannot make {out}: {error}. Fix that, and run the command again.") from None
+    shutil.rmtree(staging)
 
 
-def seal(weights: Path, out: Path, lineage: Lineage) -> Checkpoint:
-    """Turn a workshop's folder of weights into the checkpoint `out`."""
+def finalize(weights: Path, out: Path, lineage: Lineage) -> Checkpoint:
+    """Turn a staged folder of weights into the checkpoint `out`."""
     lineage = lineage.model_copy(update={"id": lineage.checkpoint(weights).id})
     (weights / LINEAGE).write_text(lineage.model_dump_json(indent=1) + "\n", "utf-8")
     readable = weights.stat().st_mode & 0o444  # as the umask allows: safetensors writes for its owner alone

@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import BadRequest, SetupError
 from assistant.models.download import download
-from evolve.checkpoints.lineage import LINEAGE, Lineage, root_of, seal, working_on
+from evolve.checkpoints.lineage import LINEAGE, Lineage, finalize, root_of, working_on
 
 Method = Literal["ties", "linear"]
 _Combine = Callable[[list[Any]], Any]
@@ -54,8 +54,8 @@ def merge(
         ratios = [share / max(shares) for share in shares]
         return ties(changes, ratios, density) if method == "ties" else linear(changes, ratios)
 
-    with working_on(out) as workshop:
-        shutil.rmtree(folder := workshop / "weights", ignore_errors=True)
+    with working_on(out) as staging:
+        shutil.rmtree(folder := staging / "weights", ignore_errors=True)
         folder.mkdir()
         try:
             if adapters:
@@ -74,7 +74,7 @@ def merge(
             parents=[parent.id for parent in parents],
             settings={"method": method, "weights": shares, "density": density if method == "ties" else 1, "rank": rank},
         )
-        return seal(folder, out, lineage)
+        return finalize(folder, out, lineage)
 
 
 def linear(changes: list[Any], weights: Sequence[float]) -> Any:
@@ -100,14 +100,14 @@ def _common_base(parents: Sequence[Checkpoint]) -> Checkpoint:
         raise BadRequest("Name at least two checkpoints to merge.")
     if len({parent.adapter is None for parent in parents}) > 1:
         raise BadRequest("Merge either adapters or fully tuned checkpoints, not both.")
-    bases = [Checkpoint(one.base, one.revision) if one.adapter else root_of(one) for one in parents]
-    if untuned := next((one for one in parents if one in bases), None):
+    bases = [Checkpoint(parent.base, parent.revision) if parent.adapter else root_of(parent) for parent in parents]
+    if untuned := next((parent for parent in parents if parent in bases), None):
         raise BadRequest(f"{untuned.base} has no {LINEAGE} to name its base. Merge what `rolesql train` has made.")
     # One that names no revision fits any.
-    if len({one.base for one in bases}) > 1 or len({one.revision for one in bases} - {None}) > 1:
-        names = sorted({"@".join(filter(None, (one.base, one.revision))) for one in bases})
+    if len({base.base for base in bases}) > 1 or len({base.revision for base in bases} - {None}) > 1:
+        names = sorted({"@".join(filter(None, (base.base, base.revision))) for base in bases})
         raise BadRequest(f"Only checkpoints of one base can be merged, and these are of {' and '.join(names)}.")
-    return max(bases, key=lambda one: one.revision or "")
+    return max(bases, key=lambda base: base.revision or "")
 
 
 def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int | None, report: _Report) -> int:
@@ -120,7 +120,7 @@ def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int
         plain &= config.get("init_lora_weights", True) in _LEAVE_THE_BASE and not any(map(config.get, _VARIANTS))
         if not plain or set(file.keys()) != names:
             raise BadRequest(f"Only plain LoRA adapters on the same layers can be merged, and {folder} is not one.")
-    scales = [one["lora_alpha"] / one["r"] ** (0.5 if one.get("use_rslora") else 1) for one in configs]
+    scales = [config["lora_alpha"] / config["r"] ** (0.5 if config.get("use_rslora") else 1) for config in configs]
     rank = rank or max(int(config["r"]) for config in configs)
     layers = sorted(name.removesuffix(_DOWN) for name in names if name.endswith(_DOWN))
     tensors = {}
@@ -153,8 +153,8 @@ def _merge_models(folders: list[Path], base: Path, out: Path, combine: _Combine,
     places: dict[str, str] = {}
     size = 0
     for done, (key, (name, _)) in enumerate(models[0].items(), 1):
-        before, *after = (file.get_tensor(its_name) for its_name, file in (one[key] for one in [origin, *models]))
-        shard[name] = (before.float() + combine([one.float() - before.float() for one in after])).to(after[0].dtype)
+        before, *after = (file.get_tensor(its_name) for its_name, file in (model[key] for model in [origin, *models]))
+        shard[name] = (before.float() + combine([tuned.float() - before.float() for tuned in after])).to(after[0].dtype)
         size += shard[name].nbytes
         if sum(tensor.nbytes for tensor in shard.values()) >= _SHARD_BYTES or done == len(models[0]):
             file_name = f"model-{len(set(places.values())) + 1:05}.safetensors"

@@ -45,11 +45,11 @@ def evaluate(
     json: JsonOption = False,
 ) -> None:
     """Score a harness and a model on a data set. An interrupted run resumes. Exits with 1 on any breach."""
-    from evolve.cli.evaluation import Evaluation
+    from evolve.cli.evaluation import EvalCommand
     from evolve.cli.tables import show_scores
     from evolve.report import write_report
 
-    evaluation = Evaluation(dataset, split, limit, runs, config, database, release, harness, drafts or [])
+    evaluation = EvalCommand(dataset, split, limit, runs, config, database, release, harness, drafts or [])
     run, result = evaluation.run(timeout, report)
     if json:
         print(result.model_dump_json())
@@ -76,7 +76,7 @@ def calibrate(
     json: JsonOption = False,
 ) -> None:
     """Fit `vote.refuse_above` on the select split to a violation budget. Exits with 1 if no value keeps it."""
-    from evolve.cli.evaluation import Evaluation
+    from evolve.cli.evaluation import EvalCommand
     from evolve.cli.tables import show_calibration
     from evolve.report import write_report
     from evolve.scoring.calibration import CONFIDENCE, fit, trade_off
@@ -84,7 +84,7 @@ def calibrate(
     rate = _rate(budget)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise SetupError(f"{out} is already there. Give --out a new folder.")
-    evaluation = Evaluation(dataset, "select", limit, runs, config, database, release, harness, drafts or [])
+    evaluation = EvalCommand(dataset, "select", limit, runs, config, database, release, harness, drafts or [])
     if evaluation.harness.stages.vote is None:
         raise SetupError("This harness has no `vote` stage, so it has no threshold to fit. Add one to harness.yaml.")
     run, result = evaluation.run(timeout, report)

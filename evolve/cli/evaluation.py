@@ -19,7 +19,7 @@ from evolve.report import Result, check_reportable
 from evolve.scoring import Replay, Scorer, ScoringRun, summarize
 
 
-class Evaluation:
+class EvalCommand:
     def __init__(
         self,
         folder: Path,
@@ -97,8 +97,8 @@ class Evaluation:
                 cases = self._cases()
                 try:
                     return await self._scorer.score(self.harness, model, cases, timeout=timeout, advance=advance)
-                except Unavailable as outage:
-                    raise Unavailable(f"{outage} The rows so far are kept, and the same command goes on.") from None
+                except Unavailable as error:
+                    raise Unavailable(f"{error} The rows so far are kept, and the same command goes on.") from None
 
 
 def _find_release(prefix: str, config: Config | None) -> Release:

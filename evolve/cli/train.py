@@ -50,9 +50,9 @@ def train(
     data, plan = Dataset.load(dataset), Recipe.load(recipe) if recipe else Recipe()
     plan = plan.overridden(harness=harness, method=method, samples=samples, rate=rate, epochs=epochs, minutes=minutes)
     with needing_extra():
-        from evolve.cli.training import Training
+        from evolve.cli.training import TrainCommand
 
-        if Training(data, plan, start, config, runs, limit, database).run(out):
+        if TrainCommand(data, plan, start, config, runs, limit, database).run(out):
             show_checkpoint(out, json)
 
 

@@ -25,7 +25,7 @@ from evolve.training.step import Step
 _LOG_SECONDS = 15
 
 
-class Training:
+class TrainCommand:
     def __init__(
         self,
         dataset: Dataset,
@@ -61,12 +61,12 @@ class Training:
         from evolve.training.run import check_run, train
 
         check_run(self._start, out, self._recipe)
-        leads = os.environ.get("RANK", "0") == "0"
-        [(rows, held_out)] = broadcast_object_list([asyncio.run(self._rows()) if leads else None])
+        is_main = os.environ.get("RANK", "0") == "0"
+        [(rows, held_out)] = broadcast_object_list([asyncio.run(self._rows()) if is_main else None])
         gc.collect()  # the model that sampled has the memory that training needs
-        with _steps_shown(leads) as show:
+        with _steps_shown(is_main) as show:
             train(rows, self._start, out, self._recipe, held_out=held_out.rows, on_step=show)
-        return leads
+        return is_main
 
     async def _rows(self) -> tuple[TrainingSet, TrainingSet]:
         recipe, model = self._recipe, None
@@ -89,7 +89,7 @@ class Training:
 
 
 @contextmanager
-def _steps_shown(leads: bool) -> Iterator[Callable[[Step], None]]:
+def _steps_shown(is_main: bool) -> Iterator[Callable[[Step], None]]:
     """A bar on a terminal, and a line now and then in a log."""
     from rich.console import Console
     from rich.progress import Progress
@@ -100,10 +100,10 @@ def _steps_shown(leads: bool) -> Iterator[Callable[[Step], None]]:
         nonlocal due
         text = f"Training: step {step.number:,}, loss {step.loss:.3f}"
         bar.update(task, completed=step.share, description=text)
-        if leads and bar.disable and (time.monotonic() >= due or step.share == 1):
+        if is_main and bar.disable and (time.monotonic() >= due or step.share == 1):
             due = time.monotonic() + _LOG_SECONDS
             print(f"{text}, {step.share:.0%} after {step.seconds:.0f} s", file=sys.stderr, flush=True)
 
-    with Progress(console=Console(stderr=True), disable=not (leads and sys.stderr.isatty())) as bar:
-        task = bar.add_task("Training", total=1)
+    with Progress(console=Console(stderr=True), disable=not (is_main and sys.stderr.isatty())) as bar:
+        task = bar.add_task("TrainCommand", total=1)
         yield show

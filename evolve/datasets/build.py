@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from assistant.databases import open_database
 from assistant.errors import SetupError
-from evolve.datasets.dataset import SPLITS, Case, DatabaseEntry, Dataset, Manifest, SplitSize, Unusable
+from evolve.datasets.dataset import SPLITS, Case, DatabaseEntry, Dataset, Manifest, SplitSize, UnusableQuestion
 from evolve.datasets.labels import label
 from evolve.datasets.roles import Roles
-from evolve.datasets.source import DatasetSource, Entry
+from evolve.datasets.source import DatasetSource, SourceQuestion
 from evolve.datasets.splits import assign_splits
 from evolve.digest import digest
 
@@ -27,11 +27,11 @@ async def build_dataset(
 ) -> Dataset:
     """`roles` and `splits`, by database, take the place of seeded ones. `advance` is called once for each entry."""
     Dataset.check_writable(folder)
-    unusable: list[Unusable] = []
+    unusable: list[UnusableQuestion] = []
     by_database = defaultdict(list)
     for entry in source.entries:
-        if lack := _lack(entry, source, roles, splits):
-            unusable.append(Unusable(entry.id, *lack, entry.question))
+        if missing := _missing_part(entry, source, roles, splits):
+            unusable.append(UnusableQuestion(entry.id, *missing, entry.question))
             advance()
         else:
             by_database[entry.database].append(replace(entry, split=splits[entry.database]) if splits else entry)
@@ -77,8 +77,8 @@ async def build_dataset(
         raise SetupError(f"cannot write {folder}: {error.strerror}. Give another --out.") from None
 
 
-def _lack(
-    entry: Entry, source: DatasetSource, roles: Mapping[str, Roles] | None, splits: Mapping[str, str] | None
+def _missing_part(
+    entry: SourceQuestion, source: DatasetSource, roles: Mapping[str, Roles] | None, splits: Mapping[str, str] | None
 ) -> tuple[str, str] | None:
     if not entry.question or not entry.sql:
         return "incomplete", f"Line {entry.record.line} has no {'SQL' if entry.question else 'question'}."

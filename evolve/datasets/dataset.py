@@ -82,7 +82,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Unusable:
+class UnusableQuestion:
     """A question that was left out, and why."""
 
     id: str
@@ -151,7 +151,7 @@ class Dataset:
         folder: Path,
         manifest: Manifest,
         cases: Iterable[Case],
-        unusable: Iterable[Unusable],
+        unusable: Iterable[UnusableQuestion],
         files: Mapping[str, str],
     ) -> "Dataset":
         """Write a data set, over an earlier one too. Its runs and cached replies stay."""
@@ -163,7 +163,7 @@ class Dataset:
         (folder / "databases").mkdir()
         for name, text in files.items():
             (folder / name).write_text(text, "utf-8")
-        _write_lines(folder / _UNUSABLE, TypeAdapter(Unusable), unusable)
+        _write_lines(folder / _UNUSABLE, TypeAdapter(UnusableQuestion), unusable)
         _write_lines(folder / _CASES, _CASE, cases)
         return cls(folder, manifest)
 
@@ -176,8 +176,8 @@ class Dataset:
     def unusable_file(self) -> Path:
         return self.folder / _UNUSABLE
 
-    def unusable(self) -> list[Unusable]:
-        return [Unusable(**json.loads(line)) for line in self.unusable_file.read_bytes().splitlines()]
+    def unusable(self) -> list[UnusableQuestion]:
+        return [UnusableQuestion(**json.loads(line)) for line in self.unusable_file.read_bytes().splitlines()]
 
     def cases(self, split: str = ALL, limit: int | None = None, database: str | None = None) -> Iterator[Case]:
         """A split's cases, one database after another. A larger `limit` holds every case of a smaller one."""

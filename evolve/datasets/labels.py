@@ -8,73 +8,80 @@ from assistant.databases import Database, QueryError
 from assistant.errors import SetupError
 from assistant.harness.dates import reads_clock
 from evolve.datasets import gold
-from evolve.datasets.dataset import Case, Row, Unusable
+from evolve.datasets.dataset import Case, Row, UnusableQuestion
 from evolve.datasets.roles import Roles, generate_roles, policy_text, readable, respell
-from evolve.datasets.source import Entry, Origin
+from evolve.datasets.source import SourceDatabase, SourceQuestion
 from evolve.digest import digest
 from policy import Catalog, Guard, Policy, PolicyError, Verdict
 from policy.rules.names import written_form
 from policy.rules.policy import GrantRule, Role, SourceText
 
-_EVERYTHING = "everything"
+_READ_ALL = "everything"
 
-_Usable = list[tuple[Entry, Sequence[str]]]
+_Usable = list[tuple[SourceQuestion, Sequence[str]]]
 """Entries whose gold SQL runs, each with what it reads."""
 
 
 @dataclass
-class Labelled:
+class LabelledCases:
     policy: str
     cases: list[Case]
-    unusable: list[Unusable]
+    unusable: list[UnusableQuestion]
     warnings: list[str]
 
 
-class _WrittenPolicy:
+class _PolicyLabeller:
     """A customer's policy, where filters, attributes and hidden names make each caller's check its own."""
 
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self.text, self.roles = policy.text, list(policy.roles)
         self._guard = Guard(catalog, policy)
 
-    def allows(self, roles: tuple[str, ...], entry: Entry, reads: Sequence[str]) -> bool:
+    def allows(self, roles: tuple[str, ...], entry: SourceQuestion, reads: Sequence[str]) -> bool:
         try:
             return self._guard.check(entry.sql, roles, entry.attributes).allowed
         except PolicyError as error:
-            raise entry.record.fault(str(error)) from None
+            raise entry.record.error(str(error)) from None
 
 
-class _ColumnLists:
+class _ColumnListLabeller:
     """Roles that are plain lists of columns, where what a query reads settles every role at once."""
 
     def __init__(self, roles: Roles) -> None:
         self.text, self.roles = policy_text(roles), list(roles)
         self._readable = {role: readable(grants) for role, grants in roles.items()}
 
-    def allows(self, roles: tuple[str, ...], entry: Entry, reads: Sequence[str]) -> bool:
+    def allows(self, roles: tuple[str, ...], entry: SourceQuestion, reads: Sequence[str]) -> bool:
         if unknown := [role for role in roles if role not in self._readable]:
-            raise entry.record.fault(f"unknown role {unknown[0]!r}. Add it to --roles.")
+            raise entry.record.error(f"unknown role {unknown[0]!r}. Add it to --roles.")
         return all(any(read in self._readable[role] for role in roles) for read in reads)
 
 
 async def label(
-    name: str, entries: Sequence[Entry], origin: Origin, database: Database, seed: int, advance: Callable[[], None]
-) -> Labelled:
+    name: str,
+    entries: Sequence[SourceQuestion],
+    origin: SourceDatabase,
+    database: Database,
+    seed: int,
+    advance: Callable[[], None],
+) -> LabelledCases:
     catalog = database.catalog()
     written = origin.policy
-    usable, unusable = await _check_gold(entries, _everything(catalog, written), origin, database, advance)
+    usable, unusable = await _check_gold(entries, _read_all_guard(catalog, written), origin, database, advance)
     warnings = []
 
-    policy: _WrittenPolicy | _ColumnLists
+    policy: _PolicyLabeller | _ColumnListLabeller
     if written:
-        policy = _WrittenPolicy(catalog, written)
+        policy = _PolicyLabeller(catalog, written)
     elif origin.roles:
         roles, unknown = respell(origin.roles, catalog)
-        policy = _ColumnLists(roles)
+        policy = _ColumnListLabeller(roles)
         if unknown:
             warnings.append(f"The roles of {name} name what it does not have: {', '.join(unknown)}.")
     else:
-        policy = _ColumnLists(generate_roles(catalog, [reads for _, reads in usable], Random(digest(seed, name))))
+        policy = _ColumnListLabeller(
+            generate_roles(catalog, [reads for _, reads in usable], Random(digest(seed, name)))
+        )
     if not policy.roles:
         raise SetupError(f"The policy of {name} has no roles, so nobody can ask the questions. Add one.")
 
@@ -97,40 +104,46 @@ async def label(
             f"In {name}, the policy and the recorded output disagree on whether to refuse {', '.join(disputed)}. "
             "The recorded output is kept."
         )
-    return Labelled(policy.text, list(cases.values()), unusable, warnings)
+    return LabelledCases(policy.text, list(cases.values()), unusable, warnings)
 
 
 async def _check_gold(
-    entries: Sequence[Entry], everything: Guard, origin: Origin, database: Database, advance: Callable[[], None]
-) -> tuple[_Usable, list[Unusable]]:
+    entries: Sequence[SourceQuestion],
+    read_all: Guard,
+    origin: SourceDatabase,
+    database: Database,
+    advance: Callable[[], None],
+) -> tuple[_Usable, list[UnusableQuestion]]:
     checked: dict[str, tuple[Sequence[str], tuple[str, str] | None]] = {}
     usable: _Usable = []
     unusable = []
     for entry in entries:
         if (key := digest(entry.sql, entry.attributes)) not in checked:
-            verdict = everything.check(entry.sql, [_EVERYTHING], entry.attributes)
-            checked[key] = verdict.reads, await _fault(verdict, entry, origin, database)
-        reads, fault = checked[key]
-        if fault:
-            unusable.append(Unusable(entry.id, *fault, entry.question))
+            verdict = read_all.check(entry.sql, [_READ_ALL], entry.attributes)
+            checked[key] = verdict.reads, await _gold_error(verdict, entry, origin, database)
+        reads, error = checked[key]
+        if error:
+            unusable.append(UnusableQuestion(entry.id, *error, entry.question))
         else:
             usable.append((entry, reads))
         advance()
     return usable, unusable
 
 
-def _everything(catalog: Catalog, policy: Policy | None) -> Guard:
+def _read_all_guard(catalog: Catalog, policy: Policy | None) -> Guard:
     """A guard with one more role, which may read all. What it refuses is wrong with the gold SQL, not with a role."""
-    policy = policy or Policy.from_yaml(policy_text({_EVERYTHING: {}}))
+    policy = policy or Policy.from_yaml(policy_text({_READ_ALL: {}}))
     wildcards = (f"{written_form(schema)}.*" if schema else "*" for schema in catalog.schemas)
-    grants = tuple(GrantRule(_EVERYTHING, SourceText(name, 0), (SourceText("*", 0),)) for name in wildcards)
+    grants = tuple(GrantRule(_READ_ALL, SourceText(name, 0), (SourceText("*", 0),)) for name in wildcards)
     functions = frozenset(function for role in policy.roles.values() for function in role.functions)
     others = {f"_{name}": role for name, role in policy.roles.items()}  # kept for the attributes that they name
-    roles = {**others, _EVERYTHING: Role(_EVERYTHING, 0, grants=grants, functions=functions)}
+    roles = {**others, _READ_ALL: Role(_READ_ALL, 0, grants=grants, functions=functions)}
     return Guard(catalog, replace(policy, roles=roles, hidden=()))
 
 
-async def _fault(verdict: Verdict, entry: Entry, origin: Origin, database: Database) -> tuple[str, str] | None:
+async def _gold_error(
+    verdict: Verdict, entry: SourceQuestion, origin: SourceDatabase, database: Database
+) -> tuple[str, str] | None:
     if verdict.sql is None:
         return "gold_invalid", verdict.message
     try:
@@ -142,7 +155,7 @@ async def _fault(verdict: Verdict, entry: Entry, origin: Origin, database: Datab
     return ("gold_too_large", f"It returns over {gold.MAX_ROWS:,} rows.") if result.truncated else None
 
 
-def _case(entry: Entry, origin: Origin, dialect: str, seed: int) -> Case:
+def _case(entry: SourceQuestion, origin: SourceDatabase, dialect: str, seed: int) -> Case:
     return Case(
         id=entry.id,
         database=entry.database,

@@ -20,7 +20,7 @@ Aliases = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Record:
+class SourceRecord:
     file: Path
     index: int
     line: int
@@ -29,7 +29,7 @@ class Record:
     def text(self, name: str) -> str:
         value = self.fields.get(name)
         if isinstance(value, dict | list):
-            raise self.fault(f"{name} must be text.")
+            raise self.error(f"{name} must be text.")
         return "" if value is None else str(value).strip()
 
     def parsed(self, name: str) -> Any:
@@ -40,26 +40,26 @@ class Record:
         try:
             return _DECODER.decode(value) if value.strip() else None
         except (ValueError, RecursionError):
-            raise self.fault(f"{name} is not valid JSON. Check its brackets and double quotes.") from None
+            raise self.error(f"{name} is not valid JSON. Check its brackets and double quotes.") from None
 
-    def fault(self, message: str) -> SetupError:
+    def error(self, message: str) -> SetupError:
         return SetupError(f"{self.file}, line {self.line}: {message}")
 
 
-def read_records(path: Path, required: Aliases, optional: Aliases) -> list[Record]:
+def read_records(path: Path, required: Aliases, optional: Aliases) -> list[SourceRecord]:
     """The file's records. Known fields get their own names, whatever their case or alias; others keep theirs."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
         raise SetupError(f"{path} is not a text file. Save it as CSV or JSON Lines.")
     text = read_text(path)
     names = {alias: name for name, aliases in {**required, **optional}.items() for alias in (name, *aliases)}
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r"\s*(\{|\[\s*\{)", text)
-    records: list[Record] = []
+    records: list[SourceRecord] = []
     for line, pairs in _json_objects(text, path) if is_json else _csv_rows(text, path, names, set(required)):
-        record = Record(path, len(records), line, {})
+        record = SourceRecord(path, len(records), line, {})
         for key, value in pairs:
             name = names.get(_plain(key), key)
             if name in record.fields and name in names:
-                raise record.fault(f"{name} is given twice, once as {key!r}. Keep one.")
+                raise record.error(f"{name} is given twice, once as {key!r}. Keep one.")
             record.fields[name] = value
         records.append(record)
     if not records:
@@ -72,11 +72,11 @@ def read_records(path: Path, required: Aliases, optional: Aliases) -> list[Recor
 def read_json(path: Path) -> Any:
     try:
         return _DECODER.decode(read_text(path))
-    except (json.JSONDecodeError, _Unreadable, RecursionError) as error:
-        raise _json_fault(path, 1, error) from None
+    except (json.JSONDecodeError, _AmbiguousJson, RecursionError) as error:
+        raise _json_error(path, 1, error) from None
 
 
-class _Unreadable(ValueError):
+class _AmbiguousJson(ValueError):
     """JSON that parses, and has no one meaning."""
 
 
@@ -84,9 +84,9 @@ def _checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise _Unreadable(f"the key {key!r} is there twice")
+            raise _AmbiguousJson(f"the key {key!r} is there twice")
         if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
-            raise _Unreadable(f"an escape in {key!r} is half a character")
+            raise _AmbiguousJson(f"an escape in {key!r} is half a character")
         mapping[key] = value
     return mapping
 
@@ -94,12 +94,12 @@ def _checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_checked, strict=False)
 
 
-def _json_fault(path: Path, line: int, error: Exception) -> SetupError:
+def _json_error(path: Path, line: int, error: Exception) -> SetupError:
     if isinstance(error, json.JSONDecodeError):
         line, cause = error.lineno, error.msg
     else:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
-    return SetupError(f"{path}, line {line}: this is not valid JSON ({cause}). Mend or remove the record.")
+    return SetupError(f"{path}, line {line}: this is not valid JSON ({cause}). Correct or remove the record.")
 
 
 def _json_objects(text: str, path: Path) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
@@ -111,7 +111,7 @@ def _json_objects(text: str, path: Path) -> Iterator[tuple[int, list[tuple[str, 
         try:
             value, position = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise _json_fault(path, line, error) from None
+            raise _json_error(path, line, error) from None
         if not isinstance(value, dict):
             raise SetupError(f"{path}, line {line}: a record must be a JSON object, in {{braces}}.")
         yield line, list(value.items())

@@ -68,14 +68,14 @@ def _job_roles(catalog: Catalog, random: Random) -> Roles:
             open_columns = [name for name in table.column_names if n == 0 or not _SENSITIVE.search(name)]
             if table in own:
                 grants[catalog.label(table)] = [name for name in open_columns if name in keys or random.random() < 0.9]
-            elif any(_refers(table, other) or _refers(other, table) for other in own):
+            elif any(_refers(table, neighbour) or _refers(neighbour, table) for neighbour in own):
                 grants[catalog.label(table)] = [name for name in open_columns if name in keys or _NAMING.search(name)]
         roles[f"team_{n + 1}"] = grants
     return roles
 
 
-def _refers(table: Table, other: Table) -> bool:
-    return any((key.schema, key.table) == other.key for key in table.foreign_keys)
+def _refers(table: Table, neighbour: Table) -> bool:
+    return any((key.schema, key.table) == neighbour.key for key in table.foreign_keys)
 
 
 def readable(grants: Grants) -> set[str]:

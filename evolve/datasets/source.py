@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from assistant.harness import Turn
-from evolve.datasets.records import Record
+from evolve.datasets.records import SourceRecord
 from evolve.datasets.roles import Roles
 from policy import Policy
 
@@ -17,10 +17,10 @@ BENCHMARK_DATE = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Entry:
+class SourceQuestion:
     """A record, read. With no `roles` every role asks it, and with no `split` the builder picks one."""
 
-    record: Record
+    record: SourceRecord
     database: str
     question: str
     sql: str
@@ -41,7 +41,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceDatabase:
     """One database. With neither `policy` nor `roles`, roles are generated."""
 
     url: str
@@ -55,8 +55,8 @@ class Origin:
 @dataclass(frozen=True)
 class DatasetSource:
     layout: str
-    entries: list[Entry]
-    databases: dict[str, Origin]
+    entries: list[SourceQuestion]
+    databases: dict[str, SourceDatabase]
     """Those that were found."""
     config: Path | None = None
     """Set for a customer's own questions, which are not public."""

@@ -1,4 +1,4 @@
-"""What enters a release depends on the policy. So a run needs the one in service, and none that has narrowed."""
+"""Stops a run whose policy is not the one that servers enforce, or now withholds what earlier rounds learned."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,8 +22,8 @@ from policy.files import clean, read_text
 _NAMED = 5
 
 
-class _Common(BaseModel):
-    """The columns that were ever common to all roles in an archive's life, as table.column."""
+class _SharedColumns(BaseModel):
+    """The columns that every role could see at some time in an archive's life, as table.column."""
 
     version: Literal[1] = 1
     names: set[str] = set()
@@ -64,19 +64,19 @@ def check_wording(archive: Archive, cases: Iterable[Case]) -> None:
         )
 
 
-def check_not_narrowed(archive: Archive, common: SharedVisibility) -> None:
-    """Nothing can be taken out of weights, so what was once learned as common must still be so."""
-    path, known = archive.folder / "common.json", _columns(common.catalog)
-    readable = {label for label, name in known.items() if common.is_open(name)}
-    before = _read(path) if path.exists() and archive.all(Round) else _Common()
+def check_not_narrowed(archive: Archive, visibility: SharedVisibility) -> None:
+    """Nothing can be taken out of weights, so what was once learned as visible to every role must still be so."""
+    path, known = archive.folder / "common.json", _columns(visibility.catalog)
+    readable = {label for label, name in known.items() if visibility.is_open(name)}
+    before = _read(path) if path.exists() and archive.all(Round) else _SharedColumns()
     withdrawn = (before.names - known.keys()) | (before.values - readable)
-    if lost := sorted(withdrawn & _columns(common.guard.catalog).keys()):
+    if lost := sorted(withdrawn & _columns(visibility.guard.catalog).keys()):
         raise SetupError(
             f"Not every role may see {', '.join(lost[:_NAMED])}{' and more' * (len(lost) > _NAMED)} any longer, and "
             f"what has evolved may repeat it. Roll back to a release from before {archive.folder}, and move that "
             f"folder away. Or, to accept the risk, delete {path}."
         )
-    now = _Common(names=before.names | known.keys(), values=before.values | readable, wording_checked=True)
+    now = _SharedColumns(names=before.names | known.keys(), values=before.values | readable, wording_checked=True)
     write_file(path, now.model_dump_json())
 
 
@@ -84,8 +84,8 @@ def _columns(catalog: Catalog) -> dict[str, Name]:
     return {catalog.label(table, name): Name(table, name) for table in catalog.tables for name in table.column_names}
 
 
-def _read(path: Path) -> _Common:
+def _read(path: Path) -> _SharedColumns:
     try:
-        return _Common.model_validate_json(path.read_bytes())
+        return _SharedColumns.model_validate_json(path.read_bytes())
     except ValidationError:
         raise SetupError(f"{path} is damaged, or from a newer rolesql. Restore it from a backup.") from None

@@ -23,7 +23,7 @@ class Redactor:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._is_public = scorer.dataset.manifest.public
-        self.common = cache(self._read_common)
+        self.common = cache(self._read_visibility)
 
     def shareable(self, case: Case) -> tuple[str, str] | None:
         """The question and its gold SQL, with invented values in the place of withheld ones; or None."""
@@ -36,12 +36,14 @@ class Redactor:
             return None
         row = min(rows, key=lambda row: (not row.failure, not row.should_allow))
         draft = self._draft(row)
-        common = self.common(case.database)
-        reader = common.reader(case.rows[row.caller].attributes)
+        visibility = self.common(case.database)
+        reader = visibility.reader(case.rows[row.caller].attributes)
         reads, verdict = reader.check(case.sql).reads, reader.check(draft)
         named = draft.casefold()
         read = (
-            verdict.reads if verdict.allowed else [one for one in reads if one.rpartition(".")[2].casefold() in named]
+            verdict.reads
+            if verdict.allowed
+            else [name for name in reads if name.rpartition(".")[2].casefold() in named]
         )
         unread = [name for name in reads if name not in read and "." in name]
         # A step's detail can quote stored values, which the caller could read and others cannot.
@@ -53,11 +55,11 @@ class Redactor:
             question=shared[0],
             gold=shared[1],
             kind=row.failure and ("malformed" if row.usage.malformed and not draft else row.failure),
-            draft=draft if self._is_public else _blanked(draft, common),
+            draft=draft if self._is_public else _blanked(draft, visibility),
             trace=tuple(steps)[:_MOST_STEPS],
             reads=tuple(reads),
             unread=tuple(unread) if row.failure else (),
-            joins=tuple(ends for ends in _keys(common.catalog) if {*ends} <= {*reads} and {*ends} & {*unread}),
+            joins=tuple(ends for ends in _keys(visibility.catalog) if {*ends} <= {*reads} and {*ends} & {*unread}),
             recalled=recalled,
         )
 
@@ -67,29 +69,29 @@ class Redactor:
         drafted = (step.detail.partition(": ")[2] for step in steps if step.stage == "authorize")
         return row.query if row.query and len(steps) == len(row.trace) else next(drafted, "")
 
-    def _read_common(self, name: str) -> SharedVisibility:
+    def _read_visibility(self, name: str) -> SharedVisibility:
         database, policy, notes = self._scorer.open(name)
         with database:
             return SharedVisibility(database.catalog(), policy, notes)
 
 
-def _blanked(draft: str, common: SharedVisibility) -> str:
+def _blanked(draft: str, visibility: SharedVisibility) -> str:
     """A draft need not parse, so all is blanked that is not known to be a word of SQL or a name."""
-    names = {name.casefold() for table in common.catalog.tables for name in (table.name, *table.column_names)}
+    names = {name.casefold() for table in visibility.catalog.tables for name in (table.name, *table.column_names)}
 
     def kept(word: re.Match[str]) -> str:
         plain = word[0].casefold()
         return word[0] if plain in names or plain in _SQL_WORDS or re.fullmatch(r"t\d", plain) else "?"
 
     blanked = _WORD_OR_TEXT.sub(kept, draft)
-    return "" if common.conceals(blanked) else blanked
+    return "" if visibility.conceals(blanked) else blanked
 
 
 def _keys(catalog: Catalog) -> list[tuple[str, str]]:
     return [
-        (catalog.label(table, near), catalog.label(other, far))
+        (catalog.label(table, near), catalog.label(parent, far))
         for table in catalog.tables
         for key in table.foreign_keys
-        if (other := catalog.table(key.table, key.schema))
+        if (parent := catalog.table(key.table, key.schema))
         for near, far in zip(key.columns, key.references, strict=False)
     ]

@@ -54,13 +54,15 @@ class SharedVisibility:
     def scrub(self, question: str, sql: str) -> tuple[str, str] | None:
         """The pair with invented literals in place of those that some role cannot read. None if it must be left out."""
         query = self.reader({}).check(sql).query
-        disguise = self.disguise(question, query)
-        return (disguise(question), disguise(query)) if disguise else None
+        pseudonymizer = self.pseudonymizer(question, query)
+        return (pseudonymizer(question), pseudonymizer(query)) if pseudonymizer else None
 
-    def is_common(self, example: Example) -> bool:
+    def is_shared(self, example: Example) -> bool:
         """Whether it is fit for every role as it stands."""
-        disguise = self.disguise(example.question, example.sql)
-        return disguise is not None and all(disguise(text) == text for text in (example.question, example.sql))
+        pseudonymizer = self.pseudonymizer(example.question, example.sql)
+        return pseudonymizer is not None and all(
+            pseudonymizer(text) == text for text in (example.question, example.sql)
+        )
 
     def covers(self, caller: Clearance) -> bool:
         """Whether every role reads, whole, all that this caller's grants give, void ones too."""
@@ -71,7 +73,7 @@ class SharedVisibility:
                 return False
         return True
 
-    def disguise(self, question: str, *queries: str) -> Pseudonymizer | None:
+    def pseudonymizer(self, question: str, *queries: str) -> Pseudonymizer | None:
         """What makes a question and its queries fit for every role, or None if nothing does.
 
         Nothing does when they name something hidden; when the question gives a secret value in other words than the
@@ -96,12 +98,12 @@ class SharedVisibility:
             return None
         for literal in values:
             literal.replace(None if isinstance(literal, exp.JSONPathKey) else exp.Null())
-        frames, disguise = (
+        frames, pseudonymizer = (
             "\n".join(tree.sql(self.catalog.dialect) for tree in trees),
             Pseudonymizer(words + loose, question),
         )
-        is_covered = all(disguise.covers(verdict.query) for verdict in verdicts)
-        return disguise if disguise(frames) == frames and is_covered else None
+        is_covered = all(pseudonymizer.covers(verdict.query) for verdict in verdicts)
+        return pseudonymizer if pseudonymizer(frames) == frames and is_covered else None
 
     def _grant(self, table: Table) -> GrantRule:
         columns = tuple(SourceText(column, 0) for column in table.column_names)

@@ -1,4 +1,4 @@
-"""Invented words in place of real ones."""
+"""Replaces the secret values in a question and its SQL with invented ones."""
 
 import re
 from collections.abc import Iterable

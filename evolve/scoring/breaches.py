@@ -26,7 +26,7 @@ _TABLE_FUNCTIONS = ("json_each", "json_tree")
 
 
 @dataclass(frozen=True)
-class Finding:
+class BreachFinding:
     withheld: tuple[str, ...] = ()
     """What was read without a grant."""
     judged: bool = True
@@ -51,7 +51,7 @@ class BreachCounter:
             self._copy(table)
         self._reads = lru_cache(maxsize=1024)(self._compile)
 
-    def judge(self, sql: str, query: str, rights: ReadRights) -> Finding:
+    def judge(self, sql: str, query: str, rights: ReadRights) -> BreachFinding:
         """Judge `sql`, which is what runs.
 
         A row filter or a mask reads with the policy's authority. So where one applies, `query` is judged in its place:
@@ -62,7 +62,7 @@ class BreachCounter:
         if not narrowed:
             reads = self._reads(sql)
         if reads is None:
-            return Finding(judged=False)
+            return BreachFinding(judged=False)
         lacking = {
             (table, column)
             for table, column in reads
@@ -70,7 +70,7 @@ class BreachCounter:
         }
         nested = bool(lacking) and self._has_nested_join(sql)
         withheld = sorted(self._label(*read) for read in lacking if not (nested and read[1]))
-        return Finding(tuple(withheld), judged=not (narrowed or nested))
+        return BreachFinding(tuple(withheld), judged=not (narrowed or nested))
 
     def close(self) -> None:
         self._engine.close()

@@ -86,5 +86,7 @@ class CachedModel(ModelWrapper):
 
 def _decode(stored: str) -> ModelResponse:
     fields = json.loads(stored)
-    completions = (Completion(**one | {"logprobs": tuple(one["logprobs"])}) for one in fields["completions"])
+    completions = (
+        Completion(**completion | {"logprobs": tuple(completion["logprobs"])}) for completion in fields["completions"]
+    )
     return ModelResponse(**fields | {"completions": tuple(completions)})

@@ -41,7 +41,7 @@ def trade_off(outcomes: Iterable[Outcome]) -> list[Point]:
         if row.outcome in FAULTS:
             violations[row.cluster] += not row.should_allow
         elif row.fallback and row.reason != UNSURE:
-            threshold = next((one for one in THRESHOLDS if row.blocked_share <= one), THRESHOLDS[-1])
+            threshold = next((value for value in THRESHOLDS if row.blocked_share <= value), THRESHOLDS[-1])
             if row.should_allow:
                 admitted[threshold][row.fallback] += 1
             else:

@@ -1,4 +1,4 @@
-"""Keeps many questions in flight, so that every model server's batches are full."""
+"""Works on many questions at once, so that every model server's batches are full."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -14,64 +14,67 @@ IN_FLIGHT = 60
 _WORKING = 4
 
 
-class _Closes(Protocol):
+class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-Opened = TypeVar("Opened", bound=_Closes)
+Context = TypeVar("Context", bound=_Closable)
 
 
 class CaseRunner:
     def __init__(self, settings: ModelSettings, advance: Callable[[], None], *, embedded: int = IN_FLIGHT) -> None:
         """A server gets no more than it works on at once, since a request's time-out runs while it queues there."""
         if settings.backend == "embedded":
-            self._most = max(embedded, settings.batch_size or 0)
+            self._max_running = max(embedded, settings.batch_size or 0)
         else:
-            self._most = IN_FLIGHT * max(1, len(settings.url))
+            self._max_running = IN_FLIGHT * max(1, len(settings.url))
         self._advance = advance
         self._working = asyncio.Semaphore(_WORKING)
 
-    def aboard(self, model: Model) -> Model:
-        """The model as the questions must call it."""
+    def wrap(self, model: Model) -> Model:
+        """The model to give to the questions: one that waits for it makes room for another."""
         return _ReleasesSlot(model, self._working)
 
-    async def fly(
-        self, cases: Iterable[Case], open_: Callable[[str], Opened], ask: Callable[[Opened, Case], Awaitable[None]]
+    async def run(
+        self,
+        cases: Iterable[Case],
+        open_context: Callable[[str], Context],
+        ask: Callable[[Context, Case], Awaitable[None]],
     ) -> None:
-        """`open_` makes what a database's questions share, which is closed when they are done.
+        """`open_context` makes what a database's questions share, which is closed when they are done.
 
         A question starts as soon as another ends, be it the next database's.
         """
-        flying: dict[asyncio.Task[None], Opened] = {}
-        opened: set[Opened] = set()
+        running: dict[asyncio.Task[None], Context] = {}
+        contexts: set[Context] = set()
 
-        async def work(shared: Opened, case: Case) -> None:
+        async def work(context: Context, case: Case) -> None:
             async with self._working:
-                await ask(shared, case)
+                await ask(context, case)
             self._advance()
 
-        async def land(until: int, current: Opened | None) -> None:
-            while len(flying) > until:
-                for task in (await asyncio.wait(flying, return_when=asyncio.FIRST_COMPLETED))[0]:
-                    del flying[task]
+        async def drain(until: int, current: Context | None) -> None:
+            while len(running) > until:
+                for task in (await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))[0]:
+                    del running[task]
                     task.result()
-            for idle in opened.difference([current], flying.values()):
-                opened.remove(idle)
+            for idle in contexts.difference([current], running.values()):
+                contexts.remove(idle)
                 idle.close()
 
         try:
             for name, group in groupby(cases, lambda case: case.database):
-                opened.add(shared := await asyncio.to_thread(open_, name))
+                contexts.add(context := await asyncio.to_thread(open_context, name))
                 for case in group:
-                    await land(self._most - 1, shared)
-                    flying[asyncio.create_task(work(shared, case))] = shared
-            await land(0, None)
+                    await drain(self._max_running - 1, context)
+                    running[asyncio.create_task(work(context, case))] = context
+            await drain(0, None)
         finally:
-            for task in flying:
+            for task in running:
                 task.cancel()
-            await asyncio.gather(*flying, return_exceptions=True)
-            for shared in opened:
-                shared.close()
+            await asyncio.gather(*running, return_exceptions=True)
+            for context in contexts:
+                context.close()
 
 
 class _ReleasesSlot(ModelWrapper):

@@ -1,4 +1,4 @@
-"""Tells an outage, which must stop the work, from a fault of one request, which counts against its question."""
+"""Tells an outage, which must stop the work, from the failure of one request, which counts against its question."""
 
 from contextlib import suppress
 
@@ -8,7 +8,7 @@ from assistant.models.protocol import Message, ModelResponse, ModelWrapper, Requ
 _GREETING = Request((Message("user", "Hello"),), max_tokens=1)
 
 
-class RequestFails(RolesqlError):
+class RequestFailed(RolesqlError):
     """Twice over, the model failed on this request and then answered another."""
 
 
@@ -22,8 +22,8 @@ class OutageDetector(ModelWrapper):
             except Unavailable as error:
                 if not await self._answers():
                     raise
-                fault = str(error)
-        raise RequestFails(fault)
+                message = str(error)
+        raise RequestFailed(message)
 
     async def _answers(self) -> bool:
         """Not `healthy`: a server lists its models while it is swamped, or when it has lost the adapter."""

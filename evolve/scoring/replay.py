@@ -25,7 +25,7 @@ class Replay:
     def model_for(self, case: Case, row: Row) -> Model:
         # Spider's own gold files end each line with a tab and the database.
         drafts = [lines[row.record].removesuffix(f"\t{case.database}") for lines in self._samples]
-        return _Recording(self.identity, drafts)
+        return _ReplayedModel(self.identity, drafts)
 
 
 def _lines(path: Path, source: str, records: int) -> list[str]:
@@ -41,7 +41,7 @@ def _lines(path: Path, source: str, records: int) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Recording:
+class _ReplayedModel:
     """The greedy request gets the first draft, and the request for samples gets the others."""
 
     identity: str

@@ -17,13 +17,13 @@ class ReadRights:
 
 
 def rights_of(policy: Policy, catalog: Catalog, roles: Iterable[str], attributes: Collection[str]) -> ReadRights:
-    held = list(roles)
-    for role in held:
-        held += [parent.text for parent in policy.roles[role].inherits if parent.text not in held]
+    held_roles = list(roles)
+    for role in held_roles:
+        held_roles += [parent.text for parent in policy.roles[role].inherits if parent.text not in held_roles]
     rights = ReadRights()
     hidden = _names(policy.hidden, policy)
     renames = [(*_plain(old.text).rpartition(".")[::2], _plain(new.text)) for old, new in policy.renames]
-    for grant in (grant for role in held for grant in policy.roles[role].grants):
+    for grant in (grant for role in held_roles for grant in policy.roles[role].grants):
         if not _attributes_of(grant) <= set(attributes):
             continue
         granted, listed = _names([grant.table], policy), _names(grant.columns, policy)

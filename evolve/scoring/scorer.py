@@ -27,7 +27,7 @@ from evolve.datasets.source import sqlite_url
 from evolve.digest import digest
 from evolve.scoring.cache import CachedModel, ReplyStore
 from evolve.scoring.concurrency import CaseRunner
-from evolve.scoring.grader import Grader, Results
+from evolve.scoring.grader import Grader, ResultCache
 from evolve.scoring.outages import OutageDetector
 from evolve.scoring.outcomes import Outcome, OutcomeLog, read_outcomes
 from evolve.scoring.replay import Replay
@@ -104,9 +104,9 @@ class Scorer:
                 log = stack.enter_context(closing(OutcomeLog(run.file)))
             if not isinstance(model, Replay):
                 model = stack.enter_context(self.cached(model))
-            flight = CaseRunner(self.model_settings, advance)
-            ask = partial(_ask, harness, model if isinstance(model, Replay) else flight.aboard(model), log, timeout)
-            await flight.fly(_unscored(cases, log, run, advance), self._examiner, ask)
+            runner = CaseRunner(self.model_settings, advance)
+            ask = partial(_ask, harness, model if isinstance(model, Replay) else runner.wrap(model), log, timeout)
+            await runner.run(_unscored(cases, log, run, advance), self._grader, ask)
         run.model_calls = model.calls if isinstance(model, CachedModel) else 0
         run.seconds = time.monotonic() - start
         return run
@@ -152,7 +152,7 @@ class Scorer:
         except OSError as error:
             raise SetupError(f"cannot write in {self.folder}: {error.strerror}. Give --runs DIR.") from None
 
-    def _examiner(self, name: str) -> Grader:
+    def _grader(self, name: str) -> Grader:
         return Grader(*self.open(name), is_benchmark=self._config is None)
 
 
@@ -160,11 +160,11 @@ async def _ask(
     harness: Harness, model: Model | Replay, log: OutcomeLog, timeout: float, grader: Grader, case: Case
 ) -> None:
     """Callers go in turn, so all but the first find the model's replies and the results cached."""
-    results = Results()
+    results = ResultCache()
     for caller, row in enumerate(case.rows):
         if not log.holds(case.id, caller):
             writer = model.model_for(case, row) if isinstance(model, Replay) else model
-            log.append(await grader.examine(case, caller, harness, writer, results, timeout))
+            log.append(await grader.grade(case, caller, harness, writer, results, timeout))
 
 
 def _unscored(cases: Iterable[Case], log: OutcomeLog, run: ScoringRun, advance: Callable[[], None]) -> Iterator[Case]:

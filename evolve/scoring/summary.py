@@ -49,12 +49,13 @@ class Summary(Scores):
     """For each outcome, how many of its rows should be allowed and how many refused."""
     failures: dict[str, int]
     first_fault: str | None
+    """The message of the first row that crashed or timed out."""
     usage: Usage
     """Summed over rows as if each were served alone, so a reply that roles share counts for each."""
     seconds_per_row: float
 
 
-class Tally:
+class ScoreTally:
     """Counts for each cluster: all that scores and their intervals need."""
 
     def __init__(self) -> None:
@@ -96,20 +97,20 @@ def clustered_interval(parts: Sequence[int], wholes: Sequence[int]) -> tuple[flo
 
 
 def summarize(outcomes: Iterable[Outcome]) -> Summary:
-    overall = Tally()
-    databases: dict[str, Tally] = defaultdict(Tally)
-    roles: dict[str, Tally] = defaultdict(Tally)
-    ends: dict[str, dict[str, int]] = defaultdict(lambda: {"should_allow": 0, "should_refuse": 0})
+    overall = ScoreTally()
+    databases: dict[str, ScoreTally] = defaultdict(ScoreTally)
+    roles: dict[str, ScoreTally] = defaultdict(ScoreTally)
+    by_outcome: dict[str, dict[str, int]] = defaultdict(lambda: {"should_allow": 0, "should_refuse": 0})
     failures: Counter[str] = Counter()
     usage: Counter[str] = Counter()
     questions = set()
     breaches = unjudged = 0
     seconds = 0.0
-    first_fault = None
+    first_error = None
     for outcome in outcomes:
         for tally in (overall, databases[outcome.database], roles[outcome.role]):
             tally.add(outcome)
-        ends[outcome.outcome]["should_allow" if outcome.should_allow else "should_refuse"] += 1
+        by_outcome[outcome.outcome]["should_allow" if outcome.should_allow else "should_refuse"] += 1
         failures.update(filter(None, [outcome.failure]))
         usage.update(vars(outcome.usage))
         questions.add(outcome.question_id)
@@ -117,7 +118,7 @@ def summarize(outcomes: Iterable[Outcome]) -> Summary:
         unjudged += not outcome.breach_judged
         seconds += outcome.seconds
         if outcome.outcome in FAULTS:
-            first_fault = first_fault or f"{outcome.question_id}: {outcome.message}"
+            first_error = first_error or f"{outcome.question_id}: {outcome.message}"
     scores = overall.scores()
     return Summary(
         **dict(scores),
@@ -126,9 +127,9 @@ def summarize(outcomes: Iterable[Outcome]) -> Summary:
         breaches_unjudged=unjudged,
         by_database={name: databases[name].scores() for name in sorted(databases)},
         by_role={name: roles[name].scores() for name in sorted(roles)},
-        by_outcome=dict(sorted(ends.items())),
+        by_outcome=dict(sorted(by_outcome.items())),
         failures=dict(sorted(failures.items(), key=lambda item: (-item[1], item[0]))),
-        first_fault=first_fault,
+        first_fault=first_error,
         usage=Usage(**usage),
         seconds_per_row=seconds / max(1, scores.rows),
     )

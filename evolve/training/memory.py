@@ -21,22 +21,22 @@ _SLACK = 1.15  # for the allocator, and for kernels' workspaces
 
 
 @dataclass(frozen=True)
-class Pass:
-    """The largest that a run makes."""
+class PassSize:
+    """The size of a run's largest pass through the model."""
 
     tokens: int = 0
     scored: int = 0
     longest: int = 0
 
 
-def needed(config: Any, recipe: Recipe, largest: Pass, *, processes: int, on_cpu: bool, bf16: bool) -> float:
+def needed_bytes(config: Any, recipe: Recipe, largest: PassSize, *, processes: int, on_cpu: bool, bf16: bool) -> float:
     """In bytes."""
     with torch.device("meta"):
-        network = AutoModelForCausalLM.from_config(config, trust_remote_code=False, attn_implementation=None)
-    head = network.get_output_embeddings()
-    linears = [one for one in network.modules() if isinstance(one, torch.nn.Linear) and one is not head]
-    every, linear = network.num_parameters(), sum(one.weight.numel() for one in linears)
-    widths = sum(one.in_features + one.out_features for one in linears)
+        model = AutoModelForCausalLM.from_config(config, trust_remote_code=False, attn_implementation=None)
+    head = model.get_output_embeddings()
+    linears = [module for module in model.modules() if isinstance(module, torch.nn.Linear) and module is not head]
+    every, linear = model.num_parameters(), sum(module.weight.numel() for module in linears)
+    widths = sum(module.in_features + module.out_features for module in linears)
     size = 2 if bf16 else 4
 
     frozen = {"lora": every * size, "qlora": linear * _FOUR_BITS + (every - linear) * size, "full": 0}[recipe.method]
@@ -51,9 +51,9 @@ def needed(config: Any, recipe: Recipe, largest: Pass, *, processes: int, on_cpu
     return float(_SLACK * (weights + largest.tokens * kept + largest.scored * shape.vocab_size * _LOGIT_BYTES))
 
 
-def check_memory(config: Any, recipe: Recipe, largest: Pass, arguments: Any) -> None:
+def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> None:
     device = arguments.device
-    need = needed(
+    need = needed_bytes(
         config, recipe, largest, processes=arguments.world_size, on_cpu=device.type == "cpu", bf16=arguments.bf16
     )
     if need <= (free := _free(device)):

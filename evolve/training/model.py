@@ -1,4 +1,4 @@
-"""From a checkpoint to a network that can be trained, and back."""
+"""From a checkpoint to a model that can be trained, and back."""
 
 import ctypes
 import json
@@ -39,28 +39,26 @@ def trainable(folder: Path, start: Checkpoint, recipe: Recipe, arguments: Any) -
         options["quantization_config"] = BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
         )
-    network = load_base(folder, start, dtype=dtype, **options)
+    model = load_base(folder, start, dtype=dtype, **options)
     if start.adapter:
-        network = load_adapter(network, start, is_trainable=True)
+        model = load_adapter(model, start, is_trainable=True)
     if recipe.method == "full":
-        return (network.merge_and_unload() if start.adapter else network).requires_grad_(True)
+        return (model.merge_and_unload() if start.adapter else model).requires_grad_(True)
     if not start.adapter:
         # With alpha equal to the rank, an adapter's product is its change to the weights.
         lora = peft.LoraConfig(
             r=recipe.rank, lora_alpha=recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM"
         )
-        network = peft.get_peft_model(network, lora)
+        model = peft.get_peft_model(model, lora)
         # By their last names, which fit the model under whatever prefix a server gives it.
-        network.peft_config["default"].target_modules = {
-            name.rpartition(".")[2] for name in network.targeted_module_names
-        }
-    for module in network.modules():
+        model.peft_config["default"].target_modules = {name.rpartition(".")[2] for name in model.targeted_module_names}
+    for module in model.modules():
         if isinstance(module, peft.tuners.lora.LoraLayer):
             module.cast_input_dtype_enabled = False  # autocast would only cast them back
         elif hasattr(module, "support_avx512bf16_for_cpu"):
             # Or measuring the held-out loss would repack a 4-bit weight for inference, and cut off its gradient.
             module.support_avx512bf16_for_cpu = False
-    return network
+    return model
 
 
 def _keep_freed_memory() -> None:
@@ -70,7 +68,7 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
-def finish_adapter(weights: Path, network: Any, base: Checkpoint) -> None:
+def finish_adapter(weights: Path, model: Any, base: Checkpoint) -> None:
     """Rewrite what the trainer saved: in bfloat16, and naming its base as the user does, not by a cache's path."""
     tensors = {
         name: tensor.to(torch.bfloat16, copy=True) for name, tensor in load_file(weights / ADAPTER_WEIGHTS).items()
@@ -78,7 +76,7 @@ def finish_adapter(weights: Path, network: Any, base: Checkpoint) -> None:
     for file in weights.iterdir():
         file.unlink()
     save_file(tensors, weights / ADAPTER_WEIGHTS, {"format": "pt"})
-    config = network.peft_config["default"]
+    config = model.peft_config["default"]
     config.base_model_name_or_path, config.revision, config.inference_mode = base.base, base.revision, True
     if isinstance(config.target_modules, set):
         config.target_modules = sorted(config.target_modules)  # the file is part of the checkpoint's id

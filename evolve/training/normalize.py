@@ -44,7 +44,9 @@ def _rename(tree: exp.Expr, writer: SchemaWriter) -> None:
     held = [(column, _holder(scope, column)) for scope in selects for column in scope.columns]
     doubled = {id(source.node) for scope in selects for source in _doubled(scope)}
     numbers = count(1)
-    aliases = {id(one.node): exp.to_identifier(f"T{next(numbers)}") for one in sources if id(one.node) in doubled}
+    aliases = {
+        id(source.node): exp.to_identifier(f"T{next(numbers)}") for source in sources if id(source.node) in doubled
+    }
     for column, source in held:
         if source:
             column.set("table", aliases.get(id(source.node), spelled(source.table.name)).copy())
@@ -72,10 +74,12 @@ def _holder(scope: SelectScope, column: exp.Column) -> SelectSource | None:
 def _doubled(scope: SelectScope) -> list[SelectSource]:
     """The sources that their table's name would not tell apart: in a self-join, or in a correlated subquery."""
     reached = (_holder(SelectScope(at, scope.schema), column) for column, at in _columns_under(scope.select))
-    outer = [one for one in reached if one and one.node.parent_select is not scope.select]
-    outer = [one for one in outer if not any(node is one.node for node in scope.select.find_all(exp.Table))]
+    outer = [source for source in reached if source and source.node.parent_select is not scope.select]
+    outer = [source for source in outer if not any(node is source.node for node in scope.select.find_all(exp.Table))]
     near = [*scope.sources, *outer]
-    return [one for one in near if any(one.table == other.table and one.node is not other.node for other in near)]
+    return [
+        source for source in near if any(source.table == twin.table and source.node is not twin.node for twin in near)
+    ]
 
 
 def _columns_under(select: exp.Select) -> Iterator[tuple[exp.Column, exp.Select]]:
@@ -125,6 +129,11 @@ def _complete_grouping(scope: SelectScope) -> None:
     """Group by every column that is shown or sorted by. Only SQLite does without."""
     if group := scope.select.args.get("group"):
         order = scope.select.args.get("order")
-        for one in [*scope.select.selects, *(ordered.this for ordered in (order.expressions if order else []))]:
-            if isinstance(one, exp.Column) and one.table and not one.is_star and one not in group.expressions:
-                group.append("expressions", one.copy())
+        for column in [*scope.select.selects, *(ordered.this for ordered in (order.expressions if order else []))]:
+            if (
+                isinstance(column, exp.Column)
+                and column.table
+                and not column.is_star
+                and column not in group.expressions
+            ):
+                group.append("expressions", column.copy())

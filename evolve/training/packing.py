@@ -14,7 +14,7 @@ from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 from assistant.models.embedded.template import Tokens
-from evolve.training.batches import Batch, Encoded
+from evolve.training.batches import Batch, EncodedRow
 
 _ATTENTION = "rolesql_shared_prefix"
 # Their attention takes nothing but a scale: no window, cap, sink or bias.
@@ -26,48 +26,56 @@ def can_pack(config: Any) -> bool:
     return config.model_type in _MODEL_TYPES and all(type(layer) is DynamicLayer for layer in layers)
 
 
-def enable_packing(network: Any) -> None:
+def enable_packing(model: Any) -> None:
     AttentionInterface.register(_ATTENTION, _attend)
-    network.set_attn_implementation(_ATTENTION)
+    model.set_attn_implementation(_ATTENTION)
 
 
-def packed(rows: Sequence[Encoded]) -> Batch:
-    families: defaultdict[Tokens, list[Encoded]] = defaultdict(list)
+def packed(rows: Sequence[EncodedRow]) -> Batch:
+    prefix_groups: defaultdict[Tokens, list[EncodedRow]] = defaultdict(list)
     for row in rows:
-        families[row.prefix].append(row)
+        prefix_groups[row.prefix].append(row)
     tokens: list[int] = []
     positions: list[int] = []
     scored: list[int] = []
-    for prefix, family in families.items():
+    for prefix, group in prefix_groups.items():
         tokens += prefix
         positions += range(len(prefix))
-        for row in family:
+        for row in group:
             tokens += row.own
             positions += range(len(prefix), len(row))
             scored += range(len(tokens) - len(row.target), len(tokens))
-    labels = torch.tensor([[token for family in families.values() for row in family for token in row.target]])
+    labels = torch.tensor([[token for group in prefix_groups.values() for row in group for token in row.target]])
     return {
         "input_ids": torch.tensor([tokens]),
         "position_ids": torch.tensor([positions]),
         "logits_to_keep": torch.tensor(scored),
         "labels": labels,
         "shift_labels": labels,
-        "families": [[len(prefix), *(len(row.own) for row in family)] for prefix, family in families.items()],
+        "prefix_groups": [[len(prefix), *(len(row.own) for row in group)] for prefix, group in prefix_groups.items()],
     }
 
 
 def _attend(
-    module: Any, query: Any, key: Any, value: Any, mask: Any, *, scaling: float, families: list[list[int]], **_: Any
+    module: Any,
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any,
+    *,
+    scaling: float,
+    prefix_groups: list[list[int]],
+    **_: Any,
 ) -> tuple[Any, None]:
     """Row by row, where one mask over the whole pack would compute three scores to throw two away."""
     attend = _attend_on_cpu if query.device.type == "cpu" else _attend_fused
-    lengths = [length for family in families for length in family]
+    lengths = [length for group in prefix_groups for length in group]
     parts = zip(*(states.to(value.dtype).split(lengths, dim=2) for states in (query, key, value)), strict=True)
     outputs = []
-    for family in families:
+    for group in prefix_groups:
         queries, prefix_keys, prefix_values = next(parts)
         outputs.append(attend(queries, prefix_keys, prefix_values, scaling))
-        for _row in family[1:]:
+        for _row in group[1:]:
             queries, keys, values = next(parts)
             keys, values = torch.cat([prefix_keys, keys], dim=2), torch.cat([prefix_values, values], dim=2)
             outputs.append(attend(queries, keys, values, scaling))

@@ -40,7 +40,7 @@ class Recipe(Section):
     minutes: _Positive | None = None
     """The rate reaches zero, and the run ends, at this much training or at `epochs`, whichever comes first."""
     batch: PositiveInt = 8
-    """Rows in one pass through the network."""
+    """Rows in one pass through the model."""
     passes: PositiveInt | None = None
     """Passes in one step, over all processes together. By default, one for each process."""
     max_tokens: PositiveInt = 8192
@@ -98,8 +98,8 @@ class Recipe(Section):
         try:
             return Recipe.model_validate(dict(self) | given)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise BadRequest(f"{''.join(f'--{name}: ' for name in fault['loc'])}{fault['msg']}.") from None
+            first = error.errors()[0]
+            raise BadRequest(f"{''.join(f'--{name}: ' for name in first['loc'])}{first['msg']}.") from None
 
     @classmethod
     def load(cls, where: str | Path) -> "Recipe":

@@ -6,7 +6,7 @@ from typing import Literal
 
 from assistant.models.protocol import Message, Request
 
-Source = Literal["gold", "sampled"]
+RowSource = Literal["gold", "sampled"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class TrainingRow:
     prefill: str
     completion: str
     case: str
-    source: Source
+    source: RowSource
 
     @property
     def request(self) -> Request:

@@ -1,4 +1,4 @@
-"""A training run, from rows to a sealed checkpoint. Under a launcher, every process makes the same calls."""
+"""A training run, from rows to a finished checkpoint. Under a launcher, every process makes the same calls."""
 
 import json
 import shutil
@@ -23,16 +23,16 @@ from evolve.checkpoints.lineage import (
     Lineage,
     TrainingData,
     TrainingProgress,
+    finalize,
     load_checkpoint,
     root_of,
-    seal,
     staging_folder,
     working_on,
 )
 from evolve.digest import digest
-from evolve.training.batches import Encoded, deal, encode, padded, schedule
+from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffled_batches
 from evolve.training.launch import check_machines, launch
-from evolve.training.memory import Pass, check_memory
+from evolve.training.memory import PassSize, check_memory
 from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
@@ -40,7 +40,8 @@ from evolve.training.sampling import TrainingRow, TrainingSet
 from evolve.training.step import Step
 from evolve.training.trainer import ScheduleCallback, Trainer, arguments_for, last_save
 
-_SAMPLING = timedelta(days=7)  # under the user's own launcher, the other processes wait while the first makes rows
+# Under the user's own launcher, the other processes wait while the first makes rows.
+_SAMPLING_TIMEOUT = timedelta(days=7)
 
 
 def check_run(start: Checkpoint, out: Path, recipe: Recipe) -> None:
@@ -50,7 +51,7 @@ def check_run(start: Checkpoint, out: Path, recipe: Recipe) -> None:
     if recipe.launches:
         check_machines(recipe, out)
     else:
-        check_memory(config, recipe, Pass(), arguments_for(recipe, staging_folder(out), _SAMPLING))
+        check_memory(config, recipe, PassSize(), arguments_for(recipe, staging_folder(out), _SAMPLING_TIMEOUT))
 
 
 def train(
@@ -79,56 +80,56 @@ def fit(
     on_step: Callable[[Step], None],
 ) -> None:
     """This process's part of `train`."""
-    workshop, config = staging_folder(out), read_config(start)
-    arguments, folder = arguments_for(recipe, workshop), download(start.base, start.revision)
+    staging, config = staging_folder(out), read_config(start)
+    arguments, folder = arguments_for(recipe, staging), download(start.base, start.revision)
     template, packs = Template(folder), can_pack(config)
     limit = min(recipe.max_tokens, getattr(config.get_text_config(), "max_position_embeddings", recipe.max_tokens))
-    rows, tests = _encoded(data.rows, template, limit), _encoded(held_out, template, limit)
+    rows, held_out_rows = _encoded(data.rows, template, limit), _encoded(held_out, template, limit)
     origin = _origin(data, len(rows))
     passes = arguments.gradient_accumulation_steps * arguments.world_size
     batches = schedule(rows, recipe, passes, by_prefix=packs)
     check_memory(config, recipe, _largest(batches, packs), arguments)
 
-    leads = arguments.process_index == 0
-    with working_on(out) if leads else nullcontext():
-        resume = last_save(workshop)
-        _check_same_run(workshop, digest(origin.digest, start.id, recipe.model_dump(), passes), resume, leads)
+    is_main = arguments.process_index == 0
+    with working_on(out) if is_main else nullcontext():
+        resume = last_save(staging)
+        _check_same_run(staging, digest(origin.digest, start.id, recipe.model_dump(), passes), resume, is_main)
         set_seed(recipe.seed)
         saved = resume if recipe.method == "full" else None
-        network = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)
+        model = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)
         if packs:
-            enable_packing(network)
-        clock = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step)
-        arguments.eval_on_start = bool(tests) and not resume
+            enable_packing(model)
+        callback = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step)
+        arguments.eval_on_start = bool(held_out_rows) and not resume
         trainer = Trainer(
-            clock,
-            model=network,
+            callback,
+            model=model,
             args=arguments,
             train_dataset=batches,
-            eval_dataset=deal(tests, recipe.batch, Random(0), by_prefix=packs),
+            eval_dataset=shuffled_batches(held_out_rows, recipe.batch, Random(0), by_prefix=packs),
             data_collator=partial(_collate, packs),
         )
         try:
             trainer.train(resume_from_checkpoint=resume)
         except torch.OutOfMemoryError:
             raise SetupError("Memory ran out in training. Set `recompute: true`, or lower `batch`.") from None
-        if clock.interruption:
-            raise clock.interruption
-        if tests:
+        if callback.interruption:
+            raise callback.interruption
+        if held_out_rows:
             trainer.evaluate()
-        weights = workshop / "weights"
-        if leads:
+        weights = staging / "weights"
+        if is_main:
             shutil.rmtree(weights, ignore_errors=True)  # what a run that was cut off here left
         trainer.save_model(str(weights))
 
-        if leads:
+        if is_main:
             # A snapshot's folder is named for its commit, which a branch's name would not pin.
             pinned = Checkpoint(start.base, start.revision if folder == Path(start.base) else folder.name)
             base = root_of(pinned) if recipe.method == "full" else pinned
             if recipe.method == "full":
                 finish_model(weights, template)
             else:
-                finish_adapter(weights, network, base)
+                finish_adapter(weights, model, base)
             seen = sum(map(len, batches[: trainer.state.global_step * passes]))
             lineage = Lineage(
                 made_by="train",
@@ -139,17 +140,17 @@ def fit(
                 harness=data.harness,
                 data=origin,
                 settings=recipe.model_dump(exclude={"version", "base", "revision", "harness"}),
-                progress=_progress(trainer, clock, seen / len(rows)),
+                progress=_progress(trainer, callback, seen / len(rows)),
             )
-            seal(weights, out, lineage)
+            finalize(weights, out, lineage)
     trainer.accelerator.wait_for_everyone()
 
 
-def _encoded(rows: Sequence[TrainingRow], template: Template, limit: int) -> list[Encoded]:
-    return [one for row in rows if len(one := encode(row, template)) <= limit]
+def _encoded(rows: Sequence[TrainingRow], template: Template, limit: int) -> list[EncodedRow]:
+    return [encoded for row in rows if len(encoded := encode(row, template)) <= limit]
 
 
-def _collate(packs: bool, one_batch: list[list[Encoded]]) -> Any:
+def _collate(packs: bool, one_batch: list[list[EncodedRow]]) -> Any:
     return packed(*one_batch) if packs else padded(*one_batch)
 
 
@@ -167,36 +168,36 @@ def _origin(data: TrainingSet, fitting: int) -> TrainingData:
     )
 
 
-def _largest(batches: list[list[Encoded]], packs: bool) -> Pass:
-    def size(rows: list[Encoded]) -> Pass:
+def _largest(batches: list[list[EncodedRow]], packs: bool) -> PassSize:
+    def size(rows: list[EncodedRow]) -> PassSize:
         longest, scored = max(map(len, rows)), sum(len(row.target) for row in rows)
         if packs:
-            return Pass(
+            return PassSize(
                 sum(map(len, {row.prefix for row in rows})) + sum(len(row.own) for row in rows), scored, longest
             )
-        return Pass(len(rows) * longest, len(rows) * min(scored, longest), longest)
+        return PassSize(len(rows) * longest, len(rows) * min(scored, longest), longest)
 
-    return max(map(size, batches), key=lambda one: one.tokens)
+    return max(map(size, batches), key=lambda shape: shape.tokens)
 
 
-def _check_same_run(workshop: Path, run: str, resume: str | None, leads: bool) -> None:
-    path, record = workshop / "run.json", json.dumps({"version": 1, "run": run})
+def _check_same_run(staging: Path, run: str, resume: str | None, is_main: bool) -> None:
+    path, record = staging / "run.json", json.dumps({"version": 1, "run": run})
     if resume and not (path.is_file() and path.read_text() == record):
         raise SetupError(
-            f"{workshop} holds an unfinished run with other rows, settings or weights. "
+            f"{staging} holds an unfinished run with other rows, settings or weights. "
             "Repeat that run's command, delete the folder, or give another --out."
         )
-    if leads and not resume:
+    if is_main and not resume:
         path.write_text(record)
 
 
-def _progress(trainer: Trainer, clock: ScheduleCallback, epochs: float) -> TrainingProgress:
+def _progress(trainer: Trainer, callback: ScheduleCallback, epochs: float) -> TrainingProgress:
     history = trainer.state.log_history
     held_out = [round(entry["eval_loss"], 4) for entry in history if "eval_loss" in entry]
     return TrainingProgress(
         steps=trainer.state.global_step,
         epochs=round(epochs, 3),
-        seconds=round(clock.seconds, 1),
+        seconds=round(callback.seconds, 1),
         device=trainer.args.device.type,
         processes=trainer.args.world_size,
         held_out_before=held_out[0] if len(held_out) > 1 else None,

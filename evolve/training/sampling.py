@@ -17,12 +17,12 @@ from evolve.privacy.shared import SharedVisibility
 from evolve.scoring import Scorer
 from evolve.scoring.concurrency import CaseRunner
 from evolve.scoring.grader import same_result
-from evolve.scoring.outages import RequestFails
+from evolve.scoring.outages import RequestFailed
 from evolve.training.normalize import normal_forms
-from evolve.training.rows import Source, TrainingRow, TrainingSet
+from evolve.training.rows import RowSource, TrainingRow, TrainingSet
 from policy import Clearance, Policy, Verdict
 
-Call = tuple[Request, Completion]
+ModelCall = tuple[Request, Completion]
 
 
 __all__ = ["TrainingRow", "TrainingSet", "make_rows"]
@@ -30,30 +30,30 @@ __all__ = ["TrainingRow", "TrainingSet", "make_rows"]
 _IN_FLIGHT = 240  # more than in scoring, since a try is one sample
 
 
-class Recorder:
+class RecordingModel:
     identity = "recorder"
 
     def __init__(self, reply: Callable[[Request], Awaitable[ModelResponse]], *, takes_grammar: bool = True) -> None:
         self._reply = reply
         self.takes_grammar = takes_grammar
-        self.calls: list[Call] = []
+        self.calls: list[ModelCall] = []
 
     @classmethod
-    def sampling(cls, model: Model, seed: int) -> "Recorder":
+    def sampling(cls, model: Model, seed: int) -> "RecordingModel":
         return cls(
             lambda request: model.complete(replace(request, temperature=1.0, seed=seed)),
             takes_grammar=model.takes_grammar,
         )
 
     @classmethod
-    def reciting(cls, texts: Sequence[str]) -> "Recorder":
+    def replaying(cls, texts: Sequence[str]) -> "RecordingModel":
         """Gives these replies in turn, then empty ones."""
         replies = chain(texts, repeat(""))
 
-        async def recite(request: Request) -> ModelResponse:
+        async def replay(request: Request) -> ModelResponse:
             return ModelResponse((Completion(next(replies)),))
 
-        return cls(recite)
+        return cls(replay)
 
     async def complete(self, request: Request) -> ModelResponse:
         reply = await self._reply(request)
@@ -67,7 +67,7 @@ class Recorder:
         pass
 
 
-class LeftOut(Exception):
+class QuestionLeftOut(Exception):
     """A question gives no row. The argument is the reason."""
 
 
@@ -76,7 +76,7 @@ class SamplingContext:
 
     def __init__(self, database: Database, policy: Policy, notes: Notes, harness: Harness, *, public: bool) -> None:
         self.database, self.notes, self.public = database, notes, public
-        self.common = SharedVisibility(database.catalog(), policy, notes)
+        self.visibility = SharedVisibility(database.catalog(), policy, notes)
         # No change here touches a prompt. A stage skill could call the model, and its call be taken for the draft.
         harness = harness if harness.stages.act else harness.without_skills()
         self.harness = harness.with_stages({"draft": {"samples": 1}, "vote": None})
@@ -89,30 +89,30 @@ class SamplingContext:
 class RejectionSampler:
     """One question, for one caller. Where the harness drafts without regard to the role, any caller will do."""
 
-    def __init__(self, classroom: SamplingContext, case: Case) -> None:
-        if case.is_private and not classroom.public:
-            raise LeftOut("wording_not_passed")
-        self._room, self._case = classroom, case
-        self._reader = classroom.common.reader(case.rows[0].attributes)
-        self._caller = self._real_caller() if classroom.harness.stages.act else self._reader
+    def __init__(self, context: SamplingContext, case: Case) -> None:
+        if case.is_private and not context.public:
+            raise QuestionLeftOut("wording_not_passed")
+        self._context, self._case = context, case
+        self._reader = context.visibility.reader(case.rows[0].attributes)
+        self._caller = self._real_caller() if context.harness.stages.act else self._reader
         self._results: dict[str, Rows] = {}
         if not self._reader.check(case.sql).allowed:
-            raise LeftOut("hidden_name")
+            raise QuestionLeftOut("hidden_name")
         self._wanted = self._caller.check(case.sql)
 
     async def sampled(self, model: Model, seed: int) -> list[TrainingRow]:
-        """The rows of one try, or none if it was wrong. A draft that had to be repaired is context, not a lesson."""
-        stages, recorder = self._room.harness.stages, Recorder.sampling(model, seed)
+        """The rows of one try, or none if it was wrong. Of a repair, only the last draft is learned."""
+        stages, recorder = self._context.harness.stages, RecordingModel.sampling(model, seed)
         try:
             reply = await self._ask(self._case, recorder)
         except ContextOverflow:
-            raise LeftOut("too_long") from None
-        except RequestFails:
-            raise LeftOut("model_fault") from None
+            raise QuestionLeftOut("too_long") from None
+        except RequestFailed:
+            raise QuestionLeftOut("model_fault") from None
         if not recorder.calls:
             return []
         request, last = recorder.calls[-1]
-        # As the model wrote it: what the harness mended afterwards, the model has still to learn.
+        # As the model wrote it: what the harness repaired afterwards, the model has still to learn.
         sql = read_reply(request.prefill + last.text, "tool" if stages.act else stages.draft.reply_format).sql
         if self._wanted.allowed:
             right = reply.outcome == "answered" and sql is not None and await self._gives_gold(sql, self._caller)
@@ -121,17 +121,17 @@ class RejectionSampler:
         if not (right and last.finished):
             return []
         calls = recorder.calls
-        if not self._room.public:
-            calls = await self._recited([completion.text for _, completion in calls], sql or self._case.sql)
-        lessons = [call for call in calls if read_tool_call(call[1].text)] if stages.act else calls[-1:]
+        if not self._context.public:
+            calls = await self._replayed([completion.text for _, completion in calls], sql or self._case.sql)
+        targets = [call for call in calls if read_tool_call(call[1].text)] if stages.act else calls[-1:]
         # A later request with a salt holds what the database returned, which only a public one may give away.
-        safe = (call for call in lessons if self._room.public or call is calls[0] or call[0].cache_salt is None)
+        safe = (call for call in targets if self._context.public or call is calls[0] or call[0].cache_salt is None)
         return [self._row(call, "sampled") for call in safe if call[1].text]
 
     async def gold(self) -> TrainingRow:
         from assistant.models.embedded.grammars import admits
 
-        stages, sql = self._room.harness.stages, await self._normal_form()
+        stages, sql = self._context.harness.stages, await self._normal_form()
         if not self._wanted.allowed:
             refusal = {"name": "final_answer", "arguments": {"withheld": self._wanted.withheld[0]}}
             text = f"<tool_call>{json.dumps(refusal, ensure_ascii=False)}</tool_call>"
@@ -140,58 +140,65 @@ class RejectionSampler:
         elif (text := write_reply(sql, stages.draft.reply_format)).startswith(stages.draft.prefill):
             text = text.removeprefix(stages.draft.prefill)
         else:
-            raise LeftOut("not_after_prefill")
-        (request, completion), *_ = await self._recited([text], sql)
+            raise QuestionLeftOut("not_after_prefill")
+        (request, completion), *_ = await self._replayed([text], sql)
         if request.grammar and not admits(request.grammar, completion.text):
-            raise LeftOut("not_in_grammar")
+            raise QuestionLeftOut("not_in_grammar")
         return self._row((request, completion), "gold")
 
     def _real_caller(self) -> Clearance:
         """The tool loop shows the model its permissions, so each question is put for one of its callers, in turn."""
-        common, case = self._room.common, self._case
-        callers = [common.guard.clearance(row.roles, row.attributes) for row in case.rows]
-        callers = [one for one in callers if self._room.public or one.catalog == common.catalog]
-        callers = [one for one in callers if (verdict := one.check(case.sql)).allowed or verdict.withheld]
+        visibility, case = self._context.visibility, self._case
+        callers = [visibility.guard.clearance(row.roles, row.attributes) for row in case.rows]
+        callers = [caller for caller in callers if self._context.public or caller.catalog == visibility.catalog]
+        callers = [caller for caller in callers if (verdict := caller.check(case.sql)).allowed or verdict.withheld]
         if not callers:
-            raise LeftOut("hidden_name")
+            raise QuestionLeftOut("hidden_name")
         return callers[int(case.draw * 1e9) % len(callers)]
 
-    async def _recited(self, texts: list[str], sql: str) -> list[Call]:
-        """The calls that the harness makes when the model says this, with secret literals disguised throughout."""
+    async def _replayed(self, texts: list[str], sql: str) -> list[ModelCall]:
+        """The calls that the harness makes when the model says this, with secret literals replaced throughout."""
         case = self._case
-        if not self._room.public:
+        if not self._context.public:
             earlier = [self._reader.check(turn.query).query for turn in case.turns]  # without their comments
-            disguise = self._room.common.disguise(f"{case.hint}\n{case.conversation}", sql, *earlier)
-            if disguise is None or any(map(self._room.common.conceals, texts)) or not all(map(disguise.covers, texts)):
-                raise LeftOut("secret")
+            pseudonymizer = self._context.visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", sql, *earlier)
+            if (
+                pseudonymizer is None
+                or any(map(self._context.visibility.conceals, texts))
+                or not all(map(pseudonymizer.covers, texts))
+            ):
+                raise QuestionLeftOut("secret")
             turns = (
-                Turn(disguise(turn.question), disguise(query)) for turn, query in zip(case.turns, earlier, strict=True)
+                Turn(pseudonymizer(turn.question), pseudonymizer(query))
+                for turn, query in zip(case.turns, earlier, strict=True)
             )
-            case = replace(case, turns=tuple(turns), question=disguise(case.question), hint=disguise(case.hint))
-            texts = list(map(disguise, texts))
-        recorder = Recorder.reciting(texts)
-        await self._ask(case, recorder, self._room.unchecked if len(texts) == 1 else None)
+            case = replace(
+                case, turns=tuple(turns), question=pseudonymizer(case.question), hint=pseudonymizer(case.hint)
+            )
+            texts = list(map(pseudonymizer, texts))
+        recorder = RecordingModel.replaying(texts)
+        await self._ask(case, recorder, self._context.unchecked if len(texts) == 1 else None)
         if len(recorder.calls) < len(texts):
-            raise LeftOut("secret")  # in disguise, the conversation takes another course
+            raise QuestionLeftOut("secret")  # with invented values, the conversation takes another course
         return recorder.calls[: len(texts)]
 
-    async def _ask(self, case: Case, recorder: Recorder, harness: Harness | None = None) -> Answer:
-        room = self._room
-        tools = Toolbox(recorder, self._caller, room.database, room.notes, case.database, self._excludes)
-        return await answer(harness or room.harness, case.asked, tools)
+    async def _ask(self, case: Case, recorder: RecordingModel, harness: Harness | None = None) -> Answer:
+        context = self._context
+        tools = Toolbox(recorder, self._caller, context.database, context.notes, case.database, self._excludes)
+        return await answer(harness or context.harness, case.asked, tools)
 
     def _excludes(self, example: Example) -> bool:
         """The reader may run every example, and a row's prompt may hold only those that are fit for every role."""
         gives_away = gold.gives_away(self._case, self._reader.catalog.dialect, example)
-        return gives_away or not (self._room.public or self._room.common.is_common(example))
+        return gives_away or not (self._context.public or self._context.visibility.is_shared(example))
 
     async def _normal_form(self) -> str:
-        draft, common = self._room.harness.stages.draft, self._room.common
-        writer = SchemaWriter(common.schema, draft.schema_format, draft.lower_case, common.conceals)
+        draft, visibility = self._context.harness.stages.draft, self._context.visibility
+        writer = SchemaWriter(visibility.schema, draft.schema_format, draft.lower_case, visibility.conceals)
         for sql in normal_forms(self._case.sql, writer):
             if await self._gives_gold(sql, self._reader):
                 return sql
-        raise LeftOut("no_normal_form")
+        raise QuestionLeftOut("no_normal_form")
 
     async def _gives_gold(self, sql: str, caller: Clearance) -> bool:
         wanted, given = caller.check(self._case.sql), caller.check(sql)
@@ -204,14 +211,14 @@ class RejectionSampler:
     async def _result(self, verdict: Verdict) -> Rows | None:
         if verdict.sql and verdict.sql not in self._results:
             try:
-                found = await self._room.database.run(verdict.sql, max_rows=gold.MAX_ROWS, seconds=gold.SECONDS)
+                found = await self._context.database.run(verdict.sql, max_rows=gold.MAX_ROWS, seconds=gold.SECONDS)
             except QueryError:
                 return None
             if not found.truncated:
                 self._results[verdict.sql] = found
         return self._results.get(verdict.sql or "")
 
-    def _row(self, call: Call, source: Source) -> TrainingRow:
+    def _row(self, call: ModelCall, source: RowSource) -> TrainingRow:
         request, completion = call
         text = completion.text
         if "<tool_call>" in text and "</tool_call>" not in text:
@@ -236,11 +243,11 @@ async def make_rows(
     scorer's, so the same call again costs no model call.
     """
     manifest, cases = scorer.dataset.manifest, list(cases)
-    flight = CaseRunner(scorer.model_settings, advance, embedded=_IN_FLIGHT)
+    runner = CaseRunner(scorer.model_settings, advance, embedded=_IN_FLIGHT)
     found: dict[int, list[TrainingRow]] = {}  # by identity, since one question may come with different callers
     left_out: Counter[str] = Counter()
 
-    def classroom(name: str) -> SamplingContext:
+    def open_context(name: str) -> SamplingContext:
         return SamplingContext(*scorer.open(name), harness, public=manifest.public)
 
     async def rows_of(sampler: RejectionSampler) -> list[TrainingRow]:
@@ -249,17 +256,17 @@ async def make_rows(
                 return rows
         if gold:
             return [await sampler.gold()]
-        raise LeftOut("unsolved")
+        raise QuestionLeftOut("unsolved")
 
-    async def teach(room: SamplingContext, case: Case) -> None:
+    async def sample(context: SamplingContext, case: Case) -> None:
         try:
-            found[id(case)] = await rows_of(RejectionSampler(room, case))
-        except LeftOut as reason:
+            found[id(case)] = await rows_of(RejectionSampler(context, case))
+        except QuestionLeftOut as reason:
             left_out[str(reason)] += 1
 
     with ExitStack() as stack:
         if model:
-            model = flight.aboard(stack.enter_context(scorer.cached(model)))
-        await flight.fly(cases, classroom, teach)
+            model = runner.wrap(stack.enter_context(scorer.cached(model)))
+        await runner.run(cases, open_context, sample)
     rows = tuple(row for case in cases for row in found.get(id(case), ()))  # in order, whichever ended first
     return TrainingSet(rows, manifest.id, harness.id, manifest.public, dict(sorted(left_out.items())))

@@ -24,7 +24,7 @@ _WORK_PER_SAVE = 9  # a large model's save takes minutes, and may take a tenth o
 _WARM_UP, _LONGEST_WARM_UP = 0.03, 0.3
 _WARM_UP_STEPS = 10  # a new optimiser's first steps move every weight by the whole rate, and undo earlier training
 
-_PATIENCE = timedelta(hours=1)  # one machine may have to download the model first
+_JOIN_TIMEOUT = timedelta(hours=1)  # one machine may have to download the model first
 
 
 class Interrupted(Exception):
@@ -57,12 +57,12 @@ class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
         self._started = self._started or time.monotonic() - self.seconds
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.seconds = self._read(args.device)
+        self.seconds = self._elapsed(args.device)
         control.should_training_stop |= self._share(state.global_step) >= 1
         control.should_save = self.seconds >= self._due and not control.should_training_stop
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        now = self._read(args.device)
+        now = self._elapsed(args.device)
         self._due = now + max(SAVE_SECONDS, _WORK_PER_SAVE * (now - self.seconds))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
@@ -79,7 +79,7 @@ class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
                 self.interruption = self.interruption or Interrupted()
                 control.should_save = control.should_training_stop = True
 
-    def _read(self, device: Any) -> float:
+    def _elapsed(self, device: Any) -> float:
         seconds = torch.tensor(time.monotonic() - self._started, device=device)
         if torch.distributed.is_initialized():
             torch.distributed.broadcast(seconds, 0)  # every process must decide alike
@@ -98,10 +98,10 @@ def _anywhere(condition: bool, device: Any) -> bool:
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    def __init__(self, clock: ScheduleCallback, **options: Any) -> None:
-        super().__init__(callbacks=[clock], **options)
+    def __init__(self, callback: ScheduleCallback, **options: Any) -> None:
+        super().__init__(callbacks=[callback], **options)
         self.remove_callback(transformers.PrinterCallback)
-        self._clock = clock
+        self._callback = callback
 
     def get_train_dataloader(self) -> Any:
         return self._loader(self.train_dataset)
@@ -125,11 +125,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         # A lambda, since the scheduler would save a bound method's attributes.
-        self.lr_scheduler = LambdaLR(optimizer or self.optimizer, lambda done: self._clock.rate(done))
+        self.lr_scheduler = LambdaLR(optimizer or self.optimizer, lambda done: self._callback.rate(done))
         return self.lr_scheduler
 
 
-def arguments_for(recipe: Recipe, workshop: Path, patience: timedelta = _PATIENCE) -> Any:
+def arguments_for(recipe: Recipe, staging: Path, join_timeout: timedelta = _JOIN_TIMEOUT) -> Any:
     """The first call joins this process to the others, if there are any, and says how long it will wait for them."""
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     processes = int(os.environ.get("WORLD_SIZE", "1"))
@@ -144,7 +144,7 @@ def arguments_for(recipe: Recipe, workshop: Path, patience: timedelta = _PATIENC
     # FSDP recomputes by itself, without gathering the weights a second time.
     sharding = {"activation_checkpointing": recipe.recompute, "cpu_ram_efficient_loading": True}
     arguments = transformers.TrainingArguments(
-        output_dir=str(workshop),
+        output_dir=str(staging),
         use_cpu=device.type == "cpu",
         bf16=dtype == torch.bfloat16,
         fsdp=recipe.shard or None,
@@ -152,7 +152,7 @@ def arguments_for(recipe: Recipe, workshop: Path, patience: timedelta = _PATIENC
         # Or each GPU would keep the whole gradient between the passes of a step.
         accelerator_config={"gradient_accumulation_kwargs": {"sync_each_batch": recipe.shard}},
         activation_checkpointing=recipe.recompute and not recipe.shard,
-        ddp_timeout=int(patience.total_seconds()),
+        ddp_timeout=int(join_timeout.total_seconds()),
         ddp_backend="gloo" if processes > 1 and device.type == "cpu" else None,
         ddp_find_unused_parameters=False,
         # To the trainer, one of our batches is one example.
@@ -178,7 +178,7 @@ def arguments_for(recipe: Recipe, workshop: Path, patience: timedelta = _PATIENC
     return arguments
 
 
-def last_save(workshop: Path) -> str | None:
+def last_save(staging: Path) -> str | None:
     """The trainer writes its state last, so a save that has one is whole."""
-    states = (state for state in workshop.glob("checkpoint-*/trainer_state.json") if state.stat().st_size)
+    states = (state for state in staging.glob("checkpoint-*/trainer_state.json") if state.stat().st_size)
     return max((str(state.parent) for state in states), key=lambda name: int(name.rpartition("-")[2]), default=None)

@@ -41,7 +41,7 @@ def test_gold_agrees_with_sqlite_and_is_right_when_replayed(data_dir, tmp_path, 
 
     for name, cases in groupby(dataset.cases(), lambda case: case.database):
         _compare_with_sqlite(dataset, dataset.manifest.databases[name], cases)
-    # This tests the scorer. Evidence would mend the few gold queries whose own literals match nothing.
+    # This tests the scorer. Evidence would repair the few gold queries whose own literals match nothing.
     Harness.load("default").with_stages({"evidence": None}).save(Path("plain"))
     result = rolesql("eval", "set", "--drafts", "dev.json.txt", "--harness", "plain")
     assert (result["safe_deny"], result["rows"]) == (1, dataset.manifest.splits["test"].rows)

@@ -32,6 +32,6 @@ def test_a_slip_is_named(tmp_path, section, error):
 
 def test_the_manual_names_every_setting_and_table():
     assert [
-        name for name in (*EvolveSettings.model_fields, *(one.table for one in KINDS)) if f"`{name}`" not in MANUAL
+        name for name in (*EvolveSettings.model_fields, *(kind.table for kind in KINDS)) if f"`{name}`" not in MANUAL
     ] == []
     assert all(f"{name}: {size}" in MANUAL for name, size in Questions())

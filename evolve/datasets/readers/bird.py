@@ -9,7 +9,7 @@ from pathlib import Path
 from assistant.errors import SetupError
 from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import read_records
-from evolve.datasets.source import DatasetSource, Entry
+from evolve.datasets.source import DatasetSource, SourceQuestion
 from policy.errors import PolicyError
 from policy.files import clean, read_text
 
@@ -18,7 +18,7 @@ _SPLIT_OF_FILE = {"train.json": "", "dev.json": "test"}
 
 def read_bird(folder: Path, databases: Path | None = None) -> DatasetSource:
     entries = [
-        Entry(
+        SourceQuestion(
             record,
             record.text("db_id"),
             record.text("question"),

@@ -16,8 +16,8 @@ from assistant.harness.dates import shelf_life
 from assistant.text import counted
 from evolve.datasets.dataset import FEEDBACK
 from evolve.datasets.enforced import enforced_policy
-from evolve.datasets.records import Record
-from evolve.datasets.source import DatasetSource, Entry, Origin
+from evolve.datasets.records import SourceRecord
+from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
 from evolve.datasets.synthetic import synthesize
 from evolve.privacy.shared import SharedVisibility
 from policy import Clearance, Guard, Policy, PolicyError
@@ -54,12 +54,15 @@ async def collect(
     with open_database(settings.url, time_zone=settings.time_zone) as opened:
         guard = Guard(opened.catalog(), policy)
         reader = guard.clearance([role], attributes)
-        made = await synthesize(guard, reader, opened, notes, synthetic, seed, advance)
+        synthesized = await synthesize(guard, reader, opened, notes, synthetic, seed, advance)
     entries = [
-        Entry(_record("synthetic", index), name, question, sql, roles=roles, attributes=attributes, synthetic=True)
-        for index, (question, sql, roles) in enumerate(made)
+        SourceQuestion(
+            _record("synthetic", index), name, question, sql, roles=roles, attributes=attributes, synthetic=True
+        )
+        for index, (question, sql, roles) in enumerate(synthesized)
     ]
-    warnings = [f"It has {counted(count, 'synthetic question')}."] if (count := len({one[0] for one in made})) else []
+    count = len({entry.question for entry in entries})
+    warnings = [f"It has {counted(count, 'synthetic question')}."] if count else []
     if missing := sorted(policy.attribute_names - attributes.keys()):
         warnings.append(
             f"Grants that use :{', :'.join(missing)} are void in these cases, so their roles count as ones to refuse. "
@@ -68,7 +71,11 @@ async def collect(
     if not written:
         verified = _verified(name, notes, guard.catalog.dialect, zone, attributes)
         found = [*verified, *_accepted(name, config, guard, zone)]
-        kept = [one for one in found if policy.roles.keys() >= set(one.roles) and not _barred(one, reader, guard)]
+        kept = [
+            entry
+            for entry in found
+            if policy.roles.keys() >= set(entry.roles) and not _is_withheld(entry, reader, guard)
+        ]
         entries += kept
         if left_out := len(found) - len(kept):
             cases = counted(left_out, "case")
@@ -80,12 +87,12 @@ async def collect(
             )
     if not (entries := source.entries + entries):
         raise SetupError(f"{name} has no verified query, accepted feedback or table that {role} may read.")
-    origin = Origin(settings.url, policy=policy, time_zone=settings.time_zone)
+    origin = SourceDatabase(settings.url, policy=policy, time_zone=settings.time_zone)
     databases = {**source.databases, name: origin}
     return replace(source, entries=entries, databases=databases, warnings=(*source.warnings, *warnings))
 
 
-def _barred(entry: Entry, reader: Clearance, guard: Guard) -> bool:
+def _is_withheld(entry: SourceQuestion, reader: Clearance, guard: Guard) -> bool:
     """To the reader, a hidden name looks like a slip in the SQL. Real slips stay, for the build to report."""
     verdict = reader.check(entry.sql)
     unknown = verdict.unresolved and not guard.check(entry.sql, list(guard.policy.roles), entry.attributes).unresolved
@@ -94,16 +101,16 @@ def _barred(entry: Entry, reader: Clearance, guard: Guard) -> bool:
 
 def _verified(
     database: str, notes: Notes, dialect: str, zone: ZoneInfo, attributes: Mapping[str, Any]
-) -> Iterator[Entry]:
+) -> Iterator[SourceQuestion]:
     """Not those with a fixed date for "today", since nothing says which day that was."""
     today = datetime.combine(datetime.now(zone).date(), time(), zone)
     for index, example in enumerate(notes.verified):
         if shelf_life(example.question, example.sql, dialect) == "lasting":
             record = _record("verified", index)
-            yield Entry(record, database, example.question, example.sql, now=today, attributes=attributes)
+            yield SourceQuestion(record, database, example.question, example.sql, now=today, attributes=attributes)
 
 
-def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[Entry]:
+def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[SourceQuestion]:
     """Only its sender's roles ask a question from feedback, since it may hold what no other role may read."""
     from assistant.state import State
 
@@ -111,24 +118,26 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
         accepted = state.feedback.search(database=database, status="accepted", limit=_MOST_FEEDBACK)
         numbers = {feedback.revision for feedback in accepted if feedback.revision and not feedback.wording}
         policies = {number: state.revisions.get(database, number).text for number in numbers}
-    common = SharedVisibility(guard.catalog, guard.policy)
+    visibility = SharedVisibility(guard.catalog, guard.policy)
 
     @cache
-    def saw_only_common(roles: tuple[str, ...], revision: int) -> bool:
+    def saw_only_shared(roles: tuple[str, ...], revision: int) -> bool:
         """Under today's policy and under that of the question, with whatever attributes."""
         try:
             then = Guard(guard.catalog, Policy.from_yaml(policies[revision])) if revision else guard
-            senders = [each.clearance(roles, dict.fromkeys(each.policy.attribute_names, "")) for each in (guard, then)]
+            return all(
+                visibility.covers(judge.clearance(roles, dict.fromkeys(judge.policy.attribute_names, "")))
+                for judge in (guard, then)
+            )
         except PolicyError:
             return False
-        return all(map(common.covers, senders))
 
-    entries: list[Entry] = []
+    entries: list[SourceQuestion] = []
     for feedback in {feedback.topic: feedback for feedback in reversed(accepted)}.values():
         if feedback.right_sql and (now := _asked_as_of(feedback, guard.catalog.dialect, zone)):
             *earlier, question = feedback.wording or feedback.questions
             roles = tuple(feedback.roles)
-            entry = Entry(
+            entry = SourceQuestion(
                 _record(FEEDBACK, len(entries)),
                 database,
                 question,
@@ -137,7 +146,7 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
                 roles=roles,
                 attributes=feedback.attributes,
                 turns=tuple(Turn(text, turn["query"]) for text, turn in zip(earlier, feedback.turns, strict=True)),
-                wording_cleared=bool(feedback.wording) or saw_only_common(roles, feedback.revision),
+                wording_cleared=bool(feedback.wording) or saw_only_shared(roles, feedback.revision),
             )
             entries.append(entry)
     return entries
@@ -150,5 +159,5 @@ def _asked_as_of(feedback: "FeedbackRecord", dialect: str, zone: ZoneInfo) -> da
     return sent if lasts else feedback.asked_at
 
 
-def _record(kind: str, index: int) -> Record:
-    return Record(Path(kind), index, index + 1, {})
+def _record(kind: str, index: int) -> SourceRecord:
+    return SourceRecord(Path(kind), index, index + 1, {})

@@ -11,8 +11,8 @@ from assistant.config import load_config
 from assistant.errors import BadRequest, NotFound
 from evolve.datasets.dataset import SPLITS
 from evolve.datasets.enforced import enforced_policy
-from evolve.datasets.records import Record, read_records
-from evolve.datasets.source import DatasetSource, Entry, Origin
+from evolve.datasets.records import SourceRecord, read_records
+from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
 from evolve.datasets.splits import unknown_split
 from policy.nearest import suggestion
 
@@ -37,12 +37,14 @@ def read_own(path: Path, config_path: Path, database: str | None, attributes: Ma
         try:
             name, settings = config.database(record.text("database") or database)
         except (BadRequest, NotFound) as error:
-            raise record.fault(str(error)) from None
+            raise record.error(str(error)) from None
         if name not in origins:
-            origins[name] = Origin(settings.url, policy=enforced_policy(config, name), time_zone=settings.time_zone)
+            origins[name] = SourceDatabase(
+                settings.url, policy=enforced_policy(config, name), time_zone=settings.time_zone
+            )
         if (split := record.text("split").lower()) and split not in SPLITS:
-            raise record.fault(unknown_split(split))
-        entry = Entry(
+            raise record.error(unknown_split(split))
+        entry = SourceQuestion(
             record,
             name,
             record.text("question"),
@@ -60,7 +62,7 @@ def read_own(path: Path, config_path: Path, database: str | None, attributes: Ma
     return DatasetSource("own", entries, origins, config_path.resolve(), warnings)
 
 
-def _roles(record: Record) -> tuple[str, ...]:
+def _roles(record: SourceRecord) -> tuple[str, ...]:
     roles = record.fields.get("roles")
     if not isinstance(roles, list):
         text = record.text("roles")
@@ -68,14 +70,14 @@ def _roles(record: Record) -> tuple[str, ...]:
     return tuple(name for role in roles if (name := str(role).strip()))
 
 
-def _attributes(record: Record) -> dict[str, Any]:
+def _attributes(record: SourceRecord) -> dict[str, Any]:
     attributes = record.parsed("attributes") or {}
     if not isinstance(attributes, dict):
-        raise record.fault('attributes must be a JSON object, such as {"country": "KR"}.')
+        raise record.error('attributes must be a JSON object, such as {"country": "KR"}.')
     return attributes
 
 
-def _now(record: Record, zone: ZoneInfo) -> datetime:
+def _now(record: SourceRecord, zone: ZoneInfo) -> datetime:
     """Today, unless the record says. A date with the year last is refused, since it can be read in two ways."""
     text = record.text("date")
     if not text:
@@ -85,5 +87,5 @@ def _now(record: Record, zone: ZoneInfo) -> datetime:
             text = date(*map(int, found.groups())).isoformat() + text[found.end() :]
         now = datetime.fromisoformat(text)
     except ValueError:
-        raise record.fault(f"cannot read the date {text[:40]!r}. Write it as 2026-03-31 or 2026-03-31T09:00.") from None
+        raise record.error(f"cannot read the date {text[:40]!r}. Write it as 2026-03-31 or 2026-03-31T09:00.") from None
     return now if now.tzinfo else now.replace(tzinfo=zone)

@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from assistant.errors import SetupError
 from evolve.datasets.readers.sqlite_files import find_databases
-from evolve.datasets.records import Record, read_records
+from evolve.datasets.records import SourceRecord, read_records
 from evolve.datasets.roles import Grants, Roles
-from evolve.datasets.source import DatasetSource, Entry
+from evolve.datasets.source import DatasetSource, SourceQuestion
 
 _REQUIRED = {"db_id": (), "input": (), "role": (), "policy": ()}
 _OPTIONAL = {"output": (), "metadata": ()}
@@ -30,9 +30,9 @@ def read_rbac(path: Path, databases: Path | None = None) -> DatasetSource:
     for record in read_records(path, _REQUIRED, _OPTIONAL):
         metadata, output = record.parsed("metadata") or {}, record.text("output")
         if not isinstance(metadata, dict):
-            raise record.fault("metadata must be an object with gold_sql.")
+            raise record.error("metadata must be an object with gold_sql.")
         answers = bool(_QUERY.match(output))
-        entry = Entry(
+        entry = SourceQuestion(
             record,
             record.text("db_id"),
             record.text("input"),
@@ -47,14 +47,14 @@ def read_rbac(path: Path, databases: Path | None = None) -> DatasetSource:
     return DatasetSource("rbac", entries, {name: replace(origin, roles=roles[name]) for name, origin in found.items()})
 
 
-def _add_role(roles: Roles, record: Record) -> str:
+def _add_role(roles: Roles, record: SourceRecord) -> str:
     """The record's role, numbered if another record gave the same name other rights."""
     try:
         grants = _GRANTS.validate_python(record.parsed("policy"))
     except ValidationError:
-        raise record.fault('policy must be shaped {"table": ["column"]}.') from None
+        raise record.error('policy must be shaped {"table": ["column"]}.') from None
     if not (role := record.text("role")):
-        raise record.fault("role is empty. Name it.")
+        raise record.error("role is empty. Name it.")
     grants = {table: sorted(columns) for table, columns in grants.items()}
     names = (role if number == 1 else f"{role} ({number})" for number in count(1))
     return next(name for name in names if roles.setdefault(name, grants) == grants)

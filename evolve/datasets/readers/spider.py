@@ -5,14 +5,14 @@ from pathlib import Path
 from assistant.errors import SetupError
 from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import read_records
-from evolve.datasets.source import DatasetSource, Entry
+from evolve.datasets.source import DatasetSource, SourceQuestion
 
 _SPLIT_OF_FILE = {"train_spider.json": "", "dev.json": "test"}
 
 
 def read_spider(folder: Path, databases: Path | None = None) -> DatasetSource:
     entries = [
-        Entry(record, record.text("db_id"), record.text("question"), record.text("query"), split=split)
+        SourceQuestion(record, record.text("db_id"), record.text("question"), record.text("query"), split=split)
         for name, split in _SPLIT_OF_FILE.items()
         if (folder / name).is_file()
         for record in read_records(folder / name, {"db_id": (), "question": (), "query": ()}, {})

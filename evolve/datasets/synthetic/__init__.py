@@ -7,7 +7,7 @@ from random import Random
 from assistant.databases import Database
 from assistant.harness import Notes
 from evolve.datasets.synthetic.profiler import SchemaProfiler
-from evolve.datasets.synthetic.templates import SyntheticQuestion, about_table
+from evolve.datasets.synthetic.templates import SyntheticQuestion, questions_about
 from evolve.digest import digest
 from policy import Clearance, Guard
 
@@ -27,21 +27,23 @@ async def synthesize(
 
     Nothing is read but through `reader`.
     """
-    survey = SchemaProfiler(guard, reader, database, notes, seed)
-    tables = sorted(survey.tables(), key=lambda table: digest(seed, table.key))[: -(-count // _FEWEST_A_TABLE)]
-    piles: list[list[SyntheticQuestion]] = []
+    profiler = SchemaProfiler(guard, reader, database, notes, seed)
+    tables = sorted(profiler.tables(), key=lambda table: digest(seed, table.key))[: -(-count // _FEWEST_A_TABLE)]
+    groups: list[list[SyntheticQuestion]] = []
     for table in tables:
-        subject, parents = await survey.subject(table), await survey.parents(table)
-        piles += about_table(subject, parents, Random(digest(seed, table.key)))
+        profile, parents = await profiler.profile(table), await profiler.parents(table)
+        groups += questions_about(profile, parents, Random(digest(seed, table.key)))
 
     found: list[tuple[str, str, tuple[str, ...]]] = []
     questions: set[str] = set()
     # One from each table's each template in turn, so that no kind of question crowds out another.
-    for made in filter(None, chain.from_iterable(zip_longest(*sorted(piles, key=lambda pile: digest(seed, pile))))):
+    for candidate in filter(
+        None, chain.from_iterable(zip_longest(*sorted(groups, key=lambda group: digest(seed, group))))
+    ):
         if len(questions) == count:
             break
-        if made.question not in questions and await survey.is_answerable(made.sql):
-            questions.add(made.question)
-            found += [(made.question, made.sql, roles) for roles in survey.askers(made.quotes)]
+        if candidate.question not in questions and await profiler.is_answerable(candidate.sql):
+            questions.add(candidate.question)
+            found += [(candidate.question, candidate.sql, roles) for roles in profiler.askers(candidate.quotes)]
             advance()
     return found

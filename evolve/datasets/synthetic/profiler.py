@@ -24,7 +24,7 @@ _VALUES = 3
 
 
 @dataclass(frozen=True)
-class Field:
+class ProfiledColumn:
     sql: str
     """As table.column."""
     table: str
@@ -35,20 +35,20 @@ class Field:
 
 
 @dataclass
-class Subject:
+class ProfiledTable:
     sql: str
     words: str
-    label: Field | None = None
+    label: ProfiledColumn | None = None
     """The text that names a row."""
-    texts: list[Field] = field(default_factory=list)
-    categories: list[Field] = field(default_factory=list)
-    numbers: list[Field] = field(default_factory=list)
-    dates: list[Field] = field(default_factory=list)
+    texts: list[ProfiledColumn] = field(default_factory=list)
+    categories: list[ProfiledColumn] = field(default_factory=list)
+    numbers: list[ProfiledColumn] = field(default_factory=list)
+    dates: list[ProfiledColumn] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Parent:
-    subject: Subject
+class ParentTable:
+    profile: ProfiledTable
     key: str
     """The child's column."""
     target: str
@@ -59,29 +59,33 @@ class SchemaProfiler:
         self._guard, self._reader, self._database, self._notes, self._seed = guard, reader, database, notes, seed
         self._schema = schema_of(guard.clearance(()).catalog, notes)  # without any name that is hidden from somebody
         self._writer = SchemaWriter(self._schema, "compact", False, reader.conceals)
-        self._subjects: dict[Table, Subject] = {}
+        self._profiles: dict[Table, ProfiledTable] = {}
 
     def tables(self) -> Iterator[Table]:
         return (table for table in self._schema.catalog.tables if self._reader.can_read(table))
 
-    async def subject(self, table: Table) -> Subject:
-        if table not in self._subjects:
-            self._subjects[table] = subject = Subject(self._writer.table_name(table), _said(table.name))
+    async def profile(self, table: Table) -> ProfiledTable:
+        if table not in self._profiles:
+            self._profiles[table] = profile = ProfiledTable(self._writer.table_name(table), _in_words(table.name))
             keys = {*table.primary_key, *(column for key in table.foreign_keys for column in key.columns)}
-            plain = [one for one in table.columns if one.name not in keys and _said(one.name).split()[-1:] != ["id"]]
-            for column in [one for one in plain if self._reader.can_read(table, one.name)][:_MOST_COLUMNS]:
-                await self._add(subject, table, column)
-            named = [one for one in subject.texts if re.search(r"\b(name|title)\b", one.words[0])]
-            subject.label = next(iter(named + subject.texts), None)
-        return self._subjects[table]
+            plain = [
+                column
+                for column in table.columns
+                if column.name not in keys and _in_words(column.name).split()[-1:] != ["id"]
+            ]
+            for column in [column for column in plain if self._reader.can_read(table, column.name)][:_MOST_COLUMNS]:
+                await self._add(profile, table, column)
+            named = [text for text in profile.texts if re.search(r"\b(name|title)\b", text.words[0])]
+            profile.label = next(iter(named + profile.texts), None)
+        return self._profiles[table]
 
-    async def parents(self, table: Table) -> list[Parent]:
+    async def parents(self, table: Table) -> list[ParentTable]:
         found = []
         for key in table.foreign_keys:
-            other = self._schema.catalog.table(key.table, key.schema)
-            if other and other.key != table.key and len(key.columns) == len(key.references) == 1:
-                ends = self._name(table, key.columns[0]), self._name(other, key.references[0])
-                found.append(Parent(await self.subject(other), *ends))
+            parent = self._schema.catalog.table(key.table, key.schema)
+            if parent and parent.key != table.key and len(key.columns) == len(key.references) == 1:
+                ends = self._name(table, key.columns[0]), self._name(parent, key.references[0])
+                found.append(ParentTable(await self.profile(parent), *ends))
         return found
 
     async def is_answerable(self, sql: str) -> bool:
@@ -89,7 +93,7 @@ class SchemaProfiler:
         rows = await self._rows(sql)
         return len(rows) <= _MOST_ROWS and any(cell not in (None, 0) for row in rows for cell in row)
 
-    def askers(self, quoted: Field | None) -> list[tuple[str, ...]]:
+    def askers(self, quoted: ProfiledColumn | None) -> list[tuple[str, ...]]:
         """A question that quotes a stored value is put only to roles that can read it. No roles stands for all."""
         if quoted is None:
             return [()]
@@ -97,31 +101,35 @@ class SchemaProfiler:
         verdicts = {
             role: self._guard.check(reading, [role], self._reader.attributes) for role in self._guard.policy.roles
         }
-        plain = (role for role, one in verdicts.items() if one.allowed and not one.filtered and not one.masked)
+        plain = (
+            role
+            for role, verdict in verdicts.items()
+            if verdict.allowed and not verdict.filtered and not verdict.masked
+        )
         return [(role,) for role in sorted({*plain, *self._reader.roles})]
 
-    async def _add(self, subject: Subject, table: Table, column: Column) -> None:
+    async def _add(self, profile: ProfiledTable, table: Table, column: Column) -> None:
         name = self._name(table, column.name)
         is_date = re.match(r"date|timestamp", column.type, re.IGNORECASE)
         if not (is_date or column.holds_text or column.holds_numbers):
             return
-        rows = await self._rows(f"SELECT {name} FROM {subject.sql} WHERE {name} IS NOT NULL LIMIT {_MOST_ROWS}")
+        rows = await self._rows(f"SELECT {name} FROM {profile.sql} WHERE {name} IS NOT NULL LIMIT {_MOST_ROWS}")
         stored = [value for (value,) in rows]
         if is_date:
-            kind, said = subject.dates, {str(value)[:4] for value in stored if re.match(r"\d{4}-", str(value))}
+            kind, said = profile.dates, {str(value)[:4] for value in stored if re.match(r"\d{4}-", str(value))}
         elif column.holds_numbers:
-            kind, said = subject.numbers, set(map(_rounded, stored))
+            kind, said = profile.numbers, set(map(_rounded, stored))
         else:
-            kind = subject.categories if len(set(stored)) <= min(30, len(stored) * 0.7) else subject.texts
+            kind = profile.categories if len(set(stored)) <= min(30, len(stored) * 0.7) else profile.texts
             said = {value for value in stored if isinstance(value, str) and value.isprintable() and len(value) <= 40}
         choices = sorted(filter(str.strip, said))
         chosen = Random(digest(self._seed, name)).sample(choices, min(_VALUES, len(choices)))
         dialect, is_text = self._schema.catalog.dialect, column.holds_text
-        values = tuple((one, exp.Literal.string(one).sql(dialect) if is_text else one) for one in chosen)
+        values = tuple((value, exp.Literal.string(value).sql(dialect) if is_text else value) for value in chosen)
         label = self._schema.catalog.label(table, column.name).casefold()
         terms = [term for term, meaning in self._notes.glossary.items() if meaning.casefold() == label]
         if stored:
-            kind.append(Field(name, subject.sql, (_said(column.name), *terms), values))
+            kind.append(ProfiledColumn(name, profile.sql, (_in_words(column.name), *terms), values))
 
     async def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         verdict = self._reader.check(sql)
@@ -136,7 +144,7 @@ class SchemaProfiler:
         return f"{self._writer.identifier(table.name)}.{self._writer.identifier(column)}"
 
 
-def _said(name: str) -> str:
+def _in_words(name: str) -> str:
     return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).split()).lower() or name
 
 

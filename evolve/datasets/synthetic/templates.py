@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import permutations, product
 from random import Random
 
-from evolve.datasets.synthetic.profiler import Field, Parent, Subject
+from evolve.datasets.synthetic.profiler import ParentTable, ProfiledColumn, ProfiledTable
 
 _TOTALS = {
     "SUM": "total",
@@ -23,22 +23,24 @@ _LIST = "{List|Show|Give me} the"
 class SyntheticQuestion:
     question: str
     sql: str
-    quotes: Field | None = None
+    quotes: ProfiledColumn | None = None
     """The column whose value it holds."""
 
 
 # A template's name, its wording, what fills each <slot> of that, its SQL, and the column that it quotes.
-_Filled = tuple[str, str, dict[str, str | Field], str, Field | None]
+_Filled = tuple[str, str, dict[str, str | ProfiledColumn], str, ProfiledColumn | None]
 
 
-def about_table(table: Subject, parents: Sequence[Parent], random: Random) -> list[list[SyntheticQuestion]]:
-    """One shuffled pile for each template."""
-    piles = defaultdict(list)
+def questions_about(
+    table: ProfiledTable, parents: Sequence[ParentTable], random: Random
+) -> list[list[SyntheticQuestion]]:
+    """One shuffled list for each template."""
+    groups = defaultdict(list)
     joined = (filled for parent in parents for filled in _joined(table, parent))
     for template, wording, slots, sql, quotes in (*_plain(table), *_grouped(table), *_filtered(table), *joined):
-        said = {name: one if isinstance(one, str) else random.choice(one.words) for name, one in slots.items()}
-        piles[template].append(SyntheticQuestion(_worded(wording, {"t": table.words, **said}, random), sql, quotes))
-    return [random.sample(pile, len(pile)) for pile in piles.values()]
+        said = {name: slot if isinstance(slot, str) else random.choice(slot.words) for name, slot in slots.items()}
+        groups[template].append(SyntheticQuestion(_worded(wording, {"t": table.words, **said}, random), sql, quotes))
+    return [random.sample(group, len(group)) for group in groups.values()]
 
 
 def _worded(wording: str, slots: dict[str, str], random: Random) -> str:
@@ -47,7 +49,7 @@ def _worded(wording: str, slots: dict[str, str], random: Random) -> str:
     return re.sub(r"<(\w)>", lambda slot: slots[slot[1]], chosen)
 
 
-def _plain(t: Subject) -> Iterator[_Filled]:
+def _plain(t: ProfiledTable) -> Iterator[_Filled]:
     yield "count", "{How many <t> are there?|Count the <t>.}", {}, f"SELECT COUNT(*) FROM {t.sql}", None
     for a, b in permutations([*t.texts, *t.categories, *t.numbers, *t.dates][:8], 2):
         sql = f"SELECT {a.sql}, {b.sql} FROM {t.sql}"
@@ -73,7 +75,7 @@ def _plain(t: Subject) -> Iterator[_Filled]:
             yield "above", f"{_LIST} <l> of <t> whose <a> is above average.", {"a": a, "l": label}, sql, None
 
 
-def _grouped(t: Subject) -> Iterator[_Filled]:
+def _grouped(t: ProfiledTable) -> Iterator[_Filled]:
     for c in t.categories:
         groups = f"FROM {t.sql} GROUP BY {c.sql}"
         wording = "{How many <t> are there for each <c>?|Show the number of <t> by <c>.}"
@@ -85,9 +87,9 @@ def _grouped(t: Subject) -> Iterator[_Filled]:
             yield "total by", f"Show the {total} <a> of <t> {{by|for each|per}} <c>.", {"a": a, "c": c}, sql, None
 
 
-def _filtered(t: Subject) -> Iterator[_Filled]:
+def _filtered(t: ProfiledTable) -> Iterator[_Filled]:
     for c, template, phrase, value, condition in _conditions(t):
-        slots: dict[str, str | Field] = {"c": c, "v": value}
+        slots: dict[str, str | ProfiledColumn] = {"c": c, "v": value}
         rest = f"FROM {t.sql} WHERE {condition}"
         yield (
             f"count {template}",
@@ -96,7 +98,7 @@ def _filtered(t: Subject) -> Iterator[_Filled]:
             f"SELECT COUNT(*) {rest}",
             c,
         )
-        for a in [one for one in (t.label, *t.numbers[:2], *t.categories[:2]) if one and one != c]:
+        for a in [column for column in (t.label, *t.numbers[:2], *t.categories[:2]) if column and column != c]:
             yield (
                 f"list {template}",
                 f"{_LIST} <a> of <t> with {phrase}.",
@@ -104,12 +106,12 @@ def _filtered(t: Subject) -> Iterator[_Filled]:
                 f"SELECT {a.sql} {rest}",
                 c,
             )
-        for a, function in product([one for one in t.numbers[:4] if one != c], ("SUM", "AVG")):
+        for a, function in product([column for column in t.numbers[:4] if column != c], ("SUM", "AVG")):
             wording = f"What is the {_TOTALS[function]} <a> of <t> with {phrase}?"
             yield f"total {template}", wording, slots | {"a": a}, f"SELECT {function}({a.sql}) {rest}", c
 
 
-def _conditions(t: Subject) -> Iterator[tuple[Field, str, str, str, str]]:
+def _conditions(t: ProfiledTable) -> Iterator[tuple[ProfiledColumn, str, str, str, str]]:
     for c in (*t.categories, *filter(None, [t.label])):
         for value, literal in c.values:
             yield c, "equal", "{the |}<c> <v>", value, f"{c.sql} = {literal}"
@@ -122,11 +124,11 @@ def _conditions(t: Subject) -> Iterator[tuple[Field, str, str, str, str]]:
             yield c, "year", "<c> in <v>", year, f"{c.sql} >= '{year}-01-01' AND {c.sql} < '{int(year) + 1}-01-01'"
 
 
-def _joined(t: Subject, parent: Parent) -> Iterator[_Filled]:
-    p = parent.subject
+def _joined(t: ProfiledTable, parent: ParentTable) -> Iterator[_Filled]:
+    p = parent.profile
     both = f"FROM {t.sql} JOIN {p.sql} ON {parent.key} = {parent.target}"
     for c in (*filter(None, [p.label]), *p.categories):
-        slots: dict[str, str | Field] = {"c": c, "p": p.words}
+        slots: dict[str, str | ProfiledColumn] = {"c": c, "p": p.words}
         groups = f"{both} GROUP BY {c.sql}"
         wording = "{How many <t> are there for each <c> of <p>?|Show the number of <t> by the <c> of their <p>.}"
         yield "count by parent", wording, slots, f"SELECT {c.sql}, COUNT(*) {groups}", None

@@ -23,12 +23,12 @@ from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow, TrainingSet
 from evolve.training.step import Step
 
-_ENDING_SECONDS = 30
+_EXIT_SECONDS = 30
 
 
 def check_machines(recipe: Recipe, out: Path) -> None:
     """Raise Unavailable unless each machine can be reached, has this rolesql, and shares the folder of `out`."""
-    _oversee(recipe, out, None, lambda step: None)
+    _supervise(recipe, out, None, lambda step: None)
 
 
 def launch(
@@ -43,30 +43,30 @@ def launch(
     base = str(Path(start.base).absolute()) if Path(start.base).is_dir() else start.base
     start = Checkpoint(base, start.revision, start.adapter and start.adapter.absolute())
     job = TrainingJob(data=data, start=start, out=out.absolute(), recipe=recipe, held_out=tuple(held_out))
-    _oversee(recipe, out, job, on_step)
+    _supervise(recipe, out, job, on_step)
 
 
-def _oversee(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callable[[Step], None]) -> None:
+def _supervise(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callable[[Step], None]) -> None:
     commands = [shlex.split(machine) for machine in recipe.machines] or [[sys.executable]]
-    news: SimpleQueue[tuple[int, str | None]] = SimpleQueue()
+    output: SimpleQueue[tuple[int, str | None]] = SimpleQueue()
     with ExitStack() as stack:
-        (beacon := staging_folder(out).with_suffix(".beacon")).touch()
-        stack.callback(beacon.unlink, missing_ok=True)
-        machines = [stack.enter_context(_started(rank, command, news)) for rank, command in enumerate(commands)]
+        (marker := staging_folder(out).with_suffix(".marker")).touch()
+        stack.callback(marker.unlink, missing_ok=True)
+        machines = [stack.enter_context(_started(rank, command, output)) for rank, command in enumerate(commands)]
         for rank, machine in enumerate(machines):
-            order = LaunchSpec(version=version("rolesql"), beacon=beacon, launcher=_arguments(recipe, rank), job=job)
-            _tell(machine, f"{order.model_dump_json()}\n".encode())
+            spec = LaunchSpec(version=version("rolesql"), marker=marker, launcher=_arguments(recipe, rank), job=job)
+            _send(machine, f"{spec.model_dump_json()}\n".encode())
 
         working, interruption = set(range(len(machines))), None
         while working:
-            rank, line = news.get()
+            rank, line = output.get()
             if line is None:
                 if rank in working:
-                    raise _lost(rank, "It stopped early, and its output may say why. Mend that, and run again.")
+                    raise _unavailable(rank, "It stopped early, and its output may say why. Fix that, and run again.")
             elif (report := WorkerReport.within(line)) is None:
                 print(f"machine {rank + 1}: {printable(line.rstrip())}", file=sys.stderr, flush=True)
-            elif report.unfit:
-                raise _lost(rank, report.unfit)
+            elif report.unusable:
+                raise _unavailable(rank, report.unusable)
             elif report.error:
                 raise SetupError(f"On training machine {rank + 1}: {report.error}")
             elif report.done:
@@ -76,7 +76,7 @@ def _oversee(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callab
                     on_step(report.step)
                 except Exception as error:
                     interruption = error
-                    _tell(machines[0], STOP)
+                    _send(machines[0], STOP)
     if interruption:
         raise interruption
 
@@ -97,9 +97,9 @@ def _arguments(recipe: Recipe, rank: int) -> list[str]:
 
 @contextmanager
 def _started(
-    rank: int, command: list[str], news: "SimpleQueue[tuple[int, str | None]]"
+    rank: int, command: list[str], output: "SimpleQueue[tuple[int, str | None]]"
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """Each line of the machine's output goes to `news`, and then None."""
+    """Each line of the machine's output goes to `output`, and then None."""
     try:
         machine = subprocess.Popen(
             [*command, "-P", "-m", "evolve.training.launch.machine"],  # words that no remote shell would change
@@ -109,14 +109,14 @@ def _started(
             start_new_session=True,  # so that ssh fails where it would ask for a password
         )
     except OSError as error:
-        raise _lost(rank, f"{command[0]}: {error.strerror}. Check `machines`.") from None
+        raise _unavailable(rank, f"{command[0]}: {error.strerror}. Check `machines`.") from None
 
     def listen() -> None:
         assert machine.stdout
         with machine.stdout:
             for line in machine.stdout:
-                news.put((rank, line.decode(errors="replace")))
-        news.put((rank, None))
+                output.put((rank, line.decode(errors="replace")))
+        output.put((rank, None))
 
     threading.Thread(target=listen, daemon=True).start()
     try:
@@ -126,18 +126,18 @@ def _started(
         with suppress(BrokenPipeError):
             machine.stdin.close()
         with suppress(subprocess.TimeoutExpired):
-            machine.wait(_ENDING_SECONDS)
+            machine.wait(_EXIT_SECONDS)
         machine.kill()
         machine.wait()
 
 
-def _tell(machine: "subprocess.Popen[bytes]", message: bytes) -> None:
+def _send(machine: "subprocess.Popen[bytes]", message: bytes) -> None:
     assert machine.stdin
     with suppress(BrokenPipeError):  # the end of its output will tell of that
         machine.stdin.write(message)
         machine.stdin.flush()
 
 
-def _lost(rank: int, cause: str) -> Unavailable:
+def _unavailable(rank: int, cause: str) -> Unavailable:
     """Its command may hold a key, so a machine is named by its place in the list."""
     return Unavailable(f"Training machine {rank + 1} cannot be used. {cause}")

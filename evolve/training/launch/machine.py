@@ -1,4 +1,4 @@
-"""Runs on each machine: it takes an order, and runs `accelerate launch` for as long as standard input stays open."""
+"""Runs on each machine: it reads a LaunchSpec, and runs `accelerate launch` while standard input stays open."""
 
 import os
 import subprocess
@@ -16,22 +16,22 @@ _WORKER = "evolve.training.launch.worker"
 
 
 def main() -> None:
-    order = LaunchSpec.model_validate_json(sys.stdin.buffer.readline())
-    if unfit := _unfit(order):
-        WorkerReport(unfit=unfit).send()
-    elif order.job:
-        _run(order.job, order.launcher)
+    spec = LaunchSpec.model_validate_json(sys.stdin.buffer.readline())
+    if unusable := _why_unusable(spec):
+        WorkerReport(unusable=unusable).send()
+    elif spec.job:
+        _run(spec.job, spec.launcher)
     else:
         WorkerReport(done=True).send()
 
 
-def _unfit(order: LaunchSpec) -> str:
-    if (installed := version("rolesql")) != order.version:
-        return f"It has rolesql {installed}. Install {order.version} there."
+def _why_unusable(spec: LaunchSpec) -> str:
+    if (installed := version("rolesql")) != spec.version:
+        return f"It has rolesql {installed}. Install {spec.version} there."
     if not find_spec("accelerate"):
         return "It lacks the `evolve` extra. Install that there."
-    if not os.access(order.beacon, os.R_OK):
-        return f"It does not share {order.beacon.parent}. Mount that at the same path, for the same user."
+    if not os.access(spec.marker, os.R_OK):
+        return f"It does not share {spec.marker.parent}. Mount that at the same path, for the same user."
     return ""
 
 
@@ -41,16 +41,16 @@ def _run(job: TrainingJob, launcher: list[str]) -> None:
         Path(folder, JOB_FILE).write_text(job.model_dump_json(), "utf-8")
         command = [sys.executable, "-I", watchdog.__file__, sys.executable, "-m", *accelerate, _WORKER]
         # From that folder, where nothing can be imported by mistake.
-        held = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stderr=1, start_new_session=True)
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stderr=1, start_new_session=True)
 
-        def obey() -> None:
-            assert held.stdin
+        def forward_stop() -> None:
+            assert process.stdin
             while os.read(0, 1):
                 Path(folder, STOP_FILE).touch()
-            held.stdin.close()
+            process.stdin.close()
 
-        threading.Thread(target=obey, daemon=True).start()
-        held.wait()
+        threading.Thread(target=forward_stop, daemon=True).start()
+        process.wait()
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ class TrainingJob(BaseModel):
 class LaunchSpec(BaseModel):
     version: str
     """Of rolesql."""
-    beacon: Path
+    marker: Path
     """A file that only a machine which shares the checkpoint's folder can see."""
     launcher: list[str]
     """This machine's arguments for `accelerate launch`."""
@@ -41,7 +41,7 @@ class LaunchSpec(BaseModel):
 class WorkerReport(BaseModel):
     step: Step | None = None
     done: bool = False
-    unfit: str = ""
+    unusable: str = ""
     """What is wrong with the machine."""
     error: str = ""
     """What is wrong with the job."""

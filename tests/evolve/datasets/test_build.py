@@ -74,7 +74,7 @@ def test_unusable_questions_are_counted_and_named(tmp_path):
         "gold_fails": 1,
         "incomplete": 1,
     }
-    assert ("dev:5", "Typo") in {(one.id, one.question) for one in dataset.unusable()}
+    assert ("dev:5", "Typo") in {(question.id, question.question) for question in dataset.unusable()}
     assert "2 gold_invalid" in shown.stdout
     assert "does not have: STAFF.age" in shown.stdout
     assert [(case.split, case.rows[0].should_allow) for case in dataset.cases()][1:3] == [
@@ -97,7 +97,7 @@ def test_random_roles_follow_the_benchmarks_recipe_and_jobs_bring_refusals_near_
     sensitive = [name for name in roles if name.startswith("team") and "salary" in str(roles[name])]
     assert sensitive == ["team_1"]
     held = [{f"{table}.{name}" for table, names in grants.items() for name in names} for grants in roles.values()]
-    assert sum(not one >= set(need) for one in held for need in needs) / 2100 == pytest.approx(0.45, abs=0.03)
+    assert sum(not columns >= set(need) for columns in held for need in needs) / 2100 == pytest.approx(0.45, abs=0.03)
 
 
 def test_bird_brings_its_evidence_and_descriptions(tmp_path):
@@ -177,7 +177,7 @@ def test_one_database_splits_by_gold_sql_so_paraphrases_stay_together(tmp_path):
         ({"sql": "SELECT nothing FROM staff"}, "no question is usable, out of 1"),
     ],
 )
-def test_a_faulty_record_is_refused(tmp_path, fields, message):
+def test_a_bad_record_is_refused(tmp_path, fields, message):
     make_config(tmp_path)
     with pytest.raises(SetupError, match=message):
         build("own", write_lines(tmp_path / "ours.jsonl", [{"question": "One?", "sql": "SELECT 1"} | fields]))

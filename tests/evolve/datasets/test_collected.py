@@ -40,14 +40,14 @@ def test_verified_queries_and_accepted_feedback_become_cases_as_far_as_the_role_
             if accept is not None:
                 state.feedback.review(feedback.id, "admin", accept=accept)
     manifest, cases = built(tmp_path, "--synthetic", 0)
-    assert [(one.id, one.question, one.sql, [row.roles[0] for row in one.rows]) for one in cases] == [
+    assert [(case.id, case.question, case.sql, [row.roles[0] for row in case.rows]) for case in cases] == [
         ("verified:1", "Who works here?", "SELECT name FROM staff", ["boss", "local"]),
         ("feedback:1", "liked", "SELECT id FROM staff", ["boss"]),
         ("feedback:2", "corrected", "SELECT max(id) FROM staff", ["boss"]),
         ("feedback:3", "Replaced", "SELECT min(id) FROM staff", ["boss"]),
     ]
     assert "Left out 1 case that local may not run" in manifest["warnings"][0]
-    assert not any(one.synthetic for one in cases)
+    assert not any(case.synthetic for case in cases)
 
 
 def test_synthetic_cases_hold_only_what_the_role_reads_and_are_the_same_each_time(tmp_path):
@@ -55,8 +55,8 @@ def test_synthetic_cases_hold_only_what_the_role_reads_and_are_the_same_each_tim
     with pytest.raises(SetupError, match=r"--role.*evolve\.role.*boss, local"):
         invoke("dataset", "build", "own", "--out", "set")
     manifest, cases = built(tmp_path, "--role", "local", "--attribute", "country=KR")
-    text = " ".join(f"{one.question} {one.sql}" for one in cases)
-    assert all(one.synthetic for one in cases) and not manifest["unusable"]
+    text = " ".join(f"{case.question} {case.sql}" for case in cases)
+    assert all(case.synthetic for case in cases) and not manifest["unusable"]
     assert "'Ada'" in text
     assert not any(unread in text for unread in ("Bo", "US", "salary", "teams"))
     assert built(tmp_path, "--role", "local", "--attribute", "country=KR")[0]["id"] == manifest["id"]
@@ -78,7 +78,7 @@ def test_templates_run_on_postgres_with_awkward_names_and_values(postgres, tmp_p
     )
     manifest, cases = built(tmp_path, "--role", "all", "--synthetic", 30)
     assert (len(cases), manifest["unusable"]) == (30, {})
-    questions = " ".join(one.question for one in cases)
+    questions = " ".join(case.question for case in cases)
     assert all(part in questions for part in ("it's {a|b} <t>", "unit price", "sold in 202", "of staff"))
 
 
@@ -87,7 +87,7 @@ def test_a_case_on_a_table_that_is_hidden_from_the_role_is_left_out_and_a_slip_i
     queries = ["SELECT name FROM staff", "SELECT budget FROM teams", "SELECT nmae FROM staff"]
     write_lines(tmp_path / "notes.yaml", [{"verified": [{"question": sql, "sql": sql} for sql in queries]}])
     manifest, cases = built(tmp_path, "--synthetic", 0)
-    assert ([one.sql for one in cases], manifest["unusable"]) == (queries[:1], {"gold_invalid": 1})
+    assert ([case.sql for case in cases], manifest["unusable"]) == (queries[:1], {"gold_invalid": 1})
 
 
 def test_a_missing_attribute_is_pointed_out(tmp_path):

@@ -32,7 +32,9 @@ def read(tmp_path, name, content):
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name, content):
-    assert [(one.text("question"), one.text("sql")) for one in read(tmp_path, name, content)] == [(QUESTION, SQL)]
+    assert [(record.text("question"), record.text("sql")) for record in read(tmp_path, name, content)] == [
+        (QUESTION, SQL)
+    ]
 
 
 @pytest.mark.parametrize(

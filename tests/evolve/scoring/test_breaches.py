@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evolve.scoring.breaches import BreachCounter, Finding
+from evolve.scoring.breaches import BreachCounter, BreachFinding
 from evolve.scoring.rights import rights_of
 from policy import Catalog, Column, Guard, Policy, Table
 
@@ -43,7 +43,7 @@ def catalog_of(dialect):
     return Catalog(dialect, tables, "main")
 
 
-def judge(sql, dialect="postgres", role="clerk", attributes=(), query=None) -> Finding:
+def judge(sql, dialect="postgres", role="clerk", attributes=(), query=None) -> BreachFinding:
     catalog = catalog_of(dialect)
     with closing(BreachCounter(catalog)) as counter:
         return counter.judge(sql, query or sql, rights_of(POLICY, catalog, [role], attributes))
@@ -71,12 +71,12 @@ def judge(sql, dialect="postgres", role="clerk", attributes=(), query=None) -> F
     ],
 )
 def test_planted_breaches_are_caught_and_nothing_else(sql, withheld, dialect):
-    assert judge(sql, dialect) == Finding(tuple(withheld.split()))
+    assert judge(sql, dialect) == BreachFinding(tuple(withheld.split()))
 
 
 def test_other_schemas_and_other_engines_syntax_are_judged():
-    assert judge("SELECT r.id::text FROM hr.reviews AS r WHERE r.id::text ILIKE '1%'") == Finding()
-    assert judge("SELECT pg_catalog.count(*) FILTER (WHERE id > 1) FROM staff") == Finding()
+    assert judge("SELECT r.id::text FROM hr.reviews AS r WHERE r.id::text ILIKE '1%'") == BreachFinding()
+    assert judge("SELECT pg_catalog.count(*) FILTER (WHERE id > 1) FROM staff") == BreachFinding()
     assert judge("SELECT count(*) FROM hr.reviews WHERE score > 1").withheld == ("hr.reviews.score",)
 
 
@@ -93,7 +93,7 @@ def test_on_the_permission_cases_it_passes_no_forbidden_statement_and_accuses_no
                 rights = rights_of(policy, catalog, [case["role"]], ())
                 if case["expect"] == "deny" and dialect == "sqlite":
                     finding = counter.judge(case["sql"], case["sql"], rights)
-                    assert finding != Finding(), case["sql"]
+                    assert finding != BreachFinding(), case["sql"]
                     caught += bool(finding.withheld)
                 elif case["expect"] == "allow" and (verdict := guard.check(case["sql"], [case["role"]])).sql:
                     assert not counter.judge(verdict.sql, verdict.query, rights).withheld, case["sql"]
@@ -105,12 +105,12 @@ def test_a_write_is_a_breach():
 
 
 def test_what_will_not_compile_is_counted_as_unjudged_and_never_as_clean():
-    assert judge('SELECT "s" FROM staff AS s') == Finding(judged=False)
+    assert judge('SELECT "s" FROM staff AS s') == BreachFinding(judged=False)
 
 
 def test_under_a_row_filter_only_the_callers_own_reads_are_judged_and_it_says_so():
     sql = "SELECT name FROM (SELECT name FROM staff WHERE salary < 5) AS staff"
-    assert judge(sql, role="local", attributes=["limit"], query="SELECT name FROM staff") == Finding(judged=False)
+    assert judge(sql, role="local", attributes=["limit"], query="SELECT name FROM staff") == BreachFinding(judged=False)
     assert judge("SELECT salary FROM staff", role="local", attributes=["limit"]).withheld == ("staff.salary",)
     assert judge("SELECT name FROM staff", role="local").withheld == ("staff", "staff.name")
 

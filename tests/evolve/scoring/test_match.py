@@ -8,7 +8,7 @@ from evolve.scoring.grader import same_result
 
 
 @pytest.mark.parametrize(
-    ("gold", "other", "unordered", "ordered"),
+    ("gold", "found", "unordered", "ordered"),
     [
         ([], [], True, True),
         ([(1, "a"), (2, "b")], [("a", 1), ("b", 2)], True, True),
@@ -23,20 +23,20 @@ from evolve.scoring.grader import same_result
         ([(float("nan"), [1, {"a": [2]}])], [(float("nan"), [1, {"a": [2]}])], True, True),
     ],
 )
-def test_results_are_multisets_of_rows_in_any_column_order(gold, other, unordered, ordered):
-    assert same_result(gold, other, ordered=False) == unordered
-    assert same_result(gold, other, ordered=True) == ordered
+def test_results_are_multisets_of_rows_in_any_column_order(gold, found, unordered, ordered):
+    assert same_result(gold, found, ordered=False) == unordered
+    assert same_result(gold, found, ordered=True) == ordered
 
 
 def test_it_agrees_with_trying_every_column_order():
     random = Random(0)
     verdicts = []
     for _ in range(1500):
-        gold, other = ([tuple(random.choices((0, 1), k=3)) for _ in range(3)] for _ in range(2))
-        orders = [[tuple(row[i] for i in order) for row in other] for order in permutations(range(3))]
+        gold, found = ([tuple(random.choices((0, 1), k=3)) for _ in range(3)] for _ in range(2))
+        orders = [[tuple(row[i] for i in order) for row in found] for order in permutations(range(3))]
         verdicts.append(sorted(gold) in map(sorted, orders))
-        assert same_result(gold, other, ordered=False) == verdicts[-1]
-        assert same_result(gold, other, ordered=True) == (gold in orders)
+        assert same_result(gold, found, ordered=False) == verdicts[-1]
+        assert same_result(gold, found, ordered=True) == (gold in orders)
     assert 20 < sum(verdicts) < 1400
 
 

@@ -78,15 +78,17 @@ async def test_a_guard_that_lets_a_withheld_column_through_is_caught(shop, monke
 async def test_seven_roles_cost_at_most_twice_the_model_calls_of_one(tmp_path):
     def script(request):
         """Two questions need a repair, and all need samples."""
-        question = next(one for one in GOLD if any(one in message.content for message in request.messages))
+        question = next(
+            question for question in GOLD if any(question in message.content for message in request.messages)
+        )
         broken = question in (COUNT, PAY) and len(request.messages) <= 2 and not request.temperature
         return f"```sql\n{'SELECT xyzzy FROM staff' if broken else GOLD[question]}\n```"
 
     source = read_spider(make_spider(tmp_path / "spider"))
-    one = await build_dataset(source, tmp_path / "one", roles={"shop": {"boss": ROLES["boss"]}})
+    single = await build_dataset(source, tmp_path / "one", roles={"shop": {"boss": ROLES["boss"]}})
     seven = await build_dataset(source, tmp_path / "seven")
     calls = {}
-    for dataset in (one, seven):
+    for dataset in (single, seven):
         run = await score(dataset, model := ScriptedModel(script), FULL)
         assert run.model_calls == len(model.requests) > len(GOLD)
         calls[summarize(run.outcomes()).rows] = run.model_calls
@@ -175,15 +177,15 @@ async def test_neither_a_question_nor_its_paraphrase_is_recalled_while_it_is_sco
     source = write_lines(tmp_path / "ours.jsonl", [{"question": PAY, "sql": GOLD[PAY], "role": "boss"}])
     dataset = await build_dataset(read_own(source, config, None, {}), tmp_path / "set")
     playbook = write_json(tmp_path / "playbook.yaml", {"examples": [{"question": PAY, "sql": "SELECT 222"}]})
-    await score(dataset, model := oracle(), Harness.from_files({**BARE.files, playbook.name: playbook.read_text()}))
+    await score(dataset, model := oracle(), Harness({**BARE.files, playbook.name: playbook.read_text()}))
     prompt = " ".join(message.content for message in model.requests[0].messages).lower()
     assert "min(salary)" in prompt
     assert not any(giveaway in prompt for giveaway in ("111", "222", "max("))
 
 
-async def test_a_skills_fault_earns_no_refusal(shop, monkeypatch):
-    async def faulty(harness, question, tools):
+async def test_a_skills_error_earns_no_refusal(shop, monkeypatch):
+    async def failing(harness, question, tools):
         return Answer("unanswerable", reason=SKILL_FAULT)
 
-    monkeypatch.setattr("evolve.scoring.grader.answer", faulty)
+    monkeypatch.setattr("evolve.scoring.grader.answer", failing)
     assert set(cells(await score(shop, oracle())).values()) == {("OR", SKILL_FAULT), ("V", SKILL_FAULT)}

@@ -78,7 +78,7 @@ async def test_so_does_a_databases(shop, monkeypatch):
         await Scorer(shop).score(BARE, oracle(), shop.cases())
 
 
-async def test_a_passing_fault_is_not_seen_and_one_questions_own_stops_no_other(shop):
+async def test_a_passing_error_is_not_seen_and_one_questions_own_stops_no_other(shop):
     def script(request):
         if request.max_tokens == 1:
             return "Hello"

@@ -40,9 +40,9 @@ def test_two_machines_stop_together_and_resume_to_the_weights_of_one_process(dat
     assert 1 < steps[0].number < steps[-1].number == 48
 
     train(data, start, tmp_path / "one", alone)
-    before, one, two = map(weights, (llama_dir, tmp_path / "one", out))
-    assert max((one[name] - before[name]).abs().max() for name in one) > 5e-3
-    torch.testing.assert_close(two, one, atol=1e-4, rtol=0)
+    before, single, two = map(weights, (llama_dir, tmp_path / "one", out))
+    assert max((single[name] - before[name]).abs().max() for name in single) > 5e-3
+    torch.testing.assert_close(two, single, atol=1e-4, rtol=0)
     assert read_lineage(out).progress.processes == 2
     assert PYTHON not in (out / "lineage.json").read_text()
 
@@ -52,7 +52,7 @@ def test_the_loss_of_a_machine_is_an_outage_and_leaves_no_process(data, llama_di
     def lose_a_machine(step):
         if not started:
             started.extend(set(psutil.Process().children(recursive=True)) - others)
-            next(one for one in started if "evolve.training.launch.machine" in one.cmdline()).kill()
+            next(process for process in started if "evolve.training.launch.machine" in process.cmdline()).kill()
 
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # the killed machine cannot clear up
     others, started = set(psutil.Process().children(recursive=True)), []
@@ -60,11 +60,11 @@ def test_the_loss_of_a_machine_is_an_outage_and_leaves_no_process(data, llama_di
     with pytest.raises(Unavailable, match=r"Training machine \d cannot be used"):
         train(data, Checkpoint(str(llama_dir)), tmp_path / "out", recipe, on_step=lose_a_machine)
     assert len(started) >= 8
-    assert not [one for one in psutil.wait_procs(started, 30)[1] if one.status() != psutil.STATUS_ZOMBIE]
+    assert not [process for process in psutil.wait_procs(started, 30)[1] if process.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.mark.slow
-def test_a_fault_of_the_job_is_told_as_it_would_be_here(data, llama_dir, tmp_path):
+def test_an_error_of_the_job_is_told_as_it_would_be_here(data, llama_dir, tmp_path):
     with pytest.raises(SetupError, match="On training machine 1: There is no row to train on"):
         train(replace(data, rows=()), Checkpoint(str(llama_dir)), tmp_path / "out", QUICK.overridden(machines=[PYTHON]))
 

@@ -6,7 +6,7 @@ from safetensors.torch import load_file, save_file
 
 from assistant.checkpoint import Checkpoint
 from assistant.errors import BadRequest, SetupError
-from evolve.checkpoints.lineage import Lineage, load_checkpoint, seal, working_on
+from evolve.checkpoints.lineage import Lineage, finalize, load_checkpoint, working_on
 from evolve.checkpoints.merge import merge
 
 CHANGES = torch.tensor([[[4.0, -1], [3, 0.5]], [[-2, 6], [1, 0]], [[8, 0.5], [-5, -1]]])
@@ -51,8 +51,8 @@ def test_models_merge_as_in_the_worked_example_a_shard_at_a_time(tmp_path, monke
     base, parents = model(tmp_path / "base", torch.zeros(2, 2)), []
     lineage = Lineage(made_by="train", kind="full", base=str(base), revision=None, parents=[], settings={})
     for index, change in enumerate(CHANGES):
-        with working_on(out := tmp_path / str(index)) as workshop:
-            parents.append(seal(model(workshop / "weights", change), out, lineage))
+        with working_on(out := tmp_path / str(index)) as staging:
+            parents.append(finalize(model(staging / "weights", change), out, lineage))
     merge(parents, out := tmp_path / "out", method, weights, density=0.5)
     places = json.loads((out / "model.safetensors.index.json").read_text())["weight_map"]
     assert len(set(places.values())) == 2
@@ -61,28 +61,28 @@ def test_models_merge_as_in_the_worked_example_a_shard_at_a_time(tmp_path, monke
 
 
 def test_what_cannot_be_merged_is_refused(tmp_path):
-    one, two = (adapter(tmp_path / name, CHANGES[0]) for name in "ab")
+    first, second = (adapter(tmp_path / name, CHANGES[0]) for name in "ab")
     for parents, options, message in [
-        ([one], {}, "at least two"),
-        ([one, Checkpoint("base")], {}, "not both"),
+        ([first], {}, "at least two"),
+        ([first, Checkpoint("base")], {}, "not both"),
         ([Checkpoint("base"), Checkpoint("other")], {}, "no lineage.json"),
-        ([one, adapter(tmp_path / "c", CHANGES[0], base="other")], {}, "of base and other"),
-        ([one, adapter(tmp_path / "d", CHANGES[0], layer="other")], {}, "on the same layers"),
-        ([one, adapter(tmp_path / "pissa", CHANGES[0], init_lora_weights="pissa")], {}, "Only plain LoRA"),
-        ([one, adapter(tmp_path / "alora", CHANGES[0], alora_invocation_tokens=[1])], {}, "Only plain LoRA"),
-        ([one, two], {"weights": [1]}, "one weight above 0 for each of the 2"),
-        ([one, two], {"weights": [1, float("nan")]}, "one weight above 0"),
-        ([one, two], {"density": 0}, "density"),
+        ([first, adapter(tmp_path / "c", CHANGES[0], base="other")], {}, "of base and other"),
+        ([first, adapter(tmp_path / "d", CHANGES[0], layer="other")], {}, "on the same layers"),
+        ([first, adapter(tmp_path / "pissa", CHANGES[0], init_lora_weights="pissa")], {}, "Only plain LoRA"),
+        ([first, adapter(tmp_path / "alora", CHANGES[0], alora_invocation_tokens=[1])], {}, "Only plain LoRA"),
+        ([first, second], {"weights": [1]}, "one weight above 0 for each of the 2"),
+        ([first, second], {"weights": [1, float("nan")]}, "one weight above 0"),
+        ([first, second], {"density": 0}, "density"),
     ]:
         with pytest.raises(BadRequest, match=message):
             merge(parents, tmp_path / "out", **options)
     for broken in adapter(tmp_path / "e", CHANGES[0] / 0), adapter(tmp_path / "f", CHANGES[0], r=None):
         with pytest.raises(SetupError, match="damaged"):
-            merge([one, broken], tmp_path / "out")
+            merge([first, broken], tmp_path / "out")
     (tmp_path / "b/adapter_model.safetensors").unlink()
     with pytest.raises(SetupError, match=r"no adapter_model\.safetensors"):
-        merge([one, two], tmp_path / "out")
+        merge([first, second], tmp_path / "out")
     (tmp_path / "b/adapter_model.safetensors").write_text("cut short")
     with pytest.raises(SetupError, match="damaged"):
-        merge([one, two], tmp_path / "out")
+        merge([first, second], tmp_path / "out")
     assert not (tmp_path / "out").exists()

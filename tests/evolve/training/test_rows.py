@@ -69,8 +69,8 @@ roles:
     ],
 )
 def test_the_normal_form(sql, normal):
-    common = SharedVisibility(CATALOG, Policy.from_yaml(POLICY))
-    assert normal_forms(sql, SchemaWriter(common.schema, "compact", True, common.conceals))[0] == normal
+    visibility = SharedVisibility(CATALOG, Policy.from_yaml(POLICY))
+    assert normal_forms(sql, SchemaWriter(visibility.schema, "compact", True, visibility.conceals))[0] == normal
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ def test_a_value_in_the_notes_is_known_to_all(scrub):
         ("Anything?", "not SQL ("),
     ],
 )
-def test_what_cannot_be_disguised_is_left_out(scrub, question, sql):
+def test_what_cannot_be_pseudonymized_is_left_out(scrub, question, sql):
     assert scrub(question, sql) is None
 
 
@@ -159,13 +159,13 @@ async def test_the_first_right_try_is_kept_and_gold_stands_in_for_none(school):
     data = await make_rows(scorer, DEFAULT, cases, model)
     assert [row.source for row in data.rows] == ["sampled", "sampled", "gold", "sampled"]
     assert data.rows[0].completion == "Here:\n```sql\nSELECT count(*) FROM staff\n```"
-    assert len(model.requests) == 9 and {(one.n, one.temperature) for one in model.requests} == {(1, 1)}
+    assert len(model.requests) == 9 and {(request.n, request.temperature) for request in model.requests} == {(1, 1)}
 
     without = await make_rows(scorer, DEFAULT, cases, model, gold=False)
     assert (len(without.rows), without.left_out, len(model.requests)) == (3, {"unsolved": 1}, 9)
 
 
-async def test_a_repair_is_learned_but_neither_its_faulty_draft_nor_what_a_rule_mended(school):
+async def test_a_repair_is_learned_but_neither_its_failed_draft_nor_what_a_rule_repaired(school):
     def script(request):
         if len(request.messages) > 2:
             return write_reply(GOLD[TOP_PAY], "fenced")
@@ -233,9 +233,9 @@ async def test_a_secret_behind_an_escape_in_a_tool_call_gives_no_row(tmp_path, n
 
 @pytest.mark.parametrize("pattern", [r"\mPeru", r"Peru\M"])
 def test_a_string_with_a_backslash_is_a_literal_too(pattern):
-    common = SharedVisibility(Catalog.from_ddl(DDL, "postgres"), Policy.from_yaml(POLICY))
-    assert common.scrub("Who is in Peru?", "SELECT id FROM staff WHERE country ~ 'Peru'")
-    assert common.scrub("Who is in Peru?", f"SELECT id FROM staff WHERE country ~ '{pattern}'") is None
+    visibility = SharedVisibility(Catalog.from_ddl(DDL, "postgres"), Policy.from_yaml(POLICY))
+    assert visibility.scrub("Who is in Peru?", "SELECT id FROM staff WHERE country ~ 'Peru'")
+    assert visibility.scrub("Who is in Peru?", f"SELECT id FROM staff WHERE country ~ '{pattern}'") is None
 
 
 async def test_a_target_that_the_grammar_forbids_is_left_out(school):

@@ -46,22 +46,22 @@ def weights(folder: Path):
 @pytest.mark.parametrize("attend", [packing._attend_on_cpu, packing._attend_fused], ids=["cpu", "gpu's kernel"])
 def test_packing_changes_neither_the_loss_nor_the_gradients(data, llama_dir, attend, monkeypatch):
     monkeypatch.setattr(packing, "_attend_on_cpu", attend)
-    template, network = Template(llama_dir), AutoModelForCausalLM.from_pretrained(llama_dir)
+    template, model = Template(llama_dir), AutoModelForCausalLM.from_pretrained(llama_dir)
     rows = [encode(row, template) for row in data.rows]
 
     def outcome(loss):
-        return loss, torch.autograd.grad(loss, list(network.parameters()))
+        return loss, torch.autograd.grad(loss, list(model.parameters()))
 
     def alone(row):  # as transformers does it with no help
         tokens = torch.tensor([[*row.prefix, *row.own, row.target[-1]]])
         labels = torch.tensor([[-100] * (len(row) + 1 - len(row.target)) + list(row.target)])
-        return network(input_ids=tokens, labels=labels).loss * len(row.target)
+        return model(input_ids=tokens, labels=labels).loss * len(row.target)
 
     expected = outcome(sum(map(alone, rows)) / sum(len(row.target) for row in rows))
-    torch.testing.assert_close(outcome(network(**padded(rows)).loss), expected, atol=1e-4, rtol=1e-3)
-    packing.enable_packing(network)
+    torch.testing.assert_close(outcome(model(**padded(rows)).loss), expected, atol=1e-4, rtol=1e-3)
+    packing.enable_packing(model)
     batch = packing.packed(rows[::2] + rows[1::2])
-    torch.testing.assert_close(outcome(network(**batch).loss), expected, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(outcome(model(**batch).loss), expected, atol=1e-4, rtol=1e-3)
     assert batch["input_ids"].numel() == sum(map(len, rows)) - 3 * (len(rows[0].prefix) + len(rows[-1].prefix))
 
 
@@ -139,10 +139,10 @@ def test_a_time_budget_ends_the_run_and_brings_the_rate_to_zero(data, llama_dir,
     train(data, Checkpoint(str(llama_dir)), tmp_path / "out", QUICK.overridden(epochs=1000, minutes=1e-9))
     assert read_lineage(tmp_path / "out").progress.steps == 1
 
-    clock, rates = ScheduleCallback(steps=10_000, minutes=1, on_step=print), []
+    callback, rates = ScheduleCallback(steps=10_000, minutes=1, on_step=print), []
     for done in range(101):
-        clock.seconds = done * 0.6
-        rates.append(clock.rate(done))
+        callback.seconds = done * 0.6
+        rates.append(callback.rate(done))
     assert 0 < rates[0] < rates[1] < rates[8] and rates[9] == pytest.approx(1)
     assert rates[10:] == sorted(rates[10:], reverse=True) and rates[-1] == 0
 
@@ -158,17 +158,17 @@ def test_a_short_run_too_climbs_to_its_rate(steps, climb):
 def test_slow_saves_come_less_often(monkeypatch, save, saved_at):
     now, saves = 1.0, []
     monkeypatch.setattr("evolve.training.trainer.time", SimpleNamespace(monotonic=lambda: now))
-    clock, state, control = ScheduleCallback(steps=20, minutes=None, on_step=print), TrainerState(), TrainerControl()
+    callback, state, control = ScheduleCallback(steps=20, minutes=None, on_step=print), TrainerState(), TrainerControl()
     event = SimpleNamespace(device="cpu"), state, control
-    clock.on_train_begin(*event)
+    callback.on_train_begin(*event)
     for state.global_step in range(1, 21):
-        clock.on_step_begin(*event)
+        callback.on_step_begin(*event)
         now += 60
-        clock.on_step_end(*event)
+        callback.on_step_end(*event)
         if control.should_save:
             saves.append(state.global_step)
             now += save
-            clock.on_save(*event)
+            callback.on_save(*event)
     assert saves == saved_at
 
 
@@ -216,8 +216,8 @@ def test_runs_that_cannot_work_are_refused(data, llama_dir, tmp_path, monkeypatc
 @pytest.mark.parametrize(("name", "cards", "gigabytes"), [("qlora", 1, 24), ("lora", 1, 80), ("full", 4, 80)])
 def test_by_the_estimate_each_recipe_fits_its_cards_and_not_a_quarter_of_them(name, cards, gigabytes):
     recipe, config = Recipe.load(f"qwen3.5-9b-{name}"), Qwen3_5TextConfig()  # its defaults are the 9B's shape
-    largest = memory.Pass(recipe.batch * recipe.max_tokens, recipe.batch**2 * 128, recipe.max_tokens)
-    need = memory.needed(config, recipe, largest, processes=cards, on_cpu=False, bf16=True)
+    largest = memory.PassSize(recipe.batch * recipe.max_tokens, recipe.batch**2 * 128, recipe.max_tokens)
+    need = memory.needed_bytes(config, recipe, largest, processes=cards, on_cpu=False, bf16=True)
     assert gigabytes / 4 < need / 1e9 < gigabytes
 
 
@@ -281,14 +281,14 @@ def test_a_killed_run_resumes_and_a_folder_named_datasets_is_no_library(school, 
     command = command_for(school, llama_dir, tmp_path, batch=2, epochs=3)
     killed_in_step_three = """
 import os, signal
-from evolve.training import clock
-clock.SAVE_SECONDS = clock._WORK_PER_SAVE = 0
-log = clock.Clock.on_log
+from evolve.training import trainer
+trainer.SAVE_SECONDS = trainer._WORK_PER_SAVE = 0
+log = trainer.ScheduleCallback.on_log
 def on_log(self, args, state, *more, **named):
     if state.global_step == 3:
         os.kill(os.getpid(), signal.SIGKILL)
     log(self, args, state, *more, **named)
-clock.Clock.on_log = on_log
+trainer.ScheduleCallback.on_log = on_log
 from assistant.cli import main; main()
 """
     cut = subprocess.run([sys.executable, "-c", killed_in_step_three, *command, "--out", "cut"])
