@@ -98,9 +98,9 @@ def main(spider: Path) -> None:
     print(f"{len(pairs)} statements, median of {ROUNDS} rounds, sqlglot {sqlglot.__version__}")
     for what in PASSES:
         print(f"{what:<60}{1e6 * median(seconds[what] for seconds in rounds) / len(pairs):>7.0f} µs")
-    for one, other in RATIOS:
-        ratios = [seconds[one] / seconds[other] for seconds in rounds]
-        print(f"{f'{one} / {other}':<60}{median(ratios):>7.2f}  ({min(ratios):.2f} to {max(ratios):.2f})")
+    for numerator, denominator in RATIOS:
+        ratios = [seconds[numerator] / seconds[denominator] for seconds in rounds]
+        print(f"{f'{numerator} / {denominator}':<60}{median(ratios):>7.2f}  ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 if __name__ == "__main__":

@@ -20,19 +20,19 @@ class Clearance:
     """Made by `Guard.clearance`. It is the only source for prompts, suggestions, look-ups and listings."""
 
     def __init__(
-        self, binding: Binding, knowledge: VisibleCatalog, roles: tuple[str, ...], attributes: Mapping[str, Any]
+        self, binding: Binding, visible: VisibleCatalog, roles: tuple[str, ...], attributes: Mapping[str, Any]
     ) -> None:
         self.roles = roles
         self.attributes = attributes
         self._binding = binding
-        self._knowledge = knowledge
+        self._visible = visible
         self._held = binding.policy.held_by(roles)
         self._access: dict[TableKey, Access] = {}
 
     @property
     def catalog(self) -> Catalog:
         """The names that this caller may know. Callers who know the same names share one object."""
-        return self._knowledge.catalog
+        return self._visible.catalog
 
     @cached_property
     def fingerprint(self) -> str:
@@ -60,14 +60,16 @@ class Clearance:
 
     def conceals(self, text: str) -> bool:
         """Whether free text mentions a name that is hidden from this caller."""
-        return self._knowledge.conceals(text)
+        return self._visible.conceals(text)
 
     def access(self, table: Table) -> Access:
         if table.key not in self._access:
             whole = self._binding.catalog.table(table.name, table.schema)
             if whole is None:
                 return Access(table)
-            grants = [hold(g, self.attributes) for role in self._held for g in self._binding.grants(role, whole)]
+            grants = [
+                bind_attributes(g, self.attributes) for role in self._held for g in self._binding.grants(role, whole)
+            ]
             self._access[table.key] = Access(
                 whole,
                 tuple(grant for grant in grants if isinstance(grant, Grant)),
@@ -76,7 +78,7 @@ class Clearance:
         return self._access[table.key]
 
 
-def hold(grant: BoundGrant, attributes: Mapping[str, Any]) -> Grant | SuspendedGrant:
+def bind_attributes(grant: BoundGrant, attributes: Mapping[str, Any]) -> Grant | SuspendedGrant:
     """The grant with a caller's attributes written in, or why it does not hold for that caller."""
     if grant.stale:
         return SuspendedGrant(grant.columns, Withheld("policy_stale", grant.rule, _STALE))

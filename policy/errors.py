@@ -1,4 +1,4 @@
-"""Faults in what an admin wrote. A bad query is never one of these: it gets a verdict."""
+"""Errors in what an admin wrote. A bad query is never one of these: it gets a verdict."""
 
 
 class PolicyError(ValueError):

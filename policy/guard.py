@@ -27,7 +27,7 @@ class Guard:
         self._binding = Binding(catalog, policy)
         self._clearances: dict[tuple[tuple[str, ...], str], Clearance] = {}
         self._lock = Lock()
-        self._knowledge = lru_cache(_CATALOGS_KEPT)(partial(_knowledge, self._binding))
+        self._visible = lru_cache(_CATALOGS_KEPT)(partial(_visible, self._binding))
 
     def check(self, sql: str, roles: Iterable[str], attributes: Mapping[str, Any] | None = None) -> Verdict:
         """A verdict for any string. Only a role that the policy lacks raises, with UnknownRole."""
@@ -40,8 +40,8 @@ class Guard:
         key = (held, repr(values))
         clearance = self._clearances.get(key)
         if clearance is None:
-            knowledge = self._knowledge(self._binding.known_to(self.policy.held_by(held)))
-            clearance = Clearance(self._binding, knowledge, held, MappingProxyType(values))
+            visible = self._visible(self._binding.known_to(self.policy.held_by(held)))
+            clearance = Clearance(self._binding, visible, held, MappingProxyType(values))
             with self._lock:
                 if len(self._clearances) >= _CLEARANCES_KEPT:
                     del self._clearances[next(iter(self._clearances))]
@@ -49,5 +49,5 @@ class Guard:
         return clearance
 
 
-def _knowledge(binding: Binding, known: Secrets) -> VisibleCatalog:
+def _visible(binding: Binding, known: Secrets) -> VisibleCatalog:
     return VisibleCatalog(binding.catalog, binding.secrets - known, binding.other_databases - known)

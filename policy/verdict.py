@@ -35,7 +35,7 @@ class Verdict:
     """
 
     outcome: Outcome
-    reason: str | None = None  # a stable code; docs/guard.md lists them
+    reason: str | None = None  # a stable code; docs/security.md lists them
     message: str = ""
     query: str = ""  # the checked statement, readable, before filters and masks; "" if it could not be parsed
     sql: str | None = None  # when allowed: self-contained SQL to run

@@ -62,7 +62,7 @@ def load_yaml(text: str, source: str) -> Any:
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise error_at(source, line, f"it holds the control character {found[0]!a}. Remove it, and save as UTF-8.")
-    return _Builder(text, source).document()
+    return _ValueBuilder(text, source).document()
 
 
 def _events(text: str, source: str) -> Iterator[Any]:
@@ -96,7 +96,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Policy
     return error_at(source, line, f"this is not valid YAML ({error.problem}). {hint}")
 
 
-class _Builder:
+class _ValueBuilder:
     """Builds values from the parser's events, which lets it stop a bomb before it has grown."""
 
     def __init__(self, text: str, source: str) -> None:

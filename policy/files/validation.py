@@ -13,24 +13,24 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 
 def validate(model: type[_Model], data: Any, source: str, context: dict[str, Any] | None = None) -> _Model:
-    """Loaded YAML as a pydantic model. A fault gives its line and the nearest key, and never quotes a value."""
+    """Loaded YAML as a pydantic model. An error gives its line and the nearest key, and never quotes a value."""
     try:
         return model.model_validate({} if data is None else data, context=context)
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the better message.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    path = fault["loc"]
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    path = problem["loc"]
     place = ".".join(map(str, path))
-    if fault["type"] == "extra_forbidden":
+    if problem["type"] == "extra_forbidden":
         keys = _keys_at(model, path[:-1])
         hint = suggestion(str(path[-1]), keys) or (f" The keys here are: {', '.join(keys)}." if keys else "")
         message = f"unknown key {place!r}.{hint}"
-    elif fault["type"] == "missing":
+    elif problem["type"] == "missing":
         message = f"{place!r} is missing. Add it."
-    elif fault["type"] in ("model_type", "dict_type"):
+    elif problem["type"] in ("model_type", "dict_type"):
         message = f"{place or 'the file'} must be a mapping of keys to values."
     else:
-        message = f"{place}: " * bool(place) + fault["msg"].removeprefix("Value error, ")
+        message = f"{place}: " * bool(place) + problem["msg"].removeprefix("Value error, ")
     raise error_at(source, _line_at(data, path), message)
 
 

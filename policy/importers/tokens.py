@@ -46,7 +46,7 @@ class Token(NamedTuple):
         return text[text.index(text[-1]) + 1 : -1].replace(text[-1] * 2, text[-1]) if self.kind == "string" else text
 
 
-class Script:
+class SqlScript:
     def __init__(self, text: str, dialect: str, source: str) -> None:
         self.text = clean(text)
         self.dialect = dialect
@@ -118,7 +118,7 @@ def _token_pattern(dialect: str) -> re.Pattern[str]:
 class Clause:
     """A statement or a part of one, read from the left."""
 
-    def __init__(self, script: Script, tokens: list[Token], position: int = 0) -> None:
+    def __init__(self, script: SqlScript, tokens: list[Token], position: int = 0) -> None:
         self.script = script
         self._tokens = tokens
         self._index = 0

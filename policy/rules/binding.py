@@ -8,33 +8,33 @@ from policy.access import BLANK_MASKS, MASK_ORDER, Rule
 from policy.catalog import Catalog, Table, TableKey
 from policy.errors import PolicyError
 from policy.rules.masks import mask_sql
-from policy.rules.names import Names, Selection
+from policy.rules.names import NameMatcher, NameSelection
 from policy.rules.policy import GrantRule, MaskRule, Policy, SourceText
 from policy.rules.tautology import compared_with_itself
 from policy.rules.views import Reads, revealed_at_any_depth
-from policy.sql import Fragment, resolve_expression
+from policy.sql import SqlFragment, resolve_expression
 
 # Hidden names: a table with None, or with one of its columns.
 Secrets = frozenset[tuple[TableKey, str | None]]
 
-_Resolve = Callable[[str, Table, Catalog], Fragment]
-_Expressions = dict[tuple[str, TableKey, _Resolve], Fragment | str]
+_Resolve = Callable[[str, Table, Catalog], SqlFragment]
+_Expressions = dict[tuple[str, TableKey, _Resolve], SqlFragment | str]
 
 
 @dataclass(frozen=True)
-class Stale:
-    """A restriction that no longer resolves: a name, expected in `table` if that is known, or SQL with its `fault`."""
+class StaleRestriction:
+    """A restriction that no longer resolves: a name, expected in `table` if that is known, or SQL with its `error`."""
 
     name: SourceText
     table: Table | None = None
-    fault: str = ""
+    error: str = ""
 
 
 @dataclass(frozen=True)
 class BoundMask:
     rule: MaskRule
-    value: Fragment
-    unmasked: Fragment
+    value: SqlFragment
+    unmasked: SqlFragment
 
 
 @dataclass
@@ -44,9 +44,9 @@ class BoundGrant:
     source: GrantRule
     columns: frozenset[str] = frozenset()
     excepted: frozenset[str] = frozenset()
-    rows: Fragment | None = None
+    rows: SqlFragment | None = None
     masks: dict[str, BoundMask] = field(default_factory=dict)
-    stale: list[Stale] = field(default_factory=list)
+    stale: list[StaleRestriction] = field(default_factory=list)
     # The generated columns that "*" does not give, each with the withheld or masked ones that it is computed from.
     passed_over: dict[str, frozenset[str]] = field(default_factory=dict)
 
@@ -64,7 +64,7 @@ class BoundGrant:
 
 
 @dataclass(frozen=True)
-class _Targets:
+class _RulesByTarget:
     """One role's own rules, by what they name."""
 
     tables: Mapping[TableKey, list[GrantRule]]
@@ -75,8 +75,8 @@ class Binding:
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self.catalog = catalog
         self.policy = policy
-        self.names = Names(catalog, policy)
-        self._targets: dict[str, _Targets] = {}
+        self.names = NameMatcher(catalog, policy)
+        self._targets: dict[str, _RulesByTarget] = {}
         self._grants: dict[tuple[str, TableKey], tuple[BoundGrant, ...]] = {}
         self._view_grants: dict[tuple[str, TableKey], tuple[BoundGrant, ...]] = {}
         self._known: dict[str, Secrets] = {}
@@ -144,8 +144,8 @@ class Binding:
         return [table for table in self.catalog.tables if table.key in tables or table.schema in schemas]
 
     @cached_property
-    def hidden(self) -> Selection:
-        selection = Selection()
+    def hidden(self) -> NameSelection:
+        selection = NameSelection()
         for name in self.policy.hidden:
             selection.add(self.names.select(name))
         return self.names.with_inherited(selection)
@@ -188,7 +188,7 @@ class Binding:
     def _expressions(self) -> _Expressions:
         return _expressions_on(self.catalog)
 
-    def _targets_of(self, role: str) -> _Targets:
+    def _targets_of(self, role: str) -> _RulesByTarget:
         if role not in self._targets:
             tables: dict[TableKey, list[GrantRule]] = {}
             schemas: dict[str, list[GrantRule]] = {}
@@ -198,7 +198,7 @@ class Binding:
                         tables.setdefault(table.key, []).append(rule)
                 elif (schema := self.names.schema(rule.table.text)) is not None:
                     schemas.setdefault(schema, []).append(rule)
-            self._targets[role] = _Targets(tables, schemas)
+            self._targets[role] = _RulesByTarget(tables, schemas)
         return self._targets[role]
 
     def _bind(self, rule: GrantRule, table: Table, namesakes: list[GrantRule]) -> BoundGrant | None:
@@ -229,28 +229,28 @@ class Binding:
         grant.stale += self._stale_secrets(rule, table)
         if rule.has_every_column:
             lost = (m for m in self.names.migrations if m.table is table and self.names.is_lost(m))
-            grant.stale += (Stale(migration.written, table) for migration in lost)
+            grant.stale += (StaleRestriction(migration.written, table) for migration in lost)
         if len(namesakes) > 1:
             # Two spellings of one key: their union would undo whichever is the narrower.
             lines = " and ".join(f"{other.table.text!r} (line {other.table.line})" for other in namesakes)
-            grant.stale.append(Stale(namesakes[-1].table, fault=f"{lines} name the same thing. Keep one."))
+            grant.stale.append(StaleRestriction(namesakes[-1].table, error=f"{lines} name the same thing. Keep one."))
         return grant
 
-    def _restricted(self, name: SourceText, grant: BoundGrant, table: Table) -> Selection:
+    def _restricted(self, name: SourceText, grant: BoundGrant, table: Table) -> NameSelection:
         """What a name under `except` or `masks` means for this table. One that does not resolve suspends the grant."""
         wide = grant.source.is_schema_wide
         if name.tag is None and not wide and (columns := self.names.restricted(name.text, table)) is not None:
-            return Selection(columns={table.key: columns})
+            return NameSelection(columns={table.key: columns})
         selection = self.names.select(name, table.schema if name.tag is None else None)
         if name.tag is None and not wide:
             if table.key not in selection.columns:
-                grant.stale.append(Stale(name, table))
-                return Selection()
+                grant.stale.append(StaleRestriction(name, table))
+                return NameSelection()
         elif name.tag is None and selection and not selection.touches(table.schema):
-            grant.stale.append(Stale(name, fault=f"{name.text!r} is outside {grant.source.table.text}."))
+            grant.stale.append(StaleRestriction(name, error=f"{name.text!r} is outside {grant.source.table.text}."))
         else:
             misses = (miss for miss in selection.unresolved if miss.table in (None, table.key))
-            grant.stale += (Stale(miss.name, table if miss.table else None) for miss in misses)
+            grant.stale += (StaleRestriction(miss.name, table if miss.table else None) for miss in misses)
         return selection
 
     def _add_mask(self, rule: MaskRule, grant: BoundGrant, table: Table) -> None:
@@ -263,7 +263,7 @@ class Binding:
             if value is not None and unmasked is not None:
                 grant.masks[column.name] = BoundMask(rule, value, unmasked)
 
-    def _expression(self, sql: SourceText, grant: BoundGrant, table: Table, resolve: _Resolve) -> Fragment | None:
+    def _expression(self, sql: SourceText, grant: BoundGrant, table: Table, resolve: _Resolve) -> SqlFragment | None:
         key = (sql.text, table.key, resolve)
         if key not in self._expressions:
             try:
@@ -272,20 +272,20 @@ class Binding:
                 self._expressions[key] = str(error)
         found = self._expressions[key]
         if isinstance(found, str):
-            grant.stale.append(Stale(sql, table, found))
+            grant.stale.append(StaleRestriction(sql, table, found))
             return None
         return found
 
-    def _stale_secrets(self, rule: GrantRule, table: Table) -> Iterator[Stale]:
+    def _stale_secrets(self, rule: GrantRule, table: Table) -> Iterator[StaleRestriction]:
         """Wildcards pass over hidden names, so they are suspended while they may be covering a renamed one."""
         for miss in self.hidden.unresolved:
             if miss.table is not None:
                 if miss.table == table.key and rule.has_every_column:
-                    yield Stale(miss.name, table)
+                    yield StaleRestriction(miss.name, table)
             elif rule.is_schema_wide or (
                 rule.has_every_column and (miss.may_be_column or table.columns_like(miss.name.text))
             ):
-                yield Stale(miss.name)
+                yield StaleRestriction(miss.name)
 
 
 @lru_cache(4)
@@ -294,7 +294,7 @@ def _expressions_on(catalog: Catalog) -> _Expressions:
     return {}
 
 
-def _resolve_filter(text: str, table: Table, catalog: Catalog) -> Fragment:
+def _resolve_filter(text: str, table: Table, catalog: Catalog) -> SqlFragment:
     rows = resolve_expression(text, table, catalog)
     if name := compared_with_itself(rows):
         raise PolicyError(

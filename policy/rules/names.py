@@ -17,7 +17,7 @@ _MAX_SEGMENTS = 12
 
 
 @dataclass(frozen=True)
-class Unresolved:
+class UnmatchedName:
     """A restricting name that matches nothing, and what it may once have meant."""
 
     name: SourceText
@@ -26,18 +26,18 @@ class Unresolved:
 
 
 @dataclass
-class Selection:
+class NameSelection:
     """What some names stand for."""
 
     schemas: set[str] = field(default_factory=set)
     tables: set[TableKey] = field(default_factory=set)
     columns: dict[TableKey, set[str]] = field(default_factory=dict)
-    unresolved: list[Unresolved] = field(default_factory=list)
+    unresolved: list[UnmatchedName] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.schemas or self.tables or self.columns)
 
-    def add(self, other: "Selection") -> None:
+    def add(self, other: "NameSelection") -> None:
         self.schemas |= other.schemas
         self.tables |= other.tables
         for key, columns in other.columns.items():
@@ -55,7 +55,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Migration:
+class ColumnMigration:
     """An entry of `renames` or `upcoming`. The latter has no old name. `table` is None when it cannot be found."""
 
     written: SourceText
@@ -69,11 +69,11 @@ def written_form(*parts: str) -> str:
     return ".".join(part if _PLAIN.fullmatch(part) else '"' + part.replace('"', '""') + '"' for part in parts)
 
 
-class Names:
+class NameMatcher:
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self._catalog = catalog
         self._policy = policy
-        self._selections: dict[tuple[str, int, str | None], Selection] = {}
+        self._selections: dict[tuple[str, int, str | None], NameSelection] = {}
 
     def column(self, text: str, table: Table) -> str | None:
         return _pick(text, [column.name for column in table.columns_like(_unquoted(text))])
@@ -85,25 +85,25 @@ class Names:
         return others if column is None else {column, *(others or ())}
 
     @cached_property
-    def migrations(self) -> list[Migration]:
+    def migrations(self) -> list[ColumnMigration]:
         migrations = []
         for written, new in self._policy.renames:
             table, old = self._split(written.text)
             owner, name = self._split(new.text)
-            migrations.append(Migration(written, table, old, name if owner is table else _unquoted(new.text)))
+            migrations.append(ColumnMigration(written, table, old, name if owner is table else _unquoted(new.text)))
         for written in self._policy.upcoming:
             table, name = self._split(written.text)
-            migrations.append(Migration(written, table, None, name))
+            migrations.append(ColumnMigration(written, table, None, name))
         return migrations
 
-    def is_lost(self, migration: Migration) -> bool:
+    def is_lost(self, migration: ColumnMigration) -> bool:
         """Whether its table is not there, or has the renamed column under none of its names."""
         table = migration.table
         return table is None or (migration.old is not None and not self.restricted(migration.old, table))
 
-    def with_inherited(self, selection: Selection) -> Selection:
+    def with_inherited(self, selection: NameSelection) -> NameSelection:
         """A column of a table is also that column of the tables that inherit it."""
-        wider = Selection()
+        wider = NameSelection()
         wider.add(selection)
         for (schema, name), columns in selection.columns.items():
             table = self._catalog.table(name, schema)
@@ -120,11 +120,11 @@ class Names:
         """The schema that `schema.*` or `*` names."""
         return self._catalog.schema if wildcard == "*" else self._schema(wildcard.removesuffix(".*"))
 
-    def select(self, name: SourceText, schema: str | None = None) -> Selection:
+    def select(self, name: SourceText, schema: str | None = None) -> NameSelection:
         """All that a restricting name or a tag could mean. A name without a schema is looked for in `schema`."""
         key = (name.text, name.line if name.tag is None else 0, schema)
         if key not in self._selections:
-            selection = Selection()
+            selection = NameSelection()
             if name.tag is not None:
                 for member in self._policy.tags[name.tag]:
                     selection.add(self.with_inherited(self.select(member)))
@@ -164,8 +164,8 @@ class Names:
             return f"{name.text!r} is no table. For the column, write {catalog.label(holders[0], name.text)!r}."
         return f"{name.text!r} is no table.{suggestion(name.text, map(catalog.label, catalog.tables))}"
 
-    def _select(self, parts: Sequence[str], home: str) -> Selection:
-        selection = Selection()
+    def _select(self, parts: Sequence[str], home: str) -> NameSelection:
+        selection = NameSelection()
         *owner, last = parts
         if last == "*":
             schema = home if not owner else self._schema(owner[0]) if len(owner) == 1 else None
@@ -211,13 +211,13 @@ class Names:
                     found.setdefault(name, {})[table.key] = columns
         return found
 
-    def _unresolved(self, name: SourceText, home: str) -> Unresolved:
+    def _unresolved(self, name: SourceText, home: str) -> UnmatchedName:
         *owner, _ = _SEGMENT.findall(name.text)
         table = self._table(owner, home)
         in_schema = len(owner) == 1 and self._schema(owner[0]) is not None
         if table and not in_schema:
-            return Unresolved(name, table.key)
-        return Unresolved(name, may_be_column=table is not None or (bool(owner) and not in_schema))
+            return UnmatchedName(name, table.key)
+        return UnmatchedName(name, may_be_column=table is not None or (bool(owner) and not in_schema))
 
     def _table(self, parts: Sequence[str], home: str) -> Table | None:
         schema = home if len(parts) == 1 else self._schema(parts[0]) if len(parts) == 2 else None

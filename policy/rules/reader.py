@@ -21,7 +21,7 @@ _LINE_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|/\*[^*]*\*/|(--|#(?![>-])
 
 
 @dataclass(frozen=True)
-class _Node:
+class _YamlNode:
     """A value of the file, and where it is."""
 
     source: str
@@ -33,7 +33,7 @@ class _Node:
     def fail(self, message: str) -> NoReturn:
         raise error_at(self.source, self.line, f"{self.path or 'the policy'} {message}")
 
-    def entries(self) -> Iterator[tuple[str, "_Node"]]:
+    def entries(self) -> Iterator[tuple[str, "_YamlNode"]]:
         if not isinstance(self.value, YamlMapping):
             self.fail("must be a mapping of names to values." if self.value is not None else _EMPTY)
         for key in self.value:
@@ -42,7 +42,7 @@ class _Node:
                 child.fail("has an empty name. Give it one.")
             yield key, child
 
-    def fields(self, keys: Sequence[str], required: Sequence[str] = ()) -> dict[str, "_Node"]:
+    def fields(self, keys: Sequence[str], required: Sequence[str] = ()) -> dict[str, "_YamlNode"]:
         fields = dict(self.entries())
         for key, child in fields.items():
             if key not in keys:
@@ -53,7 +53,7 @@ class _Node:
                 self.fail(f"has no `{key}`. Add it.")
         return fields
 
-    def items(self) -> list["_Node"]:
+    def items(self) -> list["_YamlNode"]:
         """A list's items. A lone value stands for a list of one."""
         if isinstance(self.value, YamlList):
             return [self._child(index, self.path) for index in range(len(self.value))]
@@ -85,8 +85,8 @@ class _Node:
             self.fail(f"must be one of {', '.join(choices)}{otherwise}, not {word!r}.{suggestion(word, choices)}")
         return word
 
-    def _child(self, key: str | int, path: str) -> "_Node":
-        return _Node(self.source, path, self.value.lines[key], self.value[key], self.value.spellings.get(key))
+    def _child(self, key: str | int, path: str) -> "_YamlNode":
+        return _YamlNode(self.source, path, self.value.lines[key], self.value[key], self.value.spellings.get(key))
 
 
 _EMPTY = "is empty. Fill it in, or remove it."
@@ -94,7 +94,7 @@ _EMPTY = "is empty. Fill it in, or remove it."
 
 def read_policy(text: str | bytes, source: str) -> Policy:
     text = decode(text, source) if isinstance(text, bytes) else clean(text)
-    root = _Node(source, "", 1, load_yaml(text, source))
+    root = _YamlNode(source, "", 1, load_yaml(text, source))
     if root.value is None:
         root.fail(f"is empty. Start it with `version: {VERSION}` and `roles:`.")
     # The version comes first: a newer format would otherwise be reported as unknown keys.
@@ -117,34 +117,34 @@ def read_policy(text: str | bytes, source: str) -> Policy:
     return policy
 
 
-def _is_given(node: _Node | None) -> bool:
+def _is_given(node: _YamlNode | None) -> bool:
     return node is not None and node.value is not None
 
 
-def _optional_entries(node: _Node | None) -> list[tuple[str, _Node]]:
+def _optional_entries(node: _YamlNode | None) -> list[tuple[str, _YamlNode]]:
     """For sections that grant nothing when they are left empty."""
     return list(node.entries()) if node and _is_given(node) else []
 
 
-def _names(node: _Node | None) -> tuple[SourceText, ...]:
+def _names(node: _YamlNode | None) -> tuple[SourceText, ...]:
     return node.names() if node else ()
 
 
-def _renames(node: _Node | None) -> tuple[tuple[SourceText, SourceText], ...]:
+def _renames(node: _YamlNode | None) -> tuple[tuple[SourceText, SourceText], ...]:
     return tuple((SourceText(old, new.line), new.text()) for old, new in node.entries()) if node else ()
 
 
-def _functions(node: _Node | None) -> frozenset[str]:
+def _functions(node: _YamlNode | None) -> frozenset[str]:
     return frozenset(name.text.lower() for name in _names(node))
 
 
-def _role(name: str, node: _Node) -> Role:
+def _role(name: str, node: _YamlNode) -> Role:
     fields = node.fields(("inherits", "tables", "functions")) if _is_given(node) else {}
     grants = tuple(_grant(name, table, grant) for table, grant in _optional_entries(fields.get("tables")))
     return Role(name, node.line, _names(fields.get("inherits")), grants, _functions(fields.get("functions")))
 
 
-def _grant(role: str, table_name: str, node: _Node) -> GrantRule:
+def _grant(role: str, table_name: str, node: _YamlNode) -> GrantRule:
     table = SourceText(table_name, node.line)
     if table_name in ("except", "rows", "masks"):
         node.fail(f"""restricts nothing here: indent it under its table. A table is written '"{table_name}"'.""")
@@ -168,19 +168,19 @@ def _grant(role: str, table_name: str, node: _Node) -> GrantRule:
     )
 
 
-def _columns(node: _Node) -> tuple[SourceText, ...]:
+def _columns(node: _YamlNode) -> tuple[SourceText, ...]:
     if node.value != "*" and not isinstance(node.value, YamlList):
         node.fail('must be "*" for every column, a list such as [id, name], or [] for COUNT(*) only.')
     return node.names()
 
 
-def _mask(column: str, node: _Node) -> MaskRule:
+def _mask(column: str, node: _YamlNode) -> MaskRule:
     if isinstance(node.value, YamlMapping):
         return MaskRule(SourceText(column, node.line), "sql", node.fields(("sql",), required=("sql",))["sql"].sql())
     return MaskRule(SourceText(column, node.line), node.choice(_MASKS, " or {sql: ...}"))
 
 
-def _test(node: _Node) -> PolicyTest:
+def _test(node: _YamlNode) -> PolicyTest:
     fields = node.fields(("roles", "attributes", "sql", "expect"), required=("roles", "sql", "expect"))
     return PolicyTest(
         line=node.line,

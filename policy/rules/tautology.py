@@ -10,12 +10,12 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from policy.sql import Fragment
+from policy.sql import SqlFragment
 
 _REFLEXIVE = (exp.EQ, exp.NullSafeEQ, exp.Is, exp.GTE, exp.LTE, exp.Like, exp.ILike, exp.In)
 
 
-def compared_with_itself(rows: Fragment) -> str | None:
+def compared_with_itself(rows: SqlFragment) -> str | None:
     """The name of such a column. In resolved SQL each occurrence of a table has its own alias, so text decides."""
     dialect = rows.catalog.dialect
     # These equal no other attribute and no likely literal.

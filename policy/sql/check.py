@@ -1,4 +1,4 @@
-"""Check one statement: parse it, print it, resolve it, and judge what it reads."""
+"""Check one statement: parse it, print it, resolve it, and decide on what it reads."""
 
 import logging
 from bisect import bisect_right
@@ -48,31 +48,31 @@ def _check(sql: str, clearance: "Clearance") -> Verdict:
         if resolver.placeholders:
             resolver = Resolver(sql, catalog, clearance, clearance.attributes, slots.find(resolver))
             runnable = queries.query(resolver, parse_query(sql, catalog.dialect), is_top=True).sql
-        _check_truth_is_not_redefined(resolver)
+        _refuse_truth_aliases(resolver)
     except (Refusal, RecursionError) as error:
         refusal = error if isinstance(error, Refusal) else too_deep()
         # Listing all that such a statement had read so far could take as long again.
-        ledger = ReadLog() if refusal.reason == "too_complex" else resolver.ledger
-        verdict = _judge(sql, query, None, ledger, clearance)
+        read_log = ReadLog() if refusal.reason == "too_complex" else resolver.read_log
+        verdict = _verdict(sql, query, None, read_log, clearance)
         return replace(verdict, outcome=refusal.outcome, reason=refusal.reason, message=str(refusal))
-    return _judge(sql, query, runnable, resolver.ledger, clearance)
+    return _verdict(sql, query, runnable, resolver.read_log, clearance)
 
 
-def _check_truth_is_not_redefined(resolver: Resolver) -> None:
+def _refuse_truth_aliases(resolver: Resolver) -> None:
     """In SQLite an alias named TRUE or FALSE takes the word's place in every subquery, a row filter included."""
-    ledger = resolver.ledger
-    restricted = resolver.dialect.name == "sqlite" and (ledger.filtered or ledger.masked)
-    if restricted and any(label.lower() in ("true", "false") for label in ledger.labels):
+    read_log = resolver.read_log
+    restricted = resolver.dialect.name == "sqlite" and (read_log.filtered or read_log.masked)
+    if restricted and any(label.lower() in ("true", "false") for label in read_log.labels):
         raise unsupported("A column named TRUE or FALSE, beside a row filter or a mask,")
 
 
-def _judge(sql: str, query: str, runnable: str | None, ledger: ReadLog, clearance: "Clearance") -> Verdict:
+def _verdict(sql: str, query: str, runnable: str | None, read_log: ReadLog, clearance: "Clearance") -> Verdict:
     label = clearance.catalog.label
-    with_columns = {table.key for table, column in ledger.reads if column is not None}
-    reads = [(table, column) for table, column in ledger.reads if column is not None or table.key not in with_columns]
+    with_columns = {table.key for table, column in read_log.reads if column is not None}
+    reads = [(table, column) for table, column in read_log.reads if column is not None or table.key not in with_columns]
     withheld = {read: why for read in reads if (why := clearance.access(read[0]).withheld(read[1]))}
-    missing = sorted(ledger.attributes - clearance.attributes.keys())
-    unresolved = ledger.unresolved + [
+    missing = sorted(read_log.attributes - clearance.attributes.keys())
+    unresolved = read_log.unresolved + [
         Unresolved("attribute", name, nearest=nearest(name, clearance.attribute_names))
         for name in missing[:MAX_UNRESOLVED]
         if name not in clearance.attribute_names
@@ -91,10 +91,10 @@ def _judge(sql: str, query: str, runnable: str | None, ledger: ReadLog, clearanc
         runnable if runs else None,
         reads=sorted(label(*read) for read in reads),
         withheld=sorted(label(*read) for read in withheld),
-        references=_references(sql, ledger, withheld, clearance),
+        references=_references(sql, read_log, withheld, clearance),
         rules=sorted(rules),
-        filtered=sorted(map(label, ledger.filtered)) if runs else [],
-        masked=sorted(label(*read) for read in ledger.masked) if runs else [],
+        filtered=sorted(map(label, read_log.filtered)) if runs else [],
+        masked=sorted(label(*read) for read in read_log.masked) if runs else [],
         unresolved=unresolved,
     )
 
@@ -117,16 +117,16 @@ def _decision(
     return "allowed", None, ""
 
 
-def describe(fault: Unresolved) -> str:
-    name = repr(f"{fault.qualifier}.{fault.name}" if fault.qualifier else fault.name)
-    if fault.ambiguous:
+def describe(unresolved: Unresolved) -> str:
+    name = repr(f"{unresolved.qualifier}.{unresolved.name}" if unresolved.qualifier else unresolved.name)
+    if unresolved.ambiguous:
         return f"The column {name} is ambiguous. Say which table it belongs to."
     problem = (
         f"The function {name} is unknown or not allowed."
-        if fault.kind == "function"
-        else f"There is no {fault.kind} {name}."
+        if unresolved.kind == "function"
+        else f"There is no {unresolved.kind} {name}."
     )
-    return problem + (f" Did you mean {fault.nearest!r}?" if fault.nearest else "")
+    return problem + (f" Did you mean {unresolved.nearest!r}?" if unresolved.nearest else "")
 
 
 def _listed(names: list[str]) -> str:
@@ -134,14 +134,14 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMED_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
 
 
-def _references(sql: str, ledger: ReadLog, withheld: dict[Read, Withheld], clearance: "Clearance") -> list[Reference]:
+def _references(sql: str, read_log: ReadLog, withheld: dict[Read, Withheld], clearance: "Clearance") -> list[Reference]:
     if not withheld:
         return []
     line_starts = [0, *accumulate(len(line) + 1 for line in sql.split("\n"))]
     references = []
     for read, why in withheld.items():
         name, rule = clearance.catalog.label(*read), str(why.rule) if why.rule else None
-        for offset in ledger.reads[read]:
+        for offset in read_log.reads[read]:
             line = bisect_right(line_starts, offset)
             references.append(Reference(name, line, offset - line_starts[line - 1] + 1, rule))
     return sorted(references, key=lambda reference: (reference.line, reference.column, reference.name))

@@ -12,8 +12,8 @@ from policy.sql.check import describe
 from policy.sql.limits import Refusal, too_deep
 from policy.sql.resolve import queries, slots
 from policy.sql.resolve.resolver import Resolver
-from policy.sql.resolve.scope import Field, Read, Relation, Scope, Source
-from policy.sql.resolve.slots import Slot
+from policy.sql.resolve.scope import FromSource, Read, Relation, Scope, SourceColumn
+from policy.sql.resolve.slots import AttributeSlot
 from policy.sql.syntax.parse import parse_expression, parse_query
 from policy.sql.syntax.printer import Printer
 
@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
-class Fragment:
+class SqlFragment:
     """A row filter or a mask of one table."""
 
     text: str
@@ -29,7 +29,7 @@ class Fragment:
     catalog: Catalog
     reads: frozenset[Read]
     attributes: frozenset[str]
-    slots: Mapping[int, Slot] = field(compare=False)
+    slots: Mapping[int, AttributeSlot] = field(compare=False)
 
     def bind(self, attributes: Mapping[str, Any]) -> exp.Expr:
         """Finished SQL, for `SELECT ... FROM schema.table` with no alias, in a node that sqlglot prints as it is."""
@@ -41,19 +41,19 @@ class Fragment:
 
     def bind_as_given(self, attributes: Mapping[str, Any]) -> exp.Expr:
         """For reading the SQL, never for running it: no value is fitted to its slot."""
-        return replace(self, slots=dict.fromkeys(self.slots, Slot())).bind(attributes)
+        return replace(self, slots=dict.fromkeys(self.slots, AttributeSlot())).bind(attributes)
 
 
-def resolve_expression(text: str, table: Table, catalog: Catalog) -> Fragment:
+def resolve_expression(text: str, table: Table, catalog: Catalog) -> SqlFragment:
     resolver = Resolver(text, catalog, None)
     _enter(resolver, table)
 
-    def find_slots(tree: exp.Expr) -> dict[int, Slot]:
+    def find_slots(tree: exp.Expr) -> dict[int, AttributeSlot]:
         resolver.sql(tree)
         return slots.find(resolver)
 
-    found, ledger = _resolved(resolver, parse_expression, find_slots), resolver.ledger
-    return Fragment(text, table, catalog, frozenset(ledger.reads), frozenset(ledger.attributes), found)
+    found, read_log = _resolved(resolver, parse_expression, find_slots), resolver.read_log
+    return SqlFragment(text, table, catalog, frozenset(read_log.reads), frozenset(read_log.attributes), found)
 
 
 def view_reads(view: Table, catalog: Catalog, columns: Collection[str] | None = None) -> frozenset[tuple[Table, str]]:
@@ -69,10 +69,10 @@ def _enter(resolver: Resolver, table: Table) -> None:
     dialect = resolver.dialect
     alias = dialect.quote(table.name)
     fields = [
-        Field(name, dialect.column_key(name), f"{alias}.{dialect.quote(name)}", (table, name))
+        SourceColumn(name, dialect.column_key(name), f"{alias}.{dialect.quote(name)}", (table, name))
         for name in table.column_names
     ]
-    resolver.scope = Scope(None, Relation([Source(table.name, alias, fields, table=table)], fields))
+    resolver.scope = Scope(None, Relation([FromSource(table.name, alias, fields, table=table)], fields))
 
 
 def _resolved(
@@ -86,6 +86,6 @@ def _resolved(
         raise PolicyError(str(refusal)) from None
     except RecursionError:
         raise PolicyError(str(too_deep())) from None
-    if resolver.ledger.unresolved:
-        raise PolicyError(describe(resolver.ledger.unresolved[0]))
+    if resolver.read_log.unresolved:
+        raise PolicyError(describe(resolver.read_log.unresolved[0]))
     return result

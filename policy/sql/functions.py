@@ -10,7 +10,7 @@ from policy.sql.syntax.words import word_set
 
 
 @dataclass(frozen=True)
-class Functions:
+class AllowedFunctions:
     syntax: frozenset[str]  # look like calls but are grammar, which no schema can qualify or capture
     scalar: frozenset[str]  # window functions too
     aggregate: frozenset[str]
@@ -44,7 +44,7 @@ _JSON = "json_array json_extract json_object json_quote json_type json_valid"
 _JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
 
 FUNCTIONS = {
-    "postgres": Functions(
+    "postgres": AllowedFunctions(
         syntax=word_set("all any array coalesce exists extract greatest grouping least nullif position row some trim"),
         scalar=word_set(
             f"""{_COMMON} {_SERVERS} {_POSTGRES_FAMILY} array_dims array_lower array_ndims array_positions array_remove
@@ -73,7 +73,7 @@ FUNCTIONS = {
             **{f"{json}_array_elements{text}": ("value",) for json in ("json", "jsonb") for text in ("", "_text")},
         },
     ),
-    "duckdb": Functions(
+    "duckdb": AllowedFunctions(
         syntax=word_set("all any array coalesce exists extract grouping grouping_id ifnull position some try unnest"),
         scalar=word_set(
             f"""{_COMMON} {_SERVERS} {_POSTGRES_FAMILY} {_JSON} array_concat array_contains array_extract array_has
@@ -117,7 +117,7 @@ FUNCTIONS = {
         ),
         table={"generate_series": (), "range": (), "unnest": (), "json_each": _JSON_WALK, "json_tree": _JSON_WALK},
     ),
-    "sqlite": Functions(
+    "sqlite": AllowedFunctions(
         syntax=word_set("exists"),
         scalar=word_set(
             f"""{_COMMON} {_JSON} acosh asinh atanh char coalesce cosh datetime glob hex ifnull iif instr json
@@ -129,7 +129,7 @@ FUNCTIONS = {
         table={"json_each": _JSON_WALK, "json_tree": _JSON_WALK},
     ),
     # Only names built into both MySQL and MariaDB: on a server without one, a stored function could take it.
-    "mysql": Functions(
+    "mysql": AllowedFunctions(
         syntax=word_set("all any exists extract position row some"),
         scalar=word_set(
             f"""{_COMMON} {_SERVERS} {_JSON} adddate addtime bin bit_count char coalesce conv convert convert_tz crc32

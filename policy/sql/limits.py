@@ -39,7 +39,7 @@ def too_deep() -> Refusal:
     return too_complex(f"it nests more than {MAX_DEPTH} levels of parentheses or {MAX_BRACKET_DEPTH} of brackets")
 
 
-class Budget:
+class StepBudget:
     def __init__(self, steps: int, why: str):
         self._left = steps
         self._why = why

@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from policy.access import BLANK_MASKS, MASK_ORDER
 from policy.catalog import Catalog, Column, Table
 from policy.rules.binding import Binding, BoundGrant, Secrets
-from policy.rules.names import Names
+from policy.rules.names import NameMatcher
 from policy.rules.policy import Policy
 from policy.sql.syntax.nodes import unwrap
 
@@ -48,7 +48,7 @@ _PHRASES = {
 
 
 @dataclass(frozen=True)
-class _Terms:
+class _GrantTerms:
     """How one grant gives something."""
 
     rows: str | None = None
@@ -59,7 +59,7 @@ class _Terms:
         rows = _ALL_ROWS if self.rows is None else f"rows where {' '.join(self.rows.split())}"
         return "suspended" if self.suspended else rows + (f", masked with {self.mask}" if self.mask else "")
 
-    def covers(self, other: "_Terms", dialect: str) -> bool:
+    def covers(self, other: "_GrantTerms", dialect: str) -> bool:
         if other.suspended or self.suspended:
             return other.suspended
         rows = self.rows is None or (other.rows is not None and implies(other.rows, self.rows, dialect))
@@ -67,8 +67,8 @@ class _Terms:
         return rows and (self.mask in (None, other.mask) or stricter)
 
 
-_Rights = dict[tuple[str, str], frozenset[_Terms]]
-_PLAIN = frozenset([_Terms()])
+_Rights = dict[tuple[str, str], frozenset[_GrantTerms]]
+_PLAIN = frozenset([_GrantTerms()])
 
 
 def diff(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
@@ -79,7 +79,7 @@ def diff(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
 def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     """What differs for the columns that `renames` and `upcoming` announce, once they are there."""
     awaited: dict[Table, dict[Column, None]] = {}
-    for migration in (*Names(catalog, old).migrations, *Names(catalog, new).migrations):
+    for migration in (*NameMatcher(catalog, old).migrations, *NameMatcher(catalog, new).migrations):
         if (table := migration.table) and not table.columns_like(migration.new):
             awaited.setdefault(table, {})[Column(migration.new)] = None
     if not awaited:
@@ -103,7 +103,7 @@ def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
         was, now = _held(old, role), _held(new, role)
         for table in dict.fromkeys([*before.tables_of(was), *after.tables_of(now)]):
             old_grants, new_grants = _grants(before, was, table), _grants(after, now, table)
-            if list(map(_essence, old_grants)) != list(map(_essence, new_grants)):
+            if list(map(_comparable, old_grants)) != list(map(_comparable, new_grants)):
                 changes += _on_table(
                     role,
                     _table_rights(catalog, table, old_grants),
@@ -146,17 +146,17 @@ def _grants(binding: Binding, roles: tuple[str, ...], table: Table) -> list[Boun
     return [grant for role in roles for grant in binding.grants(role, table)]
 
 
-def _essence(grant: BoundGrant) -> object:
+def _comparable(grant: BoundGrant) -> object:
     masks = {column: mask.rule for column, mask in grant.masks.items()}
     return grant.columns, grant.source.rows, masks, bool(grant.stale), grant.source.has_every_column
 
 
-def _terms(grant: BoundGrant) -> _Terms:
+def _terms(grant: BoundGrant) -> _GrantTerms:
     rows = grant.source.rows
-    return _Terms(suspended=True) if grant.stale else _Terms(rows.text if rows else None)
+    return _GrantTerms(suspended=True) if grant.stale else _GrantTerms(rows.text if rows else None)
 
 
-def _column_terms(column: str, grants: list[BoundGrant]) -> Iterator[_Terms]:
+def _column_terms(column: str, grants: list[BoundGrant]) -> Iterator[_GrantTerms]:
     """Each grant's terms, with the mask that `Access.cell` puts on its rows."""
     masks = [grant.masks[column].rule for grant in grants if column in grant.masks and not grant.stale]
     for grant in grants:
@@ -214,7 +214,7 @@ def _on_secrets(role: str, before: Secrets, after: Secrets, catalog: Catalog) ->
 
 
 def _compared(role: str, before: _Rights, after: _Rights, dialect: str) -> Iterator[AccessChange]:
-    def within(some: frozenset[_Terms], others: frozenset[_Terms]) -> bool:
+    def within(some: frozenset[_GrantTerms], others: frozenset[_GrantTerms]) -> bool:
         return all(any(other.covers(terms, dialect) for other in others) for terms in some)
 
     for key in {**before, **after}:

@@ -7,7 +7,7 @@ from typing import Any
 from policy.access import SuspendedGrant
 from policy.attributes import usable
 from policy.catalog import Catalog, Table
-from policy.clearance import hold
+from policy.clearance import bind_attributes
 from policy.errors import PolicyError
 from policy.rules.binding import Binding, BoundGrant
 from policy.rules.policy import Policy, SourceText
@@ -68,9 +68,9 @@ def _explained(
     lapsed = None
     if grant.stale:
         stale = grant.stale[0]
-        cause = stale.fault or binding.names.explain_miss(stale.name, stale.table)
+        cause = stale.error or binding.names.explain_miss(stale.name, stale.table)
         lapsed = f"policy_stale: line {stale.name.line}: {cause}"
-    elif attributes is not None and isinstance(held := hold(grant, usable(attributes)), SuspendedGrant):
+    elif attributes is not None and isinstance(held := bind_attributes(grant, usable(attributes)), SuspendedGrant):
         lapsed = f"{held.why.reason}: {held.why.detail}"
     columns = tuple(column for column in table.column_names if column in grant.columns)
     masks = {column: str(grant.masks[column].rule) for column in columns if column in grant.masks}

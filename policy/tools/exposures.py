@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from policy.catalog import Table
 from policy.rules.binding import Binding, BoundGrant
-from policy.rules.names import Selection
+from policy.rules.names import NameSelection
 from policy.rules.policy import GrantRule
 from policy.rules.views import revealed
 
@@ -12,7 +12,7 @@ Rights = Mapping[Table, Sequence[BoundGrant]]
 Exposure = tuple[GrantRule, str, str]  # the grant, the warning's code, and its message
 
 
-class Exposures:
+class ExposureFinder:
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
         self._catalog = binding.catalog
@@ -95,9 +95,9 @@ class Exposures:
                     )
                     yield grant.source, code, message
 
-    def _withheld_by_name(self, role: str, table: Table, relatives: Sequence[Table]) -> Selection:
+    def _withheld_by_name(self, role: str, table: Table, relatives: Sequence[Table]) -> NameSelection:
         """What is hidden, or is left out of or masked in a wildcard that the role holds on these tables' schemas."""
-        binding, withheld = self._binding, Selection()
+        binding, withheld = self._binding, NameSelection()
         if relatives:
             withheld.add(binding.hidden)
             for schema in {other.schema for other in (table, *relatives)}:

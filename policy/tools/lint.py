@@ -8,9 +8,9 @@ from typing import Literal
 from policy.catalog import Catalog, Table
 from policy.nearest import suggestion
 from policy.rules.binding import Binding, BoundGrant
-from policy.rules.names import Migration
+from policy.rules.names import ColumnMigration
 from policy.rules.policy import GrantRule, Policy, Role, SourceText
-from policy.tools.exposures import Exposures
+from policy.tools.exposures import ExposureFinder
 
 _NAMES_SHOWN = 8
 
@@ -28,16 +28,16 @@ class Finding:
 
 def lint(policy: Policy, catalog: Catalog, previous: Catalog | None = None) -> list[Finding]:
     """In the order of the file. With `previous`, also what wildcards have come to grant since that catalog."""
-    return sorted(set(_Lint(Binding(catalog, policy), previous).findings()))
+    return sorted(set(_Linter(Binding(catalog, policy), previous).findings()))
 
 
-class _Lint:
+class _Linter:
     def __init__(self, binding: Binding, previous: Catalog | None) -> None:
         self._binding = binding
         self._catalog = binding.catalog
         self._names = binding.names
         self._previous = previous
-        self._exposures = Exposures(binding)
+        self._exposures = ExposureFinder(binding)
 
     def findings(self) -> Iterator[Finding]:
         policy = self._binding.policy
@@ -52,7 +52,7 @@ class _Lint:
                 yield from self._unknown_names(rule)
             yield from self._role(role)
 
-    def _migration(self, migration: Migration) -> Iterator[Finding]:
+    def _migration(self, migration: ColumnMigration) -> Iterator[Finding]:
         table, old, new, line = migration.table, migration.old, migration.new, migration.written.line
         if table is None:
             message = f"{migration.written.text!r} names no table's column. Write it as table.column."
@@ -61,7 +61,7 @@ class _Lint:
             yield self._stale(migration.written, table)
         elif not table.columns_like(new):
             hint = suggestion(new, (name for name in table.column_names if name != old))
-            message = f"{self._catalog.label(table)} has no column {new!r} yet.{hint} If it was added, mend this name."
+            message = f"{self._catalog.label(table)} has no column {new!r} yet.{hint} If it was added, fix this name."
             yield Finding(line, "warning", "migration_pending", message)
         elif old is None or not table.columns_like(old):
             step = "Remove this entry." if old is None else f"Write it for {old!r} throughout, and remove this entry."
@@ -81,21 +81,21 @@ class _Lint:
     def _role(self, role: Role) -> Iterator[Finding]:
         held = self._binding.policy.held_by([role.name])
         rights: dict[Table, list[BoundGrant]] = {}
-        faults: dict[tuple[int, str], set[str]] = defaultdict(set)
+        errors: dict[tuple[int, str], set[str]] = defaultdict(set)
         for table in self._binding.tables_of(held):
             grants = [grant for name in held for grant in self._binding.grants(name, table)]
             rights[table] = [grant for grant in grants if not grant.stale]
             for grant in (grant for grant in grants if grant.source.role == role.name):
                 for stale in grant.stale:
-                    if stale.fault:
-                        faults[stale.name.line, stale.fault].add(self._catalog.label(table))
+                    if stale.error:
+                        errors[stale.name.line, stale.error].add(self._catalog.label(table))
                     else:
                         yield self._stale(stale.name, stale.table)
                 yield from self._new_columns(grant, table)
                 for other in rights[table] if not grant.stale else ():
                     yield from self._undone(grant, other, table)
-        for (line, fault), tables in faults.items():
-            message = f"{fault} The grant of {role.name!r} on {_listed(tables)} is suspended."
+        for (line, error), tables in errors.items():
+            message = f"{error} The grant of {role.name!r} on {_listed(tables)} is suspended."
             yield Finding(line, "error", "suspended_grant", message)
         for rule, code, message in self._exposures.of_role(role.name, rights):
             yield Finding(rule.table.line, "warning", code, message)

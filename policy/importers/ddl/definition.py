@@ -21,7 +21,7 @@ ReadTableName = Callable[[Clause], TableKey]
 
 
 @dataclass(eq=False)
-class Definition:
+class TableDefinition:
     """Until the script ends, a column's `computed_from` holds every name in its expression."""
 
     schema: str
@@ -32,16 +32,16 @@ class Definition:
     comment: str = ""
     view_sql: str | None = None
     constraints: dict[str, ForeignKey | None] = field(default_factory=dict)  # by name; None is the primary key
-    parents: list["Definition"] = field(default_factory=list)
+    parents: list["TableDefinition"] = field(default_factory=list)
     is_partition: bool = False  # of its one parent
     inherited: set[str] = field(default_factory=set)  # the columns that it has from its parents alone
 
     @property
-    def whole(self) -> "Definition":
+    def whole(self) -> "TableDefinition":
         """The table that this is a partition of, at any depth, or else itself."""
         return self.parents[0].whole if self.is_partition else self
 
-    def descends_from(self, other: "Definition") -> bool:
+    def descends_from(self, other: "TableDefinition") -> bool:
         return any(parent is other or parent.descends_from(other) for parent in self.parents)
 
     def inherit(self, columns: list[Column]) -> None:

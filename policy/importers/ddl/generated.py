@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from policy.catalog import Column, fold
 from policy.errors import PolicyError
-from policy.importers.tokens import Clause, Script
+from policy.importers.tokens import Clause, SqlScript
 
 
 def names_in(expression: Clause) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def names_in(expression: Clause) -> tuple[str, ...]:
 def names_in_text(expression: str, dialect: str) -> tuple[str, ...] | None:
     """None when the expression cannot be read."""
     try:
-        clauses = list(Script(f"({expression}\n)", dialect, "expression").statements())
+        clauses = list(SqlScript(f"({expression}\n)", dialect, "expression").statements())
         return names_in(clauses[0]) if expression.strip() and len(clauses) == 1 else None
     except PolicyError:
         return None

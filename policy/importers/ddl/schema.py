@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, default_schema, fold
-from policy.importers.ddl.definition import Definition, read_type
+from policy.importers.ddl.definition import TableDefinition, read_type
 from policy.importers.ddl.generated import computed, names_in
 from policy.importers.ddl.views import indexes_another_table, query_columns
-from policy.importers.tokens import Clause, Script
+from policy.importers.tokens import Clause, SqlScript
 
 # Statements that shape no table. Any other first word is a typing error, which must not cost a table silently.
 OTHER_VERBS = frozenset(
@@ -22,18 +22,18 @@ _AFTER_QUERY = re.compile(r" WITH ((NO )?DATA|((CASCADED|LOCAL) )?CHECK OPTION)$
 
 
 def read_ddl(ddl: str, dialect: str, schema: str | None = None, source: str = "DDL") -> Catalog:
-    replay = _Replay(dialect, schema)
-    for statement in Script(ddl, dialect, source).statements():
+    replay = _SchemaBuilder(dialect, schema)
+    for statement in SqlScript(ddl, dialect, source).statements():
         replay.read(statement)
     return replay.catalog()
 
 
-class _Replay:
+class _SchemaBuilder:
     def __init__(self, dialect: str, schema: str | None) -> None:
         self._dialect = dialect
         usual = default_schema(dialect)
         self._default = self._current = usual if schema is None else schema
-        self._tables: dict[TableKey, Definition] = {}
+        self._tables: dict[TableKey, TableDefinition] = {}
 
     def read(self, statement: Clause) -> None:
         if statement.take("CREATE"):
@@ -72,7 +72,7 @@ class _Replay:
         alike = [schema for schema in schemas if fold(schema) == fold(self._default)]
         default = alike[0] if len(alike) == 1 else self._default
         # As in a live database's catalog, a partition is left out, and its foreign keys are the whole table's.
-        keys: dict[Definition, list[ForeignKey]] = {}
+        keys: dict[TableDefinition, list[ForeignKey]] = {}
         for table in self._tables.values():
             keys.setdefault(table.whole, []).extend(table.foreign_keys)
         tables = (self._finished(table, keys[table]) for table in self._tables.values() if not table.is_partition)
@@ -87,7 +87,7 @@ class _Replay:
             self._check_ended(statement)
             return
         may_exist = statement.take("IF NOT EXISTS")
-        table = Definition(*self._table_name(statement))
+        table = TableDefinition(*self._table_name(statement))
         if self._dialect == "sqlite" and table.name.lower().startswith("sqlite_"):
             return
         if self._key(table.schema, table.name) in self._tables and "OR REPLACE" not in modifiers:
@@ -112,7 +112,7 @@ class _Replay:
             statement.until(("CREATE",))
             statement.fail("a semicolon is missing before this CREATE. Add it.")
 
-    def _define(self, table: Definition, statement: Clause) -> None:
+    def _define(self, table: TableDefinition, statement: Clause) -> None:
         if statement.take("LIKE"):
             table.columns = self._copied_columns(statement)
             return
@@ -143,7 +143,7 @@ class _Replay:
             return [replace(column, computed_from=()) for column in columns]
         return list(columns)
 
-    def _define_by_query(self, table: Definition, statement: Clause, is_view: bool) -> None:
+    def _define_by_query(self, table: TableDefinition, statement: Clause, is_view: bool) -> None:
         names = statement.names() if statement.peek() == "(" else ()
         statement.until(("AS",))
         statement.expect("AS")
@@ -178,7 +178,7 @@ class _Replay:
             elif action.peek() == "ADD":
                 action.fail("this alters a table that has not been created. Put its CREATE TABLE first.")
 
-    def _act(self, table: Definition, action: Clause) -> None:
+    def _act(self, table: TableDefinition, action: Clause) -> None:
         is_mysql = self._dialect == "mysql"
         if verb := action.take("ADD COLUMN", "ADD"):
             for item in action.bracket().split() if action.peek() == "(" else [action]:
@@ -230,12 +230,12 @@ class _Replay:
         elif action.take("COMMENT =", "COMMENT"):
             table.comment = action.string()
 
-    def _link(self, clause: Clause, child: Definition, parent: Definition) -> None:
+    def _link(self, clause: Clause, child: TableDefinition, parent: TableDefinition) -> None:
         if parent is child or parent.descends_from(child):
             clause.fail(f"{child.name!r} would inherit from itself. Remove this.")
         child.parents.append(parent)
 
-    def _unlink(self, child: Definition | None, parent: Definition) -> None:
+    def _unlink(self, child: TableDefinition | None, parent: TableDefinition) -> None:
         if child is None or parent not in child.parents:
             return
         if child.is_partition:  # it keeps the keys that it had as a part
@@ -245,7 +245,7 @@ class _Replay:
         child.is_partition = False
         child.inherited &= {column.name for other in child.parents for column in other.columns}
 
-    def _pass_down(self, table: Definition, before: list[Column], only: bool) -> None:
+    def _pass_down(self, table: TableDefinition, before: list[Column], only: bool) -> None:
         """Does to a table's descendants what one action did to its columns."""
         if table.columns == before or self._dialect != "postgres":
             return
@@ -288,7 +288,7 @@ class _Replay:
         elif table and column is not None and table.spelling(column):
             table.change(statement, column, comment=statement.string())
 
-    def _move(self, table: Definition, to: TableKey) -> None:
+    def _move(self, table: TableDefinition, to: TableKey) -> None:
         old = self._key(table.schema, table.name)
         table.schema, table.name = to
         self._tables = {self._key(*to) if key == old else key: other for key, other in self._tables.items()}
@@ -298,7 +298,7 @@ class _Replay:
                 for key in other.foreign_keys
             ]
 
-    def _follow_rename(self, table: Definition, old: str, new: str) -> None:
+    def _follow_rename(self, table: TableDefinition, old: str, new: str) -> None:
         def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(new if fold(name) == fold(old) else name for name in names)
 
@@ -312,7 +312,7 @@ class _Replay:
                 for key in other.foreign_keys
             ]
 
-    def _finished(self, table: Definition, foreign_keys: list[ForeignKey]) -> Table:
+    def _finished(self, table: TableDefinition, foreign_keys: list[ForeignKey]) -> Table:
         """With keys in their true spelling. A key to something that is not there is left out."""
         keys = []
         for key in foreign_keys:
@@ -337,10 +337,10 @@ class _Replay:
             parents=tuple((parent.schema, parent.name) for parent in table.parents),
         )
 
-    def _target(self, key: ForeignKey) -> Definition | None:
+    def _target(self, key: ForeignKey) -> TableDefinition | None:
         return self._tables.get(self._key(key.schema, key.table))
 
-    def _existing(self, clause: Clause) -> Definition:
+    def _existing(self, clause: Clause) -> TableDefinition:
         schema, name = self._table_name(clause)
         return self._tables.get(self._key(schema, name)) or clause.fail(f"{name!r} is not there. Create it first.")
 
@@ -355,6 +355,6 @@ class _Replay:
         return (schema, name) if self._dialect in ("postgres", "mysql") else (schema.lower(), name.lower())
 
 
-def _spelled(table: Definition, names: tuple[str, ...]) -> tuple[str, ...]:
+def _spelled(table: TableDefinition, names: tuple[str, ...]) -> tuple[str, ...]:
     spellings = tuple(spelling for name in names if (spelling := table.spelling(name)))
     return spellings if len(spellings) == len(names) else ()

@@ -10,7 +10,7 @@ PUBLIC = "public"  # PostgreSQL lets no role have this name
 
 
 @dataclass
-class Holder:
+class DatabaseRole:
     """A role, with what was granted to it directly."""
 
     spellings: dict[str, None] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Holder:
 class Privileges:
     def __init__(self, catalog: Catalog | None) -> None:
         self.catalog = catalog
-        self.roles: dict[str, Holder] = {}
+        self.roles: dict[str, DatabaseRole] = {}
         self.search_path: list[str] = []
         self.usage: dict[str, set[str]] = {"public": {PUBLIC}}
         self.speaks_of_usage = False
@@ -50,8 +50,8 @@ class Privileges:
         # Written without a schema, and with nothing to say which is meant. They are kept under `public`.
         self.bare: set[TableKey] = set()
 
-    def role(self, name: str) -> Holder:
-        return self.roles.setdefault(name, Holder())
+    def role(self, name: str) -> DatabaseRole:
+        return self.roles.setdefault(name, DatabaseRole())
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -113,13 +113,13 @@ class Privileges:
             held += (parent for parent in self.role(role).parents if parent not in held)
         return held
 
-    def grant(self, role: Holder, table: TableKey, columns: Iterable[str] | None) -> None:
+    def grant(self, role: DatabaseRole, table: TableKey, columns: Iterable[str] | None) -> None:
         if columns is None:
             role.tables[table] = None
         else:
             role.columns.setdefault(table, {}).update(dict.fromkeys(columns))
 
-    def revoke(self, role: Holder, table: TableKey, columns: Iterable[str] | None) -> None:
+    def revoke(self, role: DatabaseRole, table: TableKey, columns: Iterable[str] | None) -> None:
         if columns is None:
             role.tables.pop(table, None)
             role.columns.pop(table, None)
@@ -132,14 +132,14 @@ class Privileges:
         if not role.columns.get(table):
             role.columns.pop(table, None)
 
-    def grant_schema(self, role: Holder, schema: str) -> None:
+    def grant_schema(self, role: DatabaseRole, schema: str) -> None:
         if self.catalog is None:
             role.whole_schemas[schema] = set()
             self.note(f"ALL TABLES IN SCHEMA {schema!r} became a wildcard, which also grants tables created later.")
         else:
             role.tables.update(dict.fromkeys(table.key for table in self.catalog.tables if table.schema == schema))
 
-    def revoke_schema(self, role: Holder, schema: str) -> None:
+    def revoke_schema(self, role: DatabaseRole, schema: str) -> None:
         doubtful = set() if schema in self.schemas() else self.bare
         role.whole_schemas.pop(schema, None)
         for table in [*role.tables, *role.columns]:

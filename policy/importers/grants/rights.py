@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from policy.catalog import TableKey
-from policy.importers.grants.privileges import PUBLIC, Holder, Privileges
+from policy.importers.grants.privileges import PUBLIC, DatabaseRole, Privileges
 from policy.importers.grants.row_security import SESSION_WORDS, RowPolicy
 
 # PostgreSQL prints a function that is not built in with its schema.
@@ -12,7 +12,7 @@ _QUALIFIED_CALL = r"""(?<!pg_catalog)(?<!pg_catalog")\.\s*(?:[^\W\d][\w$]*|"[^"]
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowConditions:
     """The rows that pass any of the permissive conditions and all of the restrictive."""
 
     permissive: frozenset[str]
@@ -25,11 +25,11 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Right:
+class TableRight:
     columns: tuple[str, ...] | None  # None for all
-    rows: Rows | None = None
+    rows: RowConditions | None = None
 
-    def covers(self, other: "Right") -> bool:
+    def covers(self, other: "TableRight") -> bool:
         if self.columns is not None and (other.columns is None or not set(other.columns) <= set(self.columns)):
             return False
         mine, theirs = self.rows, other.rows
@@ -42,16 +42,16 @@ class Right:
 
 @dataclass
 class RoleRights:
-    tables: dict[TableKey, Right] = field(default_factory=dict)
+    tables: dict[TableKey, TableRight] = field(default_factory=dict)
     whole_schemas: dict[str, set[str]] = field(default_factory=dict)  # each with the tables that are left out
 
-    def on(self, table: TableKey) -> Right | None:
+    def on(self, table: TableKey) -> TableRight | None:
         schema, name = table
         if schema in self.whole_schemas and name not in self.whole_schemas[schema]:
-            return Right(None)
+            return TableRight(None)
         return self.tables.get(table)
 
-    def has(self, table: TableKey, right: Right) -> bool:
+    def has(self, table: TableKey, right: TableRight) -> bool:
         mine = self.on(table)
         return mine is not None and mine.covers(right)
 
@@ -142,7 +142,7 @@ def _rights(
     for table, right in narrowed.items():
         policies = [policy for policy in secured.get(table, ()) if not policy.roles.isdisjoint(held)]
         if table not in closed and (rows := _rows(privileges, table, policies, rights)):
-            rights.tables[table] = Right(right.columns, rows)
+            rights.tables[table] = TableRight(right.columns, rows)
     # No wildcard reaches a child, so it is named. A partition is in no catalog, so even an `except` cannot name it.
     for table in sorted(privileges.children):
         if table not in rights.tables and (right := rights.on(table)):
@@ -161,7 +161,7 @@ def _granted(privileges: Privileges, held: list[str]) -> RoleRights:
             privileges.note(f"{held[0]!r} lacks USAGE on the schema {schema!r}, so its grants there are left out.")
         return usable
 
-    holders: list[Holder] = [privileges.role(name) for name in held]
+    holders: list[DatabaseRole] = [privileges.role(name) for name in held]
     rights = RoleRights()
     for holder in holders:
         for schema, left_out in holder.whole_schemas.items():
@@ -170,18 +170,22 @@ def _granted(privileges: Privileges, held: list[str]) -> RoleRights:
     for table in dict.fromkeys(table for holder in holders for table in (*holder.tables, *holder.columns)):
         if rights.on(table) is None and may_use(table[0]):
             columns = dict.fromkeys(column for holder in holders for column in holder.columns.get(table, ()))
-            rights.tables[table] = Right(None if any(table in holder.tables for holder in holders) else tuple(columns))
+            rights.tables[table] = TableRight(
+                None if any(table in holder.tables for holder in holders) else tuple(columns)
+            )
     return rights
 
 
-def _rows(privileges: Privileges, table: TableKey, policies: list[RowPolicy], rights: RoleRights) -> Rows | None:
+def _rows(
+    privileges: Privileges, table: TableKey, policies: list[RowPolicy], rights: RoleRights
+) -> RowConditions | None:
     """None when the table must be left out. A permissive policy can be dropped alone, since that only narrows."""
     carried = []
     for policy in policies:
         condition = policy.condition
         obstacle = condition.obstacle
         # PostgreSQL runs a policy's subquery with the caller's rights, and a row filter with full rights.
-        if not all(rights.has(privileges.table(list(parts)), Right(None)) for parts in condition.tables):
+        if not all(rights.has(privileges.table(list(parts)), TableRight(None)) for parts in condition.tables):
             obstacle = obstacle or "its subquery reads a table that the role cannot read whole"
         if obstacle:
             privileges.note(
@@ -196,7 +200,7 @@ def _rows(privileges: Privileges, table: TableKey, policies: list[RowPolicy], ri
     permissive = frozenset(policy.condition.sql for policy in carried if not policy.is_restrictive)
     if not permissive and len(carried) < len(policies):
         return None
-    return Rows(permissive, frozenset(policy.condition.sql for policy in carried if policy.is_restrictive))
+    return RowConditions(permissive, frozenset(policy.condition.sql for policy in carried if policy.is_restrictive))
 
 
 def _joined(operator: str, conditions: list[str]) -> str:

@@ -26,7 +26,7 @@ _BEFORE_BRACKET = frozenset(
 
 
 @dataclass(frozen=True)
-class Condition:
+class RowCondition:
     sql: str
     attributes: tuple[str, ...] = ()
     tables: tuple[tuple[str, ...], ...] = ()  # that its subqueries read, each as the parts of its name
@@ -38,10 +38,10 @@ class RowPolicy:
     name: str
     roles: frozenset[str]
     is_restrictive: bool
-    condition: Condition
+    condition: RowCondition
 
 
-def read_condition(clause: Clause) -> Condition:
+def read_condition(clause: Clause) -> RowCondition:
     """`current_user` and `current_setting('app.tenant')` become the attributes `user_name` and `app_tenant`."""
     tokens: list[Token] = []
     attributes: list[str] = []
@@ -58,12 +58,12 @@ def read_condition(clause: Clause) -> Condition:
             end = rest[-len(clause.rest) - 1].end
             name = setting and re.fullmatch(r"'([A-Za-z_]\w*(?:\.\w+)+)'(?:::text)?", setting.text, re.ASCII)
             if not name:
-                return Condition("", obstacle="it reads a setting of the session")
+                return RowCondition("", obstacle="it reads a setting of the session")
             attribute = name[1].lower().replace(".", "_")
         elif token.word in _SESSION or (
             token.kind != "mark" and clause.peek(1) == "(" and (is_qualified or token.word not in _BEFORE_BRACKET)
         ):
-            return Condition("", obstacle=f"{token.text!r} may depend on who is connected")
+            return RowCondition("", obstacle=f"{token.text!r} may depend on who is connected")
         else:
             clause.advance()
         if attribute:
@@ -77,5 +77,5 @@ def read_condition(clause: Clause) -> Condition:
             for table in sqlglot.parse_one(sql, "postgres").find_all(exp.Table)
         )
     except (SqlglotError, RecursionError):
-        return Condition("", obstacle="its condition cannot be parsed")
-    return Condition(sql, tuple(attributes), tables)
+        return RowCondition("", obstacle="its condition cannot be parsed")
+    return RowCondition(sql, tuple(attributes), tables)

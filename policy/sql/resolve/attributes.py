@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.sql.limits import Refusal
-from policy.sql.resolve.kinds import NUMERIC, Kind
+from policy.sql.resolve.kinds import NUMERIC, ValueKind
 from policy.sql.resolve.reads import offset
-from policy.sql.resolve.slots import Slot
+from policy.sql.resolve.slots import AttributeSlot
 from policy.sql.syntax.nodes import Membership
 from policy.sql.syntax.printer import EXPRESSIONS
 
@@ -26,9 +26,16 @@ _NUMBER = re.compile(rf"-?(0|[1-9][0-9]{{0,{_DIGITS - 1}}})(\.[0-9]{{1,{_DIGITS}
 _SMALL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")  # exact as a float too
 _LIKE_A_NUMBER = re.compile(r"\s*[-+]?(0[xb][\da-f_]+|[\d_.]+(e[-+]?\d+)?)\s*", re.IGNORECASE)
 _TIME = r"[0-9]{2}:[0-9]{2}[0-9:.]*(?P<zone>Z|[-+][0-9:]+)?"
-_MOMENTS = {Kind.DATE: re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([ T]{_TIME})?"), Kind.TIME: re.compile(_TIME)}
+_MOMENTS = {
+    ValueKind.DATE: re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([ T]{_TIME})?"),
+    ValueKind.TIME: re.compile(_TIME),
+}
 _TRUTHS = {"true": "(1 = 1)", "false": "(1 = 0)"}  # in SQLite, TRUE may be a column's name
-_NEEDS = {Kind.DATE: "a date, as in 2025-01-31", Kind.TIME: "a time, as in 09:30", Kind.BOOLEAN: "true or false"}
+_NEEDS = {
+    ValueKind.DATE: "a date, as in 2025-01-31",
+    ValueKind.TIME: "a time, as in 09:30",
+    ValueKind.BOOLEAN: "true or false",
+}
 _LISTS = (list, tuple)
 
 # Only SQLite reads `IN ()`, and `NOT IN (NULL)` would be true of no row.
@@ -59,8 +66,8 @@ def membership(r: "Resolver", node: Membership) -> str:
 
 
 def _value(r: "Resolver", node: exp.Placeholder) -> object:
-    """None in the pass that finds the slots, and for a missing attribute, which whoever reads the ledger refuses."""
-    r.ledger.attributes.add(node.name)
+    """None in the pass that finds the slots, and for a missing attribute, which whoever reads the read log refuses."""
+    r.read_log.attributes.add(node.name)
     r.placeholders.append(node)
     return r.attribute_values.get(node.name)
 
@@ -73,33 +80,33 @@ def _literal(r: "Resolver", node: exp.Placeholder, value: object) -> str:
         raise _misfit(node.name, "is part of a comparison of text with a number. CAST one side")
     if sql := _fitted(r, slot, value):
         return r.copied(sql)
-    if slot.kind in (Kind.UNKNOWN, Kind.JSON):
+    if slot.kind in (ValueKind.UNKNOWN, ValueKind.JSON):
         raise _misfit(node.name, "is compared with a value of unknown type. CAST that value")
-    if slot.kind is Kind.TEXT:
+    if slot.kind is ValueKind.TEXT:
         raise _misfit(node.name, "is a number, and text does not sort as numbers do. CAST the text")
-    raise _misfit(node.name, f"must be {_NEEDS.get(slot.kind or Kind.NUMBER, 'a number')}")
+    raise _misfit(node.name, f"must be {_NEEDS.get(slot.kind or ValueKind.NUMBER, 'a number')}")
 
 
-def _fitted(r: "Resolver", slot: Slot, value: object) -> str | None:
+def _fitted(r: "Resolver", slot: AttributeSlot, value: object) -> str | None:
     text, is_text = _text(value), not isinstance(value, int | float | Decimal)
     string, truth = r.dialect.string(text), _TRUTHS.get(text)
     number = (f"({text})" if text.startswith("-") else text) if _NUMBER.fullmatch(text) else None
     as_given = string if is_text else truth or number
-    if slot.kind is Kind.BOOLEAN:
+    if slot.kind is ValueKind.BOOLEAN:
         return _TRUTHS.get({"1": "true", "0": "false"}.get(text, text))
     if slot.kind in NUMERIC:
-        return number if slot.kind is Kind.NUMBER else number or truth
+        return number if slot.kind is ValueKind.NUMBER else number or truth
     if slot.kind in _MOMENTS:
         return string if _is_moment(r, slot.kind, text) else None
-    if slot.kind is Kind.TEXT:
+    if slot.kind is ValueKind.TEXT:
         return None if slot.is_ordered and not is_text else string
-    if slot.kind is Kind.JSON:
+    if slot.kind is ValueKind.JSON:
         return string if is_text and not slot.is_ordered else None
     if slot.kind is None or r.dialect.name == "postgres":  # which compares no two types that differ
         return as_given
     # What follows is right whether the other side turns out to be text or a number.
     if r.dialect.name == "sqlite":
-        if not slot.is_ordered or truth or _is_moment(r, Kind.DATE, text):
+        if not slot.is_ordered or truth or _is_moment(r, ValueKind.DATE, text):
             return as_given
         return number and f"CAST({number} AS NUMERIC)"  # which makes numbers of the other side's digits too
     if r.dialect.name == "duckdb" and slot.is_ordered and not is_text:
@@ -115,11 +122,11 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _is_moment(r: "Resolver", kind: Kind, text: str) -> bool:
+def _is_moment(r: "Resolver", kind: ValueKind, text: str) -> bool:
     match = _MOMENTS[kind].fullmatch(text)
     if match and not (match["zone"] and r.dialect.name == "mysql"):  # MariaDB would drop the offset
         with suppress(ValueError):
-            (datetime if kind is Kind.DATE else time).fromisoformat(text)
+            (datetime if kind is ValueKind.DATE else time).fromisoformat(text)
             return True
     return False
 

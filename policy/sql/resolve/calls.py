@@ -9,7 +9,7 @@ from sqlglot import exp
 from policy.sql.functions import FUNCTIONS, STATISTICS
 from policy.sql.limits import unsupported
 from policy.sql.resolve import names, stars
-from policy.sql.resolve.scope import Base
+from policy.sql.resolve.scope import CatalogColumn
 from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Name, Operation, TypeName, Word
 
@@ -47,7 +47,7 @@ def call(r: "Resolver", node: Call) -> str:
     # A function that the policy adds may be an aggregate, so it is handled as one.
     is_aggregate = function in functions.aggregate or function not in functions
     is_grouping = is_aggregate and not _is_windowed(node)
-    shown = len(r.ledger.shown)
+    shown = len(r.read_log.shown)
     if scope:
         scope.aggregates_seen += is_aggregate
         scope.open_aggregates += is_grouping
@@ -55,24 +55,24 @@ def call(r: "Resolver", node: Call) -> str:
     if scope:
         scope.open_aggregates -= is_grouping
     if is_grouping and function in STATISTICS:
-        del r.ledger.shown[shown:]
+        del r.read_log.shown[shown:]
     return sql
 
 
 def applied(r: "Resolver", node: Call, name: str) -> str:
     """The call's SQL, given the function's pinned name."""
-    shown = len(r.ledger.shown)
+    shown = len(r.read_log.shown)
     arguments = stars.listed(r, node.expressions)
     if r.dialect.name == "postgres" and name.startswith("pg_catalog.") and len(node.this.expressions) == 1:
         overloads = _CITEXT if r.catalog.overloads is None else r.catalog.overloads
-        if node.function in overloads and may_take_own_type(r, node, r.ledger.shown[shown:]):
+        if node.function in overloads and may_take_own_type(r, node, r.read_log.shown[shown:]):
             if not overloads[node.function]:
                 raise unsupported(f"{node.function}() on this type, which the database defines beside an extension,")
             name = node.function  # pinned, it would turn citext into text, and heed letter case
     return f"{name}({arguments})"
 
 
-def may_take_own_type(r: "Resolver", node: exp.Expr, read: list[Base]) -> bool:
+def may_take_own_type(r: "Resolver", node: exp.Expr, read: list[CatalogColumn]) -> bool:
     """Whether an argument may have a type that PostgreSQL itself lacks."""
     types = [column.type for table, name in read for column in table.columns_like(name)]
     for part in node.walk():

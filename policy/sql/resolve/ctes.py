@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from policy.sql.limits import Refusal
 from policy.sql.resolve import labels, queries
-from policy.sql.resolve.scope import Cte, Output
+from policy.sql.resolve.scope import Cte, OutputColumn
 from policy.sql.syntax.printer import cte_keywords
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def declare(r: "Resolver", node: exp.Expr) -> str:
     return f"WITH {'RECURSIVE ' * is_recursive}{', '.join(cte.sql for cte in own.values())}"
 
 
-def outputs(r: "Resolver", cte: Cte) -> list[Output] | None:
+def outputs(r: "Resolver", cte: Cte) -> list[OutputColumn] | None:
     """A CTE's columns. None where DuckDB takes its name for a table's: before the UNION that makes it recursive."""
     if not cte.started:
         _resolve(r, cte)
@@ -52,19 +52,19 @@ def _resolve(r: "Resolver", cte: Cte) -> None:
     cte.started = True
     listed = labels.listed(r.dialect, cte.node.args["alias"])
 
-    def learn(first: list[Output]) -> None:
+    def learn(first: list[OutputColumn]) -> None:
         if not listed:
             cte.outputs = first
             return
         if any(output.is_open for output in first):
-            if not r.ledger.unresolved:
+            if not r.read_log.unresolved:
                 raise Refusal("unknown_column", "Columns that are not known beforehand cannot be given new names.")
             cte.outputs = first
             return
         names = labels.renamed([output.label for output in first], listed)
         columns = zip(names, labels.unique(r.dialect, names), first, strict=True)
         cte.outputs = [
-            Output(label, "", name, origins=output.origins, copy_of=output) for label, name, output in columns
+            OutputColumn(label, "", name, origins=output.origins, copy_of=output) for label, name, output in columns
         ]
 
     outer, r.ctes = r.ctes, cte.visible

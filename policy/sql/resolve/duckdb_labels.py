@@ -5,7 +5,7 @@ from typing import ClassVar
 from sqlglot import exp
 
 from policy.sql.dialects import Dialect
-from policy.sql.limits import Budget
+from policy.sql.limits import StepBudget
 from policy.sql.syntax import nodes, words
 from policy.sql.syntax.printer import Methods, Printer
 
@@ -77,7 +77,7 @@ class DuckDbLabels(Printer):
         exp.Case: lambda self, node: self.case(node),
     }
 
-    def __init__(self, dialect: Dialect, budget: Budget):
+    def __init__(self, dialect: Dialect, budget: StepBudget):
         super().__init__(dialect)
         self._budget = budget
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.sql.resolve import kinds, tables
-from policy.sql.resolve.scope import Field, Scope, Source
+from policy.sql.resolve.scope import FromSource, Scope, SourceColumn
 from policy.sql.syntax.nodes import unwrap
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def dependent_columns(r: "Resolver", node: exp.Select, scope: Scope) -> str:
     return "".join(f", {sql}" for sql in added + rows)
 
 
-def _is_keyed(r: "Resolver", source: Source, fixed: set[Field]) -> bool:
+def _is_keyed(r: "Resolver", source: FromSource, fixed: set[SourceColumn]) -> bool:
     table = source.table
     if table is None or not table.primary_key:
         return False
@@ -49,7 +49,7 @@ def _is_keyed(r: "Resolver", source: Source, fixed: set[Field]) -> bool:
     return keys.issuperset(table.primary_key) and not is_masked
 
 
-def _equalities(r: "Resolver", node: exp.Select, scope: Scope) -> Iterator[tuple[Field, Field]]:
+def _equalities(r: "Resolver", node: exp.Select, scope: Scope) -> Iterator[tuple[SourceColumn, SourceColumn]]:
     """Pairs of columns in which the first one's value fixes the second one's."""
     joins = node.args.get("joins") or ()
     conditions = [join.args["on"] for join in joins if join.args.get("on") and not join.side]
@@ -68,13 +68,13 @@ def _equalities(r: "Resolver", node: exp.Select, scope: Scope) -> Iterator[tuple
             yield from ((first, second) for first, second in pairs if second in joined and first not in joined)
 
 
-def _equated(r: "Resolver", node: exp.Expr) -> list[tuple[Field, Field]]:
+def _equated(r: "Resolver", node: exp.Expr) -> list[tuple[SourceColumn, SourceColumn]]:
     """Both orders of `a = b`, for columns of one kind: 7 equals both '7' and '07'."""
     operator = kinds.operator_of(r, node)
     if operator is None or operator.text != "=" or len(node.expressions) != 3:
         return []
     match [r.targets.get(id(side)) for side in node.expressions[::2]]:
-        case [[Field() as first], [Field() as second]]:
-            kind, other = map(kinds.Kinds(r).of_target, (first, second))
-            return [(first, second), (second, first)] if kind is other is not kinds.Kind.UNKNOWN else []
+        case [[SourceColumn() as first], [SourceColumn() as second]]:
+            kind, other = map(kinds.KindInference(r).of_target, (first, second))
+            return [(first, second), (second, first)] if kind is other is not kinds.ValueKind.UNKNOWN else []
     return []

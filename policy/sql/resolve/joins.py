@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from policy.sql.limits import unsupported
 from policy.sql.resolve import labels, names, pivots, sources
-from policy.sql.resolve.scope import Field, Relation, Scope, Source
+from policy.sql.resolve.scope import FromSource, Relation, Scope, SourceColumn
 from policy.sql.syntax.nodes import Name
 from policy.sql.syntax.printer import is_comma
 
@@ -71,10 +71,10 @@ class FromClause:
             return relation
         new_names = labels.renamed([column.name for column in relation.fields], labels.listed(dialect, alias))
         fields = [
-            Field(name, column.key and dialect.column_key(name), column.sql, parts=(column,))
+            SourceColumn(name, column.key and dialect.column_key(name), column.sql, parts=(column,))
             for name, column in zip(new_names, relation.fields, strict=True)
         ]
-        return Relation([Source(dialect.spelling(alias.this), "", fields)], list(fields), relation.text)
+        return Relation([FromSource(dialect.spelling(alias.this), "", fields)], list(fields), relation.text)
 
     def _beside(self, *relations: Relation) -> Relation:
         both = Relation()
@@ -98,7 +98,7 @@ class FromClause:
             both.fields, condition = self._merge(join, first, second)
             both.text.append(f" ON {condition}")
             if alias := join.args.get("alias"):  # PostgreSQL's name for the shared columns, which come first
-                both.sources.append(Source(r.dialect.spelling(alias), "", both.fields[: len(join.args["using"])]))
+                both.sources.append(FromSource(r.dialect.spelling(alias), "", both.fields[: len(join.args["using"])]))
         elif on := join.args.get("on"):
             both.text.append(self._condition(on, both, left))
         if kind in ("SEMI", "ANTI"):
@@ -114,22 +114,22 @@ class FromClause:
                 printed.append(r.sql(on))
         return lambda: f" ON {printed[0]}"
 
-    def _merge(self, join: exp.Expr, first: Relation, second: Relation) -> tuple[list[Field], str]:
+    def _merge(self, join: exp.Expr, first: Relation, second: Relation) -> tuple[list[SourceColumn], str]:
         """The columns of a join on shared names, and its condition."""
         r, side = self._r, join.text("side").upper()
         if any(source.is_open for source in (*first.sources, *second.sources)):
-            if r.ledger.unresolved:
+            if r.read_log.unresolved:
                 return first.fields + second.fields, ""
             raise unsupported("USING or NATURAL beside a PIVOT")
         if r.dialect.name == "mysql" and side == "RIGHT":  # it turns the join around, columns and all
             first, second, side = second, first, "LEFT"
-        merged: dict[Field, Field] = {}
+        merged: dict[SourceColumn, SourceColumn] = {}
         dropped, conditions = set(), []
         for name, at in self._shared(join, first, second):
             one, other = self._column(first, name), self._column(second, name)
             conditions.append([r.read(one, at), "=", r.read(other, at)])
             sql = {"RIGHT": other.sql, "FULL": f"COALESCE({one.sql}, {other.sql})"}.get(side, one.sql)
-            merged[one] = Field(one.name, one.key, sql, parts=(one, other)) if side in ("RIGHT", "FULL") else one
+            merged[one] = SourceColumn(one.name, one.key, sql, parts=(one, other)) if side in ("RIGHT", "FULL") else one
             dropped.add(other)
         if conditions and join.text("method").upper() == "ASOF":
             conditions[-1][1] = ">="
@@ -149,12 +149,12 @@ class FromClause:
         keys = {column.key for column in second.fields}
         return [(name, join) for name in dict.fromkeys(column.name for column in first.fields if column.key in keys)]
 
-    def _column(self, relation: Relation, name: str) -> Field:
+    def _column(self, relation: Relation, name: str) -> SourceColumn:
         r, key = self._r, self._r.dialect.column_key(name)
         r.budget.spend(1 + len(relation.fields) // 20)
         matches = [column for column in relation.fields if column.key == key]
         column = names.only(r, matches[:1] if r.dialect.name == "sqlite" else matches, name)
-        return column or Field(name, key, r.unknown("column", name, (column.name for column in relation.fields)))
+        return column or SourceColumn(name, key, r.unknown("column", name, (column.name for column in relation.fields)))
 
 
 def _is_table(node: exp.Expr) -> bool:

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
 from policy.sql.resolve import names, sources, stars
-from policy.sql.resolve.scope import Field, Output, Query, Relation, Scope
+from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
 from policy.sql.syntax.nodes import Collation, Name, Operation, Word, unwrap
 from policy.sql.syntax.printer import EXPRESSIONS, Printer, group_template
 from policy.verdict import Unresolved
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _GROUPINGS = (exp.Tuple, exp.Rollup, exp.Cube, exp.GroupingSets)
 
 
-def clause(r: "Resolver", node: exp.Expr, outputs: list[Output]) -> str | None:
+def clause(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> str | None:
     """The SQL of a SELECT's clause, or None for one in which names mean what they mean in any expression."""
     if isinstance(node, exp.Order):
         return "ORDER BY " + ", ".join([sql for item in node.expressions for sql in _ordered(r, item, outputs)])
@@ -44,7 +44,7 @@ def clause(r: "Resolver", node: exp.Expr, outputs: list[Output]) -> str | None:
     return None
 
 
-def _ordered(r: "Resolver", node: exp.Expr, outputs: list[Output]) -> list[str]:
+def _ordered(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> list[str]:
     key, collation = _without_collation(r, node.this)
     position = _past_unnest(r, _position(r, key, outputs), outputs)
     keys = [position + collation] if position else stars.each(r, node.this)
@@ -64,7 +64,7 @@ def _bare(r: "Resolver", key: exp.Expr) -> str | None:
     return r.dialect.spelling(key.expressions[0]) if isinstance(key, Name) and len(key.expressions) == 1 else None
 
 
-def _position(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str | None:
+def _position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str | None:
     """The position of the result's column that this key names, if it names one."""
     if (name := _bare(r, key)) is None:
         return None
@@ -77,7 +77,7 @@ def _position(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str | None
     if not matches:
         return None
     if r.dialect.name in ("postgres", "mysql") and len({output.sql for output in matches}) > 1:
-        r.ledger.note(Unresolved("column", name[:MAX_QUOTED], ambiguous=True))
+        r.read_log.note(Unresolved("column", name[:MAX_QUOTED], ambiguous=True))
     output = matches[-1] if r.dialect.name == "duckdb" and matches[0].is_aliased else matches[0]
     if output.position:
         return str(output.position)
@@ -85,7 +85,7 @@ def _position(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str | None
     return f"({r.copied(output.sql)}{' + 0' * is_number})"
 
 
-def _past_unnest(r: "Resolver", key: str | None, outputs: list[Output]) -> str | None:
+def _past_unnest(r: "Resolver", key: str | None, outputs: list[OutputColumn]) -> str | None:
     """DuckDB's unnest of a struct gives several columns and shifts the later ones, which so must go by their names."""
     if r.dialect.name != "duckdb" or not key or not key.isdecimal():
         return key
@@ -97,7 +97,7 @@ def _past_unnest(r: "Resolver", key: str | None, outputs: list[Output]) -> str |
     return r.dialect.quote(output.name)
 
 
-def _group_key(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str:
+def _group_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str:
     if isinstance(key, _GROUPINGS):
         inner = ", ".join([_group_key(r, item, outputs) for item in key.expressions])
         return r.fill(key, EXPRESSIONS[type(key)], expressions=inner)
@@ -105,7 +105,7 @@ def _group_key(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str:
     assert scope
     with r.inside(replace(scope, parent=None)):
         found = names.find(r, names.spelled(r, plain)) if isinstance(plain, Name) else None
-    if found and isinstance(found.target, Field):  # its own column comes before an alias, and an outer one after
+    if found and isinstance(found.target, SourceColumn):  # its own column comes before an alias, and an outer one after
         scope.grouped.append(found.target)
         return r.sql(key)
     sql = _position(r, key, outputs) or r.sql(key)
@@ -116,7 +116,7 @@ def _group_key(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str:
     return sql
 
 
-def grouped_expressions(r: "Resolver", node: exp.Select, outputs: list[Output]) -> list[Output]:
+def grouped_expressions(r: "Resolver", node: exp.Select, outputs: list[OutputColumn]) -> list[OutputColumn]:
     """The computed columns that a MySQL query groups by. It takes them again in ORDER BY only whole, or aggregated."""
     group = node.args["group"]
     if r.dialect.name != "mysql" or group.args.get("rollup") or node.args.get("distinct"):
@@ -127,7 +127,7 @@ def grouped_expressions(r: "Resolver", node: exp.Select, outputs: list[Output]) 
     return [output for output in computed if output.sql in keys or str(output.position) in keys]
 
 
-def with_tail(r: "Resolver", node: exp.Expr, query: Query) -> str:
+def with_tail(r: "Resolver", node: exp.Expr, query: ResolvedQuery) -> str:
     """A UNION or the like, with its ORDER BY and LIMIT. They see the result's columns, and no tables."""
     sql = query.sql
     if order := node.args.get("order"):
@@ -136,7 +136,7 @@ def with_tail(r: "Resolver", node: exp.Expr, query: Query) -> str:
         return sql + "".join(f" {r.sql(node.args[key])}" for key in ("limit", "offset") if node.args.get(key))
 
 
-def _sorted(r: "Resolver", query: Query, items: list[exp.Expr]) -> str:
+def _sorted(r: "Resolver", query: ResolvedQuery, items: list[exp.Expr]) -> str:
     sql, keys = query.sql, [_output_key(r, item.this, query.outputs) for item in items]
     if None in keys:
         if r.dialect.name not in ("mysql", "duckdb"):
@@ -150,7 +150,7 @@ def _sorted(r: "Resolver", query: Query, items: list[exp.Expr]) -> str:
     return f"{sql} ORDER BY {', '.join(ordered)}"
 
 
-def _output_key(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str | None:
+def _output_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str | None:
     """The key as a position in the result, or None for one that has to be computed."""
     bare, collation = _without_collation(r, key)
     node = unwrap(bare)
@@ -165,7 +165,7 @@ def _output_key(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> str | No
     return None
 
 
-def _matching_position(r: "Resolver", key: exp.Expr, outputs: list[Output]) -> int | None:
+def _matching_position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> int | None:
     """By label, or as SQLite and DuckDB also do, by the text of the expression in any of the queries."""
     fold, printer = r.dialect.column_key, Printer(r.dialect)
     lenient = r.dialect.name in ("sqlite", "duckdb")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.catalog import Column
-from policy.sql.resolve.scope import Field, Output
+from policy.sql.resolve.scope import OutputColumn, SourceColumn
 from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Collation, Conversion, Items, Membership, Operation, Prefix, Word
 from policy.sql.syntax.words import word_set
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     """An array has the kind of its items."""
 
     TEXT = auto()
@@ -31,17 +31,19 @@ class Kind(Enum):
     UNKNOWN = auto()
 
 
-NUMERIC = frozenset({Kind.NUMBER, Kind.BOOLEAN, Kind.FLAG, Kind.BITS})
+NUMERIC = frozenset({ValueKind.NUMBER, ValueKind.BOOLEAN, ValueKind.FLAG, ValueKind.BITS})
 
 _TYPES = {
-    **dict.fromkeys(word_set("enum set binary varbinary tinyblob mediumblob longblob"), Kind.TEXT),
-    **dict.fromkeys(word_set("bool boolean"), Kind.BOOLEAN),
-    **dict.fromkeys(word_set("date datetime timestamp timestamptz timestamp_s timestamp_ms timestamp_ns"), Kind.DATE),
-    **dict.fromkeys(word_set("time timetz"), Kind.TIME),
-    **dict.fromkeys(word_set("signed unsigned dec year"), Kind.NUMBER),
+    **dict.fromkeys(word_set("enum set binary varbinary tinyblob mediumblob longblob"), ValueKind.TEXT),
+    **dict.fromkeys(word_set("bool boolean"), ValueKind.BOOLEAN),
+    **dict.fromkeys(
+        word_set("date datetime timestamp timestamptz timestamp_s timestamp_ms timestamp_ns"), ValueKind.DATE
+    ),
+    **dict.fromkeys(word_set("time timetz"), ValueKind.TIME),
+    **dict.fromkeys(word_set("signed unsigned dec year"), ValueKind.NUMBER),
 }
-_MYSQL_TYPES = {**_TYPES, **dict.fromkeys(word_set("blob uuid inet4 inet6"), Kind.TEXT)}
-_MYSQL_TYPES |= {"bit": Kind.BITS, "json": Kind.JSON}
+_MYSQL_TYPES = {**_TYPES, **dict.fromkeys(word_set("blob uuid inet4 inet6"), ValueKind.TEXT)}
+_MYSQL_TYPES |= {"bit": ValueKind.BITS, "json": ValueKind.JSON}
 
 TAKE_TEXT = word_set("btrim concat concat_ws lcase lower ltrim replace reverse rtrim trim ucase upper")
 TAKE_NUMBERS = word_set("""abs acos asin atan atan2 avg bit_and bit_or bit_xor ceil ceiling cos cot degrees exp floor ln
@@ -54,15 +56,15 @@ _CHOICES = {
     "unnest": slice(1),
 }
 _RESULTS = {
-    **dict.fromkeys(TAKE_TEXT, Kind.TEXT),
-    **dict.fromkeys(TAKE_NUMBERS, Kind.NUMBER),
+    **dict.fromkeys(TAKE_TEXT, ValueKind.TEXT),
+    **dict.fromkeys(TAKE_NUMBERS, ValueKind.NUMBER),
     **dict.fromkeys(
         word_set("""bin char chr conv date_format dayname elt format from_base64 group_concat hex initcap insert
         json_extract_path_text json_extract_string json_quote json_type json_unquote jsonb_extract_path_text left lpad
         md5 mid monthname oct printf quote regexp_extract regexp_replace regexp_substr repeat right rpad sha1 sha2
         soundex space split_part strftime string_agg substr substring substring_index time_format to_base64 to_char
         translate typeof unhex"""),
-        Kind.TEXT,
+        ValueKind.TEXT,
     ),
     **dict.fromkeys(
         word_set("""ascii bit_count bit_length char_length character_length count crc32 date_diff date_part datediff day
@@ -70,56 +72,56 @@ _RESULTS = {
         len length microsecond minute month ntile octet_length ord period_add period_diff pi quarter rand rank
         regexp_instr row_number second strcmp time_to_sec timestampdiff to_days to_seconds total unicode unix_timestamp
         unixepoch week weekday weekofyear year yearweek"""),
-        Kind.NUMBER,
+        ValueKind.NUMBER,
     ),
     **dict.fromkeys(
         word_set("""exists find_in_set instr isnull json_contains json_contains_path json_valid locate position
         strpos"""),
-        Kind.FLAG,
+        ValueKind.FLAG,
     ),
     **dict.fromkeys(
         word_set("""adddate convert_tz curdate date date_add date_sub date_trunc datetime from_days from_unixtime
         last_day make_date makedate now str_to_date subdate sysdate timestamp timestampadd to_date to_timestamp today
         utc_date utc_timestamp"""),
-        Kind.DATE,
+        ValueKind.DATE,
     ),
-    **dict.fromkeys(word_set("curtime maketime sec_to_time time timediff utc_time"), Kind.TIME),
+    **dict.fromkeys(word_set("curtime maketime sec_to_time time timediff utc_time"), ValueKind.TIME),
 }
-_MYSQL_RESULTS = {**_RESULTS, "json_value": Kind.TEXT, "uuid": Kind.TEXT, "json_extract": Kind.JSON}
+_MYSQL_RESULTS = {**_RESULTS, "json_value": ValueKind.TEXT, "uuid": ValueKind.TEXT, "json_extract": ValueKind.JSON}
 _BITWISE = ("&", "|", "<<", ">>")
 
 
-def of_type(name: str, dialect: str) -> Kind:
+def of_type(name: str, dialect: str) -> ValueKind:
     name = name.lower().replace("[]", "")
     if dialect == "mysql" and name.startswith("tinyint(1)"):
-        return Kind.FLAG
+        return ValueKind.FLAG
     column = Column("", name)
     if column.holds_text or column.holds_numbers:
-        return Kind.TEXT if column.holds_text else Kind.NUMBER
-    return (_MYSQL_TYPES if dialect == "mysql" else _TYPES).get(re.split(r"\W", name)[0], Kind.UNKNOWN)
+        return ValueKind.TEXT if column.holds_text else ValueKind.NUMBER
+    return (_MYSQL_TYPES if dialect == "mysql" else _TYPES).get(re.split(r"\W", name)[0], ValueKind.UNKNOWN)
 
 
-def common(kinds: Iterable[Kind | None]) -> Kind | None:
+def common(kinds: Iterable[ValueKind | None]) -> ValueKind | None:
     """The kind of a value that may be any of these. None is the kind of NULL and of an attribute, which fit all."""
     known = {kind for kind in kinds if kind}
     if len(known) < 2:
         return next(iter(known), None)
     if known <= NUMERIC:
-        return Kind.NUMBER if Kind.NUMBER in known else Kind.FLAG
-    return Kind.DATE if known == {Kind.TEXT, Kind.DATE} else Kind.UNKNOWN
+        return ValueKind.NUMBER if ValueKind.NUMBER in known else ValueKind.FLAG
+    return ValueKind.DATE if known == {ValueKind.TEXT, ValueKind.DATE} else ValueKind.UNKNOWN
 
 
-def definitions(r: "Resolver", target: Field | Output) -> Iterator[Column | exp.Expr | None]:
+def definitions(r: "Resolver", target: SourceColumn | OutputColumn) -> Iterator[Column | exp.Expr | None]:
     """The columns and expressions from which a name gets its values. None stands for any that cannot be traced."""
     pending = [target]
     while pending:
         r.budget.spend(1)
         item = pending.pop()
-        if isinstance(item, Output):
+        if isinstance(item, OutputColumn):
             pending += item.twins
         if item.copy_of:
             pending.append(item.copy_of)
-        elif isinstance(item, Output):
+        elif isinstance(item, OutputColumn):
             yield item.node
         elif item.parts:
             pending += item.parts
@@ -163,14 +165,14 @@ def choices(node: exp.Expr) -> list[exp.Expr]:
     return []
 
 
-class Kinds:
+class KindInference:
     """For one statement that `r` has resolved."""
 
     def __init__(self, r: "Resolver") -> None:
         self._r = r
-        self._known: dict[tuple[int, int], Kind | None] = {}
+        self._known: dict[tuple[int, int], ValueKind | None] = {}
 
-    def of(self, node: exp.Expr, position: int = 0) -> Kind | None:
+    def of(self, node: exp.Expr, position: int = 0) -> ValueKind | None:
         """`position` picks a column, where the expression is a row or a query."""
         self._r.budget.spend(1)
         key = id(node), position
@@ -179,25 +181,25 @@ class Kinds:
             self._known[key] = self._infer(node, position)
         return self._known[key]
 
-    def of_target(self, target: Field | Output) -> Kind | None:
+    def of_target(self, target: SourceColumn | OutputColumn) -> ValueKind | None:
         return common(map(self._of_definition, definitions(self._r, target)))
 
-    def _of_definition(self, definition: Column | exp.Expr | None) -> Kind | None:
+    def _of_definition(self, definition: Column | exp.Expr | None) -> ValueKind | None:
         if isinstance(definition, Column):
             return of_type(definition.type, self._r.dialect.name)
-        return Kind.UNKNOWN if definition is None else self.of(definition)
+        return ValueKind.UNKNOWN if definition is None else self.of(definition)
 
-    def _infer(self, node: exp.Expr, position: int) -> Kind | None:
+    def _infer(self, node: exp.Expr, position: int) -> ValueKind | None:
         dialect = self._r.dialect.name
         if options := choices(node):
             return common(self.of(option, position) for option in options)
         if targets := self._r.targets.get(id(node)):
-            return self.of_target(targets[position]) if position < len(targets) else Kind.UNKNOWN
+            return self.of_target(targets[position]) if position < len(targets) else ValueKind.UNKNOWN
         match node:
             case exp.Placeholder():
                 return None
             case exp.Literal():
-                return Kind.TEXT
+                return ValueKind.TEXT
             case exp.Tuple() if position < len(node.expressions):
                 return self.of(node.expressions[position])
             case Word():
@@ -205,41 +207,41 @@ class Kinds:
             case Conversion():
                 return of_type(node.args["to"].name, dialect)
             case Prefix():
-                return {"NOT": Kind.BOOLEAN, "!": Kind.BOOLEAN, "BINARY": Kind.TEXT}.get(
-                    node.text("operator"), Kind.NUMBER
+                return {"NOT": ValueKind.BOOLEAN, "!": ValueKind.BOOLEAN, "BINARY": ValueKind.TEXT}.get(
+                    node.text("operator"), ValueKind.NUMBER
                 )
             case Call() if node.function == "convert" and dialect == "mysql" and node.expressions:
                 return of_type(node.expressions[-1].name, dialect)
             case Call():
-                return (_MYSQL_RESULTS if dialect == "mysql" else _RESULTS).get(node.function, Kind.UNKNOWN)
+                return (_MYSQL_RESULTS if dialect == "mysql" else _RESULTS).get(node.function, ValueKind.UNKNOWN)
             case Operation() if operator := operator_of(self._r, node):
                 return self._of_operation(node, operator)
-        return Kind.UNKNOWN
+        return ValueKind.UNKNOWN
 
-    def _of_operation(self, node: exp.Expr, operator: words.Operator) -> Kind:
+    def _of_operation(self, node: exp.Expr, operator: words.Operator) -> ValueKind:
         dialect = self._r.dialect.name
         if operator.precedence <= words.MATCH:
-            return Kind.BOOLEAN
+            return ValueKind.BOOLEAN
         if operator.precedence == words.OTHER:
             last = node.expressions[-2].name
             if last == "->" and dialect == "mysql":
-                return Kind.JSON
+                return ValueKind.JSON
             if last in ("||", "#>>") or (last == "->>" and dialect != "sqlite"):
-                return Kind.TEXT
-            return Kind.NUMBER if last in _BITWISE and dialect != "postgres" else Kind.UNKNOWN
+                return ValueKind.TEXT
+            return ValueKind.NUMBER if last in _BITWISE and dialect != "postgres" else ValueKind.UNKNOWN
         if not is_arithmetic(operator):
-            return Kind.UNKNOWN
+            return ValueKind.UNKNOWN
         parts = operands(self._r, node)
         if dialect in ("mysql", "sqlite"):
-            return Kind.DATE if any(map(is_interval, parts)) else Kind.NUMBER
-        return Kind.NUMBER if common(map(self.of, parts)) in NUMERIC else Kind.UNKNOWN
+            return ValueKind.DATE if any(map(is_interval, parts)) else ValueKind.NUMBER
+        return ValueKind.NUMBER if common(map(self.of, parts)) in NUMERIC else ValueKind.UNKNOWN
 
 
-def _of_word(text: str) -> Kind | None:
+def _of_word(text: str) -> ValueKind | None:
     if text == "NULL":
         return None
     if text in ("TRUE", "FALSE", "0", "1"):
-        return Kind.FLAG if text.isdecimal() else Kind.BOOLEAN
+        return ValueKind.FLAG if text.isdecimal() else ValueKind.BOOLEAN
     if text.startswith(("CURRENT_", "LOCAL")):
-        return Kind.DATE if "DATE" in text or "STAMP" in text else Kind.TIME
-    return Kind.NUMBER if re.fullmatch(r"[\d.]+([eE].*)?", text) else Kind.UNKNOWN
+        return ValueKind.DATE if "DATE" in text or "STAMP" in text else ValueKind.TIME
+    return ValueKind.NUMBER if re.fullmatch(r"[\d.]+([eE].*)?", text) else ValueKind.UNKNOWN

@@ -7,7 +7,7 @@ from sqlglot import exp
 from policy.sql.dialects import Dialect
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve.duckdb_labels import DuckDbLabels
-from policy.sql.resolve.scope import Field
+from policy.sql.resolve.scope import SourceColumn
 from policy.sql.syntax import nodes
 from policy.sql.syntax.nodes import unwrap
 
@@ -54,7 +54,7 @@ def after(r: "Resolver", item: exp.Expr, label: str) -> str:
     node = unwrap(item)
     if isinstance(node, nodes.Name) and r.dialect.name != "mysql":
         [target] = r.targets.get(id(node), [None])
-        return target.name if isinstance(target, Field) else label
+        return target.name if isinstance(target, SourceColumn) else label
     return str(node.meta.get("label", label)) if isinstance(node, exp.PositionalColumn) else label
 
 

@@ -10,7 +10,7 @@ from policy.catalog import Column
 from policy.sql.functions import FUNCTIONS, ROW_FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, unsupported
 from policy.sql.resolve import kinds, tables
-from policy.sql.resolve.scope import Field, Output, Scope, Source
+from policy.sql.resolve.scope import FromSource, OutputColumn, Scope, SourceColumn
 from policy.sql.syntax.nodes import Call, Member, Name, Subscript, Word, unwrap
 from policy.sql.syntax.printer import EXPRESSIONS
 from policy.verdict import Unresolved
@@ -23,8 +23,8 @@ _WITH_FIELDS = re.compile(r"|json|variant|(struct|map|union) ?\(.*\)", re.IGNORE
 
 
 @dataclass(slots=True)
-class Found:
-    target: Field | Output | Source  # a column, an alias of the select list, or a whole row
+class NameMatch:
+    target: SourceColumn | OutputColumn | FromSource  # a column, an alias of the select list, or a whole row
     scope: Scope
     rest: list[str]  # the parts left over: a struct's fields, or a function of the row
 
@@ -37,11 +37,11 @@ def value(r: "Resolver", node: Name) -> str:
     if found is None:
         return _unmatched(r, node, parts)
     target, scope = found.target, found.scope
-    if not (found.rest or isinstance(target, Source)):
+    if not (found.rest or isinstance(target, FromSource)):
         r.targets[id(node)] = (target,)
-    if isinstance(target, Output):
+    if isinstance(target, OutputColumn):
         return _alias(r, target, scope)
-    if isinstance(target, Source):
+    if isinstance(target, FromSource):
         row = whole_row(r, target, node)
         return f"pg_catalog.{found.rest[0]}({row})" if found.rest else row
     if scope.clause in _AFTER_GROUPING and not scope.open_aggregates:
@@ -54,7 +54,7 @@ def spelled(r: "Resolver", node: exp.Expr) -> list[str]:
     return list(map(r.dialect.spelling, node.expressions))
 
 
-def find(r: "Resolver", parts: list[str]) -> Found | None:
+def find(r: "Resolver", parts: list[str]) -> NameMatch | None:
     """Look a name up from the innermost scope outward. Reads nothing."""
     engine = r.dialect.name
     for scope in r.scopes():
@@ -64,19 +64,19 @@ def find(r: "Resolver", parts: list[str]) -> Found | None:
             if not sources or (rest and engine != "duckdb"):
                 continue
             if column := column_of(r, sources, parts[length], parts[length - 1]):
-                return Found(column, scope, rest)
+                return NameMatch(column, scope, rest)
             if engine == "postgres":  # the nearest table of that name is the only one tried
-                return Found(sources[0], scope, parts[-1:]) if parts[-1] in ROW_FUNCTIONS else None
+                return NameMatch(sources[0], scope, parts[-1:]) if parts[-1] in ROW_FUNCTIONS else None
         if (len(parts) == 1 or engine == "duckdb") and (target := _unqualified(r, scope, parts)):
-            return Found(target, scope, parts[1:])
+            return NameMatch(target, scope, parts[1:])
     if engine == "postgres":  # a whole row is meant only when no scope has such a column
         return next(
-            (Found(source, scope, []) for scope in r.scopes() for source in sources_named(r, scope, parts)), None
+            (NameMatch(source, scope, []) for scope in r.scopes() for source in sources_named(r, scope, parts)), None
         )
     return None
 
 
-def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> Field | Output | Source | None:
+def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> SourceColumn | OutputColumn | FromSource | None:
     key = r.dialect.column_key(parts[0])
     alias = scope.aliases.get(key) if len(parts) == 1 and scope.clause in r.dialect.alias_clauses else None
     having = scope.clause == "having" and r.dialect.name != "sqlite" and not scope.open_aggregates
@@ -103,7 +103,7 @@ def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> Field | Outpu
     return None
 
 
-def _may_have_fields(r: "Resolver", column: Field) -> bool:
+def _may_have_fields(r: "Resolver", column: SourceColumn) -> bool:
     pending, seen = list(kinds.definitions(r, column)), set()
     while pending:
         definition = pending.pop()
@@ -114,12 +114,12 @@ def _may_have_fields(r: "Resolver", column: Field) -> bool:
             seen.add(id(definition))
             if targets := r.targets.get(id(definition)):
                 pending += kinds.definitions(r, targets[0])
-            elif definition is None or kinds.Kinds(r).of(definition) is kinds.Kind.UNKNOWN:
+            elif definition is None or kinds.KindInference(r).of(definition) is kinds.ValueKind.UNKNOWN:
                 return True
     return False
 
 
-def sources_named(r: "Resolver", scope: Scope, qualifier: list[str]) -> list[Source]:
+def sources_named(r: "Resolver", scope: Scope, qualifier: list[str]) -> list[FromSource]:
     key = r.dialect.table_key
     name = key(qualifier[-1])
     sources = [source for source in scope.relation.sources if key(source.name) == name]
@@ -128,23 +128,23 @@ def sources_named(r: "Resolver", scope: Scope, qualifier: list[str]) -> list[Sou
     return [source for source in sources if source.table and tables.is_in(r, source.table, qualifier[:-1])]
 
 
-def column_of(r: "Resolver", sources: list[Source], name: str, qualifier: str) -> Field | None:
+def column_of(r: "Resolver", sources: list[FromSource], name: str, qualifier: str) -> SourceColumn | None:
     key = r.dialect.column_key(name)
     columns = [column for source in sources for column in source.fields + source.extras if column.key == key]
     return only(r, columns, name, qualifier) or tables.row_id(r, sources[0], key) or _unlisted(r, sources, name)
 
 
-def only(r: "Resolver", columns: list[Field], name: str, qualifier: str | None = None) -> Field | None:
-    """The one column that matches. Several are noted as a fault, and none of them is read."""
+def only(r: "Resolver", columns: list[SourceColumn], name: str, qualifier: str | None = None) -> SourceColumn | None:
+    """The one column that matches. Several are noted as ambiguous, and none of them is read."""
     if len(columns) > 1:
-        r.ledger.note(Unresolved("column", name[:MAX_QUOTED], qualifier, ambiguous=True))
-        return Field(name, columns[0].key, "NULL")
+        r.read_log.note(Unresolved("column", name[:MAX_QUOTED], qualifier, ambiguous=True))
+        return SourceColumn(name, columns[0].key, "NULL")
     return columns[0] if columns else None
 
 
-def _unlisted(r: "Resolver", sources: list[Source], name: str) -> Field | None:
+def _unlisted(r: "Resolver", sources: list[FromSource], name: str) -> SourceColumn | None:
     source = next((source for source in sources if source.is_open), None)
-    return Field(name, r.dialect.column_key(name), f"{source.alias}.{r.dialect.quote(name)}") if source else None
+    return SourceColumn(name, r.dialect.column_key(name), f"{source.alias}.{r.dialect.quote(name)}") if source else None
 
 
 def _unmatched(r: "Resolver", node: Name, parts: list[str]) -> str:
@@ -154,7 +154,7 @@ def _unmatched(r: "Resolver", node: Name, parts: list[str]) -> str:
         # SQLite reads it as a string. Deciding that here makes a hidden column behave as if it were not there.
         # Never in the policy's own SQL, where a renamed column would turn a row filter into a constant.
         return r.dialect.string(name)
-    if r.ledger.is_full:
+    if r.read_log.is_full:
         return "NULL"
     sources = [source for scope in r.scopes() for source in scope.relation.sources]
     if qualifier:
@@ -166,7 +166,7 @@ def _unmatched(r: "Resolver", node: Name, parts: list[str]) -> str:
     return r.unknown("column", name, candidates, qualifier[-1][:MAX_QUOTED] if qualifier else None)
 
 
-def _alias(r: "Resolver", output: Output, scope: Scope) -> str:
+def _alias(r: "Resolver", output: OutputColumn, scope: Scope) -> str:
     """Repeat the aliased expression, since the alias itself could be captured by a column that we do not know of."""
     if scope is not r.scope and output.has_aggregate:
         raise unsupported("An aggregate's alias inside a subquery")
@@ -174,7 +174,7 @@ def _alias(r: "Resolver", output: Output, scope: Scope) -> str:
     if r.dialect.name == "mysql" and scope is r.scope and scope.clause == "having" and not scope.open_aggregates:
         return r.dialect.quote(output.name)  # there MySQL sees the select list, and not the tables
     r.budget.spend(len(output.origins))
-    r.ledger.shown += output.origins
+    r.read_log.shown += output.origins
     is_key = output in scope.grouped_outputs and scope is r.scope and not scope.open_aggregates
     return f"{'MIN' * is_key}({r.copied(output.sql)})"
 
@@ -183,7 +183,7 @@ def _struct_fields(r: "Resolver", sql: str, fields: list[str]) -> str:
     return sql + "".join(f"[{r.dialect.string(name)}]" for name in fields)
 
 
-def whole_row(r: "Resolver", source: Source, at: exp.Expr, expanded: bool = False) -> str:
+def whole_row(r: "Resolver", source: FromSource, at: exp.Expr, expanded: bool = False) -> str:
     """A row as one value, which reads every column. `expanded` is PostgreSQL's `t.*`, which ROW(...) spreads out."""
     columns = [(column.name, r.read(column, at)) for column in source.fields]
     if source.is_scalar:
@@ -202,13 +202,13 @@ def whole_row(r: "Resolver", source: Source, at: exp.Expr, expanded: bool = Fals
     return f"{source.alias}.*" if expanded else f"COALESCE({source.alias}.*)"
 
 
-def row_named(r: "Resolver", node: exp.Expr) -> Source | None:
+def row_named(r: "Resolver", node: exp.Expr) -> FromSource | None:
     """The source whose whole row this expression is, if it is one."""
     node = unwrap(node)
     if not isinstance(node, Name) or r.dialect.column_key(node.expressions[0].name) in r.parameters:
         return None
     found = find(r, spelled(r, node))
-    return found.target if found and isinstance(found.target, Source) and not found.rest else None
+    return found.target if found and isinstance(found.target, FromSource) and not found.rest else None
 
 
 def member(r: "Resolver", node: Member) -> str:
@@ -263,14 +263,14 @@ def _row_field(r: "Resolver", node: exp.Expr, name: str) -> str:
     return r.unknown("column", name, (column.name for column in source.fields), source.name)
 
 
-def positional(r: "Resolver", node: exp.PositionalColumn) -> Field:
+def positional(r: "Resolver", node: exp.PositionalColumn) -> SourceColumn:
     """DuckDB's `#2`: the second column of the FROM clause."""
     sources = r.scope.relation.sources if r.scope else []
     r.budget.spend(sum(len(source.fields) for source in sources) // 10)
     columns = [column for source in sources for column in source.fields]
     position = ordinal(node.this)
     if not 1 <= position <= len(columns) or any(source.is_open for source in sources):
-        return Field("", None, r.unknown("column", f"#{node.this.name}", ()))
+        return SourceColumn("", None, r.unknown("column", f"#{node.this.name}", ()))
     node.meta["label"] = columns[position - 1].name
     return columns[position - 1]
 

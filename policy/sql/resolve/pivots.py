@@ -12,14 +12,14 @@ from sqlglot import exp
 
 from policy.sql.limits import unsupported
 from policy.sql.resolve import joins, sources, stars
-from policy.sql.resolve.scope import Field, Output, Query, Relation, Scope
+from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
 from policy.sql.syntax.nodes import Membership, Name, Operation, PivotClause
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 
-def statement(r: "Resolver", node: exp.Pivot) -> Query:
+def statement(r: "Resolver", node: exp.Pivot) -> ResolvedQuery:
     """`PIVOT t ON ... USING ...` or `UNPIVOT t ON ... INTO ...`."""
     relation = joins.FromClause(r).read(node.this)
     if not node.args.get("unpivot"):
@@ -27,8 +27,10 @@ def statement(r: "Resolver", node: exp.Pivot) -> Query:
     into = node.args.get("into")
     key, values = (_new_name(into.this), list(map(_new_name, into.expressions))) if into else ("name", ["value"])
     result = _unpivot(r, "UNPIVOT", relation, node.expressions or [], key, values, None)
-    outputs = [Output(column.name, r.read(column, node), column.name, n) for n, column in enumerate(result.fields, 1)]
-    return Query(f"SELECT * FROM {result.sql()}", outputs)
+    outputs = [
+        OutputColumn(column.name, r.read(column, node), column.name, n) for n, column in enumerate(result.fields, 1)
+    ]
+    return ResolvedQuery(f"SELECT * FROM {result.sql()}", outputs)
 
 
 def clause(r: "Resolver", node: PivotClause, relation: Relation) -> Relation:
@@ -43,8 +45,10 @@ def clause(r: "Resolver", node: PivotClause, relation: Relation) -> Relation:
     return _unpivot(r, keyword, relation, columns.expressions, _new_name(key), list(map(_new_name, values)), alias)
 
 
-def _pivot(r: "Resolver", node: exp.Expr, relation: Relation, keys: list[exp.Expr], values: list[exp.Expr]) -> Query:
-    group, shown = node.args.get("group"), len(r.ledger.shown)
+def _pivot(
+    r: "Resolver", node: exp.Expr, relation: Relation, keys: list[exp.Expr], values: list[exp.Expr]
+) -> ResolvedQuery:
+    group, shown = node.args.get("group"), len(r.read_log.shown)
     with _naming(r, relation) as named:
         clauses = {"ON": [_key(r, key) for key in keys], "USING": [_aliased(r, value) for value in values]}
         consumed = len(named)
@@ -53,11 +57,13 @@ def _pivot(r: "Resolver", node: exp.Expr, relation: Relation, keys: list[exp.Exp
         else:
             for column in [column for column in relation.fields if column not in named]:
                 r.read(column, node)  # it groups by all the others
-    origins = frozenset(r.ledger.shown[shown:])
-    outputs = [Output(column.name, "", column.name, n, origins=origins) for n, column in enumerate(named[consumed:], 1)]
-    outputs.append(Output("*", "", "*", is_open=True, origins=origins))
+    origins = frozenset(r.read_log.shown[shown:])
+    outputs = [
+        OutputColumn(column.name, "", column.name, n, origins=origins) for n, column in enumerate(named[consumed:], 1)
+    ]
+    outputs.append(OutputColumn("*", "", "*", is_open=True, origins=origins))
     sql = "".join(f" {keyword} {', '.join(items)}" for keyword, items in clauses.items() if items)
-    return Query(f"PIVOT {_narrowed(r, relation, named)}{sql}", outputs)
+    return ResolvedQuery(f"PIVOT {_narrowed(r, relation, named)}{sql}", outputs)
 
 
 def _unpivot(
@@ -71,7 +77,7 @@ def _unpivot(
 ) -> Relation:
     if len(values) != 1 or not columns or (alias and alias.args.get("columns")):
         raise unsupported("This form of UNPIVOT")
-    shown, quote = len(r.ledger.shown), r.dialect.quote
+    shown, quote = len(r.read_log.shown), r.dialect.quote
     with _naming(r, relation) as named:
         turned = [
             sql for column in columns for sql in ([_aliased(r, column)] if column.alias else stars.each(r, column))
@@ -80,8 +86,8 @@ def _unpivot(
     names = [*(column.name for column in others), key, *values]
     if len({r.dialect.column_key(name) for name in names}) < len(names):
         raise unsupported("An UNPIVOT that gives two columns of one name")
-    outputs = [Output(name, "", name) for name in names]
-    outputs[-1].origins = frozenset(r.ledger.shown[shown:])
+    outputs = [OutputColumn(name, "", name) for name in names]
+    outputs[-1].origins = frozenset(r.read_log.shown[shown:])
     result = sources.derived(r, "", outputs, alias, "unnamed_pivot")
     for passed, column in zip(result.fields, others, strict=False):
         passed.parts = (column,)  # read only if the query goes on to use it
@@ -93,20 +99,20 @@ def _unpivot(
 
 
 @contextmanager
-def _naming(r: "Resolver", relation: Relation) -> Iterator[list[Field]]:
+def _naming(r: "Resolver", relation: Relation) -> Iterator[list[SourceColumn]]:
     """Within this, names see only the pivoted table, are printed bare, and are collected."""
     keys = [column.key for column in relation.fields]
-    if (None in keys or len(set(keys)) < len(keys)) and not r.ledger.unresolved:
+    if (None in keys or len(set(keys)) < len(keys)) and not r.read_log.unresolved:
         raise unsupported("A PIVOT over another, or over two columns of one name,")
     r.budget.spend(len(keys) ** 2 // 20)
-    named: list[Field] = []
+    named: list[SourceColumn] = []
     r.pivoting = named
     with r.inside(Scope(None, relation)):
         yield named
     r.pivoting = None
 
 
-def _narrowed(r: "Resolver", relation: Relation, columns: list[Field]) -> str:
+def _narrowed(r: "Resolver", relation: Relation, columns: list[SourceColumn]) -> str:
     cells = ", ".join(f"{column.sql} AS {r.dialect.quote(column.name)}" for column in dict.fromkeys(columns))
     return f"(SELECT {cells} FROM {relation.sql()})"
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, stars
-from policy.sql.resolve.scope import Field, Output, Query, Relation, Scope
+from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
 from policy.sql.syntax.nodes import Compound
 from policy.sql.syntax.printer import SELECT
 
@@ -34,10 +34,10 @@ def query(
     *,
     is_top: bool = False,
     in_from: bool = False,
-    on_first: Callable[[list[Output]], None] | None = None,
-) -> Query:
+    on_first: Callable[[list[OutputColumn]], None] | None = None,
+) -> ResolvedQuery:
     """`on_first` is told the columns of a UNION's first query, which are all that a recursive CTE needs of itself."""
-    outer = r.ctes, r.aliases_in_use, r.parameters, len(r.ledger.shown)
+    outer = r.ctes, r.aliases_in_use, r.parameters, len(r.read_log.shown)
     r.parameters = {}
     r.budget.spend(20)
     if not (in_from and isinstance(node, exp.Values)) and any(map(node.args.get, ("alias", "pivots"))):
@@ -53,13 +53,13 @@ def query(
         result = _without_tail(r, node, is_top, on_first)
         result.sql = keys.with_tail(r, node, result)
     r.ctes, r.aliases_in_use, r.parameters, shown = outer
-    del r.ledger.shown[shown:]
-    return Query(prefix + result.sql, result.outputs)
+    del r.read_log.shown[shown:]
+    return ResolvedQuery(prefix + result.sql, result.outputs)
 
 
 def _without_tail(
-    r: "Resolver", node: exp.Expr, is_top: bool, on_first: Callable[[list[Output]], None] | None
-) -> Query:
+    r: "Resolver", node: exp.Expr, is_top: bool, on_first: Callable[[list[OutputColumn]], None] | None
+) -> ResolvedQuery:
     if isinstance(node, Compound):
         return _compound(r, node, is_top, on_first)
     if isinstance(node, exp.Subquery):
@@ -70,7 +70,7 @@ def _without_tail(
         elif node.args.get("order") and r.dialect.name in ("postgres", "duckdb"):  # here, even past a LIMIT
             inner.meta.setdefault("outer_orders", []).append(node.args["order"])
         result = query(r, node.this, is_top=is_top, on_first=on_first)
-        return Query(f"({result.sql})", result.outputs)
+        return ResolvedQuery(f"({result.sql})", result.outputs)
     if isinstance(node, exp.Values):
         return _values(r, node)
     if r.dialect.name == "duckdb" and isinstance(node, exp.Pivot):
@@ -80,7 +80,7 @@ def _without_tail(
     raise Refusal("syntax_error", "A query was expected. A query starts with SELECT or WITH.")
 
 
-def _select(r: "Resolver", node: exp.Select, is_top: bool) -> Query:
+def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
     from_clause = joins.FromClause(r)
     first = node.args.get("from_")
     if r.dialect.name == "mysql" and first and first.this.name.upper() == "DUAL" and not node.args.get("joins"):
@@ -117,27 +117,27 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> Query:
         [output.sql if output.is_open else f"{output.sql} AS {r.dialect.quote(output.name)}" for output in outputs]
     )
     printed["from_"] = f"FROM {scope.relation.sql()}" if first else ""
-    return Query(r.fill(node, SELECT, **printed), outputs)
+    return ResolvedQuery(r.fill(node, SELECT, **printed), outputs)
 
 
-def _count_bits(r: "Resolver", outputs: list[Output]) -> None:
+def _count_bits(r: "Resolver", outputs: list[OutputColumn]) -> None:
     """MySQL sends a stored BIT as bytes, but a computed one now as bytes and now as digits, and does not say which."""
-    inferred = kinds.Kinds(r)
+    inferred = kinds.KindInference(r)
     for output in outputs:
         if not any(
             column.type.lower().startswith("bit") for t, name in output.origins for column in t.columns_like(name)
         ):
             continue
         [column, *_] = r.targets.get(id(output.node), [output.copy_of])
-        base = column.base if isinstance(column, Field) else None
+        base = column.base if isinstance(column, SourceColumn) else None
         is_stored = base and not (r.clearance and r.clearance.access(base[0]).is_masked(base[1]))
-        if not is_stored and inferred.of_target(output) is kinds.Kind.BITS:
+        if not is_stored and inferred.of_target(output) is kinds.ValueKind.BITS:
             output.sql = f"({output.sql}) + 0"
 
 
-def _select_list(r: "Resolver", node: exp.Select, scope: Scope, is_top: bool) -> list[Output]:
+def _select_list(r: "Resolver", node: exp.Select, scope: Scope, is_top: bool) -> list[OutputColumn]:
     scope.clause = "select"
-    outputs: list[Output] = []
+    outputs: list[OutputColumn] = []
     for item in node.expressions:
         for output in stars.outputs(r, item):
             outputs.append(output)
@@ -147,7 +147,7 @@ def _select_list(r: "Resolver", node: exp.Select, scope: Scope, is_top: bool) ->
     return _named(r, outputs, is_top)
 
 
-def _named(r: "Resolver", outputs: list[Output], is_top: bool = False) -> list[Output]:
+def _named(r: "Resolver", outputs: list[OutputColumn], is_top: bool = False) -> list[OutputColumn]:
     names = [output.label for output in outputs]
     is_counted = True
     for position, (output, name) in enumerate(
@@ -155,11 +155,13 @@ def _named(r: "Resolver", outputs: list[Output], is_top: bool = False) -> list[O
     ):
         is_counted &= not output.is_open
         output.name, output.position = name, position if is_counted else None
-    r.ledger.labels.update(names)
+    r.read_log.labels.update(names)
     return outputs
 
 
-def _compound(r: "Resolver", node: Compound, is_top: bool, on_first: Callable[[list[Output]], None] | None) -> Query:
+def _compound(
+    r: "Resolver", node: Compound, is_top: bool, on_first: Callable[[list[OutputColumn]], None] | None
+) -> ResolvedQuery:
     first, *rest = node.expressions
     result = query(r, first, is_top=is_top)
     pieces, outputs = [result.sql], [replace(output, twins=[], copy_of=output) for output in result.outputs]
@@ -180,32 +182,32 @@ def _compound(r: "Resolver", node: Compound, is_top: bool, on_first: Callable[[l
         for output, twin in twins:
             output.twins.append(twin)
             output.origins |= twin.origins
-    return Query(" ".join(pieces), outputs)
+    return ResolvedQuery(" ".join(pieces), outputs)
 
 
-def _values(r: "Resolver", node: exp.Values) -> Query:
+def _values(r: "Resolver", node: exp.Values) -> ResolvedQuery:
     stem, start = _FIRST_VALUES_COLUMN[r.dialect.name]
-    shown = len(r.ledger.shown)
+    shown = len(r.read_log.shown)
     with r.inside(Scope(r.scope, Relation())):
         rows = [[r.sql(cell) for cell in row.expressions] for row in node.expressions]
     if not rows or not all(rows):
         raise Refusal("syntax_error", "VALUES needs at least one value in each row.")
     r.check_width(len(rows[0]))
-    origins = frozenset(r.ledger.shown[shown:])
-    outputs = _named(r, [Output(f"{stem}{n}", "", origins=origins) for n in range(start, start + len(rows[0]))])
+    origins = frozenset(r.read_log.shown[shown:])
+    outputs = _named(r, [OutputColumn(f"{stem}{n}", "", origins=origins) for n in range(start, start + len(rows[0]))])
     if r.dialect.name != "mysql":
-        return Query("VALUES " + ", ".join(f"({', '.join(row)})" for row in rows), outputs)
+        return ResolvedQuery("VALUES " + ", ".join(f"({', '.join(row)})" for row in rows), outputs)
     # MySQL and MariaDB write VALUES differently, and name its columns differently.
     rows[0] = [f"{cell} AS {r.dialect.quote(output.name)}" for cell, output in zip(rows[0], outputs, strict=True)]
-    return Query(" UNION ALL ".join(f"SELECT {', '.join(row)}" for row in rows), outputs)
+    return ResolvedQuery(" UNION ALL ".join(f"SELECT {', '.join(row)}" for row in rows), outputs)
 
 
-def _description(r: "Resolver", node: exp.Expr) -> Query:
+def _description(r: "Resolver", node: exp.Expr) -> ResolvedQuery:
     """DuckDB's DESCRIBE and SUMMARIZE, always of a query, so that they see only what it may."""
     subject = node.this
     if isinstance(subject, exp.Table):
         subject = stars.select_all(subject)
     result = query(r, subject, is_top=True)
     origins = frozenset().union(*(output.origins for output in result.outputs))
-    outputs = [Output(name, "", origins=origins) for name in _DESCRIPTIONS[type(node)].split()]
-    return Query(f"{node.key.upper()} {result.sql}", _named(r, outputs))
+    outputs = [OutputColumn(name, "", origins=origins) for name in _DESCRIPTIONS[type(node)].split()]
+    return ResolvedQuery(f"{node.key.upper()} {result.sql}", _named(r, outputs))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from policy.catalog import Table
-from policy.sql.resolve.scope import Base, Field, Read
+from policy.sql.resolve.scope import CatalogColumn, Read, SourceColumn
 from policy.sql.syntax.nodes import Name
 from policy.verdict import Unresolved
 
@@ -20,12 +20,13 @@ class ReadLog:
     filtered: dict[Table, None] = field(default_factory=dict)
     masked: dict[Read, None] = field(default_factory=dict)
     labels: set[str] = field(default_factory=set)  # every column name that the printed SQL defines
-    shown: list[Base] = field(default_factory=list)  # a stack: the columns whose values reach the present expression
+    # A stack: the columns whose values reach the present expression.
+    shown: list[CatalogColumn] = field(default_factory=list)
 
     def read_table(self, table: Table, at: exp.Expr) -> None:
         self.reads.setdefault((table, None), set()).add(offset(at))
 
-    def read(self, column: Field, at: exp.Expr) -> str:
+    def read(self, column: SourceColumn, at: exp.Expr) -> str:
         """Record a read, and give the SQL for it."""
         pending = [column]
         while pending:
@@ -42,9 +43,9 @@ class ReadLog:
     def is_full(self) -> bool:
         return len(self.unresolved) >= MAX_UNRESOLVED
 
-    def note(self, fault: Unresolved) -> None:
-        if fault not in self.unresolved and not self.is_full:
-            self.unresolved.append(fault)
+    def note(self, unresolved: Unresolved) -> None:
+        if unresolved not in self.unresolved and not self.is_full:
+            self.unresolved.append(unresolved)
 
 
 def offset(node: exp.Expr) -> int:

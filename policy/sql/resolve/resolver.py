@@ -10,11 +10,11 @@ from policy.catalog import Catalog
 from policy.nearest import nearest
 from policy.sql import limits
 from policy.sql.dialects import DIALECTS
-from policy.sql.limits import Budget, too_complex, unsupported
+from policy.sql.limits import StepBudget, too_complex, unsupported
 from policy.sql.resolve import attributes, calls, names, queries, stars
 from policy.sql.resolve.reads import ReadLog
-from policy.sql.resolve.scope import Cte, Field, Output, Scope
-from policy.sql.resolve.slots import Slot
+from policy.sql.resolve.scope import Cte, OutputColumn, Scope, SourceColumn
+from policy.sql.resolve.slots import AttributeSlot
 from policy.sql.syntax import nodes
 from policy.sql.syntax.printer import EXPRESSIONS, Methods, Printer
 from policy.verdict import Unresolved
@@ -56,7 +56,7 @@ class Resolver(Printer):
         catalog: Catalog,
         clearance: "Clearance | None",
         values: Mapping[str, Any] | None = None,
-        slots: Mapping[int, Slot] | None = None,
+        slots: Mapping[int, AttributeSlot] | None = None,
     ) -> None:
         """Attributes take two passes: the first, without `values`, lets their slots be found."""
         super().__init__(DIALECTS[catalog.dialect])
@@ -66,14 +66,15 @@ class Resolver(Printer):
         self.attribute_values = values or {}
         self.slots = slots or {}
         self.placeholders: list[exp.Placeholder] = []
-        self.targets: dict[int, Sequence[Field | Output]] = {}  # what each name and subquery gives, by its node's id
-        self.ledger = ReadLog()
-        self.budget = Budget(limits.RESOLVE_STEPS, "it has too many tables, columns or references")
+        # What each name and subquery gives, by its node's id.
+        self.targets: dict[int, Sequence[SourceColumn | OutputColumn]] = {}
+        self.read_log = ReadLog()
+        self.budget = StepBudget(limits.RESOLVE_STEPS, "it has too many tables, columns or references")
         self.scope: Scope | None = None
         self.ctes: dict[str, Cte] = {}
         self.parameters: dict[str, str] = {}  # of the enclosing lambdas
-        self.picked: dict[int, Field] = {}  # the column for which each COLUMNS(...) stands just now
-        self.pivoting: list[Field] | None = None  # inside a PIVOT: the columns that it names
+        self.picked: dict[int, SourceColumn] = {}  # the column for which each COLUMNS(...) stands just now
+        self.pivoting: list[SourceColumn] | None = None  # inside a PIVOT: the columns that it names
         self.aliases_in_use = 0
         self.mentions_columns = "columns" in text.lower()  # spares most statements the search for COLUMNS(...)
 
@@ -84,7 +85,7 @@ class Resolver(Printer):
         self.targets[id(node)] = query.outputs
         if len(query.outputs) == 1:
             node.meta["label"] = query.outputs[0].label
-            self.ledger.shown += query.outputs[0].origins
+            self.read_log.shown += query.outputs[0].origins
         return query.sql
 
     def identifier(self, node: exp.Expr) -> str:
@@ -92,8 +93,8 @@ class Resolver(Printer):
             raise unsupported(f"The name {node.name[:40]!r} in this place")
         return self.dialect.quote(self.dialect.spelling(node))
 
-    def read(self, column: Field, at: exp.Expr) -> str:
-        sql = self.copied(self.ledger.read(column, at))
+    def read(self, column: SourceColumn, at: exp.Expr) -> str:
+        sql = self.copied(self.read_log.read(column, at))
         self.budget.spend(len(column.origins))
         if self.pivoting is None:
             return sql
@@ -135,9 +136,9 @@ class Resolver(Printer):
     ) -> str:
         """Note a name that matches nothing, and go on. The stand-in that is returned never reaches an engine."""
         name = name[: limits.MAX_QUOTED]
-        is_noted = any((kind, name, qualifier) == (f.kind, f.name, f.qualifier) for f in self.ledger.unresolved)
-        if not (is_noted or self.ledger.is_full):
-            self.ledger.note(Unresolved(kind, name, qualifier, nearest(name, set(candidates))))
+        is_noted = any((kind, name, qualifier) == (f.kind, f.name, f.qualifier) for f in self.read_log.unresolved)
+        if not (is_noted or self.read_log.is_full):
+            self.read_log.note(Unresolved(kind, name, qualifier, nearest(name, set(candidates))))
         return "NULL"
 
     def check_width(self, columns: int) -> None:

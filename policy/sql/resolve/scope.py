@@ -7,32 +7,32 @@ from sqlglot import exp
 
 from policy.catalog import Table
 
-Base = tuple[Table, str]  # a column of the catalog
+CatalogColumn = tuple[Table, str]  # a column of the catalog
 Read = tuple[Table, str | None]
 
 
 @dataclass(slots=True, eq=False)
-class Field:
+class SourceColumn:
     """A column that something in FROM offers."""
 
     name: str
     key: str | None  # the name as the dialect compares it; None for the unlisted columns of an open source
     sql: str
-    base: Base | None = None
-    parts: tuple["Field", ...] = ()  # read with it, as are both sides of a USING column
-    origins: frozenset[Base] = frozenset()  # the catalog's columns whose values show through a subquery
+    base: CatalogColumn | None = None
+    parts: tuple["SourceColumn", ...] = ()  # read with it, as are both sides of a USING column
+    origins: frozenset[CatalogColumn] = frozenset()  # the catalog's columns whose values show through a subquery
     used: bool = False
-    copy_of: "Output | None" = None  # the column of a subquery that it offers
+    copy_of: "OutputColumn | None" = None  # the column of a subquery that it offers
 
 
 @dataclass(slots=True, eq=False)
-class Source:
+class FromSource:
     """A table, a subquery or a table function in FROM."""
 
     name: str  # what the query calls it
     alias: str  # what the printed SQL calls it, quoted
-    fields: list[Field] = field(default_factory=list)
-    extras: list[Field] = field(default_factory=list)  # can be named, but no star takes them
+    fields: list[SourceColumn] = field(default_factory=list)
+    extras: list[SourceColumn] = field(default_factory=list)  # can be named, but no star takes them
     table: Table | None = None
     is_open: bool = False  # its columns are not all known: a PIVOT, or a table that does not exist
     is_scalar: bool = False  # a function whose whole row is its one value
@@ -43,8 +43,8 @@ class Source:
 class Relation:
     """Sources joined together. `text` is printed last, since a table's text depends on the columns that were read."""
 
-    sources: list[Source] = field(default_factory=list)
-    fields: list[Field] = field(default_factory=list)  # what `*` and an unqualified name see
+    sources: list[FromSource] = field(default_factory=list)
+    fields: list[SourceColumn] = field(default_factory=list)  # what `*` and an unqualified name see
     text: list[str | Callable[[], str]] = field(default_factory=list)
 
     def sql(self) -> str:
@@ -52,7 +52,7 @@ class Relation:
 
 
 @dataclass(slots=True, eq=False)
-class Output:
+class OutputColumn:
     """One column of a query's result."""
 
     label: str  # as the engine would call it in the caller's own statement
@@ -62,16 +62,16 @@ class Output:
     is_aliased: bool = False
     is_open: bool = False  # stands for all the unlisted columns of an open source
     has_aggregate: bool = False
-    origins: frozenset[Base] = frozenset()
+    origins: frozenset[CatalogColumn] = frozenset()
     node: exp.Expr | None = None
-    twins: list["Output"] = field(default_factory=list)  # the same column in the other queries of a UNION
-    copy_of: "Field | Output | None" = None  # what it passes on, where it has no expression of its own
+    twins: list["OutputColumn"] = field(default_factory=list)  # the same column in the other queries of a UNION
+    copy_of: "SourceColumn | OutputColumn | None" = None  # what it passes on, where it has no expression of its own
 
 
 @dataclass(slots=True)
-class Query:
+class ResolvedQuery:
     sql: str
-    outputs: list[Output]
+    outputs: list[OutputColumn]
 
 
 @dataclass(slots=True, eq=False)
@@ -79,12 +79,12 @@ class Scope:
     parent: "Scope | None"
     relation: Relation
     clause: str = "from"
-    aliases: dict[str, Output] = field(default_factory=dict)
-    grouped: list[Field] = field(default_factory=list)  # the plain columns of GROUP BY
-    always_grouped: list[Field] = field(default_factory=list)  # those outside ROLLUP and its kin
-    grouped_outputs: list[Output] = field(default_factory=list)  # see `keys.grouped_expressions`
-    ungrouped: list[Field] = field(default_factory=list)  # the columns read after grouping, outside any aggregate
-    ungrouped_rows: list[Source] = field(default_factory=list)  # and the whole rows
+    aliases: dict[str, OutputColumn] = field(default_factory=dict)
+    grouped: list[SourceColumn] = field(default_factory=list)  # the plain columns of GROUP BY
+    always_grouped: list[SourceColumn] = field(default_factory=list)  # those outside ROLLUP and its kin
+    grouped_outputs: list[OutputColumn] = field(default_factory=list)  # see `keys.grouped_expressions`
+    ungrouped: list[SourceColumn] = field(default_factory=list)  # read after grouping, outside any aggregate
+    ungrouped_rows: list[FromSource] = field(default_factory=list)  # and the whole rows
     open_aggregates: int = 0  # how many aggregate calls enclose the present place
     aggregates_seen: int = 0
 
@@ -95,6 +95,6 @@ class Cte:
     alias: str
     scope: Scope | None
     visible: dict[str, "Cte"] = field(default_factory=dict)  # the CTEs that its own query sees
-    outputs: list[Output] | None = None  # known once its first SELECT is resolved
+    outputs: list[OutputColumn] | None = None  # known once its first SELECT is resolved
     sql: str = ""
     started: bool = False

@@ -9,7 +9,7 @@ from sqlglot import exp
 from policy.sql.functions import FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
 from policy.sql.resolve import calls, ctes, labels, queries, tables
-from policy.sql.resolve.scope import Field, Output, Relation, Scope, Source
+from policy.sql.resolve.scope import FromSource, OutputColumn, Relation, Scope, SourceColumn
 from policy.sql.syntax.nodes import Call
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def single(r: "Resolver", node: exp.Expr, lateral: Scope) -> Relation:
     return derived(r, f"{'LATERAL ' if is_lateral else ''}({query.sql})", query.outputs, alias, "unnamed_subquery")
 
 
-def derived(r: "Resolver", sql: str, outputs: Sequence[Output], alias: exp.Expr | None, name: str) -> Relation:
+def derived(r: "Resolver", sql: str, outputs: Sequence[OutputColumn], alias: exp.Expr | None, name: str) -> Relation:
     """A source whose columns are a query's outputs."""
     source = _source(r, alias, name)
     r.budget.spend(3 * len(outputs))
@@ -52,11 +52,11 @@ def derived(r: "Resolver", sql: str, outputs: Sequence[Output], alias: exp.Expr 
     columns = zip(names, printed, listed, strict=True)
     source.fields = [_field(r, source, name, printed, output) for name, printed, output in columns]
     if source.is_open:
-        source.extras, source.fields = source.fields, [Field("*", None, f"{source.alias}.*")]
+        source.extras, source.fields = source.fields, [SourceColumn("*", None, f"{source.alias}.*")]
     return Relation([source], list(source.fields), [lambda: _derived_sql(r, source, sql, column_list)])
 
 
-def _derived_sql(r: "Resolver", source: Source, sql: str, column_list: str) -> str:
+def _derived_sql(r: "Resolver", source: FromSource, sql: str, column_list: str) -> str:
     sql = f"{sql} AS {source.alias}{column_list}"
     is_counted = source.whole_row and r.dialect.name == "duckdb"
     return f"(SELECT *, 1 AS {tables.PRESENCE} FROM {sql}) AS {source.alias}" if is_counted else sql
@@ -77,13 +77,13 @@ def _named(r: "Resolver", node: exp.Table, alias: exp.Expr | None) -> Relation:
         known = chain(map(r.catalog.label, r.catalog.tables), r.ctes)
         r.unknown("table", parts[-1], known, ".".join(parts[:-1])[:MAX_QUOTED] or None)
         source.is_open = True
-        source.fields = [Field("*", None, "NULL")]
+        source.fields = [SourceColumn("*", None, "NULL")]
         return Relation([source], list(source.fields))
     r.budget.spend(10 + 2 * len(table.columns))
-    r.ledger.read_table(table, identifiers[0])
+    r.read_log.read_table(table, identifiers[0])
     prefix, columns = f"{source.alias}.", table.column_names
     source.fields = [
-        Field(name, key, prefix + quoted, (table, name))
+        SourceColumn(name, key, prefix + quoted, (table, name))
         for name, key, quoted in zip(columns, *tables.spellings(r.dialect.name, columns), strict=True)
     ]
     if alias and alias.args.get("columns"):
@@ -101,7 +101,7 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
     members = node.args.get("rows_from") or ()
     if members and (r.dialect.name != "postgres" or not all(map(_is_bare_call, members))):
         raise unsupported("This form of ROWS FROM")
-    shown = len(r.ledger.shown)
+    shown = len(r.read_log.shown)
     called = [pair for member in members or [node] for pair in _calls(r, member)]
     function, sql = called[0]
     source = _source(r, alias, function)
@@ -133,7 +133,7 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
         or (
             name == "unnest"
             and r.dialect.name == "postgres"
-            and calls.may_take_own_type(r, node, r.ledger.shown[shown:])
+            and calls.may_take_own_type(r, node, r.read_log.shown[shown:])
         )
         for name, _ in called
     )
@@ -169,14 +169,16 @@ def _calls(r: "Resolver", node: exp.Expr) -> list[tuple[str, str]]:
     return [(function, calls.applied(r, call, name))]
 
 
-def _source(r: "Resolver", alias: exp.Expr | None, name: str) -> Source:
+def _source(r: "Resolver", alias: exp.Expr | None, name: str) -> FromSource:
     name = r.dialect.spelling(alias.this) if alias and alias.this else name
-    return Source(name, r.new_alias(name))
+    return FromSource(name, r.new_alias(name))
 
 
-def _field(r: "Resolver", source: Source, name: str, printed: str, output: Output | None = None) -> Field:
+def _field(
+    r: "Resolver", source: FromSource, name: str, printed: str, output: OutputColumn | None = None
+) -> SourceColumn:
     sql, origins = f"{source.alias}.{r.dialect.quote(printed)}", output.origins if output else frozenset()
-    return Field(name, r.dialect.column_key(name), sql, origins=origins, copy_of=output)
+    return SourceColumn(name, r.dialect.column_key(name), sql, origins=origins, copy_of=output)
 
 
 def _renamed(r: "Resolver", names: list[str], alias: exp.Expr | None) -> list[str]:

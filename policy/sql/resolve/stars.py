@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import labels, names, tables
-from policy.sql.resolve.scope import Field, Output, Source
+from policy.sql.resolve.scope import FromSource, OutputColumn, SourceColumn
 from policy.sql.syntax.nodes import Call, Items, Membership, Name, Operation, Prefix, Stars, Word, unwrap
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def select_all(table: exp.Expr) -> exp.Select:
     return exp.Select(expressions=[Stars(this=star)], from_=exp.From(this=table))
 
 
-def outputs(r: "Resolver", item: exp.Expr) -> Iterator[Output]:
+def outputs(r: "Resolver", item: exp.Expr) -> Iterator[OutputColumn]:
     """The columns that one item of a select list gives."""
     node = item.this if isinstance(item, exp.Alias) else item
     alias = r.dialect.spelling(item.args["alias"]) if isinstance(item, exp.Alias) else None
@@ -53,17 +53,17 @@ def outputs(r: "Resolver", item: exp.Expr) -> Iterator[Output]:
         yield output
 
 
-def _output(r: "Resolver", value: Field | exp.Expr, at: exp.Expr, label: str) -> Output:
-    scope, shown = r.scope, len(r.ledger.shown)
+def _output(r: "Resolver", value: SourceColumn | exp.Expr, at: exp.Expr, label: str) -> OutputColumn:
+    scope, shown = r.scope, len(r.read_log.shown)
     assert scope
     aggregates = scope.aggregates_seen
-    if isinstance(value, Field):
+    if isinstance(value, SourceColumn):
         scope.ungrouped.append(value)
-        output = Output(label, r.read(value, at), is_open=value.key is None, copy_of=value)
+        output = OutputColumn(label, r.read(value, at), is_open=value.key is None, copy_of=value)
     else:
-        output = Output(label, r.sql(value), node=value, has_aggregate=scope.aggregates_seen > aggregates)
-    output.origins = frozenset(r.ledger.shown[shown:])
-    del r.ledger.shown[shown:]
+        output = OutputColumn(label, r.sql(value), node=value, has_aggregate=scope.aggregates_seen > aggregates)
+    output.origins = frozenset(r.read_log.shown[shown:])
+    del r.read_log.shown[shown:]
     return output
 
 
@@ -86,7 +86,7 @@ def _is_star(node: exp.Expr) -> bool:
     return isinstance(node, Stars) or (isinstance(node, Operation) and isinstance(node.expressions[0], Stars))
 
 
-def _source(r: "Resolver", node: exp.Expr) -> Source | None:
+def _source(r: "Resolver", node: exp.Expr) -> FromSource | None:
     qualifier = names.spelled(r, node)
     source = next((source for scope in r.scopes() for source in names.sources_named(r, scope, qualifier)), None)
     if source is None:
@@ -94,7 +94,7 @@ def _source(r: "Resolver", node: exp.Expr) -> Source | None:
     return source
 
 
-def _starred(r: "Resolver", node: exp.Expr) -> list[tuple[str, Field | exp.Expr]]:
+def _starred(r: "Resolver", node: exp.Expr) -> list[tuple[str, SourceColumn | exp.Expr]]:
     """What a star stands for, after DuckDB's EXCLUDE, REPLACE, RENAME and LIKE."""
     stars, *pattern = node.expressions if isinstance(node, Operation) else [node]
     columns = _all_columns(r, stars)
@@ -120,29 +120,30 @@ def _starred(r: "Resolver", node: exp.Expr) -> list[tuple[str, Field | exp.Expr]
         for column in columns
         if column not in excluded
     ]
-    if not kept and not r.ledger.unresolved:
+    if not kept and not r.read_log.unresolved:
         raise Refusal("unknown_column", "The star matches no column.")
     return kept
 
 
-def _all_columns(r: "Resolver", node: exp.Expr) -> list[Field]:
+def _all_columns(r: "Resolver", node: exp.Expr) -> list[SourceColumn]:
     if not node.expressions:
         return r.scope.relation.fields if r.scope else []
     qualifier = names.spelled(r, node)
     if r.dialect.name == "duckdb" and not any(names.sources_named(r, scope, qualifier) for scope in r.scopes()):
         found = names.find(r, qualifier)
-        if found and isinstance(struct := found.target, Field) and not found.rest:
-            return [Field("*", None, f"UNNEST({struct.sql})", parts=(struct,))]  # the catalog lists no struct's fields
+        if found and isinstance(struct := found.target, SourceColumn) and not found.rest:
+            # The catalog lists no struct's fields.
+            return [SourceColumn("*", None, f"UNNEST({struct.sql})", parts=(struct,))]
     source = _source(r, node)
     return source.fields if source else []
 
 
-def _require_listed(r: "Resolver", columns: list[Field]) -> None:
-    if any(column.key is None for column in columns) and not r.ledger.unresolved:
+def _require_listed(r: "Resolver", columns: list[SourceColumn]) -> None:
+    if any(column.key is None for column in columns) and not r.read_log.unresolved:
         raise unsupported("Choosing among the columns of a PIVOT or a struct by a star")
 
 
-def _mentioned(r: "Resolver", node: exp.Expr | None, columns: list[Field]) -> list[Field]:
+def _mentioned(r: "Resolver", node: exp.Expr | None, columns: list[SourceColumn]) -> list[SourceColumn]:
     """The columns that an item of EXCLUDE, REPLACE or RENAME names. Naming one there does not read it."""
     if not isinstance(node, Name | exp.Identifier):
         raise unsupported("Anything but a column's name in EXCLUDE, REPLACE or RENAME")
@@ -158,7 +159,7 @@ def _mentioned(r: "Resolver", node: exp.Expr | None, columns: list[Field]) -> li
     return matches
 
 
-def _matcher(r: "Resolver", parts: list[exp.Expr]) -> Callable[[Field], bool]:
+def _matcher(r: "Resolver", parts: list[exp.Expr]) -> Callable[[SourceColumn], bool]:
     """A test of a column's name, such as `LIKE '%id'`, `<> 'id'` or `IN ('id', 'name')`."""
     first, *values = parts
     is_list = isinstance(first, Membership) and not values
@@ -196,7 +197,7 @@ def _is_columns(node: exp.Expr) -> bool:
     return isinstance(node, Call) and node.function == "columns" and len(node.this.expressions) == 1
 
 
-def _picks(r: "Resolver", node: exp.Expr, unpack: bool = False) -> dict[int, list[Field]]:
+def _picks(r: "Resolver", node: exp.Expr, unpack: bool = False) -> dict[int, list[SourceColumn]]:
     """The columns that each COLUMNS(...) in an expression stands for."""
     if r.dialect.name != "duckdb" or not r.mentions_columns:
         return {}
@@ -211,13 +212,13 @@ def _picks(r: "Resolver", node: exp.Expr, unpack: bool = False) -> dict[int, lis
     return picks
 
 
-def _chosen(r: "Resolver", call: exp.Expr) -> list[Field]:
+def _chosen(r: "Resolver", call: exp.Expr) -> list[SourceColumn]:
     argument = call.expressions[0] if len(call.expressions) == 1 else call
     everything = r.scope.relation.fields if r.scope else []
     _require_listed(r, everything)
     if _is_star(argument):
         starred = _starred(r, argument)
-        columns = [column for label, column in starred if isinstance(column, Field) and label == column.name]
+        columns = [column for label, column in starred if isinstance(column, SourceColumn) and label == column.name]
         if len(columns) < len(starred):
             raise unsupported("REPLACE or RENAME inside COLUMNS")
     elif argument.is_string:
@@ -235,12 +236,12 @@ def _chosen(r: "Resolver", call: exp.Expr) -> list[Field]:
         columns = [column for column in everything if column in wanted]
     else:
         raise unsupported("COLUMNS with anything but a star, a pattern, a list of names or a lambda")
-    if not columns and not r.ledger.unresolved:
+    if not columns and not r.read_log.unresolved:
         raise Refusal("unknown_column", "COLUMNS matches no column.")
-    return columns or [Field("", "", "NULL")]
+    return columns or [SourceColumn("", "", "NULL")]
 
 
-def _test(r: "Resolver", node: exp.Expr, parameter: str) -> Callable[[Field], bool]:
+def _test(r: "Resolver", node: exp.Expr, parameter: str) -> Callable[[SourceColumn], bool]:
     """The body of a lambda in COLUMNS: tests of the name, joined by AND, OR and NOT."""
     match node := unwrap(node):
         case Prefix() if node.args["operator"] == "NOT":
@@ -257,7 +258,7 @@ def _test(r: "Resolver", node: exp.Expr, parameter: str) -> Callable[[Field], bo
     raise unsupported("This test of a column's name")
 
 
-def _picking(r: "Resolver", picks: dict[int, list[Field]]) -> Iterator[Field]:
+def _picking(r: "Resolver", picks: dict[int, list[SourceColumn]]) -> Iterator[SourceColumn]:
     """Let every COLUMNS(...) stand for its first column, then for its second, and so on."""
     if len({len(columns) for columns in picks.values()}) > 1:
         raise unsupported("COLUMNS of different lengths in one expression")

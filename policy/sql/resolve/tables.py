@@ -7,7 +7,7 @@ from policy.access import Access
 from policy.catalog import Table
 from policy.sql.dialects import DIALECTS
 from policy.sql.limits import unsupported
-from policy.sql.resolve.scope import Field, Source
+from policy.sql.resolve.scope import FromSource, SourceColumn
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -46,7 +46,7 @@ def is_in(r: "Resolver", table: Table, qualifier: list[str]) -> bool:
     return in_schema and in_database and len(qualifier) == 2 and r.dialect.name in ("postgres", "duckdb")
 
 
-def row_id(r: "Resolver", source: Source, key: str) -> Field | None:
+def row_id(r: "Resolver", source: FromSource, key: str) -> SourceColumn | None:
     """SQLite's rowid, where it is another name for an INTEGER PRIMARY KEY. Elsewhere no policy could grant it."""
     table = source.table
     if key not in ("rowid", "_rowid_", "oid") or r.dialect.name != "sqlite" or table is None:
@@ -57,7 +57,7 @@ def row_id(r: "Resolver", source: Source, key: str) -> Field | None:
     return source.fields[table.columns.index(keys[0])]
 
 
-def table_sql(r: "Resolver", source: Source, table: Table, only: bool, sample: str) -> str:
+def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sample: str) -> str:
     """Call this once all the reads of this occurrence are known: which rows it shows depends on them."""
     quote = r.dialect.quote
     name = ("ONLY " if only else "") + ".".join(map(quote, _full_name(r, table)))
@@ -83,14 +83,14 @@ def table_sql(r: "Resolver", source: Source, table: Table, only: bool, sample: s
         cell = f"{quote(table.name)}.{quote(column)}"
         if column in masks:
             cell = masks[column].sql(r.dialect.name, copy=False)
-            r.ledger.masked[table, column] = None
+            r.read_log.masked[table, column] = None
         elif condition and r.dialect.name == "postgres":
             cell = f"COALESCE({cell})"  # or the planner tries the caller's operators on statistics of hidden rows
         cells.append(f"{cell} AS {quote(column)}")
     sql = f"SELECT {', '.join(cells)} FROM {name}{sample}"
     if condition:
         sql += f" WHERE {condition.sql(r.dialect.name, copy=False)} {_FENCES[r.dialect.name]}"
-        r.ledger.filtered[table] = None
+        r.read_log.filtered[table] = None
     if used and (condition or masks) and r.dialect.name == "duckdb":
         # Its planner prunes by the least and greatest of all cells, hidden ones too. No such range passes through TRY.
         opaque = [f"TRY({source.alias}.{quote(column)}) AS {quote(column)}" for column in used]
@@ -116,6 +116,6 @@ def _full_name(r: "Resolver", table: Table) -> tuple[str, ...]:
     return (table.schema, table.name) if table.schema else (table.name,)
 
 
-def is_subquery(r: "Resolver", source: Source) -> bool:
+def is_subquery(r: "Resolver", source: FromSource) -> bool:
     """Whether a table of the caller's statement may be printed as a subquery."""
     return bool(r.clearance and source.table and (source.whole_row or _is_narrowed(r.clearance.access(source.table))))

@@ -13,7 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sqlglot.tokens import Tokenizer
 
 from policy.sql import limits
-from policy.sql.limits import Budget, Refusal, not_read_only, too_deep
+from policy.sql.limits import Refusal, StepBudget, not_read_only, too_deep
 from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Compound, Operation, PivotClause, Stars, Word
 from policy.sql.syntax.operands import NOT_TEXT, OperandParser
@@ -121,7 +121,7 @@ class _QueryParser(OperandParser):
 
     def reset(self) -> None:
         super().reset()
-        self._budget = Budget(limits.PARSE_STEPS, "it can be read in too many ways, as with many a JOIN without ON")
+        self._budget = StepBudget(limits.PARSE_STEPS, "it can be read in too many ways, as with many a JOIN without ON")
 
     def _retreat(self, index: int) -> None:
         # Parsing is linear but for going back, so counting that bounds it.

@@ -8,7 +8,7 @@ from policy.access import MASK_ORDER
 from policy.catalog import Catalog, Table
 from policy.errors import PolicyError
 from policy.rules.binding import Binding
-from policy.rules.names import Selection, written_form
+from policy.rules.names import NameSelection, written_form
 from policy.rules.policy import Policy, SourceText
 from policy.tools.editing.splicing import rewrite
 
@@ -29,23 +29,23 @@ class GrantEdit:
     revoke: bool = False
 
 
-class Edited(NamedTuple):
+class EditResult(NamedTuple):
     text: str
     unmet: tuple[str, ...] = ()
     """What was asked for and could not be done, because a tag or a wildcard decides it for other tables too."""
 
 
-def edit_grants(policy: Policy, catalog: Catalog, edits: Sequence[GrantEdit]) -> Edited:
+def edit_grants(policy: Policy, catalog: Catalog, edits: Sequence[GrantEdit]) -> EditResult:
     policy.held_by(edit.role for edit in edits)  # raises on an unknown one
     binding = Binding(catalog, policy)
 
     def change(document: dict[str, Any]) -> None:
         for edit in edits:
-            _Grants(binding, edit, _section(_section(document["roles"], edit.role), "tables")).apply()
+            _GrantEditor(binding, edit, _section(_section(document["roles"], edit.role), "tables")).apply()
 
     text = rewrite(policy.text, change)
     edited = Binding(catalog, Policy.from_yaml(text))
-    return Edited(text, tuple(fault for edit in edits for fault in _unmet(edited, edit)))
+    return EditResult(text, tuple(unmet for edit in edits for unmet in _unmet(edited, edit)))
 
 
 def add_role(policy: Policy, name: str, inherits: Sequence[str] = ()) -> str:
@@ -62,7 +62,7 @@ def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
     return section
 
 
-class _Entry:
+class _GrantEntry:
     """One entry under a role's `tables`, in whichever of its forms it is written."""
 
     def __init__(self, tables: dict[str, Any], key: str) -> None:
@@ -91,7 +91,7 @@ class _Entry:
         self._tables[self.key] = fields if written is fields or len(fields) > 1 else fields["columns"]
 
 
-class _Grants:
+class _GrantEditor:
     """A role's own rules for one table: the one that names it, and those for its whole schema."""
 
     def __init__(self, binding: Binding, edit: GrantEdit, tables: dict[str, Any]) -> None:
@@ -100,10 +100,10 @@ class _Grants:
         self._hidden = binding.hidden.columns.get(table.key, set())
         bound = binding.grants(edit.role, table)
         self._passed_over = {column for grant in bound for column in grant.passed_over}
-        self._wide = [(_Entry(tables, g.source.table.text), g) for g in bound if g.source.is_schema_wide]
+        self._wide = [(_GrantEntry(tables, g.source.table.text), g) for g in bound if g.source.is_schema_wide]
         named = (grant.source.table.text for grant in bound if not grant.source.is_schema_wide)
         home = () if table.schema == binding.catalog.schema else (table.schema,)
-        self._own = _Entry(tables, next(named, written_form(*home, table.name)))
+        self._own = _GrantEntry(tables, next(named, written_form(*home, table.name)))
 
     def apply(self) -> None:
         edit, own = self._edit, self._own
@@ -139,7 +139,7 @@ class _Grants:
             self._own.set("rows", filters[0] if len(filters) == 1 else " OR ".join(closed))
         masks: dict[str, Any] = {}
         for rule in wide:
-            entry = _Entry(self._tables, rule.table.text)
+            entry = _GrantEntry(self._tables, rule.table.text)
             for mask in sorted(rule.masks, key=lambda mask: MASK_ORDER.index(mask.kind), reverse=True):
                 columns = sorted(self._select(entry, mask.column.text).columns_of(table))
                 names = [mask.column.text] if columns and mask.column.tag else map(written_form, columns)
@@ -181,20 +181,20 @@ class _Grants:
             others = {k: v for k, v in (entry.get("masks") or {}).items() if not self._means(entry, k, column)}
             entry.set("masks", others | ({name: kind} if kind else {}))
 
-    def _drop(self, entry: _Entry, key: str, column: str) -> bool:
+    def _drop(self, entry: _GrantEntry, key: str, column: str) -> bool:
         names = entry.names(key)
         entry.set(key, [name for name in names if not self._means(entry, name, column)])
         return entry.names(key) != names
 
-    def _means(self, entry: _Entry, name: str, column: str) -> bool:
+    def _means(self, entry: _GrantEntry, name: str, column: str) -> bool:
         """Whether a name stands for this column alone, now and later."""
         many = name.startswith(("tag:", "*.")) or ".*." in name
-        return not many and self._select(entry, name) == Selection(columns={self._table.key: {column}})
+        return not many and self._select(entry, name) == NameSelection(columns={self._table.key: {column}})
 
-    def _select(self, entry: _Entry, name: str) -> Selection:
+    def _select(self, entry: _GrantEntry, name: str) -> NameSelection:
         written = SourceText(str(name), 0)
         if written.tag is None and entry is self._own and (column := self._names.column(name, self._table)):
-            return Selection(columns={self._table.key: {column}})
+            return NameSelection(columns={self._table.key: {column}})
         return self._names.select(written, None if written.tag else self._table.schema)
 
 

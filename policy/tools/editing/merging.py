@@ -27,7 +27,7 @@ class Merged(NamedTuple):
     """Why the edits cannot be joined. The text then has every difference between markers, and is no policy."""
 
 
-class _Unjoinable(Exception):
+class _MergeConflict(Exception):
     """Its arguments are the reasons."""
 
 
@@ -38,7 +38,7 @@ def merge(
     try:
         text = _joined_text(base, mine, theirs)
         _check_meaning(*map(Policy.from_yaml, (base, mine, theirs, text)), between=between, catalog=catalog)
-    except _Unjoinable as error:
+    except _MergeConflict as error:
         return Merged(_marked(mine, theirs, their_name), error.args)
     except PolicyError as error:
         return Merged(_marked(mine, theirs, their_name), (f"Joined, they are no policy: {error}",))
@@ -53,7 +53,7 @@ def _joined_text(base: str, mine: str, theirs: str) -> str:
         with suppress(PolicyError):
             if load_yaml(text, "policy") == document and comments <= {*_COMMENT.findall(text)}:
                 return text
-    raise _Unjoinable("The two cannot be written as one without losing a comment or changing a shared anchor.")
+    raise _MergeConflict("The two cannot be written as one without losing a comment or changing a shared anchor.")
 
 
 def _joined(base: Any, mine: Any, theirs: Any, path: str = "") -> Any:
@@ -63,7 +63,7 @@ def _joined(base: Any, mine: Any, theirs: Any, path: str = "") -> Any:
         return theirs
     if not (_DIVISIBLE.fullmatch(path) and all(isinstance(side, dict) for side in (base, mine, theirs))):
         place = ".".join(path.split("\0")[1:]) or "the whole policy"
-        raise _Unjoinable(f"Both edits change {place}.")
+        raise _MergeConflict(f"Both edits change {place}.")
     entries = {
         key: _joined(base.get(key, _ABSENT), mine.get(key, _ABSENT), theirs.get(key, _ABSENT), f"{path}\0{key}")
         for key in mine | theirs
@@ -110,10 +110,10 @@ def _check_meaning(
         *given_back(theirs, chain([base], between), joined, catalog, copies=True),
     ]
     if returned:
-        raise _Unjoinable(*(f"One edit takes away what the other gives: {line}." for line in summary(returned)))
+        raise _MergeConflict(*(f"One edit takes away what the other gives: {line}." for line in summary(returned)))
     not_mine = {(change.role, change.name) for change in gains(mine, joined, catalog) if change.role in base.roles}
     if unasked := [change for change in gains(theirs, joined, catalog) if (change.role, change.name) in not_mine]:
-        raise _Unjoinable(*(f"Together they give what neither does: {line}." for line in summary(unasked)))
+        raise _MergeConflict(*(f"Together they give what neither does: {line}." for line in summary(unasked)))
 
 
 def _marked(mine: str, theirs: str, their_name: str) -> str:

@@ -22,7 +22,7 @@ _COMMENT = re.compile(r"#.*")
 _Splice = tuple[int, int, str]
 
 
-class _Scalar(str):
+class _SourceScalar(str):
     """Text that was read from the file, and is written back as it was spelled."""
 
     node: Any
@@ -36,7 +36,7 @@ def rewrite(text: str, change: Callable[[dict[str, Any]], None]) -> str:
     if new == old:
         return text
     pieces, done = [], 0
-    for start, end, replacement in _Source(text).document(root, old, new):
+    for start, end, replacement in _Splicer(text).document(root, old, new):
         pieces += [text[done:start], replacement]
         done = end
     result = "".join([*pieces, text[done:]])
@@ -56,12 +56,12 @@ def _plain(node: Any) -> Any:
         return {_plain(key): _plain(value) for key, value in node.value}
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item) for item in node.value]
-    scalar = _Scalar(node.value)
+    scalar = _SourceScalar(node.value)
     scalar.node = node
     return scalar
 
 
-class _Source:
+class _Splicer:
     """Gives splices in the order of the text."""
 
     def __init__(self, text: str) -> None:
@@ -132,7 +132,7 @@ class _Source:
             return "{" + ", ".join(f"{self._flow(key)}: {self._flow(item)}" for key, item in value.items()) + "}"
         if isinstance(value, list):
             return "[" + ", ".join(map(self._flow, value)) + "]"
-        if isinstance(value, _Scalar) and value.node.start_mark.line == value.node.end_mark.line:
+        if isinstance(value, _SourceScalar) and value.node.start_mark.line == value.node.end_mark.line:
             return self._text[self._at(value.node.start_mark) : self._at(value.node.end_mark)]
         return yaml_scalar(str(value))
 

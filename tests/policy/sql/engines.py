@@ -1,4 +1,4 @@
-"""The four engines behind one small face, each with a database of its own."""
+"""The four engines behind one interface, each with a database of its own."""
 
 import sqlite3
 from collections import Counter
@@ -127,6 +127,6 @@ class Engine:
             self._server.drop_database(self.database)
 
 
-def expect_none(faults):
-    if faults := list(filter(None, faults)):
-        pytest.fail(f"{len(faults)} faults:\n" + "\n".join(faults[:200]), pytrace=False)
+def expect_none(errors):
+    if errors := list(filter(None, errors)):
+        pytest.fail(f"{len(errors)} errors:\n" + "\n".join(errors[:200]), pytrace=False)

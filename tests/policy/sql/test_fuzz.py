@@ -90,7 +90,7 @@ def test_any_text_gets_a_verdict_and_what_is_allowed_reads_nothing_withheld(engi
     known = "id, name, dept_id, manager_id, title, hired, salary, national_id"
     engine.execute(schema.replace("INTO employees", f"INTO employees ({known})"))
     guard, other_guard = engine.guard(POLICY), blanked.guard(POLICY)
-    faults, counts, deadline = [], Counter(), time.monotonic() + SECONDS
+    errors, counts, deadline = [], Counter(), time.monotonic() + SECONDS
     for number in count():
         if number >= _QUICK and time.monotonic() > deadline:
             break
@@ -98,18 +98,18 @@ def test_any_text_gets_a_verdict_and_what_is_allowed_reads_nothing_withheld(engi
         verdict = guard.check(sql, ["analyst"], {"me": 3})
         counts[verdict.outcome] += 1
         if verdict.reason == "internal_error" or verdict.allowed != (verdict.sql is not None):
-            faults.append(f"{number}: {sql!r}\n  {verdict}")
+            errors.append(f"{number}: {sql!r}\n  {verdict}")
         elif verdict.allowed:
             # An app saves `query`, and has it checked again for each viewer.
             if (
                 again := guard.check(verdict.query, ["analyst"], {"me": 3})
             ).reads != verdict.reads or not again.allowed:
-                faults.append(f"{number}: {sql!r}\n  {verdict.query}\n  {again.message or again.reads}")
+                errors.append(f"{number}: {sql!r}\n  {verdict.query}\n  {again.message or again.reads}")
             elif not _BY_CHANCE.search(sql) and not (whole := engine.run_briefly(verdict.sql)).error:
                 counts["ran"] += 1
                 without = blanked.run_briefly(other_guard.check(sql, ["analyst"], {"me": 3}).sql)
                 if whole.rows != without.rows and ("ORDER" in sql or sorted(whole.rows) != sorted(without.rows)):
-                    faults.append(f"{number}: {sql!r}\n  {verdict.sql}\n  {whole}\n  {without}")
+                    errors.append(f"{number}: {sql!r}\n  {verdict.sql}\n  {whole}\n  {without}")
     print(engine.dialect, number, dict(counts))
-    expect_none(faults)
+    expect_none(errors)
     assert min(counts[kind] for kind in ("ran", "denied", "invalid")) > number / 50

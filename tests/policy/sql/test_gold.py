@@ -34,7 +34,7 @@ def test_a_gold_query_is_allowed_and_keeps_its_rows_their_order_and_its_labels(d
     for record in json.loads((data_dir / questions).read_text(encoding="utf-8")):
         queries[record["db_id"]].append(record[key])
     paths = [path for name in queries if (path := data_dir / folder / name / f"{name}.sqlite").exists()]
-    faults, records, distinct = [], 0, 0
+    errors, records, distinct = [], 0, 0
     for path in paths[::one_database_in]:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
             connection.text_factory = bytes
@@ -45,9 +45,9 @@ def test_a_gold_query_is_allowed_and_keeps_its_rows_their_order_and_its_labels(d
                     continue
                 records, distinct = records + queries[path.stem].count(sql), distinct + 1
                 if not (verdict := guard.check(sql, ["reader"])).allowed:
-                    faults.append(f"{path.stem}: {sql}\n  {verdict.message}")
+                    errors.append(f"{path.stem}: {sql}\n  {verdict.message}")
                 elif (checked := _result(connection, verdict.sql)) != gold:
-                    faults.append(f"{path.stem}: {sql}\n  {verdict.sql}\n  {gold!s:.200}\n  {checked!s:.200}")
+                    errors.append(f"{path.stem}: {sql}\n  {verdict.sql}\n  {gold!s:.200}\n  {checked!s:.200}")
     print(f"{questions}: {records} records run, with {distinct} distinct queries")
-    expect_none(faults)
+    expect_none(errors)
     assert records

@@ -61,7 +61,7 @@ def test_a_large_statement_within_the_limits_is_allowed(clearance, sql):
 
 
 @pytest.mark.parametrize("clearance", ["sqlite"], indirect=True)
-def test_a_fault_in_the_guard_is_a_refusal_and_is_logged_without_the_statement(clearance, monkeypatch, caplog):
+def test_an_error_in_the_guard_is_a_refusal_and_is_logged_without_the_statement(clearance, monkeypatch, caplog):
     monkeypatch.setattr(check, "parse_query", lambda sql, _: {}[sql])
     verdict = clearance.check("SELECT 'private'")
     assert (verdict.outcome, verdict.reason, verdict.sql) == ("invalid", "internal_error", None)

@@ -1,4 +1,4 @@
-"""The recorded verdicts and their variants, with the real engines as the judge of rows and labels."""
+"""The recorded verdicts and their variants, with rows and labels compared on the real engines."""
 
 import json
 import re
@@ -65,18 +65,18 @@ def test_variants(company):
     guard = company.guard(POLICY)
     has_grants = company.dialect in ("postgres", "mysql")
     analyst = company.user(YAML().load(POLICY)["roles"]["analyst"]["tables"])[0] if has_grants else None
-    faults, runnable = [], [variant for variant in variants(company.dialect) if not company.run(variant[0]).error]
+    errors, runnable = [], [variant for variant in variants(company.dialect) if not company.run(variant[0]).error]
     for sql, outcome, same_labels in runnable:
         verdict = guard.check(sql, ["analyst"])
         if verdict.outcome not in ({"invalid", "denied"} if outcome == "refused" else {outcome}):
-            faults.append(f"{sql}\n  {verdict.outcome}: {verdict.message}")
+            errors.append(f"{sql}\n  {verdict.outcome}: {verdict.message}")
         elif verdict.allowed:
-            faults.append(difference(company, sql, verdict, same_labels))
+            errors.append(difference(company, sql, verdict, same_labels))
         # MariaDB's own privileges overlook some columns that USING and NATURAL compare.
-        is_judged = (
+        is_compared = (
             analyst and outcome != "refused" and not (company.dialect == "mysql" and re.search("USING|NATURAL", sql))
         )
-        if is_judged and company.run(sql, analyst).is_refused != (outcome == "denied"):
-            faults.append(f"{sql}\n  the engine's own privileges disagree")
+        if is_compared and company.run(sql, analyst).is_refused != (outcome == "denied"):
+            errors.append(f"{sql}\n  the engine's own privileges disagree")
     assert len(runnable) > 100
-    expect_none(faults)
+    expect_none(errors)

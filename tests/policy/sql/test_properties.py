@@ -45,7 +45,7 @@ def native_reader(engine, grants):
 
 @pytest.mark.parametrize("engine", ["postgres", "mysql"], indirect=True)
 def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
-    faults, counts = [], Counter()
+    errors, counts = [], Counter()
     for random, statements in rounds(engine):
         grants = worlds.random_role(random, filters=0.5 if engine.dialect == "postgres" else 0)
         worlds.load(engine, TABLES, worlds.random_rows(random))
@@ -57,15 +57,15 @@ def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
             if native.is_refused and not (verdict.allowed and "Unknown column" in (engine.run(sql).error or "")):
                 counts["both refuse"] += 1
                 if verdict.allowed:
-                    faults.append(f"allowed, but the engine refuses: {sql}\n  {grants}")
+                    errors.append(f"allowed, but the engine refuses: {sql}\n  {grants}")
             elif native.error:
                 counts["the engine finds an error"] += 1
             elif verdict.allowed:
                 counts["both allow"] += 1
                 if (checked := engine.run(verdict.sql)).unordered != native.unordered:
-                    faults.append(f"{sql}\n  {verdict.sql}\n  {native}\n  {checked}")
+                    errors.append(f"{sql}\n  {verdict.sql}\n  {native}\n  {checked}")
             elif verdict.outcome == "invalid":
-                faults.append(f"{sql}\n  {verdict.message}")
+                errors.append(f"{sql}\n  {verdict.message}")
             elif engine.dialect == "mysql" and ("USING" in sql or "NATURAL" in sql):
                 counts["MariaDB overlooks a joined column"] += 1
             else:
@@ -73,7 +73,7 @@ def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
                 print(sql, verdict.withheld)
         engine.disconnect(reader)
     print(engine.dialect, dict(counts))
-    expect_none(faults)
+    expect_none(errors)
     assert min(counts["both allow"], counts["both refuse"]) > CASES / 10
     assert counts["only the guard refuses"] <= CASES / 50
 
@@ -83,7 +83,7 @@ def several_roles(random):
 
 
 def test_what_the_caller_cannot_see_changes_no_result_or_error(engine):
-    faults, counts = [], Counter()
+    errors, counts = [], Counter()
     for random, statements in rounds(engine, failing=True):
         roles, rows = several_roles(random), worlds.random_rows(random)
         guard = engine.guard(worlds.policy_text(roles), worlds.ddl(TABLES))
@@ -97,19 +97,19 @@ def test_what_the_caller_cannot_see_changes_no_result_or_error(engine):
         for verdict, before, after, resized in zip(verdicts, *results[:2], results[-1], strict=True):
             counts["errors" if before.error else "results"] += 1
             if before.unordered != after.unordered:
-                faults.append(f"{verdict.query}\n  {verdict.sql}\n  {before}\n  {after}")
+                errors.append(f"{verdict.query}\n  {verdict.sql}\n  {before}\n  {after}")
             elif before.unordered != resized.unordered:
                 # A table's size steers the plan, and the plan decides which failing visible cell is reached, if any.
                 counts["errors that come or go with the size"] += 1
                 if not (before.error or resized.error):
-                    faults.append(f"resized: {verdict.query}\n  {verdict.sql}\n  {before}\n  {resized}")
+                    errors.append(f"resized: {verdict.query}\n  {verdict.sql}\n  {before}\n  {resized}")
     print(engine.dialect, dict(counts))
-    expect_none(faults)
+    expect_none(errors)
     assert counts["results"] > CASES / 5 and counts["errors"] > 0
 
 
 def test_a_hidden_name_changes_no_verdict_message_or_result(engine):
-    faults, counts = [], Counter()
+    errors, counts = [], Counter()
     for random, statements in rounds(engine):
         roles, wider, hidden = several_roles(random), {"vault": ("id", "pay")}, ["vault"]
         for table, columns in TABLES.items():
@@ -126,7 +126,7 @@ def test_a_hidden_name_changes_no_verdict_message_or_result(engine):
         for sql, before, after in zip(statements, *outcomes, strict=True):
             counts[before[0].outcome] += 1
             if before != after:
-                faults.append(f"{sql}\n  {before}\n  {after}")
+                errors.append(f"{sql}\n  {before}\n  {after}")
     print(engine.dialect, dict(counts))
-    expect_none(faults)
+    expect_none(errors)
     assert counts["allowed"] > CASES / 5 and counts["invalid"] > 0

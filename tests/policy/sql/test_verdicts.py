@@ -9,7 +9,7 @@ from policy.sql.functions import FUNCTIONS
 from policy.verdict import Reference, Unresolved
 from tests.policy.sql.engines import DIALECTS, POLICY, SCHEMA
 
-_DOCS = Path(__file__).parents[3] / "docs" / "guard.md"
+_DOCS = Path(__file__).parents[3] / "docs" / "security.md"
 
 
 @pytest.fixture(scope="module", params=DIALECTS)
