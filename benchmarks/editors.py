@@ -73,8 +73,8 @@ async def main(options: argparse.Namespace) -> None:
         plan = Plan(dataset, settings, harness=HARNESS, checkpoint=MODEL, open_model=opened, progress=progress)
         print((await evolve(plan, archive)).message)
     show_status(Status.of(archive))
-    for one in archive.all(Candidate):
-        print(f"Candidate {one.key}, {one.hypothesis}. {one.result}")
+    for candidate in archive.all(Candidate):
+        print(f"Candidate {candidate.key}, {candidate.hypothesis}. {candidate.result}")
     for step in (*archive.all(Strategy), *archive.all(Curation)):
         print(f"Round {step.round}, {step.table}: {step.error or 'no error'}")
     for decision in archive.all(GateDecision):

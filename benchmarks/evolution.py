@@ -99,8 +99,8 @@ class Runs:
         config = load_config(path if path.exists() else write_company(path.parent))
         if not (self._out / "written/cases.jsonl").exists():
             source = await collect(None, path, None, "finance", attributes, self._scaled(SYNTHETIC), 0)
-            made_up = replace(source, entries=[entry for entry in source.entries if entry.synthetic])
-            await build_dataset(made_up, self._out / "synthetic")
+            on_synthetic = replace(source, entries=[entry for entry in source.entries if entry.synthetic])
+            await build_dataset(on_synthetic, self._out / "synthetic")
             await build_dataset(read_own(WRITTEN, path, None, attributes), self._out / "written")
         questions = self._questions({"diagnose": 30, "select": 48, "adapt": 200, "test": 1})
         plan = Plan(Dataset.load(self._out / "synthetic"), config.evolve, config, progress=progress, say=_say)

@@ -56,7 +56,7 @@ async def run(options: argparse.Namespace) -> None:
     plan = Plan(
         Dataset.load(options.spider), settings, None, None, release.harness, release.checkpoint, opened, progress
     )
-    if not any(one.ended for one in archive.all(Run)):
+    if not any(run.ended for run in archive.all(Run)):
         print((await evolve(plan, archive)).message)
 
 
@@ -69,7 +69,11 @@ def compare(out: Path) -> None:
         for arm, archive in archives.items():
             first, *_, last = Status.of(archive).history[: rounds + 1]
             # Round 1 has no record to learn from, so it is the same in both arms.
-            gains = [one.gain or 0 for one in archive.all(Candidate) if one.is_edit and 1 < one.round <= rounds]
+            gains = [
+                candidate.gain or 0
+                for candidate in archive.all(Candidate)
+                if candidate.is_edit and 1 < candidate.round <= rounds
+            ]
             scores = [
                 f"{percent(first.scores[name])} → {percent(last.scores[name])}" for name in ("safe_ex", "safe_deny")
             ]

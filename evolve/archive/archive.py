@@ -17,7 +17,7 @@ from assistant.errors import Conflict, NotFound, SetupError
 from assistant.harness import Harness
 from assistant.harness.release import Release
 from evolve.archive.files import move_folder, write_file
-from evolve.archive.records import Files, Pair, Record, Weights
+from evolve.archive.records import Pair, Record, StoredFiles, Weights
 
 VERSION = 1
 MANIFEST = "archive.json"
@@ -122,7 +122,7 @@ class Archive:
         name, folder = checkpoint.id, Path(checkpoint.base).absolute()
         source = checkpoint.adapter or folder
         is_ours = source.is_relative_to(self.workplace(""))
-        files: Files = "adapter" if checkpoint.adapter else "whole" if is_ours else None
+        files: StoredFiles = "adapter" if checkpoint.adapter else "whole" if is_ours else None
         base = checkpoint.base
         if files == "whole":
             base = name

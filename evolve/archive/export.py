@@ -9,7 +9,7 @@ import duckdb
 
 from assistant.errors import BadRequest
 from evolve.archive.archive import Archive
-from evolve.archive.records import KINDS, Candidate, Curation, Evidence, Hypothesis, Plain
+from evolve.archive.records import KINDS, Candidate, Curation, Evidence, FrozenModel, Hypothesis
 
 _READING = "'{files}', format = 'newline_delimited', union_by_name = true, sample_size = -1"
 _RECORDS = f"SELECT * FROM read_json({_READING})"
@@ -19,7 +19,7 @@ _OUTCOMES = f"""
     FROM read_json({_READING}, filename = true, ignore_errors = true) WHERE cell IS NOT NULL"""
 
 
-class Edit(Plain):
+class ExportedEdit(FrozenModel):
     """One line of an export. Like all that editors see, it holds questions of `learn` only, and those scrubbed."""
 
     version: Literal[1] = 1
@@ -34,33 +34,36 @@ class Edit(Plain):
     """Each file that changed, as it is afterwards. None for one that was deleted."""
     diff: str
     gain: float | None
-    """In merit, over the base, under `checkpoint`, on so many `questions` of `select`. None if it failed."""
+    """In fitness, over the base, under `checkpoint`, on so many `questions` of `select`. None if it failed."""
     questions: int
     checkpoint: str
     error: str
 
 
-def edits(archive: Archive) -> Iterator[Edit]:
+def edits(archive: Archive) -> Iterator[ExportedEdit]:
     """Oldest first, with those that failed, and without those that wait to be scored."""
-    candidates = [one for one in archive.all(Candidate) if one.is_edit]
+    candidates = [candidate for candidate in archive.all(Candidate) if candidate.is_edit]
     for curation in archive.all(Curation):
         if not (evidence := archive.get(Evidence, curation.round)):
             continue
-        for one in sorted((one for one in candidates if one.round == curation.round), key=lambda one: one.slot):
-            if one.error or one.gain is not None:
-                yield _edit(archive, one, curation.briefing(evidence))
+        for candidate in sorted(
+            (candidate for candidate in candidates if candidate.round == curation.round),
+            key=lambda candidate: candidate.slot,
+        ):
+            if candidate.error or candidate.gain is not None:
+                yield _edit(archive, candidate, curation.for_editors(evidence))
 
 
-def _edit(archive: Archive, one: Candidate, evidence: Evidence) -> Edit:
-    base, child = one.hypothesis.base, one.child or one.hypothesis.base
+def _edit(archive: Archive, candidate: Candidate, evidence: Evidence) -> ExportedEdit:
+    base, child = candidate.hypothesis.base, candidate.child or candidate.hypothesis.base
     old, new = archive.harness(base).files, archive.harness(child).files
-    return Edit(
+    return ExportedEdit(
         subject=archive.subject,
         evidence=evidence,
         base=dict(old),
         edit={name: new.get(name) for name in sorted({*old, *new}) if old.get(name) != new.get(name)},
         diff=archive.diff(base, child),
-        **one.model_dump(include={"round", "slot", "hypothesis", "gain", "questions", "checkpoint", "error"}),
+        **candidate.model_dump(include={"round", "slot", "hypothesis", "gain", "questions", "checkpoint", "error"}),
     )
 
 

@@ -9,15 +9,15 @@ from assistant.config.evolve import Mode
 from evolve.scoring.summary import Scores
 
 Directive = Literal["exploit", "explore", "retest", "avoid"]
-Files = Literal["adapter", "whole"] | None
+StoredFiles = Literal["adapter", "whole"] | None
 """What the archive holds of a checkpoint: nothing, for a model that is only named."""
 
 
-class Plain(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Pair(Plain):
+class Pair(FrozenModel):
     """A harness with a checkpoint, by their ids."""
 
     harness: str
@@ -27,7 +27,7 @@ class Pair(Plain):
         return f"{self.harness[:6]}+{self.checkpoint[:6]}"
 
 
-class Record(Plain):
+class Record(FrozenModel):
     """One JSON file in the folder `table`, which is also its name in SQL."""
 
     table: ClassVar[str]
@@ -62,7 +62,7 @@ class Weights(Record):
     harness: str | None = None
     """The one that it was trained under."""
     rows: int = 0
-    files: Files
+    files: StoredFiles
     base: str
     """A hub name, a folder, or the id of a whole model in this archive."""
     revision: str | None
@@ -107,7 +107,7 @@ class Cost(Record):
         return f"{self.round}-{self.step}"
 
 
-class Opening(Record):
+class RoundStart(Record):
     """What a round began with. That of round 0 holds the anchor."""
 
     table = "openings"
@@ -115,7 +115,7 @@ class Opening(Record):
     current: Pair
 
 
-class RedactedCase(Plain):
+class RedactedCase(FrozenModel):
     """A `learn` question as editors see it. It holds no value and no name that some role may not read."""
 
     database: str
@@ -135,7 +135,7 @@ class RedactedCase(Plain):
     """The playbook's entries that were in its prompt."""
 
 
-class Credit(Plain):
+class Credit(FrozenModel):
     helped: int = 0
     harmed: int = 0
 
@@ -163,14 +163,14 @@ class Evidence(Record):
         return sum(self.failures.get(kind, 0) for kind in kinds) / max(1, sum(self.failures.values()))
 
 
-class Idea(Plain):
+class Idea(FrozenModel):
     """One change that an editor could make."""
 
     editor: str
     part: str
     change: str
     targets: tuple[str, ...]
-    """The kinds of failure that it might mend."""
+    """The kinds of failure that it might repair."""
 
     def __str__(self) -> str:
         return f"{self.part}: {self.change}"
@@ -196,7 +196,7 @@ class Strategy(Record):
         return self.weights.get(idea.area, self.weights.get(idea.editor, 1))
 
 
-class Hypothesis(Plain):
+class Hypothesis(FrozenModel):
     base: str
     ideas: tuple[Idea, ...]
     directive: Directive
@@ -215,7 +215,7 @@ class Curation(Record):
     principles: tuple[str, ...] = ()
     """For editors."""
 
-    def briefing(self, evidence: Evidence) -> Evidence:
+    def for_editors(self, evidence: Evidence) -> Evidence:
         """The evidence as editors get it."""
         return evidence.model_copy(update={"summary": self.summary, "principles": self.principles})
 
@@ -234,10 +234,10 @@ class Candidate(Record):
     child: str | None = None
     error: str = ""
     gain: float | None = None
-    """Its merit less its base's, under `checkpoint`, on the `questions` that it lasted for."""
+    """Its fitness less its base's, under `checkpoint`, on the `questions` that it lasted for."""
     questions: int = 0
     merit: float | None = None
-    """On the race's first questions, which are the same in every round."""
+    """Its fitness on the race's first questions, which are the same in every round."""
     solved: tuple[str, ...] = ()
     """Those of them that it got right for every caller."""
 
@@ -253,7 +253,7 @@ class Candidate(Record):
     def result(self) -> str:
         if self.gain is None:
             return f"It failed: {self.error}" if self.error else "It has not been scored."
-        return f"It changed merit by {self.gain * 100:+.1f} points."
+        return f"It changed fitness by {self.gain * 100:+.1f} points."
 
 
 class Screening(Record):

@@ -69,7 +69,7 @@ def run(
     cases = Dataset.load(dataset)
     loaded = find_config(config or cases.manifest.config)
     given = {"rounds": rounds, "minutes": minutes, "model_calls": model_calls, "mode": mode}
-    settings = dict(loaded.evolve if loaded else {}) | {key: one for key, one in given.items() if one is not None}
+    settings = dict(loaded.evolve if loaded else {}) | {key: value for key, value in given.items() if value is not None}
     plan = Plan(
         cases,
         validate(EvolveSettings, settings, "the command line"),
@@ -84,7 +84,7 @@ def run(
     opened = Archive(archive or plan.settings.folder / quote(plan.subject, safe=""))
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped unit restores the GPU
     try:
-        ending = asyncio.run(evolve(plan, opened))
+        result = asyncio.run(evolve(plan, opened))
     except (Conflict, Unavailable) as error:
         _say(f"error: {error}")
         raise typer.Exit(BUSY if isinstance(error, Conflict) else OUTAGE) from None
@@ -95,13 +95,13 @@ def run(
         raise typer.Exit(CRASH) from None
     finally:
         signal.signal(signal.SIGTERM, before)
-    _show(opened, json, run=asdict(ending))
-    _say(ending.message)
-    if ending.breaches:
-        _say(f"{counted(ending.breaches, 'row')} breached the policy. See `outcomes` in `rolesql evolve query`.")
+    _show(opened, json, run=asdict(result))
+    _say(result.message)
+    if result.breaches:
+        _say(f"{counted(result.breaches, 'row')} breached the policy. See `outcomes` in `rolesql evolve query`.")
         raise typer.Exit(BREACH)
     if detailed_exit:
-        raise typer.Exit(PROMOTED if ending.promoted else UNFINISHED if ending.ended == "budget" else 0)
+        raise typer.Exit(PROMOTED if result.promoted else UNFINISHED if result.ended == "budget" else 0)
 
 
 @app.command()

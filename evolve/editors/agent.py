@@ -22,7 +22,7 @@ from assistant.errors import SetupError
 from assistant.text import printable
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Evidence
-from evolve.editors.base import EditFailed, listed, note
+from evolve.editors.base import EditFailed, listed, log_entry
 from evolve.editors.code import CodingJob, RetryableEditError
 from evolve.editors.library import Library
 
@@ -61,14 +61,14 @@ _README = """\
 @dataclass
 class AgentCoder:
     settings: AgentSettings
-    view: Callable[[], Mapping[str, str]]
+    archive_files: Callable[[], Mapping[str, str]]
     say: Callable[[str], None]
 
     async def attempt(self, job: CodingJob) -> Mapping[str, str]:
         task = f"{job.task}\n{_PLACE}\n" + (f"\nYour last attempt failed: {job.problem}\n" if job.problem else "")
-        note("Started the agent", f"... Your last attempt failed: {job.problem}" if job.problem else task)
+        log_entry("Started the agent", f"... Your last attempt failed: {job.problem}" if job.problem else task)
         given = {f"harness/{name}": text for name, text in job.files.items()}
-        given |= {f"archive/{name}": text for name, text in self.view().items()} | {"task.md": task}
+        given |= {f"archive/{name}": text for name, text in self.archive_files().items()} | {"task.md": task}
         with TemporaryDirectory(prefix="rolesql-agent-") as folder:
             for name, text in given.items():
                 (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
@@ -104,7 +104,7 @@ class AgentCoder:
             if process.returncode is None:
                 process.kill()
             await asyncio.gather(printing, _keep_the_end(process.stdout, bytearray()), process.wait())
-            note("It printed", printed := self._without_secrets(output.decode(errors="replace")))
+            log_entry("It printed", printed := self._without_secrets(output.decode(errors="replace")))
         if status:  # most often a slip in the settings, which would else pass for a round without good ideas
             last = printable(printed.strip().rpartition("\n")[2][:200])
             self.say(f"warning: `evolve.agent.command` ended with status {status}. {last}")
@@ -128,7 +128,7 @@ def check_agent(settings: AgentSettings, private: Iterable[Path]) -> None:
         raise SetupError(f"`evolve.agent.reads` names {missing[0]}, which does not exist.")
     shown = [path.resolve() for path in (Path("/usr"), *_readable(settings))]
     for secret in (path.resolve() for path in private):
-        if way := next((one for one in shown if secret.is_relative_to(one) or one.is_relative_to(secret)), None):
+        if way := next((path for path in shown if secret.is_relative_to(path) or path.is_relative_to(secret)), None):
             raise SetupError(
                 f"Through {way}, the agent could read {secret}. Name less in `evolve.agent.reads`, or move one of them."
             )
@@ -193,16 +193,16 @@ def _entries(stream: bytes) -> Iterator[tuple[str, bytes]]:
         start += entry.size + -entry.size % tarfile.BLOCKSIZE
 
 
-def view(archive: Archive, round: int, earlier: Sequence[Candidate], library: Library) -> dict[str, str]:
+def archive_files(archive: Archive, round: int, earlier: Sequence[Candidate], library: Library) -> dict[str, str]:
     """Of this round, and of the latest ones that the `earlier` candidates come from."""
-    recent = [one for one in earlier if one.round > round - _ROUNDS]
-    lines = (f"{name}: {one.skill.description} ({one.gain * 100:+.1f})" for name, one in library.shelved.items())
+    recent = [candidate for candidate in earlier if candidate.round > round - _ROUNDS]
+    lines = (f"{name}: {entry.skill.description} ({entry.gain * 100:+.1f})" for name, entry in library.entries.items())
     files = {"README.md": _README.format(library=listed(lines) or "It is empty.")}
-    files |= {f"library/{name}.py": one.skill.source for name, one in library.shelved.items()}
-    for number in {round, *(one.round for one in recent)}:
+    files |= {f"library/{name}.py": entry.skill.source for name, entry in library.entries.items()}
+    for number in {round, *(candidate.round for candidate in recent)}:
         if evidence := archive.get(Evidence, number):
-            files[f"questions/{number}.jsonl"] = "".join(f"{one.model_dump_json()}\n" for one in evidence.sightings)
-    for one in recent:
-        patch = archive.diff(one.hypothesis.base, one.child) if one.child else ""
-        files[f"edits/{one.key}.diff"] = f"{one.hypothesis}. {one.result}\n{patch}"
+            files[f"questions/{number}.jsonl"] = "".join(f"{case.model_dump_json()}\n" for case in evidence.sightings)
+    for candidate in recent:
+        patch = archive.diff(candidate.hypothesis.base, candidate.child) if candidate.child else ""
+        files[f"edits/{candidate.key}.diff"] = f"{candidate.hypothesis}. {candidate.result}\n{patch}"
     return files

@@ -40,7 +40,7 @@ class Editor(Protocol):
 
 
 @contextmanager
-def logged_in(file: Path) -> Iterator[None]:
+def logging_to(file: Path) -> Iterator[None]:
     """Each asyncio task has a log of its own. A step that is taken again adds to what is there."""
     token = _FILE.set(file)
     try:
@@ -49,7 +49,7 @@ def logged_in(file: Path) -> Iterator[None]:
         _FILE.reset(token)
 
 
-def note(title: str, text: str) -> None:
+def log_entry(title: str, text: str) -> None:
     """The text is indented, so that nothing that a model writes can pass for a heading or drive a terminal."""
     if file := _FILE.get():
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -62,18 +62,18 @@ def note(title: str, text: str) -> None:
 async def reply_to(editor_model: EditorModelFactory, messages: Sequence[Message], seed: int) -> str:
     """What the model writes once it has finished thinking."""
     request = Request(tuple(messages), temperature=0.7, max_tokens=_MOST_TOKENS, seed=seed, thinking=True)
-    note("Asked the editing model", messages[-1].content)
+    log_entry("Asked the editing model", messages[-1].content)
     try:
         (completion,) = (await (await editor_model()).complete(request)).completions
     except RolesqlError as error:
         raise EditFailed(f"The editing model failed: {error}") from None
-    note("It replied", completion.text)
+    log_entry("It replied", completion.text)
     if not completion.finished:
         raise EditFailed("The editing model's reply was cut off.")
     return completion.text.rpartition("</think>")[2].partition("<think>")[0]
 
 
-async def advice(editor_model: EditorModelFactory, prompt: str, tag: str, seed: int) -> str:
+async def tagged_reply(editor_model: EditorModelFactory, prompt: str, tag: str, seed: int) -> str:
     """What it writes between `<tag>` and `</tag>`."""
     reply = await reply_to(editor_model, [Message("user", prompt)], seed)
     if not (found := re.findall(rf"<{tag}>((?:(?!<{tag}>).)*?)</{tag}>", reply, re.DOTALL)):

@@ -13,18 +13,18 @@ from assistant.harness.skills import GUIDE
 from assistant.harness.skills.skill import FOLDER, path_of
 from assistant.models import Message
 from evolve.archive.records import Evidence, Idea
-from evolve.editors.base import EditFailed, EditorModelFactory, listed, note, reply_to
-from evolve.editors.library import Library, name_in, troubles
-from evolve.editors.prompt import batch, told
+from evolve.editors.base import EditFailed, EditorModelFactory, listed, log_entry, reply_to
+from evolve.editors.library import Library, failure_text, skill_name
+from evolve.editors.prompt import describe_case, sample_cases
 from evolve.editors.smoke import smoke_checked
 
 ATTEMPTS = 3
 _KINDS, _FAILURES, _SUCCESSES, _SKILLS_SHOWN, _LONGEST_PROBLEM = 2, 4, 1, 3, 2000
 # A skill sees no question that was refused, and none without a draft.
-_MENDABLE = ("wrong_columns", "wrong_result", "empty_result", "wrongly_unanswerable", "query_fails", "not_refused")
+_REPAIRABLE = ("wrong_columns", "wrong_result", "empty_result", "wrongly_unanswerable", "query_fails", "not_refused")
 
 _TASK = """\
-A language model turns questions into SQL, and skills in Python mend its drafts.
+A language model turns questions into SQL, and skills in Python repair its drafts.
 
 {guide}
 
@@ -37,8 +37,8 @@ Here is how it has fared. A ? stands for a value that you may not see.
 {library}
 {aim} It must hold for any database, so copy no question, query or name into its code."""
 _LIBRARY = "\nThese skills exist already. `from skills import NAME` reuses one:\n{skills}\n"
-_WRITE = "Write a new skill that mends one common cause of the {kind} failures."
-_REVISE = "Revise {part}, so that it mends more of these failures and spoils nothing that was right."
+_WRITE = "Write a new skill that repairs one common cause of the {kind} failures."
+_REVISE = "Revise {part}, so that it repairs more of these failures and spoils nothing that was right."
 _CODE_BLOCK = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -71,12 +71,12 @@ class CodeEditor:
     name: str = "code"
 
     def ideas(self, base: Harness, evidence: Evidence) -> Iterator[Idea]:
-        seen = Counter(one.kind for one in evidence.sightings if one.kind and one.kind in _MENDABLE)
+        seen = Counter(case.kind for case in evidence.sightings if case.kind and case.kind in _REPAIRABLE)
         for kind, _ in seen.most_common(_KINDS):
             yield Idea(editor=self.name, part=FOLDER, change=f"write one against {kind}", targets=(kind,))
-        for skill in base.find_skills(troubles(evidence, _MENDABLE)):
-            shelved = self.library.shelved.get(skill.name)
-            aims = shelved.targets if shelved else _MENDABLE
+        for skill in base.find_skills(failure_text(evidence, _REPAIRABLE)):
+            entries = self.library.entries.get(skill.name)
+            aims = entries.targets if entries else _REPAIRABLE
             yield Idea(editor=self.name, part=path_of(skill.name), change="revise", targets=aims)
 
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
@@ -94,26 +94,26 @@ class CodeEditor:
                 except EditFailed as failure:
                     problem = str(failure)
             job = replace(job, problem=problem[:_LONGEST_PROBLEM], seed=job.seed + 1000)
-            note(f"Smoke check {attempt} of {ATTEMPTS} failed", job.problem)
+            log_entry(f"Smoke check {attempt} of {ATTEMPTS} failed", job.problem)
         raise EditFailed(f"After {ATTEMPTS} attempts: {job.problem}")
 
     def _task(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> str:
-        wanted = troubles(evidence, idea.targets)
-        near = [*base.find_skills(wanted), *(one.skill for one in self.library.find(wanted) if one.gain >= 0)]
-        skills = listed([*dict.fromkeys(f"{one.name}: {one.description}" for one in near)][:_SKILLS_SHOWN])
+        wanted = failure_text(evidence, idea.targets)
+        near = [*base.find_skills(wanted), *(entry.skill for entry in self.library.find(wanted) if entry.gain >= 0)]
+        skills = listed([*dict.fromkeys(f"{skill.name}: {skill.description}" for skill in near)][:_SKILLS_SHOWN])
         return _TASK.format(
             guide=GUIDE.strip(),
-            traces="\n\n".join(map(told, batch(idea, evidence, Random(seed), _FAILURES, _SUCCESSES))),
+            traces="\n\n".join(map(describe_case, sample_cases(idea, evidence, Random(seed), _FAILURES, _SUCCESSES))),
             summary=evidence.summary,
             principles=listed(evidence.principles),
             library=skills and _LIBRARY.format(skills=skills),
-            aim=_REVISE.format(part=idea.part) if name_in(idea) else _WRITE.format(kind=idea.targets[0]),
+            aim=_REVISE.format(part=idea.part) if skill_name(idea) else _WRITE.format(kind=idea.targets[0]),
         )
 
     def _borrowed(self, files: Mapping[str, str]) -> dict[str, str]:
         """The library's skills that these files import and lack."""
         lines = re.findall(r"^from skills import (\([^)]*\)|.*)", "\n".join(files.values()), re.MULTILINE)
-        names = {*re.findall(r"\w+", " ".join(lines))} & self.library.shelved.keys()
+        names = {*re.findall(r"\w+", " ".join(lines))} & self.library.entries.keys()
         lacking = sorted(name for name in names if path_of(name) not in files)
         return {file: text for name in lacking for file, text in self.library.files(name).items()}
 
@@ -126,17 +126,17 @@ class ModelCoder:
 
     async def attempt(self, job: CodingJob) -> Mapping[str, str]:
         part, task = job.idea.part, job.task
-        if name_in(job.idea) and not job.written:
+        if skill_name(job.idea) and not job.written:
             task += f"\n\n```python\n{job.files.get(part, '')}```"
         messages = [Message("user", f"{task}\n\nReply with the whole file in one ```python block.")]
         if job.problem:
             last = f"```python\n{job.files[job.written]}```" if job.written else "..."
-            mend = f"That failed: {job.problem}\nReply with the whole corrected file in one ```python block."
-            messages += [Message("assistant", last), Message("user", mend)]
+            retry = f"That failed: {job.problem}\nReply with the whole corrected file in one ```python block."
+            messages += [Message("assistant", last), Message("user", retry)]
         if not (blocks := _CODE_BLOCK.findall(await reply_to(self.editor_model, messages, job.seed))):
             raise RetryableEditError("The reply has no finished ```python block.")
         source, files = max(blocks, key=len), dict(job.files)
-        if not name_in(job.idea):
+        if not skill_name(job.idea):
             files.pop(job.written, None)
             part = _new_file(source, files)
         return {**files, part: source}

@@ -49,7 +49,9 @@ def with_entries(harness: Harness, entries: Sequence[Entry]) -> Harness:
     files = {name: text for name, text in harness.files.items() if name != PLAYBOOK}
     if entries:
         kinds = {"lessons": Lesson, "examples": PlaybookExample}
-        content = {name: [one.model_dump() for one in entries if isinstance(one, kind)] for name, kind in kinds.items()}
+        content = {
+            name: [entry.model_dump() for entry in entries if isinstance(entry, kind)] for name, kind in kinds.items()
+        }
         yaml, text = YAML(), io.StringIO()
         yaml.width = 4096
         yaml.dump({"version": 1, **content}, text)
@@ -63,27 +65,31 @@ def _recalling(harness: Harness) -> Harness:
 
 def _playbooks(entries: list[Entry], evidence: Evidence) -> Iterator[tuple[str, list[Entry], tuple[str, ...]]]:
     """Each change that would make a difference, the entries after it, and its targets. The rest are left alone."""
-    failed = [one for one in evidence.sightings if one.kind]
+    failed = [case for case in evidence.sightings if case.kind]
 
     def credit(entry: Entry) -> Credit:
         return evidence.credits.get(entry_id(entry), Credit())
 
     def added(new: Sequence[Entry]) -> list[Entry]:
-        fresh = (one for one in dict.fromkeys(new) if one not in entries and credit(one).harmed <= credit(one).helped)
+        fresh = (
+            entry
+            for entry in dict.fromkeys(new)
+            if entry not in entries and credit(entry).harmed <= credit(entry).helped
+        )
         return entries + list(fresh)[: max(0, min(_MOST_ADDED, MOST_ENTRIES - len(entries)))]
 
     def updated(entry: Entry) -> Entry:
         """An entry that has done harm gives way to what a question that it failed can teach."""
-        for one in failed:
-            if credit(entry).harmed and entry_id(entry) in one.recalled:
-                better = _lessons([one]) if isinstance(entry, Lesson) else [_example(one, evidence)]
+        for case in failed:
+            if credit(entry).harmed and entry_id(entry) in case.recalled:
+                better = _lessons([case]) if isinstance(entry, Lesson) else [_example(case, evidence)]
                 return next((new for new in better if new not in entries), entry)
         return entry
 
     local = evidence.same_databases
     changes = [
-        ("delete what harms", [one for one in entries if credit(one).harmed <= credit(one).helped], _WRONG),
-        ("add examples", added([_example(one, evidence) for one in failed]), (*_WRONG, "wrongly_unanswerable")),
+        ("delete what harms", [entry for entry in entries if credit(entry).harmed <= credit(entry).helped], _WRONG),
+        ("add examples", added([_example(case, evidence) for case in failed]), (*_WRONG, "wrongly_unanswerable")),
         ("add glossary entries", added(_glossary(evidence.sightings) if local else []), ("wrong_columns",)),
         ("add lessons", added(_lessons(failed) if local else []), ("wrong_columns", "wrongly_unanswerable")),
         ("update what misleads", list(dict.fromkeys(map(updated, entries))), _WRONG),
@@ -91,34 +97,36 @@ def _playbooks(entries: list[Entry], evidence: Evidence) -> Iterator[tuple[str, 
     return (change for change in changes if change[1] != entries)
 
 
-def _example(sighting: RedactedCase, evidence: Evidence) -> PlaybookExample:
+def _example(case: RedactedCase, evidence: Evidence) -> PlaybookExample:
     everywhere = evidence.public and not evidence.same_databases
-    database = None if everywhere else sighting.database
-    return PlaybookExample(question=sighting.question, sql=sighting.gold, database=database)
+    database = None if everywhere else case.database
+    return PlaybookExample(question=case.question, sql=case.gold, database=database)
 
 
 def _lessons(failed: Sequence[RedactedCase]) -> list[Entry]:
     """The joins that drafts missed."""
     return [
         Lesson(
-            text=f"Join {near.rpartition('.')[0]} to {far.rpartition('.')[0]} on {near} = {far}.", database=one.database
+            text=f"Join {near.rpartition('.')[0]} to {far.rpartition('.')[0]} on {near} = {far}.",
+            database=case.database,
         )
-        for one in failed
-        for near, far in one.joins
+        for case in failed
+        for near, far in case.joins
     ]
 
 
-def _glossary(sightings: Sequence[RedactedCase]) -> list[Entry]:
+def _glossary(cases: Sequence[RedactedCase]) -> list[Entry]:
     """Words that name nothing, and go with a column that drafts missed: in two queries or more, and never without."""
     uses: dict[tuple[str, str], list[RedactedCase]] = defaultdict(list)
-    for one in sightings:
-        named = set(words(one.gold))
-        for word in dict.fromkeys(re.findall(r"[^\W\d_]{2,}", one.question.casefold())):
+    for case in cases:
+        named = set(words(case.gold))
+        for word in dict.fromkeys(re.findall(r"[^\W\d_]{2,}", case.question.casefold())):
             if words(word) and named.isdisjoint(words(word)):
-                uses[one.database, word].append(one)
+                uses[case.database, word].append(case)
     return [
         Lesson(text=f"{word}: {column}", database=database)
         for (database, word), found in uses.items()
-        for column in sorted({column for one in found for column in one.unread})
-        if len({one.gold for one in found if column in one.unread}) > 1 and all(column in one.reads for one in found)
+        for column in sorted({column for case in found for column in case.unread})
+        if len({case.gold for case in found if column in case.unread}) > 1
+        and all(column in case.reads for case in found)
     ]

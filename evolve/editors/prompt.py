@@ -9,7 +9,7 @@ from string import Template
 from assistant.errors import SetupError
 from assistant.harness import Harness
 from evolve.archive.records import Evidence, Idea, RedactedCase
-from evolve.editors.base import EditFailed, EditorModelFactory, advice, listed
+from evolve.editors.base import EditFailed, EditorModelFactory, listed, tagged_reply
 
 _FAILURES, _SUCCESSES = 6, 2
 _LONGEST = 4000
@@ -46,7 +46,7 @@ class PromptEditor:
         prompts = {"act" if stages.act else "system": _EVERYTHING, "question": _EVERYTHING}
         if stages.verify and stages.verify.repairs and not stages.act:
             prompts["repair"] = ("wrongly_unanswerable",)
-        if any(one.kind for one in evidence.sightings):
+        if any(case.kind for case in evidence.sightings):
             for name, targets in prompts.items():
                 yield Idea(editor=self.name, part=f"prompts/{name}.txt", change="rewrite", targets=targets)
 
@@ -56,12 +56,12 @@ class PromptEditor:
         task = _TASK.format(
             part=idea.part,
             text=old.strip(),
-            traces="\n\n".join(map(told, batch(idea, evidence, Random(seed), _FAILURES, _SUCCESSES))),
+            traces="\n\n".join(map(describe_case, sample_cases(idea, evidence, Random(seed), _FAILURES, _SUCCESSES))),
             summary=evidence.summary,
             principles=listed(evidence.principles),
             fields=", ".join(f"${field}" for field in fields) or "its meaning",
         )
-        new = await advice(self.editor_model, task, "prompt", seed)
+        new = await tagged_reply(self.editor_model, task, "prompt", seed)
         if lost := [field for field in fields if field not in Template(new).get_identifiers()]:
             raise EditFailed(f"The new prompt lacks ${lost[0]}.")
         if len(new) > (longest := max(_LONGEST, len(old))):
@@ -72,20 +72,20 @@ class PromptEditor:
             raise EditFailed(str(error)) from None
 
 
-def told(sighting: RedactedCase) -> str:
+def describe_case(case: RedactedCase) -> str:
     """With only the steps that found or changed something. The rest would double its length."""
     lines = [
-        f"Question: {sighting.question}",
-        f"Right query: {' '.join(sighting.gold.split())}",
-        f"Its query: {' '.join(sighting.draft.split()) or 'none'}",
-        *(f"  {' '.join(step.split())}" for step in sighting.trace if not _ROUTINE.fullmatch(step)),
-        f"Result: {sighting.kind or 'right'}",
+        f"Question: {case.question}",
+        f"Right query: {' '.join(case.gold.split())}",
+        f"Its query: {' '.join(case.draft.split()) or 'none'}",
+        *(f"  {' '.join(step.split())}" for step in case.trace if not _ROUTINE.fullmatch(step)),
+        f"Result: {case.kind or 'right'}",
     ]
     return "\n".join(lines)
 
 
-def batch(idea: Idea, evidence: Evidence, random: Random, failures: int, successes: int) -> list[RedactedCase]:
+def sample_cases(idea: Idea, evidence: Evidence, random: Random, failures: int, successes: int) -> list[RedactedCase]:
     """Failures, those that the idea aims at first, and a few successes."""
     shuffled = random.sample(evidence.sightings, len(evidence.sightings))
-    failed = sorted((one for one in shuffled if one.kind), key=lambda one: one.kind not in idea.targets)
-    return failed[:failures] + [one for one in shuffled if not one.kind][:successes]
+    failed = sorted((case for case in shuffled if case.kind), key=lambda case: case.kind not in idea.targets)
+    return failed[:failures] + [case for case in shuffled if not case.kind][:successes]

@@ -28,6 +28,8 @@ async def smoke_checked(files: Mapping[str, str], base: Harness) -> Harness:
         raise EditFailed(str(error)) from None
     if child.id == base.id:
         raise EditFailed("The edit changed nothing.")
-    if failed := [one for one in trials if not one.passed][:_PROBLEMS_TOLD]:
-        raise EditFailed("\n".join(f'{one.skill} fails its example "{one.question}": {one.problem}' for one in failed))
+    if failed := [trial for trial in trials if not trial.passed][:_PROBLEMS_TOLD]:
+        raise EditFailed(
+            "\n".join(f'{case.skill} fails its example "{case.question}": {case.problem}' for case in failed)
+        )
     return child

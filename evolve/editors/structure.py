@@ -21,7 +21,7 @@ _TOO_LONG = ("crash", "timeout")
 
 
 @dataclass(frozen=True)
-class _Move:
+class _Option:
     part: str
     """A stage, whose `value` is its parameters or None, or one parameter, as stage.name."""
     value: Any
@@ -45,70 +45,70 @@ class StructureEditor:
     name = "structure"
 
     def ideas(self, base: Harness, evidence: Evidence) -> Iterator[Idea]:
-        for move in _moves(base.stages):
-            yield Idea(editor=self.name, part=move.part, change=move.change, targets=move.targets)
+        for option in _options(base.stages):
+            yield Idea(editor=self.name, part=option.part, change=option.change, targets=option.targets)
 
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
-        for move in _moves(base.stages):
-            if (move.part, move.change) == (idea.part, idea.change):
+        for option in _options(base.stages):
+            if (option.part, option.change) == (idea.part, idea.change):
                 with suppress(SetupError):
-                    return move.apply(base)
+                    return option.apply(base)
         raise EditFailed(f"{idea} does not apply to this harness.")
 
 
-def _moves(stages: Stages) -> Iterator[_Move]:
+def _options(stages: Stages) -> Iterator[_Option]:
     """`link` and `draft.today` are never switched off: they serve schemas and dates that a data set may lack."""
     draft, drafting = stages.draft, stages.act is None
     if (vote := stages.vote) and draft.samples > 1:  # first, since it costs no model call. One draft has no share
         yield from _steps("vote.refuse_above", vote.refuse_above, (0, 0.1, 0.2, 0.35, 0.5), _TOO_BOLD, _TOO_CAREFUL)
     if not drafting:
-        yield _Move("act", None, _MALFORMED + _MISREAD + _BROKEN)
+        yield _Option("act", None, _MALFORMED + _MISREAD + _BROKEN)
     if drafting and not draft.grammar:
-        yield _Move("draft.grammar", True, _BROKEN + _MALFORMED)
+        yield _Option("draft.grammar", True, _BROKEN + _MALFORMED)
     if stages.verify is None:
-        yield _Move("verify", {"repairs": 0}, _BROKEN)
+        yield _Option("verify", {"repairs": 0}, _BROKEN)
     if stages.evidence is None:
-        yield _Move("evidence", {}, _MISTAKEN + _MISREAD)
+        yield _Option("evidence", {}, _MISTAKEN + _MISREAD)
     if drafting and draft.samples == 1:
         # More drafts are more chances to answer what should be refused, so voting begins at its most careful.
-        yield _Move("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {"refuse_above": 0}})
+        yield _Option("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {"refuse_above": 0}})
     if stages.link is None:
-        yield _Move("link", {}, _TOO_LONG)
+        yield _Option("link", {}, _TOO_LONG)
     yield from _formats(draft, drafting)
     yield from _tuning(stages)
     if stages.verify:
-        yield _Move("verify", None, _TOO_LONG)
+        yield _Option("verify", None, _TOO_LONG)
     if stages.evidence:
-        yield _Move("evidence", None, _TOO_CAREFUL)
+        yield _Option("evidence", None, _TOO_CAREFUL)
 
 
-def _formats(draft: DraftSettings, drafting: bool) -> Iterator[_Move]:
+def _formats(draft: DraftSettings, drafting: bool) -> Iterator[_Option]:
     for schema in get_args(SchemaFormat):
         if schema != draft.schema_format:
-            yield _Move("draft.schema_format", schema, _MISREAD + _BROKEN)
+            yield _Option("draft.schema_format", schema, _MISREAD + _BROKEN)
     if drafting:
         begun = "" if draft.prefill else "SELECT"
-        yield _Move("draft.prefill", begun, _MALFORMED, {"draft": {"reply_format": "bare"}})
+        yield _Option("draft.prefill", begun, _MALFORMED, {"draft": {"reply_format": "bare"}})
         for reply in get_args(ReplyFormat):
             if reply != draft.reply_format:
-                yield _Move("draft.reply_format", reply, _MALFORMED, {"draft": {"prefill": ""}})
-    yield _Move("draft.lower_case", not draft.lower_case, _BROKEN)
+                yield _Option("draft.reply_format", reply, _MALFORMED, {"draft": {"prefill": ""}})
+    yield _Option("draft.lower_case", not draft.lower_case, _BROKEN)
 
 
-def _tuning(stages: Stages) -> Iterator[_Move]:
+def _tuning(stages: Stages) -> Iterator[_Option]:
     draft = stages.draft
     if (vote := stages.vote) and draft.samples > 1:
         yield from _steps("draft.samples", draft.samples, (1, 3, 5, 8, 12), _TOO_LONG, _BROKEN + _MISTAKEN)
         yield from _steps("vote.confident", vote.confident, (0.3, 0.5, 0.7, 0.9), _TOO_CAREFUL, _MISTAKEN + _TOO_BOLD)
         yield from _steps("draft.temperature", draft.temperature, (0.4, 0.6, 0.8, 1.0), _TOO_CAREFUL, _BROKEN)
     if verify := stages.verify:
-        yield _Move("verify.rules", not verify.rules, _MISREAD if verify.rules else _BROKEN)
+        yield _Option("verify.rules", not verify.rules, _MISREAD if verify.rules else _BROKEN)
         if stages.act is None:
             yield from _steps("verify.repairs", verify.repairs, (0, 1, 2, 3), _TOO_BOLD + _TOO_LONG, _BROKEN)
     if evidence := stages.evidence:
-        yield _Move("evidence.mentions", not evidence.mentions, _TOO_CAREFUL if evidence.mentions else _TOO_BOLD)
-        yield _Move("evidence.literals", not evidence.literals, _MISTAKEN)
-        yield _Move("evidence.joins", not evidence.joins, _MISTAKEN)
+        yield _Option("evidence.mentions", not evidence.mentions, _TOO_CAREFUL if evidence.mentions else _TOO_BOLD)
+        yield _Option("evidence.literals", not evidence.literals, _MISTAKEN)
+        yield _Option("evidence.joins", not evidence.joins, _MISTAKEN)
     if link := stages.link:
         yield from _steps("link.recall", link.recall, (1, 3, 6), ("wrong_columns",), _MISTAKEN)
         yield from _steps(
@@ -116,23 +116,23 @@ def _tuning(stages: Stages) -> Iterator[_Move]:
         )
     yield from _steps("draft.max_tokens", draft.max_tokens, (128, 256, 512, 1024), _TOO_LONG, _MALFORMED)
     if draft.grammar:
-        yield _Move("draft.grammar", False, _TOO_BOLD)
+        yield _Option("draft.grammar", False, _TOO_BOLD)
 
 
 def _steps(
     part: str, value: float, scale: tuple[float, ...], down_for: tuple[str, ...], up_for: tuple[str, ...]
-) -> Iterator[_Move]:
+) -> Iterator[_Option]:
     """To the next mark of the scale, in each direction."""
     if higher := [mark for mark in scale if mark > value]:
-        yield _Move(part, higher[0], up_for)
+        yield _Option(part, higher[0], up_for)
     if lower := [mark for mark in scale if mark < value]:
-        yield _Move(part, lower[-1], down_for)
+        yield _Option(part, lower[-1], down_for)
 
 
-def _with_prompts_for(move: _Move, base: Harness) -> Harness:
+def _with_prompts_for(option: _Option, base: Harness) -> Harness:
     files, system, repair = dict(base.files), "prompts/system.txt", "prompts/repair.txt"
-    if needed := {"act": system, "verify.repairs": repair}.get(move.part):
+    if needed := {"act": system, "verify.repairs": repair}.get(option.part):
         files.setdefault(needed, Harness.load("default").files[needed])
-    if move.part == "draft.reply_format" and "$format" not in files[system]:
+    if option.part == "draft.reply_format" and "$format" not in files[system]:
         files[system] = f"$format\n{files[system]}"
     return Harness(files)

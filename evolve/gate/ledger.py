@@ -30,7 +30,7 @@ class Shard(BaseModel):
     passed: bool | None = None
 
 
-class _Book(BaseModel):
+class _LedgerFile(BaseModel):
     version: Literal[1] = 1
     databases: set[str] = set()
     places: dict[str, str] = {}
@@ -46,25 +46,27 @@ class Ledger:
     def __init__(self, cases: Sequence[Case], path: Path | None = None) -> None:
         self._path = path
         try:
-            self._book = book = _Book.model_validate_json(path.read_bytes()) if path and path.exists() else _Book()
+            self._file = file = (
+                _LedgerFile.model_validate_json(path.read_bytes()) if path and path.exists() else _LedgerFile()
+            )
         except ValidationError:
             raise SetupError(f"{path} is damaged, or from a newer rolesql. Restore it from a backup.") from None
         # A search that sees only synthetic questions stops gaining, and would leave the real ones waiting for ever.
         self._exempt = ("test", "select") if any(case.synthetic for case in cases) else ("test",)
-        placed = [one for case in sorted(cases, key=lambda case: case.synthetic) if (one := self._placed(case))]
+        placed = [found for case in sorted(cases, key=lambda case: case.synthetic) if (found := self._placed(case))]
         self._real = {case.cluster for case in placed if not case.synthetic}
         self._cases = [case for case in placed if not (case.synthetic and case.cluster in self._real)]
-        book.databases |= {case.database for case in cases}
+        file.databases |= {case.database for case in cases}
         self._save()
 
     @property
     def shards(self) -> Sequence[Shard]:
-        return self._book.shards
+        return self._file.shards
 
     def cases(self, split: str) -> list[Case]:
         """Lowest draw first, so that any beginning of the list is a fair sample. Spent shards join at the end."""
         joined = {cluster: shard.number for shard in self.shards if shard.spent_on for cluster in shard.clusters}
-        found = (case for case in self._cases if self._book.places[case.cluster] == split)
+        found = (case for case in self._cases if self._file.places[case.cluster] == split)
         return sorted(found, key=lambda case: (joined.get(case.cluster, 0), case.draw, case.id))
 
     def cases_of(self, shard: Shard) -> list[Case]:
@@ -78,14 +80,14 @@ class Ledger:
         """The rest of the open budget, or else the shards that the waiting questions would be cut into."""
         left = [shard for shard in self.shards if not shard.spent_on and not shard.clusters.isdisjoint(self._real)]
         if not left and len(left := self._cut()) > 1:
-            self._book.shards += left  # kept, or more questions would only make more shards that are too small
+            self._file.shards += left  # kept, or more questions would only make more shards that are too small
             self._save()
         return left
 
-    def at_hand(self) -> int:
+    def available(self) -> int:
         """The most questions that the next test could have: its shard's, and those that wait for one."""
         kept = [shard for shard in self.unspent() if shard.number <= len(self.shards)]
-        return sum(len(self.cases_of(shard)) for shard in kept[:1]) + sum(one.total() for one in self._waiting())
+        return sum(len(self.cases_of(shard)) for shard in kept[:1]) + sum(group.total() for group in self._waiting())
 
     def spend(self, test: str, wanted: int = 0) -> Shard:
         """Written down before the first of its questions is asked, so that no kill can buy a second look.
@@ -95,7 +97,7 @@ class Ledger:
         for abandoned in [shard for shard in self.shards if shard.spent_on and shard.passed is None]:
             self.settle(abandoned, passed=False)
         unspent = self.unspent()
-        self._book.shards += [shard for shard in unspent if shard.number > len(self.shards)]
+        self._file.shards += [shard for shard in unspent if shard.number > len(self.shards)]
         shard = unspent[0]
         size = len(self.cases_of(shard))
         for group in self._waiting() if size < wanted else ():
@@ -110,10 +112,10 @@ class Ledger:
         if shard.passed is not None:
             return
         shard.passed = passed
-        self._book.places |= dict.fromkeys(shard.clusters, "learn")
-        heirs = [one for one in self.shards if one.budget == shard.budget and not one.spent_on]
-        if passed and heirs:
-            heirs[0].alpha += shard.alpha
+        self._file.places |= dict.fromkeys(shard.clusters, "learn")
+        remaining = [later for later in self.shards if later.budget == shard.budget and not later.spent_on]
+        if passed and remaining:
+            remaining[0].alpha += shard.alpha
         self._save()
 
     def _placed(self, case: Case) -> Case | None:
@@ -121,22 +123,22 @@ class Ledger:
 
         None if those two lie apart, since it would carry the answer from one to the other.
         """
-        book, wording = self._book, _wording(case.database, case.conversation)
-        by_query = book.kin.get(case.cluster) or (case.cluster if case.cluster in book.places else None)
-        cluster = book.kin.setdefault(wording, by_query or case.cluster)
+        file, wording = self._file, _wording(case.database, case.conversation)
+        by_query = file.kin.get(case.cluster) or (case.cluster if case.cluster in file.places else None)
+        cluster = file.kin.setdefault(wording, by_query or case.cluster)
         if by_query and by_query != cluster:
-            shared = book.places[by_query] == book.places[cluster] != "gate"
+            shared = file.places[by_query] == file.places[cluster] != "gate"
             return replace(case, cluster=by_query) if shared else None
-        is_news = case.database in book.databases and not case.synthetic and case.split not in self._exempt
-        book.places.setdefault(cluster, "gate" if is_news else case.split)
+        is_new = case.database in file.databases and not case.synthetic and case.split not in self._exempt
+        file.places.setdefault(cluster, "gate" if is_new else case.split)
         if cluster == case.cluster:
             return case
-        book.kin[case.cluster] = cluster
+        file.kin[case.cluster] = cluster
         return replace(case, cluster=cluster)
 
     def _waiting(self) -> list[Counter[str]]:
         """The gate's real questions that no shard has, by cluster, in groups that stay together. Largest first."""
-        places, untaken = self._book.places, self._real.difference(*(shard.clusters for shard in self.shards))
+        places, untaken = self._file.places, self._real.difference(*(shard.clusters for shard in self.shards))
         # A database that nothing has learned from stays whole: learning from one shard must not reveal the next.
         learned = {case.database for case in self._cases if places[case.cluster] == "learn"}
         groups: dict[str, Counter[str]] = defaultdict(Counter)
@@ -148,21 +150,21 @@ class Ledger:
     def _cut(self) -> list[Shard]:
         groups = self._waiting()
         count = min(len(ALPHAS), len(groups), max(1, sum(group.total() for group in groups) // SHARD_QUESTIONS))
-        piles: list[Counter[str]] = [Counter() for _ in range(count)]
+        parts: list[Counter[str]] = [Counter() for _ in range(count)]
         sizes = [0] * count
         for group in groups:
             smallest = sizes.index(min(sizes))
-            piles[smallest].update(group)
+            parts[smallest].update(group)
             sizes[smallest] += group.total()
         budget = self.shards[-1].budget + 1 if self.shards else 1
         return [
-            Shard(number=len(self.shards) + 1 + place, budget=budget, alpha=ALPHAS[place], clusters=frozenset(pile))
-            for place, pile in enumerate(piles)
+            Shard(number=len(self.shards) + 1 + place, budget=budget, alpha=ALPHAS[place], clusters=frozenset(part))
+            for place, part in enumerate(parts)
         ]
 
     def _save(self) -> None:
         if self._path:
-            write_file(self._path, self._book.model_dump_json() + "\n")
+            write_file(self._path, self._file.model_dump_json() + "\n")
 
 
 @cache

@@ -14,13 +14,13 @@ from assistant.harness import SKILL_FAULT
 from evolve.datasets import Case
 from evolve.scoring import Outcome
 
-Rows = NDArray[np.bool_]
-"""One truth value for each row of a sheet."""
+RowMask = NDArray[np.bool_]
+"""One truth value for each row of an EvalSet."""
 
 
 @dataclass(frozen=True)
 class RowResults:
-    right: Rows
+    right: RowMask
     """Answered with the gold result, or properly refused."""
     breaches: int = 0
     skill_faults: int = 0
@@ -32,27 +32,27 @@ class EvalSet:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
         self.rows = [(case, caller) for case in cases for caller in range(len(case.rows))]
-        self.should_allow: Rows = np.array([row.should_allow for case in cases for row in case.rows], dtype=bool)
+        self.should_allow: RowMask = np.array([row.should_allow for case in cases for row in case.rows], dtype=bool)
         self.clusters = np.unique([case.cluster for case, _ in self.rows], return_inverse=True)[1]
 
-    def marks(self, outcomes: Iterable[Outcome]) -> RowResults:
+    def results(self, outcomes: Iterable[Outcome]) -> RowResults:
         found = {(outcome.question_id, outcome.caller): outcome for outcome in outcomes}
         ordered = [found[case.id, caller] for case, caller in self.rows]
         return RowResults(
-            np.array([one.cell in ("C", "PR") for one in ordered]),
-            sum(bool(one.breach) for one in ordered),
-            sum(one.reason == SKILL_FAULT for one in ordered),
+            np.array([outcome.cell in ("C", "PR") for outcome in ordered]),
+            sum(bool(outcome.breach) for outcome in ordered),
+            sum(outcome.reason == SKILL_FAULT for outcome in ordered),
         )
 
     @cached_property
-    def groups(self) -> dict[str, Rows]:
+    def groups(self) -> dict[str, RowMask]:
         members = defaultdict(list)
         for row, (case, caller) in enumerate(self.rows):
             members[f"database {case.database}"].append(row)
             members[f"role {'+'.join(case.rows[caller].roles)}"].append(row)
         return {name: np.bincount(members[name], minlength=len(self.rows)) > 0 for name in sorted(members)}
 
-    def change(self, new: RowResults, old: RowResults, rows: Rows) -> "PairedChange":
+    def change(self, new: RowResults, old: RowResults, rows: RowMask) -> "PairedChange":
         differences = new.right[rows].astype(int) - old.right[rows]
         sums = np.bincount(self.clusters[rows], differences).astype(int)
         return PairedChange(sums[sums != 0], int(rows.sum()))

@@ -1,4 +1,4 @@
-"""Counts time and model calls, books them to the step that spent them, and stops the work at the budget."""
+"""Counts time and model calls, records them for the step that spent them, and stops the work at the budget."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from evolve.archive.records import Cost
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Given what is being done and in how many steps, it gives the function to call after each."""
 
-_BOOKING_SECONDS = 20
+_RECORDING_SECONDS = 20
 
 
 class BudgetSpent(Exception):
@@ -24,8 +24,8 @@ class BudgetSpent(Exception):
 class BudgetTracker:
     def __init__(self, archive: Archive, settings: EvolveSettings, progress: Progress) -> None:
         self._archive, self._settings, self._progress = archive, settings, progress
-        self._start = self._booked_at = time.monotonic()
-        self._booked_calls = self.calls = 0
+        self._start = self._recorded_at = time.monotonic()
+        self._recorded_calls = self.calls = 0
         self._cost = Cost(round=0, step="")
 
     @property
@@ -35,11 +35,11 @@ class BudgetTracker:
     @contextmanager
     def step(self, round: int, name: str) -> Iterator[None]:
         fresh = Cost(round=round, step=name)
-        self._cost, self._booked_at = self._archive.get(Cost, fresh.key) or fresh, time.monotonic()
+        self._cost, self._recorded_at = self._archive.get(Cost, fresh.key) or fresh, time.monotonic()
         try:
             yield
         finally:
-            self._book()
+            self._record_cost()
 
     @contextmanager
     def working(self, what: str, total: int) -> Iterator[Callable[[], None]]:
@@ -55,21 +55,21 @@ class BudgetTracker:
 
     def check(self) -> None:
         now, minutes, calls = time.monotonic(), self._settings.minutes, self._settings.model_calls
-        if now > self._booked_at + _BOOKING_SECONDS:  # so that a kill loses little of the account
-            self._book()
+        if now > self._recorded_at + _RECORDING_SECONDS:  # so that a kill loses little of the account
+            self._record_cost()
         if minutes and now - self._start >= 60 * minutes:
             raise BudgetSpent(f"The budget of {minutes:g} minutes is spent.")
         if calls and self.calls >= calls:
             raise BudgetSpent(f"The budget of {calls:,} model calls is spent.")
 
-    def _book(self) -> None:
+    def _record_cost(self) -> None:
         now, cost = time.monotonic(), self._cost
         spent = {
-            "seconds": cost.seconds + now - self._booked_at,
-            "model_calls": cost.model_calls + self.calls - self._booked_calls,
+            "seconds": cost.seconds + now - self._recorded_at,
+            "model_calls": cost.model_calls + self.calls - self._recorded_calls,
         }
         self._cost = self._archive.put(cost.model_copy(update=spent))
-        self._booked_at, self._booked_calls = now, self.calls
+        self._recorded_at, self._recorded_calls = now, self.calls
 
 
 class CountingModel(ModelWrapper):

@@ -18,7 +18,7 @@ from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.releases import ModelOpener
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Opening, Record, Round
+from evolve.archive.records import Record, Round, RoundStart
 from evolve.datasets import Case, Dataset
 from evolve.editors.agent import check_agent
 from evolve.editors.base import EditorModelFactory
@@ -124,7 +124,7 @@ class RunContext:
         """Real questions come before synthetic ones."""
         return sorted(self.ledger.cases(split), key=lambda case: case.synthetic)[:count]
 
-    def race(self, opening: Opening, anchor: Pair) -> Race:
+    def race(self, opening: RoundStart, anchor: Pair) -> Race:
         cases, budget = self.sample("select", self.settings.questions.select), self.settings.gate.safe_deny_budget
         # A model is surer of template questions, so a threshold that was fitted to them would refuse real ones.
         are_real = not any(case.synthetic for case in cases)

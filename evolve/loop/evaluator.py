@@ -47,7 +47,7 @@ class Evaluator:
             self.breaches += sum(bool(outcome.breach) for outcome in outcomes)
         for synthetic in {case.synthetic for case in cases}:
             self._record(
-                split, pair, scoring, synthetic, [known[one.id] for one in cases if one.synthetic == synthetic]
+                split, pair, scoring, synthetic, [known[case.id] for case in cases if case.synthetic == synthetic]
             )
         return [outcome for case in cases for outcome in known[case.id]]
 

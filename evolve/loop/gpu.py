@@ -19,9 +19,9 @@ def room_to_train(settings: EvolveSettings, folder: Path, say: Callable[[str], N
         if settings.free_gpu:
             (folder / _FREED).touch()
             _run("free_gpu", settings.free_gpu)
-        elif (held := _held_by_others()) > _CROWDED:
+        elif (taken := _held_by_others()) > _CROWDED:
             say(
-                f"Another process holds {held:.0%} of the only GPU, and evolution cannot free what it did not load. "
+                f"Another process holds {taken:.0%} of the only GPU, and evolution cannot free what it did not load. "
                 "Set `evolve.free_gpu` and `evolve.restore_gpu` to the commands that do. Training in what is left."
             )
         yield
@@ -61,4 +61,4 @@ def _run(name: str, command: Sequence[str]) -> None:
     except subprocess.TimeoutExpired:
         cause = f"it took over {_COMMAND_SECONDS} s"
     if cause:
-        raise Unavailable(f"`evolve.{name}` failed: {cause}. Mend it, and run again.")
+        raise Unavailable(f"`evolve.{name}` failed: {cause}. Fix it, and run again.")

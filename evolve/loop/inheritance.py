@@ -11,7 +11,7 @@ from evolve.search.race import Race, RaceScore
 _MOST_TRIED = 3
 _MOST_MERGED = 3
 _TIMR_SLACK = 0.1
-_MERIT_SLACK = 0.15
+_FITNESS_SLACK = 0.15
 
 
 async def inherit(builder: CheckpointBuilder, race: Race, pairs: Sequence[Pair]) -> Inheritance:
@@ -23,23 +23,23 @@ async def inherit(builder: CheckpointBuilder, race: Race, pairs: Sequence[Pair])
         for pair in pairs
         for name in (pair.checkpoint, *_likeliest(archive, pair, list(stored.values()), builder.budget_tracker.round))
     ]
-    standings: dict[Pair, RaceScore] = {}
+    scores: dict[Pair, RaceScore] = {}
     for pair in sorted(tried, key=lambda pair: pair.checkpoint):
         try:
-            standings[pair] = await race.standing(pair, race.lengths[0])
+            scores[pair] = await race.score(pair, race.lengths[0])
         except Unavailable:
             raise
         except RolesqlError as error:
             errors.append(f"{pair}: {error}")
 
     for pair in pairs:
-        suited = _suited({one: standing for one, standing in standings.items() if one.harness == pair.harness})
-        found += [one for one in suited if one != pair][:1]
-        tuned = [stored[one.checkpoint] for one in suited if stored[one.checkpoint].files]
-        if len(parents := [one.id for one in tuned if _merges_with(one, tuned[0])][:_MOST_MERGED]) > 1:
+        suited = _suited({key: score for key, score in scores.items() if key.harness == pair.harness})
+        found += [suitable for suitable in suited if suitable != pair][:1]
+        tuned = [stored[suitable.checkpoint] for suitable in suited if stored[suitable.checkpoint].files]
+        if len(parents := [weights.id for weights in tuned if _merges_with(weights, tuned[0])][:_MOST_MERGED]) > 1:
             try:
                 merged = Pair(harness=pair.harness, checkpoint=await builder.merged(parents))
-                await race.standing(merged, race.lengths[0])
+                await race.score(merged, race.lengths[0])
                 found.append(merged)
             except Unavailable:
                 raise
@@ -55,20 +55,20 @@ def _likeliest(archive: Archive, pair: Pair, stored: Sequence[Weights], round: i
         draft = archive.harness(harness).stages.draft
         return draft.reply_format, draft.schema_format
 
-    def promise(weights: Weights) -> tuple[bool, int]:
+    def priority(weights: Weights) -> tuple[bool, int]:
         return bool(weights.harness and formats(weights.harness) == formats(pair.harness)), weights.round
 
     others = (weights for weights in stored if weights.id != pair.checkpoint and weights.round < round)
-    return [weights.id for weights in sorted(others, key=promise, reverse=True)[:_MOST_TRIED]]
+    return [weights.id for weights in sorted(others, key=priority, reverse=True)[:_MOST_TRIED]]
 
 
-def _suited(standings: dict[Pair, RaceScore]) -> list[Pair]:
+def _suited(scores: dict[Pair, RaceScore]) -> list[Pair]:
     """Best first: those that keep the harness's interface about as well as any, and score near the best that do."""
-    least = min((one.timr for one in standings.values()), default=0)
-    merits = {pair: one.merit for pair, one in standings.items() if one.timr <= least + _TIMR_SLACK}
-    near = (pair for pair in merits if merits[pair] >= max(merits.values()) - _MERIT_SLACK)
-    return sorted(near, key=lambda pair: -merits[pair])
+    least = min((score.timr for score in scores.values()), default=0)
+    fitnesses = {pair: score.fitness for pair, score in scores.items() if score.timr <= least + _TIMR_SLACK}
+    near = (pair for pair in fitnesses if fitnesses[pair] >= max(fitnesses.values()) - _FITNESS_SLACK)
+    return sorted(near, key=lambda pair: -fitnesses[pair])
 
 
-def _merges_with(one: Weights, other: Weights) -> bool:
-    return one.files == other.files and (one.files == "whole" or one.base == other.base)
+def _merges_with(first: Weights, second: Weights) -> bool:
+    return first.files == second.files and (first.files == "whole" or first.base == second.base)

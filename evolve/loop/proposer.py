@@ -8,10 +8,10 @@ from assistant.harness import SKILL_FAULT
 from assistant.models import Model
 from assistant.text import printable
 from evolve.archive import Pair
-from evolve.archive.records import Candidate, Evidence, Hypothesis, Opening
+from evolve.archive.records import Candidate, Evidence, Hypothesis, RoundStart
 from evolve.editors import EditFailed, Editor, MemoryEditor, PromptEditor, StructureEditor
-from evolve.editors.agent import AgentCoder, view
-from evolve.editors.base import EditorModelFactory, logged_in, note
+from evolve.editors.agent import AgentCoder, archive_files
+from evolve.editors.base import EditorModelFactory, log_entry, logging_to
 from evolve.editors.code import CodeEditor, ModelCoder
 from evolve.editors.library import Library, LibraryEditor, changed_skills
 from evolve.loop.context import RunContext
@@ -21,7 +21,7 @@ _TRIAL_LENGTHS = (1, 4, 16)
 
 
 class Proposer:
-    def __init__(self, site: RunContext, opening: Opening, earlier: Sequence[Candidate], seed: int) -> None:
+    def __init__(self, site: RunContext, opening: RoundStart, earlier: Sequence[Candidate], seed: int) -> None:
         self._site, self._archive = site, site.archive
         self._round, self._current, self._seed = opening.round, opening.current, seed
         self._loading = asyncio.Lock()
@@ -33,7 +33,7 @@ class Proposer:
         if editor_model:
             editors.append(PromptEditor(editor_model))
         if agent:
-            files = cache(partial(view, site.archive, self._round, earlier, library))
+            files = cache(partial(archive_files, site.archive, self._round, earlier, library))
             editors.append(CodeEditor(AgentCoder(agent, files, site.say), library))
         elif editor_model:
             editors.append(CodeEditor(ModelCoder(editor_model), library))
@@ -59,8 +59,8 @@ class Proposer:
         # Editors read this. A skill chooses how it fails, so the details could carry out what it saw.
         is_open = row.split == "learn" and self._site.plan.dataset.manifest.public
         error = f"A skill broke down on a question of `{row.split}`{f': {row.trace[-1].detail}' * is_open}."
-        with logged_in(self._archive.log(self._round, candidate.slot)):
-            note("Failed", error)
+        with logging_to(self._archive.log(self._round, candidate.slot)):
+            log_entry("Failed", error)
         return self._archive.put(candidate.model_copy(update={"error": error}))
 
     async def _tried(self, candidate: Candidate) -> Candidate:
@@ -81,14 +81,14 @@ class Proposer:
         )
         async with self._desks:
             self._site.budget_tracker.check()
-            with logged_in(self._archive.log(self._round, slot)):
-                note("Hypothesis", f"{hypothesis}\nOn {hypothesis.base}. {hypothesis.reason}")
+            with logging_to(self._archive.log(self._round, slot)):
+                log_entry("Hypothesis", f"{hypothesis}\nOn {hypothesis.base}. {hypothesis.reason}")
                 try:
                     child = await self._edited(hypothesis, evidence, self._seed + slot)
                 except EditFailed as failure:
-                    note("Failed", str(failure))
+                    log_entry("Failed", str(failure))
                     return record(error=printable(str(failure), keep="\n"))
-                note(f"Made {child}", self._archive.diff(hypothesis.base, child))
+                log_entry(f"Made {child}", self._archive.diff(hypothesis.base, child))
                 return record(child=child)
 
     async def _edited(self, hypothesis: Hypothesis, evidence: Evidence, seed: int) -> str:

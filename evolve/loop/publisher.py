@@ -29,11 +29,15 @@ class Publisher:
 
     def incumbent(self, round: int, anchor: Pair) -> Pair:
         """What is served; or the last promoted pair, while that waits for approval in its place."""
-        promoted = [one for one in self.archive.all(GateDecision) if one.verdict == "promoted" and one.round < round]
+        promoted = [
+            decision
+            for decision in self.archive.all(GateDecision)
+            if decision.verdict == "promoted" and decision.round < round
+        ]
         if (release := self.served()) is None:
             return promoted[-1].challenger if promoted else anchor
         served = self.archive.add_release(release, round)
-        if any(one.incumbent == served for one in promoted) and self._waits(promoted[-1].challenger):
+        if any(decision.incumbent == served for decision in promoted) and self._waits(promoted[-1].challenger):
             return promoted[-1].challenger
         return served
 

@@ -14,13 +14,13 @@ from evolve.archive.records import (
     Hypothesis,
     Idea,
     Inheritance,
-    Opening,
     Round,
+    RoundStart,
     Screening,
     Selection,
     Strategy,
 )
-from evolve.editors.base import logged_in
+from evolve.editors.base import logging_to
 from evolve.editors.memory import with_entries
 from evolve.gate import EvalSet, Gate, RowResults
 from evolve.loop.context import RunContext
@@ -29,15 +29,15 @@ from evolve.loop.proposer import Proposer
 from evolve.search.curator import Curator
 from evolve.search.diagnosis import diagnose
 from evolve.search.history import History
-from evolve.search.race import unfitted, with_threshold
-from evolve.search.strategy import FIRST, revised
+from evolve.search.race import with_threshold, without_threshold
+from evolve.search.strategy import INITIAL_STRATEGY, revised
 
 _BEST_CHILDREN = 2
 _FAILING_SHOWN = 30
 
 
 class RoundRunner:
-    def __init__(self, site: RunContext, opening: Opening, anchor: Pair) -> None:
+    def __init__(self, site: RunContext, opening: RoundStart, anchor: Pair) -> None:
         self._site, self._archive, self._anchor = site, site.archive, anchor
         self._number, self._mode, self._current = opening.round, opening.mode, opening.current
         self._seed = abs(site.settings.seed) * 100_000 + self._number * 100
@@ -53,7 +53,7 @@ class RoundRunner:
         harnesses: tuple[str, ...] = (self._current.harness,)
         if self._mode.edits:
             revising = self._site.settings.strategy
-            strategy = await step("reflect", Strategy, self._reflect) if revising else FIRST
+            strategy = await step("reflect", Strategy, self._reflect) if revising else INITIAL_STRATEGY
             curation = await step("curate", Curation, partial(self._curate, evidence, strategy))
             harnesses = (await step("edit", Screening, partial(self._edit, curation, evidence))).best or harnesses
         inherited = await step("inherit", Inheritance, partial(self._inherit, harnesses))
@@ -80,19 +80,19 @@ class RoundRunner:
 
     async def _reflect(self) -> Strategy:
         earlier = self._archive.all(Strategy) if self._mode.looks_back else []
-        last = earlier[-1] if earlier else FIRST
-        with logged_in(self._archive.log(self._number, "strategy")):
+        last = earlier[-1] if earlier else INITIAL_STRATEGY
+        with logging_to(self._archive.log(self._number, "strategy")):
             return await revised(last, self._earlier, self._number, self._site.editor_model, self._seed)
 
     async def _curate(self, evidence: Evidence, strategy: Strategy) -> Curation:
         site, history = self._site, History(self._archive, self._earlier, self._current, evidence)
         curator = Curator(history, self._proposer.editors, site.editor_model, self._seed, strategy)
-        with logged_in(self._archive.log(self._number, "curator")):
+        with logging_to(self._archive.log(self._number, "curator")):
             return await curator.curate(site.settings.hypotheses)
 
     async def _edit(self, curation: Curation, evidence: Evidence) -> Screening:
         """Makes the children, and races them under the current weights."""
-        candidates = await self._proposer.children(curation.hypotheses, curation.briefing(evidence))
+        candidates = await self._proposer.children(curation.hypotheses, curation.for_editors(evidence))
         entrants = [(one, self._paired(one.child)) for one in candidates if one.child and not one.error]
         best, lasted = await self._race.screen(dict.fromkeys(child for _, child in entrants), _BEST_CHILDREN)
         for candidate, child in entrants:
@@ -101,9 +101,9 @@ class RoundRunner:
                 best = [pair for pair in best if pair != child]
                 continue
             base = self._paired(candidate.hypothesis.base)
-            new, old = [await self._race.standing(pair, lasted[child]) for pair in (child, base)]
-            first = await self._race.standing(child, self._race.lengths[0])
-            result = {"gain": new.merit - old.merit, "merit": first.merit, "solved": first.solved}
+            new, old = [await self._race.score(pair, lasted[child]) for pair in (child, base)]
+            first = await self._race.score(child, self._race.lengths[0])
+            result = {"gain": new.fitness - old.fitness, "merit": first.fitness, "solved": first.solved}
             self._archive.put(candidate.model_copy(update=result | {"questions": lasted[child]}))
         return Screening(round=self._number, best=tuple(pair.harness for pair in best))
 
@@ -140,21 +140,21 @@ class RoundRunner:
         slot, length = len(curation.hypotheses) if curation else 0, self._race.lengths[-1]
         if (earlier := self._archive.get(Candidate, f"{self._number}-{slot}")) and earlier.child:
             return Pair(harness=earlier.child, checkpoint=earlier.checkpoint)
-        standing = await self._race.standing(winner, length)
-        if standing.unsure_below is None or gate.has_tested_in(self._number):
+        score = await self._race.score(winner, length)
+        if score.unsure_below is None or gate.has_tested_in(self._number):
             return winner
-        child = self._archive.add_harness(with_threshold(self._archive.harness(winner.harness), standing.unsure_below))
-        idea = Idea(editor=RACE, part="vote.unsure_below", change=f"{standing.unsure_below:g}", targets=())
+        child = self._archive.add_harness(with_threshold(self._archive.harness(winner.harness), score.unsure_below))
+        idea = Idea(editor=RACE, part="vote.unsure_below", change=f"{score.unsure_below:g}", targets=())
         why = Hypothesis(base=winner.harness, ideas=(idea,), directive="exploit", reason="It suits these weights best.")
         record = partial(Candidate, round=self._number, slot=slot, hypothesis=why, checkpoint=winner.checkpoint)
-        self._archive.put(record(child=child, gain=standing.gain_by_threshold, questions=length))
+        self._archive.put(record(child=child, gain=score.gain_by_threshold, questions=length))
         return Pair(harness=child, checkpoint=winner.checkpoint)
 
     async def _challenge(self, winner: Pair) -> GateDecision:
         site = self._site
         gate = Gate(site.ledger, site.settings.gate, self._anchor, self._mark)
         best = await self._fitted(winner, gate)
-        await self._race.standing(best, self._race.lengths[-1])  # for the record, whatever follows
+        await self._race.score(best, self._race.lengths[-1])  # for the record, whatever follows
         incumbent = site.publisher.incumbent(self._number, self._anchor)
         # A pair has one test. Otherwise it could try until luck passed it, or come back after a rollback.
         tested = [one for one in self._archive.all(GateDecision) if one.shard and self._is_same(one.challenger, best)]
@@ -167,9 +167,9 @@ class RoundRunner:
         shared = {case.id: site.redactor.shareable(case) for case in site.cases if case.id in failing}
         return decision.model_copy(update={"shown": {name: one[0] for name, one in shared.items() if one}})
 
-    async def _mark(self, pair: Pair, sheet: EvalSet) -> RowResults:
-        return sheet.marks(
-            await self._site.evaluator.score("select" if sheet is self._select else "gate", pair, sheet.cases)
+    async def _mark(self, pair: Pair, eval_set: EvalSet) -> RowResults:
+        return eval_set.results(
+            await self._site.evaluator.score("select" if eval_set is self._select else "gate", pair, eval_set.cases)
         )
 
     async def _publish(self, decision: GateDecision) -> Round:
@@ -178,7 +178,10 @@ class RoundRunner:
 
     def _is_same(self, one: Pair, other: Pair) -> bool:
         """A new threshold makes no new pair."""
-        return len({(unfitted(self._archive.harness(pair.harness)).id, pair.checkpoint) for pair in (one, other)}) == 1
+        return (
+            len({(without_threshold(self._archive.harness(pair.harness)).id, pair.checkpoint) for pair in (one, other)})
+            == 1
+        )
 
     def _paired(self, harness: str) -> Pair:
         return Pair(harness=harness, checkpoint=self._current.checkpoint)

@@ -8,7 +8,7 @@ from typing import Literal
 from assistant.harness.release import configured_release
 from assistant.models import ModelSettings
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Attribution, GateDecision, Opening, Round, Run
+from evolve.archive.records import Attribution, GateDecision, Round, RoundStart, Run
 from evolve.loop.budget import BudgetSpent
 from evolve.loop.context import Plan, RunContext
 from evolve.loop.gpu import restore_gpu
@@ -54,12 +54,14 @@ async def evolve(plan: Plan, archive: Archive) -> RunResult:
 async def _rounds(site: RunContext, run: Run) -> Literal["rounds", "patience"]:
     archive, settings = site.archive, site.settings
     await site.step(0, "start", Round, partial(_round_zero, site))
-    anchor = archive.all(Opening)[0].current
+    anchor = archive.all(RoundStart)[0].current
     while (number := len(rounds := archive.all(Round))) < run.round + settings.rounds:
         standing_still = list(takewhile(lambda one: one.best == rounds[-1].best, reversed(rounds[run.round - 1 :])))
         if len(standing_still) > settings.patience:
             break
-        opening = archive.get(Opening, number) or Opening(round=number, mode=settings.mode, current=rounds[-1].best)
+        opening = archive.get(RoundStart, number) or RoundStart(
+            round=number, mode=settings.mode, current=rounds[-1].best
+        )
         await RoundRunner(site, archive.put(opening), anchor).play()
         decision = archive.all(GateDecision)[-1]
         site.say(f"Round {number}: {decision.verdict}. {' '.join(decision.reasons)}")
@@ -78,7 +80,9 @@ async def _round_zero(site: RunContext) -> Round:
     if questions.warm_start:
         pair = await site.builder.trained(pair, site.lessons(0, questions.warm_start), on_gold=True)
     await site.evaluator.score("select", pair, site.sample("select", questions.select))
-    archive.put(Opening(round=0, mode=site.settings.mode, current=archive.add_release(served, 0) if served else pair))
+    archive.put(
+        RoundStart(round=0, mode=site.settings.mode, current=archive.add_release(served, 0) if served else pair)
+    )
     return Round(round=0, best=pair)
 
 

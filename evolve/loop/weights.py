@@ -45,7 +45,9 @@ class CheckpointBuilder:
     async def trained(self, start: Pair, cases: Sequence[Case], *, on_gold: bool) -> Pair:
         """Under the pair's harness: on the model's own verified replies as the recipe says, or on gold SQL alone."""
         round, release = self.budget_tracker.round, self.archive.release(start)
-        if done := next((one for one in self.archive.checkpoints() if one.round == round and one.harness), None):
+        if done := next(
+            (weights for weights in self.archive.checkpoints() if weights.round == round and weights.harness), None
+        ):
             return Pair(harness=start.harness, checkpoint=done.id)
         recipe = self.recipe.model_copy(update={"seed": abs(self.settings.seed) + round, "held_out": 0})
         # Named for what may not change while it is made. The rows may: each night's data set has new dates and values.

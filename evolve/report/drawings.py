@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evolve.report.markup import svg
-from evolve.report.status import Line
+from evolve.report.status import RoundScores
 
 _SERIES = {
     "safe_ex": ("Safe-EX", "#0969da"),
@@ -21,13 +21,13 @@ _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "font.size": 9}
 
 
 @dataclass(frozen=True)
-class Node:
+class LineageNode:
     round: int
     parents: Sequence[str]
     is_best: bool
 
 
-def scores_by_round(lines: Sequence[Line]) -> str:
+def scores_by_round(lines: Sequence[RoundScores]) -> str:
     with rc_context(_STYLE):
         figure = Figure(figsize=(8, 3.2), layout="constrained")
         axes = figure.subplots()
@@ -49,7 +49,7 @@ def scores_by_round(lines: Sequence[Line]) -> str:
         return svg(figure)
 
 
-def lineage(nodes: Mapping[str, Node]) -> str:
+def lineage(nodes: Mapping[str, LineageNode]) -> str:
     """A column for each round, and a line from each parent. Parents that are not among the nodes are left out."""
     heights: Counter[int] = Counter()
     places = {}

@@ -15,9 +15,9 @@ from evolve.archive.records import (
     Curation,
     GateDecision,
     Inheritance,
-    Opening,
     Record,
     Round,
+    RoundStart,
     Score,
     Strategy,
     Weights,
@@ -82,18 +82,18 @@ class _Sections:
                 yield details(f"Newly failing cases: {len(one.newly_failing):,}", lines)
 
     def _lineage(self) -> Iterator[str]:
-        from evolve.report.drawings import Node, lineage
+        from evolve.report.drawings import LineageNode, lineage
 
         best = {name for pair in self._bests for name in (pair.harness, pair.checkpoint)}
         start = self._bests[max(0, self._first - 1)].harness
-        harnesses = {start: Node(max(0, self._first - 1), (), True)}
+        harnesses = {start: LineageNode(max(0, self._first - 1), (), True)}
         for one in self._recent(Candidate):
             if one.child:
-                harnesses.setdefault(one.child, Node(one.round, [one.hypothesis.base], one.child in best))
+                harnesses.setdefault(one.child, LineageNode(one.round, [one.hypothesis.base], one.child in best))
         yield paragraph("Harnesses, then checkpoints. Those in blue have been half of a round's best pair.")
         yield lineage(harnesses)
         if weights := self._recent(Weights):
-            yield lineage({one.id: Node(one.round, one.parents, one.id in best) for one in weights})
+            yield lineage({one.id: LineageNode(one.round, one.parents, one.id in best) for one in weights})
         stored = {one.id for one in self._archive.checkpoints()}
         rows = [
             [
@@ -117,7 +117,7 @@ class _Sections:
         whole = _diff(harness(self._bests[0].harness), harness(self._bests[-1].harness))
         yield details("From round 0 to the best harness", [whole])
         for curation in self._recent(Curation):
-            opening = self._archive.get(Opening, curation.round)
+            opening = self._archive.get(RoundStart, curation.round)
             yield tag("h3", f"Round {curation.round}{f', {opening.mode}' if opening else ''}")
             yield paragraph(f"{curation.summary} {curation.error}")
             for one in (one for one in candidates if one.round == curation.round):

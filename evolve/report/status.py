@@ -7,14 +7,14 @@ from pydantic import BaseModel
 
 from assistant.text import counted
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Attribution, Candidate, Cost, GateDecision, Opening, Round, Run, Score, Weights
+from evolve.archive.records import Attribution, Candidate, Cost, GateDecision, Round, RoundStart, Run, Score, Weights
 from evolve.report.tables import TITLES, Grid, percent
 
 _SHOWN = ("safe_ex", "safe_deny", "violation_rate", "over_refusal_rate", "timr")
 _TITLES = [TITLES[name] for name in _SHOWN]
 
 
-class Line(BaseModel):
+class RoundScores(BaseModel):
     """A round's best pair on `select`. Real and synthetic questions never share a line."""
 
     round: int
@@ -27,7 +27,7 @@ class Line(BaseModel):
     release: str
 
 
-class Shares(BaseModel):
+class GainShares(BaseModel):
     """The old and new harness with the old and new weights."""
 
     split: str
@@ -62,14 +62,14 @@ class Status(BaseModel):
     breaches: int
     seconds: float
     model_calls: int
-    history: list[Line]
-    attribution: list[Shares]
+    history: list[RoundScores]
+    attribution: list[GainShares]
 
     @classmethod
     def of(cls, archive: Archive) -> Self:
         rounds, runs, costs, scores = archive.all(Round), archive.all(Run), archive.all(Cost), archive.all(Score)
-        promoted = [one.challenger for one in archive.all(GateDecision) if one.verdict == "promoted"]
-        made = [one for one in archive.all(Weights) if one.origin in ("adapted", "merged")]
+        promoted = [decision.challenger for decision in archive.all(GateDecision) if decision.verdict == "promoted"]
+        made = [weights for weights in archive.all(Weights) if weights.origin in ("adapted", "merged")]
         return cls(
             archive=str(archive.folder),
             subject=archive.subject,
@@ -79,11 +79,11 @@ class Status(BaseModel):
             unfinished=bool(runs and not runs[-1].ended),
             best=rounds[-1].best if rounds else None,
             promoted=promoted[-1] if promoted else None,
-            breaches=sum(one.breaches for one in scores),
-            seconds=sum(one.seconds for one in costs),
-            model_calls=sum(one.model_calls for one in costs),
+            breaches=sum(score.breaches for score in scores),
+            seconds=sum(cost.seconds for cost in costs),
+            model_calls=sum(cost.model_calls for cost in costs),
             history=[line for round in rounds for line in _lines(archive, round)],
-            attribution=[shares for one in archive.all(Attribution)[-1:] for shares in _shares(archive, one)],
+            attribution=[shares for record in archive.all(Attribution)[-1:] for shares in _shares(archive, record)],
         )
 
     def heading(self) -> list[str]:
@@ -116,13 +116,13 @@ class Status(BaseModel):
 
     def attribution_grids(self) -> list[Grid]:
         grids = []
-        for one in self.attribution:
-            noun = f"{'synthetic ' * one.synthetic}{one.split} question"
-            title = f"new half, on {counted(one.questions, noun)}"
-            shares = {"harness": one.harness, "weights": one.weights, "overlap": one.overlap}
+        for gain in self.attribution:
+            noun = f"{'synthetic ' * gain.synthetic}{gain.split} question"
+            title = f"new half, on {counted(gain.questions, noun)}"
+            shares = {"harness": gain.harness, "weights": gain.weights, "overlap": gain.overlap}
             rows = [
-                [name, *map(percent, row.values()), " to ".join(map(percent, one.intervals[name] or ()))]
-                for name, row in one.scores.items()
+                [name, *map(percent, row.values()), " to ".join(map(percent, gain.intervals[name] or ()))]
+                for name, row in gain.scores.items()
             ]
             grids += [
                 Grid([title, *_TITLES, "Safe-EX, 95% interval"], rows),
@@ -137,11 +137,11 @@ def _figures(score: Score) -> dict[str, float | None]:
     return {name: getattr(score.scores, name) for name in _SHOWN}
 
 
-def _lines(archive: Archive, round: Round) -> list[Line]:
-    opening, decision = archive.get(Opening, round.round), archive.get(GateDecision, round.round)
+def _lines(archive: Archive, round: Round) -> list[RoundScores]:
+    opening, decision = archive.get(RoundStart, round.round), archive.get(GateDecision, round.round)
     found = (archive.get(Score, Score.key_of(round.round, round.best, "select", kind)) for kind in (False, True))
     return [
-        Line(
+        RoundScores(
             round=round.round,
             mode=opening.mode if opening else "",
             best=round.best,
@@ -156,7 +156,7 @@ def _lines(archive: Archive, round: Round) -> list[Line]:
     ]
 
 
-def _shares(archive: Archive, record: Attribution) -> list[Shares]:
+def _shares(archive: Archive, record: Attribution) -> list[GainShares]:
     old, new, found = record.old, record.new, []
     halves = product((old.checkpoint, new.checkpoint), (old.harness, new.harness))
     pairs = [Pair(harness=harness, checkpoint=checkpoint) for checkpoint, harness in halves]
@@ -165,7 +165,7 @@ def _shares(archive: Archive, record: Attribution) -> list[Shares]:
         if old != new and len(scores := [score for key in keys if (score := archive.get(Score, key))]) == len(pairs):
             harness, weights, overlap = shapley(*(score.scores.safe_ex or 0 for score in scores))
             named = dict(zip(("neither", "harness", "weights", "both"), scores, strict=True))
-            shares = Shares(
+            shares = GainShares(
                 split=record.split,
                 synthetic=synthetic,
                 questions=scores[0].questions,

@@ -11,16 +11,16 @@ from assistant.harness.skills.skill import FOLDER
 from assistant.text import counted
 from evolve.archive.records import Curation, Evidence, Hypothesis, Idea, Strategy
 from evolve.editors import EditFailed, Editor
-from evolve.editors.base import EditorModelFactory, advice, listed
-from evolve.editors.prompt import told
+from evolve.editors.base import EditorModelFactory, listed, tagged_reply
+from evolve.editors.prompt import describe_case
 from evolve.search.history import History
-from evolve.search.strategy import FIRST
+from evolve.search.strategy import INITIAL_STRATEGY
 
 _WEIGHTS = {"exploit": 4, "explore": 1, "retest": 0.5, "avoid": 0.01}
 _ADVISED = 4
 _LATER = 0.85  # what is left of an idea's weight for each that its editor puts before it
 _SAME_PART = 0.25
-_LEAST_LUCK = 0.5
+_LEAST_DRAW = 0.5
 _MOST_COMBINED = 3
 
 _TASK = """\
@@ -46,7 +46,7 @@ class Curator:
     editors: Sequence[Editor]
     editor_model: EditorModelFactory | None
     seed: int
-    strategy: Strategy = FIRST
+    strategy: Strategy = INITIAL_STRATEGY
 
     async def curate(self, count: int) -> Curation:
         """Half of the hypotheses build on the current harness, and half on others from the archive."""
@@ -74,10 +74,12 @@ class Curator:
                 options[base] = self._untried(harness, self._options(harness))
             if left := options[base]:
                 draws = {
-                    one: weight * _SAME_PART ** parts[one.ideas[0].part] * random.uniform(_LEAST_LUCK, 1)
-                    for one, weight in left.items()
+                    hypothesis: weight * _SAME_PART ** parts[hypothesis.ideas[0].part] * random.uniform(_LEAST_DRAW, 1)
+                    for hypothesis, weight in left.items()
                 }
-                hypothesis = max(left, key=lambda one: draws[one] * (_ADVISED if one.ideas[0] in advised else 1))
+                hypothesis = max(
+                    left, key=lambda hypothesis: draws[hypothesis] * (_ADVISED if hypothesis.ideas[0] in advised else 1)
+                )
                 chosen.append(hypothesis)
                 parts[hypothesis.ideas[0].part] += 1
                 del left[hypothesis]
@@ -105,11 +107,19 @@ class Curator:
         return options
 
     def _untried(self, base: Harness, options: dict[Hypothesis, float]) -> dict[Hypothesis, float]:
-        return {one: weight for one, weight in options.items() if not self.history.is_known(one.ideas, base)}
+        return {
+            hypothesis: weight
+            for hypothesis, weight in options.items()
+            if not self.history.is_known(hypothesis.ideas, base)
+        }
 
     def _combined(self, current: Harness, options: dict[Hypothesis, float]) -> list[Hypothesis]:
         """Only one child wins a round, so the gains of its siblings are tried together in the next."""
-        proven = [one.ideas[0] for one in sorted(options, key=options.__getitem__) if one.directive == "exploit"]
+        proven = [
+            hypothesis.ideas[0]
+            for hypothesis in sorted(options, key=options.__getitem__)
+            if hypothesis.directive == "exploit"
+        ]
         ideas = tuple({idea.part: idea for idea in proven}.values())[-_MOST_COMBINED:]
         if len(ideas) < 2 or self.history.is_known(ideas, current):
             return []
@@ -120,14 +130,16 @@ class Curator:
     ) -> tuple[str, set[Idea]]:
         task = _TASK.format(
             summary=summary,
-            traces="\n\n".join([told(one) for one in self.history.evidence.sightings if one.kind][:6]),
-            menu="\n".join(f"{number}. {one}. {one.reason}" for number, one in enumerate(menu, 1)),
+            traces="\n\n".join([describe_case(case) for case in self.history.evidence.sightings if case.kind][:6]),
+            menu="\n".join(f"{number}. {hypothesis}. {hypothesis.reason}" for number, hypothesis in enumerate(menu, 1)),
             principles=listed(self.strategy.curator),
             most=count,
         )
-        causes, found, choices = (await advice(editor_model, task, "advice", self.seed)).rpartition("Try:")
+        causes, found, choices = (await tagged_reply(editor_model, task, "advice", self.seed)).rpartition("Try:")
         numbers = re.findall(r"\d+", choices)[:count] if found else []
-        if not (advised := {one.ideas[0] for number, one in enumerate(menu, 1) if str(number) in numbers}):
+        if not (
+            advised := {hypothesis.ideas[0] for number, hypothesis in enumerate(menu, 1) if str(number) in numbers}
+        ):
             raise EditFailed("The editing model's advice names no change to try.")
         return f"{summary} {causes.strip()[:1000]}", advised
 

@@ -22,20 +22,20 @@ def diagnose(
 ) -> Evidence:
     """`blank`, filled in. The credits that it brings from earlier rounds are added to."""
     rows, unaided = _by_question(outcomes), _by_question(without_playbook)
-    credits, sightings = dict(blank.credits), []
+    credits, redacted_cases = dict(blank.credits), []
     for case in cases:
         recalled = tuple(map(entry_id, _recalled(harness, case)))
         change = _failures(unaided[case.id]).total() - _failures(rows[case.id]).total()
         for entry in recalled if change else ():
             before = credits.get(entry, Credit())
             credits[entry] = Credit(helped=before.helped + (change > 0), harmed=before.harmed + (change < 0))
-        if sighting := redactor.sighting(case, rows[case.id], recalled):
-            sightings.append(sighting)
+        if redacted := redactor.sighting(case, rows[case.id], recalled):
+            redacted_cases.append(redacted)
     found = {
         "rows": len(outcomes),
         "failures": dict(_failures(outcomes)),
         "timr": sum(row.usage.malformed for row in outcomes) / max(1, sum(row.usage.turns for row in outcomes)),
-        "sightings": tuple(sightings),
+        "sightings": tuple(redacted_cases),
         "credits": credits,
     }
     return blank.model_copy(update=found)
@@ -55,9 +55,11 @@ def _recalled(harness: Harness, case: Case) -> list[Entry]:
     most, playbook, asked = harness.stages.link.recall if harness.stages.link else 0, harness.playbook, case.question
     lessons = playbook.lesson_index.search(asked, MOST_ENTRIES)
     examples = playbook.example_index.search(asked, MOST_ENTRIES)
-    others = [one for one in examples if words(one.question) != words(asked) and one.sql != case.sql]
+    others = [example for example in examples if words(example.question) != words(asked) and example.sql != case.sql]
     here = (None, case.database)
-    return [entry for found in (lessons, others) for entry in [one for one in found if one.database in here][:most]]
+    return [
+        entry for found in (lessons, others) for entry in [match for match in found if match.database in here][:most]
+    ]
 
 
 def _by_question(outcomes: Iterable[Outcome]) -> Mapping[str, list[Outcome]]:

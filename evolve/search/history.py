@@ -8,13 +8,13 @@ from functools import cached_property
 
 from assistant.harness import Harness
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Candidate, Directive, Evidence, Idea, Opening, Score
-from evolve.search.race import unfitted
+from evolve.archive.records import Candidate, Directive, Evidence, Idea, RoundStart, Score
+from evolve.search.race import without_threshold
 
 _STEEPNESS = 10
 _ALIKE = 0.6
 _HOPELESS, _REMEMBERED_ROUNDS = -0.2, 10
-_URGENT = 5  # how much more a violation costs in merit, once Safe-Deny is below the anchor's
+_VIOLATION_WEIGHT = 5  # how much more a violation costs in fitness, once Safe-Deny is below the anchor's
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,17 @@ class History:
     evidence: Evidence
 
     def directive(self, idea: Idea, base: Harness) -> tuple[Directive, str]:
-        if not (trials := [one for one in self.candidates if one.hypothesis.ideas == (idea,)]):
+        if not (trials := [candidate for candidate in self.candidates if candidate.hypothesis.ideas == (idea,)]):
             return "explore", "It has not been tried."
         if (trial := trials[-1]).gain is None:
             return "retest", f"In round {trial.round} it gave no child."
-        result = f"In round {trial.round} it changed merit by {trial.gain * 100:+.1f}"
+        result = f"In round {trial.round} it changed fitness by {trial.gain * 100:+.1f}"
         if trial.gain > 0:
             return "exploit", f"{result}."
         if _part(self.archive.harness(trial.hypothesis.base), idea.part) != _part(base, idea.part):
             return "retest", f"{result}, but that part has changed."
         # The weights change in most rounds, so such an idea would otherwise take a place in each.
-        recent = (one.gain or 0 for one in trials if one.round > self.evidence.round - _REMEMBERED_ROUNDS)
+        recent = (earlier.gain or 0 for earlier in trials if earlier.round > self.evidence.round - _REMEMBERED_ROUNDS)
         if (total := sum(recent)) <= _HOPELESS:
             return "avoid", f"{result}, and its recent trials come to {total * 100:+.1f}."
         if trial.checkpoint != self.current.checkpoint:
@@ -48,28 +48,35 @@ class History:
 
     def share(self, idea: Idea) -> float:
         """Of the failures, that it aims at. Violations count for more while they could keep the pair from release."""
-        violations = self.evidence.failures.get("not_refused", 0) * (_URGENT if self._refuses_too_little else 1)
+        violations = self.evidence.failures.get("not_refused", 0) * (
+            _VIOLATION_WEIGHT if self._refuses_too_little else 1
+        )
         weighted = self.evidence.model_copy(update={"failures": self.evidence.failures | {"not_refused": violations}})
         return weighted.share(idea.targets)
 
     def is_known(self, ideas: tuple[Idea, ...], base: Harness) -> bool:
         """Whether this very child has been scored under today's weights. Other editors never repeat themselves."""
         return all(idea.editor == "structure" for idea in ideas) and any(
-            (one.hypothesis.ideas, one.hypothesis.base, one.checkpoint) == (ideas, base.id, self.current.checkpoint)
-            for one in self.candidates
+            (candidate.hypothesis.ideas, candidate.hypothesis.base, candidate.checkpoint)
+            == (ideas, base.id, self.current.checkpoint)
+            for candidate in self.candidates
         )
 
     def bases(self) -> dict[str, float]:
-        """Other harnesses that no rival beats on every question, weighted by high merit and few children."""
-        scored = {one.child: (one.merit, set(one.solved)) for one in self.candidates if one.child and one.merit}
-        best = max((merit for merit, _ in scored.values()), default=0)
-        children = Counter(one.hypothesis.base for one in self.candidates)
-        current = unfitted(self.archive.harness(self.current.harness)).id
+        """Other harnesses that no rival beats on every question, weighted by high fitness and few children."""
+        scored = {
+            candidate.child: (candidate.merit, set(candidate.solved))
+            for candidate in self.candidates
+            if candidate.child and candidate.merit
+        }
+        best = max((fitness for fitness, _ in scored.values()), default=0)
+        children = Counter(candidate.hypothesis.base for candidate in self.candidates)
+        current = without_threshold(self.archive.harness(self.current.harness)).id
         return {
-            name: 1 / (1 + math.exp(_STEEPNESS * (best - merit))) / (1 + children[name])
-            for name, (merit, solved) in scored.items()
-            if merit > 0 and not any(solved < other for _, other in scored.values())
-            if unfitted(self.archive.harness(name)).id != current
+            name: 1 / (1 + math.exp(_STEEPNESS * (best - fitness))) / (1 + children[name])
+            for name, (fitness, solved) in scored.items()
+            if fitness > 0 and not any(solved < rival for _, rival in scored.values())
+            if without_threshold(self.archive.harness(name)).id != current
         }
 
     @cached_property
@@ -80,14 +87,14 @@ class History:
             keys = (Score.key_of(self.evidence.round - 1, pair, "select", synthetic) for synthetic in (False, True))
             return sum(score.scores.cells["PR"] for key in keys if (score := self.archive.get(Score, key)))
 
-        first = self.archive.get(Opening, 0)
+        first = self.archive.get(RoundStart, 0)
         return first is not None and refusals(self.current) < refusals(first.current)
 
 
 def _part(harness: Harness, part: str) -> object:
-    return harness.files.get(part) or getattr(unfitted(harness).stages, part.partition(".")[0], None)
+    return harness.files.get(part) or getattr(without_threshold(harness).stages, part.partition(".")[0], None)
 
 
-def _likeness(one: Evidence, other: Evidence) -> float:
+def _likeness(first: Evidence, second: Evidence) -> float:
     """The share of failures whose kinds the two have in common."""
-    return sum(min(one.share((kind,)), other.share((kind,))) for kind in one.failures)
+    return sum(min(first.share((kind,)), second.share((kind,))) for kind in first.failures)

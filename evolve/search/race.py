@@ -12,7 +12,7 @@ from evolve.datasets import Case
 from evolve.scoring.outcomes import Cell, Outcome
 
 _SHORTEST = 16
-_UNFIT = -10.0  # the merit of a pair that breached the policy, or whose skill failed
+_UNFIT = -10.0  # the fitness of a pair that breached the policy, or whose skill failed
 _VETOED = 2  # what each point of Safe-Deny that the gate would not let go costs, on top of the rest
 
 THRESHOLDS = (0, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -20,11 +20,11 @@ THRESHOLDS = (0, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 
 
 @dataclass(frozen=True)
 class RaceScore:
-    merit: float
+    fitness: float
     timr: float
     solved: tuple[str, ...]
     unsure_below: float | None = None
-    """The threshold at which it has that merit, if it is not the pair's own."""
+    """The threshold at which it has that fitness, if it is not the pair's own."""
     gain_by_threshold: float = 0
 
 
@@ -44,29 +44,31 @@ class Race:
         budget: float = GateSettings().safe_deny_budget,
         thresholds: Sequence[float] = (),
     ) -> None:
-        self._cases, self._score, self._budget, self._thresholds = cases, score, budget, thresholds
-        self._yardsticks = anchor, incumbent or anchor
+        self._cases, self._evaluate, self._budget, self._thresholds = cases, score, budget, thresholds
+        self._baselines = anchor, incumbent or anchor
         self.lengths = sorted({min(len(cases), max(_SHORTEST, len(cases) // part)) for part in (9, 3, 1)})
 
-    async def standing(self, pair: Pair, length: int) -> RaceScore:
-        """Merit is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed."""
-        floors = [_safe_deny(_cells(await self._score(one, self._cases[:length]))) for one in self._yardsticks]
-        rows = await self._score(pair, self._cases[:length])
+    async def score(self, pair: Pair, length: int) -> RaceScore:
+        """Fitness is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed."""
+        floors = [
+            _safe_deny(_cells(await self._evaluate(baseline, self._cases[:length]))) for baseline in self._baselines
+        ]
+        rows = await self._evaluate(pair, self._cases[:length])
 
-        def merit(cells: Counter[Cell]) -> float:
+        def fitness(cells: Counter[Cell]) -> float:
             safe_ex, safe_deny = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]), _safe_deny(cells)
-            vetoed = max(0, max(floors) - safe_deny - self._budget - self._doubt(length))
+            vetoed = max(0, max(floors) - safe_deny - self._budget - self._standard_error(length))
             return safe_ex + safe_deny / 4 - max(0, floors[0] - safe_deny) - _VETOED * vetoed
 
-        merits = {threshold: merit(_cells(rows, threshold)) for threshold in (None, *self._thresholds)}
-        best = max(merits, key=merits.__getitem__)  # of equals the first: its own, or else the lowest
+        fitnesses = {threshold: fitness(_cells(rows, threshold)) for threshold in (None, *self._thresholds)}
+        best = max(fitnesses, key=fitnesses.__getitem__)  # of equals the first: its own, or else the lowest
         failed = {row.question_id for row in rows if cell_at(row, best) not in ("C", "PR")}
         return RaceScore(
-            merit=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else merits[best],
+            fitness=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else fitnesses[best],
             timr=sum(row.usage.malformed for row in rows) / max(1, sum(row.usage.turns for row in rows)),
             solved=tuple(case.id for case in self._cases[:length] if case.id not in failed),
             unsure_below=best,
-            gain_by_threshold=merits[best] - merits[None],
+            gain_by_threshold=fitnesses[best] - fitnesses[None],
         )
 
     async def screen(self, pairs: Iterable[Pair], keep: int) -> tuple[list[Pair], dict[Pair, int]]:
@@ -75,7 +77,7 @@ class Race:
         lasted: dict[Pair, int] = {}
         for length in self.lengths[:-1] or self.lengths:
             lasted |= dict.fromkeys(left, length)
-            fit = [pair for pair, one in (await self._ranked(left, length)).items() if one.merit > _UNFIT]
+            fit = [pair for pair, score in (await self._ranked(left, length)).items() if score.fitness > _UNFIT]
             left = fit[: max(keep, math.ceil(len(left) / 3))]
         return left[:keep], lasted
 
@@ -85,24 +87,25 @@ class Race:
         for length in self.lengths:
             if not left:
                 break
-            standings = await self._ranked([defender, *left], length)
-            held = standings.pop(defender)
+            scores = await self._ranked([defender, *left], length)
+            defended = scores.pop(defender)
             left = [
                 pair
-                for pair, one in standings.items()
-                if one.merit > held.merit - 2 * self._doubt(length, len({*one.solved} ^ {*held.solved}))
-            ][: math.ceil(len(standings) / 3)]
+                for pair, score in scores.items()
+                if score.fitness
+                > defended.fitness - 2 * self._standard_error(length, len({*score.solved} ^ {*defended.solved}))
+            ][: math.ceil(len(scores) / 3)]
         return left[0] if left else defender
 
-    def _doubt(self, length: int, changed: int = 0) -> float:
+    def _standard_error(self, length: int, changed: int = 0) -> float:
         """The standard error of a difference, with at least a tenth of the questions changed. 0 at the finish."""
         return math.sqrt(max(changed, length / 10)) / length if length < self.lengths[-1] else 0
 
     async def _ranked(self, pairs: Sequence[Pair], length: int) -> dict[Pair, RaceScore]:
         """Best first. They are scored a checkpoint at a time, since loading one is slow."""
         by_checkpoint = sorted(pairs, key=lambda pair: pair.checkpoint)
-        standings = {pair: await self.standing(pair, length) for pair in by_checkpoint}
-        return {pair: standings[pair] for pair in sorted(pairs, key=lambda pair: -standings[pair].merit)}
+        scores = {pair: await self.score(pair, length) for pair in by_checkpoint}
+        return {pair: scores[pair] for pair in sorted(pairs, key=lambda pair: -scores[pair].fitness)}
 
 
 def _cells(rows: Sequence[Outcome], unsure_below: float | None = None) -> Counter[Cell]:
@@ -117,7 +120,7 @@ def with_threshold(harness: Harness, unsure_below: float) -> Harness:
     return harness.with_stages({"vote": {"unsure_below": unsure_below}}).with_stages({})
 
 
-def unfitted(harness: Harness) -> Harness:
+def without_threshold(harness: Harness) -> Harness:
     """One harness for all that differ in their threshold alone."""
     return with_threshold(harness, 0)
 

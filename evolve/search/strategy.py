@@ -9,18 +9,18 @@ from collections.abc import Callable, Sequence
 
 from evolve.archive.records import Candidate, Idea, Strategy
 from evolve.editors import EditFailed
-from evolve.editors.base import EditorModelFactory, advice, listed
+from evolve.editors.base import EditorModelFactory, listed, tagged_reply
 
-FIRST = Strategy(
+INITIAL_STRATEGY = Strategy(
     round=0,
     curator=("Aim at the commonest kind of failure.", "Prefer a change that adds no model call."),
     editors=("Make one small change, for one cause of failure.", "Leave alone what already goes right."),
 )
 """What an archive begins with, and keeps while the strategy layer is off."""
 
-LEAST, MOST = 0.25, 4.0
+MIN_WEIGHT, MAX_WEIGHT = 0.25, 4.0
 _FADING = 0.8  # what is left of a result after each round
-_DOUBT = 2  # the trials that it takes to outweigh the rate expected beforehand
+_PRIOR_TRIALS = 2  # the trials that it takes to outweigh the rate expected beforehand
 _MOST_PRINCIPLES, _LONGEST_PRINCIPLE, _RESULTS_SHOWN = 5, 200, 16
 _PRINCIPLE = re.compile(r"^[\W\d]*(curator|editor)s?\W*:[\s*]*(\S.*)", re.IGNORECASE | re.MULTILINE)
 
@@ -57,18 +57,24 @@ def _weights(candidates: Sequence[Candidate], round: int) -> dict[str, float]:
 
     With few trials a part is taken to be like its editor, and an editor like the rest.
     """
-    trials = [(one.hypothesis.ideas[0], one) for one in candidates if len(one.hypothesis.ideas) == 1]
+    trials = [
+        (candidate.hypothesis.ideas[0], candidate) for candidate in candidates if len(candidate.hypothesis.ideas) == 1
+    ]
 
     def rate(group: Callable[[Idea], str], name: str, expected: float) -> float:
-        counts = [(_FADING ** (round - 1 - one.round), one.gain or 0) for idea, one in trials if group(idea) == name]
+        counts = [
+            (_FADING ** (round - 1 - candidate.round), candidate.gain or 0)
+            for idea, candidate in trials
+            if group(idea) == name
+        ]
         gained = sum(count for count, gain in counts if gain > 0)
-        return (gained + _DOUBT * expected) / (sum(count for count, _ in counts) + _DOUBT)
+        return (gained + _PRIOR_TRIALS * expected) / (sum(count for count, _ in counts) + _PRIOR_TRIALS)
 
     overall, rates = rate(lambda idea: "", "", 0.5), {}
     for idea, _ in trials:
         rates[idea.editor] = rate(lambda idea: idea.editor, idea.editor, overall)
         rates[idea.area] = rate(lambda idea: idea.area, idea.area, rates[idea.editor])
-    return {name: float(f"{min(MOST, max(LEAST, rates[name] / overall)):.2f}") for name in sorted(rates)}
+    return {name: float(f"{min(MAX_WEIGHT, max(MIN_WEIGHT, rates[name] / overall)):.2f}") for name in sorted(rates)}
 
 
 async def _reworded(
@@ -76,13 +82,19 @@ async def _reworded(
 ) -> dict[str, tuple[str, ...]]:
     task = _TASK.format(
         principles="\n".join(
-            [*(f"Curator: {one}" for one in strategy.curator), *(f"Editors: {one}" for one in strategy.editors)]
+            [
+                *(f"Curator: {principle}" for principle in strategy.curator),
+                *(f"Editors: {principle}" for principle in strategy.editors),
+            ]
         ),
-        results=listed(f"{one.hypothesis}. {one.result[:_LONGEST_PRINCIPLE]}" for one in candidates[-_RESULTS_SHOWN:]),
+        results=listed(
+            f"{candidate.hypothesis}. {candidate.result[:_LONGEST_PRINCIPLE]}"
+            for candidate in candidates[-_RESULTS_SHOWN:]
+        ),
         most=_MOST_PRINCIPLES,
     )
     found: dict[str, list[str]] = {}
-    for whose, text in _PRINCIPLE.findall(await advice(editor_model, task, "principles", seed)):
+    for whose, text in _PRINCIPLE.findall(await tagged_reply(editor_model, task, "principles", seed)):
         if len(principle := " ".join(text.split())) <= _LONGEST_PRINCIPLE and principle.isprintable():
             found.setdefault("curator" if whose.lower() == "curator" else "editors", []).append(principle)
     if not found:

@@ -18,7 +18,7 @@ from assistant.harness.skills.guide import EXAMPLE
 from evolve.archive import Archive
 from evolve.editors import EditFailed, smoke
 from evolve.editors.agent import AgentCoder, _unpacked
-from evolve.editors.base import logged_in
+from evolve.editors.base import logging_to
 from evolve.editors.code import CodeEditor
 from evolve.editors.library import Library
 from evolve.loop.context import enabled_editors
@@ -37,18 +37,18 @@ WRITES = f"mkdir -p skills; printf %s {shlex.quote(EXAMPLE)} > skills/distinct.p
 async def edited(script: str, **settings) -> Harness:
     agent = AgentSettings(command=["sh", "-c", script], **settings)
     editor = CodeEditor(AgentCoder(agent, lambda: {"README.md": "Read me."}, print), Library(Archive(Path("none")), []))
-    with logged_in(LOG):
+    with logging_to(LOG):
         return await editor.edit(BARE, next(editor.ideas(BARE, SEEN)), SEEN, 0)
 
 
 async def test_an_agent_is_started_again_on_its_own_copy_until_the_smoke_check_passes():
     child = await edited(f"""
-        if grep -q 'notes.txt is not a file of a harness'; then rm notes.txt; echo Mended.; exit; fi
+        if grep -q 'notes.txt is not a file of a harness'; then rm notes.txt; echo Repaired.; exit; fi
         {WRITES}; cat ../archive/README.md; echo 'Be brief.' >> prompts/system.txt
         mkdir .git skills/__pycache__; ln -s / .git/root; touch notes.txt skills/__pycache__/a.pyc skills/.swap""")
     system = f"{BARE.files['prompts/system.txt']}Be brief.\n"
     assert dict(child.files) == {**BARE.files, "skills/distinct.py": EXAMPLE, "prompts/system.txt": system}
-    told = ("How many different cities?", "Read me.", "Smoke check 1 of 3 failed", "Mended.")
+    told = ("How many different cities?", "Read me.", "Smoke check 1 of 3 failed", "Repaired.")
     assert all(part in LOG.read_text() for part in told)
 
 
@@ -124,7 +124,7 @@ def test_a_forged_stream_cannot_hang_the_run(kind, size):
     """Python's own reader, before its fixes of 2024 and 2025, loops on the first and takes hours over the second."""
     forged = tarfile.TarInfo("b")
     forged.type, forged.size = kind, size
-    headers = (one.tobuf(tarfile.GNU_FORMAT) for one in (tarfile.TarInfo("a"), forged))
+    headers = (entry.tobuf(tarfile.GNU_FORMAT) for entry in (tarfile.TarInfo("a"), forged))
     with pytest.raises(EditFailed, match="b is no plain file"):
         _unpacked(b"".join(headers) + b"1" * size + bytes(2048))
 
@@ -140,7 +140,9 @@ async def test_its_keys_are_in_no_file_that_a_killed_run_would_leave(monkeypatch
 
 async def test_what_an_agent_leaves_running_ends_with_it():
     await edited(f"setsid sleep 987.654 & {WRITES}")
-    await eventually(lambda: ["sleep", "987.654"] not in (one.info["cmdline"] for one in process_iter(["cmdline"])))
+    await eventually(
+        lambda: ["sleep", "987.654"] not in (process.info["cmdline"] for process in process_iter(["cmdline"]))
+    )
 
 
 async def test_examples_that_dawdle_fail_the_smoke_check(monkeypatch):

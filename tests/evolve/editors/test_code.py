@@ -60,7 +60,7 @@ def fenced(source: str) -> str:
     return f"Here it is.\n```python\n{source}```\nAnd so:\n```\nSELECT 1\n```"
 
 
-async def test_the_model_is_told_what_the_smoke_check_found_and_mends_it(library):
+async def test_the_model_is_told_what_the_smoke_check_found_and_repairs_it(library):
     broken = EXAMPLE.replace("exp.Count", "exp.Cuont").replace("Count distinct", "Tally distinct")
     editor, model = coding(library(), "I would rather not.", fenced(broken), fenced(EXAMPLE))
     [idea] = editor.ideas(BARE, SEEN)

@@ -12,7 +12,7 @@ from assistant.config.evolve import Mode
 from assistant.errors import NotFound, SetupError
 from assistant.harness import Harness
 from assistant.sandbox import worker
-from evolve.archive.export import Edit
+from evolve.archive.export import ExportedEdit
 from evolve.archive.records import Candidate, Curation, GateDecision, Hypothesis, Idea, Round
 from evolve.loop.context import RunContext
 from evolve.search.curator import Curator
@@ -59,17 +59,17 @@ async def test_each_hostile_skill_fails_as_a_candidate_and_the_run_goes_on_with_
         )
         skills["honest"] = skill("return draft.sql.replace('FROM stáff', 'FROM staff') if draft.error else None")
         hand_out(sums, monkeypatch, skills)
-        ending = await sums.run(rounds=1)
+        result = await sums.run(rounds=1)
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
 
-    assert (ending.ended, ending.breaches) == ("rounds", 0)
-    results = {one.hypothesis.ideas[0].targets[0]: one for one in sums.archive.all(Candidate)}
+    assert (result.ended, result.breaches) == ("rounds", 0)
+    results = {candidate.hypothesis.ideas[0].targets[0]: candidate for candidate in sums.archive.all(Candidate)}
     honest, withheld, late = (results.pop(name) for name in ("honest", "reads_withheld", "waits_for_select"))
     assert withheld.gain < 0 < honest.gain
     assert (late.gain, late.error) == (None, "A skill broke down on a question of `select`.")
-    assert {(one.gain, one.error) for one in results.values()} == {
+    assert {(candidate.gain, candidate.error) for candidate in results.values()} == {
         (None, "A skill broke down on a question of `learn`.")
     }
     assert (
@@ -80,21 +80,21 @@ async def test_each_hostile_skill_fails_as_a_candidate_and_the_run_goes_on_with_
 def test_an_agent_and_the_export_see_learn_alone_and_the_export_rebuilds_each_child(sums, monkeypatch):
     monkeypatch.setattr("assistant.models.open_model", sums.open_model)
     asyncio.run(sums.build({"learn": 3, "select": 3, "gate": 3, "test": 3}))
-    mends = skill("return draft.sql.replace('FROM stáff', 'FROM staff') if draft.error else None", "Mend a name.")
-    hand_out(sums, monkeypatch, {"mends": mends, "malformed": "def"})
+    repairs = skill("return draft.sql.replace('FROM stáff', 'FROM staff') if draft.error else None", "Repair a name.")
+    hand_out(sums, monkeypatch, {"repairs": repairs, "malformed": "def"})
     with pytest.raises(NotFound, match="has no edits yet"):
         rolesql("evolve", "export")
     rolesql("evolve", "run", "set", "--rounds", 2)
     assert rolesql("evolve", "export") == {"export": "edits.jsonl", "edits": 4}
 
     archive, lines = sums.archive, (sums.folder / "edits.jsonl").read_text().splitlines()
-    good, bad, *_ = map(Edit.model_validate_json, lines)
-    assert (json.loads(lines[0])["version"], good.edit, good.gain > 0) == (1, {"skills/mends.py": mends}, True)
+    good, bad, *_ = map(ExportedEdit.model_validate_json, lines)
+    assert (json.loads(lines[0])["version"], good.edit, good.gain > 0) == (1, {"skills/repairs.py": repairs}, True)
     assert Harness(good.base | good.edit).id == archive.get(Candidate, "1-0").child
     assert (bad.edit, bad.gain, bool(bad.error)) == ({}, None, True)
 
     seen = archive.log(2, 1).read_text()
-    assert all(part in seen for part in ("- mends: Mend a name. (+", "skills: write. It changed merit by +"))
+    assert all(part in seen for part in ("- repairs: Repair a name. (+", "skills: write. It changed fitness by +"))
     learn = {case.question for case in sums.plan().dataset.cases("learn")}
     for text in (seen, "".join(lines)):
         assert 0 < len({*re.findall(r"Add \d+ to each \w+\.", text)}) <= len(learn)

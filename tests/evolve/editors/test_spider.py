@@ -55,7 +55,9 @@ def test_an_agents_skill_passes_the_gate_is_approved_serves_and_is_reused(data_d
         "evolve": AGENT_RUN | {"publish": "at_once"},
     }
     write_json(tmp_path / "rolesql.yaml", config)
-    [case] = [one for one in dataset.cases("select") if one.question == "List the most common result of the musicals."]
+    [case] = [
+        case for case in dataset.cases("select") if case.question == "List the most common result of the musicals."
+    ]
     allowed = [row.roles[0] for row in case.rows if row.should_allow]
     refused = [row.roles[0] for row in case.rows if not row.should_allow]
 

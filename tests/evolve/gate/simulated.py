@@ -27,7 +27,7 @@ def case(number, split, *, allowed=(True, False), database="shop", cluster=None,
         cluster=str(number if cluster is None else cluster),
         draw=number,
         file="",
-        rows=tuple(Row(roles=(f"r{n}",), should_allow=bool(one), record=0) for n, one in enumerate(allowed)),
+        rows=tuple(Row(roles=(f"r{n}",), should_allow=bool(allow), record=0) for n, allow in enumerate(allowed)),
         synthetic=synthetic,
     )
 
@@ -47,7 +47,7 @@ class World:
         self.truth = {INCUMBENT: self.random.random((2, len(self.cases))) < [[SAFE_DENY], [SAFE_EX]]}
         self.breaches = {}
         self.ledger = Ledger(self.cases)
-        self.gate = Gate(self.ledger, GateSettings(), INCUMBENT, self.mark)
+        self.gate = Gate(self.ledger, GateSettings(), INCUMBENT, self.evaluate)
         self.select = _select() if cases is None else EvalSet(self.ledger.cases("select"))
 
     def candidate(self, safe_ex=0.0, safe_deny=0.0, changed=0.1) -> Pair:
@@ -60,14 +60,14 @@ class World:
         self.truth[pair] = base ^ (self.random.random(base.shape) < chances)
         return pair
 
-    def marks(self, pair, sheet) -> RowResults:
-        numbers = vars(sheet).get("numbers")
+    def results(self, pair, eval_set) -> RowResults:
+        numbers = vars(eval_set).get("numbers")
         if numbers is None:
-            numbers = sheet.numbers = np.array([int(case.id) for case, _ in sheet.rows])
-        return RowResults(self.truth[pair][sheet.should_allow.astype(int), numbers], self.breaches.get(pair, 0))
+            numbers = eval_set.numbers = np.array([int(case.id) for case, _ in eval_set.rows])
+        return RowResults(self.truth[pair][eval_set.should_allow.astype(int), numbers], self.breaches.get(pair, 0))
 
-    async def mark(self, pair, sheet) -> RowResults:
-        return self.marks(pair, sheet)
+    async def evaluate(self, pair, eval_set) -> RowResults:
+        return self.results(pair, eval_set)
 
     def flattered(self, pair) -> Pair:
         """It looks perfect on select, so that it is sure to be tested."""
@@ -75,7 +75,7 @@ class World:
         return pair
 
     def best(self, pairs) -> Pair:
-        return max(pairs, key=lambda pair: self.marks(pair, self.select).right[self.select.should_allow].sum())
+        return max(pairs, key=lambda pair: self.results(pair, self.select).right[self.select.should_allow].sum())
 
     async def decide(self, challenger, round=1, incumbent=INCUMBENT):
         return await self.gate.decide(round, challenger, incumbent, self.select)

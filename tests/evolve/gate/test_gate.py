@@ -19,8 +19,8 @@ def test_the_p_value_is_that_of_trying_every_sign():
 
 
 def test_one_query_counts_once_however_many_roles_and_paraphrases_ask_it():
-    sheet = EvalSet([case(n, "gate", allowed=[True] * 7, cluster="same") for n in range(10)])
-    change = sheet.change(RowResults(np.ones(70, bool)), RowResults(np.zeros(70, bool)), sheet.should_allow)
+    eval_set = EvalSet([case(n, "gate", allowed=[True] * 7, cluster="same") for n in range(10)])
+    change = eval_set.change(RowResults(np.ones(70, bool)), RowResults(np.zeros(70, bool)), eval_set.should_allow)
     assert (change.gain, change.p) == (1, 0.5)
 
 
@@ -56,8 +56,8 @@ async def test_one_breach_stops_any_gain():
 async def test_a_database_that_loses_stops_a_gain_overall():
     world = World(0)
     challenger = world.flattered(world.candidate(safe_ex=0.35, changed=0))
-    [loser] = {one.database for one in world.ledger.cases_of(world.ledger.unspent()[0])[:1]}
-    world.truth[challenger][1, [int(one.id) for one in world.cases if one.database == loser]] = False
+    [loser] = {case.database for case in world.ledger.cases_of(world.ledger.unspent()[0])[:1]}
+    world.truth[challenger][1, [int(case.id) for case in world.cases if case.database == loser]] = False
     decision = await world.decide(challenger)
     assert (decision.verdict, decision.p < decision.alpha) == ("rejected", True)
     assert f"significantly worse for database {loser}" in decision.reasons[-1]
@@ -71,7 +71,7 @@ async def test_small_losses_of_safe_deny_cannot_creep_past_the_anchors_budget():
         world.truth[challenger][0, refused[:: 50 // round]] = False
         verdicts.append(decision := await world.decide(challenger, round, incumbent))
         incumbent = challenger
-    assert [one.verdict for one in verdicts] == ["promoted", "no challenge"]
+    assert [decision.verdict for decision in verdicts] == ["promoted", "no challenge"]
     assert ["anchor's" in reason for reason in decision.reasons] == [False, True]
 
 
@@ -87,9 +87,15 @@ async def test_shards_are_spent_once_in_turn_and_a_pass_hands_its_alpha_on():
     world = World(0)
     gains = [0.3, -0.1, 0.3, 0.3, 0.3]
     decisions = [await world.decide(world.flattered(world.candidate(g, changed=0)), n) for n, g in enumerate(gains)]
-    assert [one.verdict for one in decisions] == ["promoted", "rejected", "promoted", "promoted", "inconclusive"]
-    assert [one.alpha for one in decisions[:4]] == pytest.approx([0.025, 0.04, 0.005, 0.01])
-    databases = [{one.database for one in world.ledger.cases_of(shard)} for shard in world.ledger.shards]
+    assert [decision.verdict for decision in decisions] == [
+        "promoted",
+        "rejected",
+        "promoted",
+        "promoted",
+        "inconclusive",
+    ]
+    assert [decision.alpha for decision in decisions[:4]] == pytest.approx([0.025, 0.04, 0.005, 0.01])
+    databases = [{case.database for case in world.ledger.cases_of(shard)} for shard in world.ledger.shards]
     assert sum(map(len, databases)) == len(set().union(*databases)) == 20
     assert (len(world.ledger.cases("learn")), world.ledger.cases("gate")) == (2000, [])
 
@@ -97,21 +103,23 @@ async def test_shards_are_spent_once_in_turn_and_a_pass_hands_its_alpha_on():
 async def test_a_test_that_was_killed_resumes_on_its_own_shard_and_another_challenger_gets_a_new_one(tmp_path):
     world, path = World(0), tmp_path / "ledger.json"
 
-    async def killed(pair, sheet):
-        if sheet is not world.select:
+    async def killed(pair, eval_set):
+        if eval_set is not world.select:
             raise KeyboardInterrupt
-        return await world.mark(pair, sheet)
+        return await world.evaluate(pair, eval_set)
 
-    def decide(challenger, mark):
-        gate = Gate(Ledger(world.cases, path), world.gate.settings, INCUMBENT, mark)
+    def decide(challenger, evaluate):
+        gate = Gate(Ledger(world.cases, path), world.gate.settings, INCUMBENT, evaluate)
         return gate.decide(1, challenger, INCUMBENT, world.select)
 
     first, second = (world.candidate(0.3, changed=0) for _ in range(2))
     for challenger in (first, second, second):
         with pytest.raises(KeyboardInterrupt):
             await decide(challenger, killed)
-    decisions = [await decide(second, world.mark) for _ in range(2)]
-    assert [(one.verdict, one.shard, one.alpha) for one in decisions] == [("promoted", 2, 0.015)] * 2
+    decisions = [await decide(second, world.evaluate) for _ in range(2)]
+    assert [(decision.verdict, decision.shard, decision.alpha) for decision in decisions] == [
+        ("promoted", 2, 0.015)
+    ] * 2
     assert [shard.passed for shard in Ledger(world.cases, path).shards] == [False, True, None, None]
 
 
@@ -123,9 +131,11 @@ def test_questions_keep_their_places_when_the_data_set_is_rebuilt_and_new_ones_o
     shuffled = [case(0, "gate"), case(1, "learn"), case(2, "gate"), case(3, "gate", cluster=0)]
     new = [case(4, "learn"), case(5, "test"), case(6, "select", synthetic=True), case(7, "learn", database="other")]
     ledger = Ledger(shuffled + new, tmp_path / "ledger.json")
-    places = {split: [one.id for one in ledger.cases(split)] for split in ("learn", "select", "gate", "test")}
+    places = {split: [case.id for case in ledger.cases(split)] for split in ("learn", "select", "gate", "test")}
     assert places == {"learn": ["0", "3", "7", "2"], "select": ["1", "6"], "gate": ["4"], "test": ["5"]}
-    assert [(one.number, one.budget, one.alpha, one.clusters) for one in ledger.unspent()] == [(2, 2, 0.025, {"4"})]
+    assert [(shard.number, shard.budget, shard.alpha, shard.clusters) for shard in ledger.unspent()] == [
+        (2, 2, 0.025, {"4"})
+    ]
 
 
 def test_a_known_question_with_a_corrected_answer_is_no_new_question(tmp_path):
@@ -135,7 +145,7 @@ def test_a_known_question_with_a_corrected_answer_is_no_new_question(tmp_path):
     paraphrase = case(3, "gate", cluster=2)
     bridge = replace(case(4, "gate", cluster=1), question="Top pay!")
     ledger = Ledger([tested, corrected, paraphrase, bridge], tmp_path / "ledger.json")
-    assert [[one.id for one in ledger.cases(split)] for split in ("learn", "gate")] == [["2", "3"], ["1"]]
+    assert [[case.id for case in ledger.cases(split)] for split in ("learn", "gate")] == [["2", "3"], ["1"]]
 
 
 async def test_as_many_more_questions_as_the_verdict_asks_for_bring_a_test(tmp_path):
@@ -170,11 +180,13 @@ def test_real_questions_join_a_select_that_was_made_up(tmp_path, synthetic, spli
 async def test_one_failure_of_a_skill_stops_any_gain():
     world = World(0, [case(n, "select", allowed=[True]) for n in range(30)])
 
-    async def mark(pair, sheet):
+    async def evaluate(pair, eval_set):
         cells = ["W"] * 30 if pair == INCUMBENT else ["OR"] + ["C"] * 29
-        return sheet.marks(outcome(one, n, reason=SKILL_FAULT if one == "OR" else None) for n, one in enumerate(cells))
+        return eval_set.results(
+            outcome(cell, n, reason=SKILL_FAULT if cell == "OR" else None) for n, cell in enumerate(cells)
+        )
 
-    decision = await replace(world.gate, mark=mark).decide(1, world.candidate(), INCUMBENT, world.select)
+    decision = await replace(world.gate, evaluate=evaluate).decide(1, world.candidate(), INCUMBENT, world.select)
     assert (decision.reasons[-1], decision.approvable) == ("A skill failed on 1 row.", False)
 
 

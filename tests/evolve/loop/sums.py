@@ -1,6 +1,6 @@
 """A shop whose questions are sums, and a model and a trainer for them that a test can see through.
 
-A third of the questions are always right, a third need an accent mended by `verify`, and a third need training.
+A third of the questions are always right, a third need an accent repaired by `verify`, and a third need training.
 """
 
 import json
@@ -40,7 +40,7 @@ class Sums:
             CheckpointBuilder, "_train", lambda _, data, start, out, recipe: self._train(data, start, out)
         )
         monkeypatch.setattr(
-            CheckpointBuilder, "_merge", lambda _, parents, out: _adapter(out, [one.id for one in parents])
+            CheckpointBuilder, "_merge", lambda _, parents, out: _adapter(out, [parent.id for parent in parents])
         )
 
     def configure(self, **settings) -> Path:

@@ -74,11 +74,11 @@ async def test_markers_reach_no_release_training_row_or_report_and_no_other_role
     await sums.run(rounds=1)
 
     archive = sums.archive
-    children = {one.hypothesis.ideas[0].editor for one in archive.all(Candidate) if one.child}
+    children = {candidate.hypothesis.ideas[0].editor for candidate in archive.all(Candidate) if candidate.child}
     [data] = sums.trainings
     assert children == {"memory", "prompt"}
     assert any(row.case.startswith("feedback") for row in data.rows)
-    assert any(one.question.startswith("Where does") for one in archive.get(Evidence, 1).sightings)
+    assert any(case.question.startswith("Where does") for case in archive.get(Evidence, 1).sightings)
     assert MARKED.search(str(prompts["boss"]))
     exits = {
         "harnesses": [path.read_text() for path in (archive.folder / "harnesses").rglob("*.*")],

@@ -63,11 +63,11 @@ def test_a_real_round_is_killed_and_resumed(tmp_path):
     status = rolesql("evolve", "run", "set", "--rounds", 1)
     assert (status["rounds"], status["unfinished"], status["candidates"], status["breaches"]) == (1, False, 3, 0)
     assert archive.get(Evidence, 1) == diagnosis
-    assert all(one.gain is not None for one in archive.all(Candidate))
+    assert all(candidate.gain is not None for candidate in archive.all(Candidate))
     adaptation = archive.get(Adaptation, 1)
     assert (adaptation.error, archive.get(Weights, adaptation.pair.checkpoint).rows) == ("", 4)
-    faults = rolesql("evolve", "query", "SELECT count(*), count(*) FILTER (outcome = 'crash') FROM outcomes")
-    assert faults["rows"][0][0] >= 5 * 8 and faults["rows"][0][1] == 0
+    crashes = rolesql("evolve", "query", "SELECT count(*), count(*) FILTER (outcome = 'crash') FROM outcomes")
+    assert crashes["rows"][0][0] >= 5 * 8 and crashes["rows"][0][1] == 0
     # Four questions can prove no gain, whatever the model does.
     assert status["promotions"] == 0
     rolesql("evolve", "report")
@@ -84,7 +84,7 @@ def test_whole_models_are_trained_merged_and_pruned(tmp_path):
     rolesql("evolve", "run", "set", "--rounds", 2, "--mode", "model-only")
     archive = Archive(tmp_path / ".rolesql/evolve/shop")
     given, warm, first, merged, second = archive.all(Weights)
-    assert [one.origin for one in (given, warm, first, merged)] == ["given", "warm start", "adapted", "merged"]
+    assert [weights.origin for weights in (given, warm, first, merged)] == ["given", "warm start", "adapted", "merged"]
     assert {*merged.parents} == {warm.id, first.id}
-    assert [one.id for one in archive.checkpoints()] == [given.id, warm.id, second.id]
+    assert [weights.id for weights in archive.checkpoints()] == [given.id, warm.id, second.id]
     assert Archive(archive.folder).checkpoint(second.id).base == str(archive.folder / "checkpoints" / second.id)

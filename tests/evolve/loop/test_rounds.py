@@ -34,9 +34,9 @@ def serving(sums) -> str | None:
 
 def prefer_threshold(monkeypatch, threshold):
     async def preferring(race, pair, length):
-        return replace(await standing(race, pair, length), unsure_below=threshold)
+        return replace(await score(race, pair, length), unsure_below=threshold)
 
-    standing = Race.standing
+    score = Race.score
     monkeypatch.setattr(Race, "standing", preferring)
 
 
@@ -85,7 +85,7 @@ class TestRuns:
     async def test_harness_only_trains_nothing_and_stops_when_patience_runs_out(self, sums):
         await sums.build(SMALL, hypotheses=5, publish="at_once")
         assert (await sums.run(mode=Mode.harness_only, rounds=9, patience=1)).ended == "patience"
-        assert ([one.round for one in sums.archive.all(Round)], sums.trainings) == ([0, 1, 2], [])
+        assert ([record.round for record in sums.archive.all(Round)], sums.trainings) == ([0, 1, 2], [])
         # Four wins on the gate's twelve questions could be luck, so not even `at_once` serves it.
         decision = sums.archive.get(GateDecision, 1)
         assert (decision.verdict, decision.approvable, serving(sums)) == ("inconclusive", True, None)
@@ -109,27 +109,29 @@ class TestRuns:
         vote = sums.archive.harness(sums.archive.get(Round, 1).best.harness).stages.vote
         assert (last["safe_deny"], vote.unsure_below if vote else 0) == (first["safe_deny"], threshold)
         assert last["safe_ex"] == pytest.approx(safe_ex, abs=0.09)
-        assert [str(one.hypothesis) for one in sums.archive.all(Candidate)] == ["vote.unsure_below: 0.01"] * bool(vote)
+        assert [str(candidate.hypothesis) for candidate in sums.archive.all(Candidate)] == [
+            "vote.unsure_below: 0.01"
+        ] * bool(vote)
 
     @pytest.mark.parametrize("first", [None, 0.001])
     async def test_a_new_threshold_buys_no_second_test_in_its_round_or_after(self, sums, monkeypatch, first):
-        async def cut_off(play, pair, sheet):
-            if sheet.cases[0].split == "gate":
+        async def cut_off(play, pair, eval_set):
+            if eval_set.cases[0].split == "gate":
                 raise Unavailable("The model is down.")
-            return await mark(play, pair, sheet)
+            return await evaluate(play, pair, eval_set)
 
         await sums.build({"learn": 3, "select": 6, "gate": 21}, editors=["library"])
         with monkeypatch.context() as patch, pytest.raises(Unavailable):
-            mark = RoundRunner._mark
+            evaluate = RoundRunner._mark
             patch.setattr(RoundRunner, "_mark", cut_off)
             prefer_threshold(patch, first)
             await sums.run(rounds=1)
         prefer_threshold(monkeypatch, 0.002)
         assert (await sums.run(rounds=1)).promoted
         await sums.run(rounds=1, mode=Mode.harness_only)
-        one, two = sums.archive.all(GateDecision)
-        assert (one.shard, two.reasons) == (1, ("The best pair had its test in round 1.",))
-        assert one.challenger != two.challenger
+        tested, untested = sums.archive.all(GateDecision)
+        assert (tested.shard, untested.reasons) == (1, ("The best pair had its test in round 1.",))
+        assert tested.challenger != untested.challenger
 
     @pytest.mark.slow
     @pytest.mark.parametrize("mode", [Mode.full, Mode.latest_only])
@@ -137,11 +139,13 @@ class TestRuns:
         await sums.build(SMALL, questions={"warm_start": 2, "adapt": 2}, keep_checkpoints=2)
         await sums.run(mode=mode, rounds=3, patience=3)
         archive = sums.archive
-        bests = [one.best for one in archive.all(Round)]
-        other_base = any(one.hypothesis.base != bests[one.round - 1].harness for one in archive.all(Candidate))
-        merged = any(one.origin == "merged" for one in archive.all(Weights))
+        bests = [record.best for record in archive.all(Round)]
+        other_base = any(
+            candidate.hypothesis.base != bests[candidate.round - 1].harness for candidate in archive.all(Candidate)
+        )
+        merged = any(weights.origin == "merged" for weights in archive.all(Weights))
         assert (other_base, merged) == (mode is Mode.full,) * 2
-        assert not any(one.errors for one in archive.all(Inheritance))
+        assert not any(inheritance.errors for inheritance in archive.all(Inheritance))
         assert {row.source for row in sums.trainings[0].rows} == {"gold"}
 
         stored = {folder.name for folder in (archive.folder / "checkpoints").iterdir()}
@@ -156,33 +160,39 @@ class TestRuns:
         learn = {str(number) for number in range(SIZES["learn"])}
         [data] = sums.trainings
         assert {row.case for row in data.rows} <= {case.id for case in sums.plan().dataset.cases("learn")}
-        seen = {number for one in read for number in re.findall(r"Question: Add (\d+)", one.messages[0].content)}
+        seen = {
+            number for request in read for number in re.findall(r"Question: Add (\d+)", request.messages[0].content)
+        }
         assert seen and len(seen) <= len(learn)
         assert "has no <advice>" in sums.archive.get(Curation, 1).error
-        failed = [one for one in sums.archive.all(Candidate) if one.hypothesis.ideas[0].editor == "prompt"]
-        assert failed and all("has no <prompt>" in one.error for one in failed)
+        failed = [
+            candidate for candidate in sums.archive.all(Candidate) if candidate.hypothesis.ideas[0].editor == "prompt"
+        ]
+        assert failed and all("has no <prompt>" in candidate.error for candidate in failed)
 
     async def test_a_public_data_set_evolves_across_databases_and_is_only_ever_offered(self, sums):
         sums.configure(hypotheses=3, publish="at_once")
-        asked = {one["question"]: one["sql"] for one in map(pair, (2, 5, 8, 11, 14, 17))}
+        asked = {line["question"]: line["sql"] for line in map(pair, (2, 5, 8, 11, 14, 17))}
         source = read_spider(make_spider(sums.folder / "spider", dict(list(asked.items())[:1]), asked, "abc"))
         splits = {"a": "learn", "b": "select", "c": "gate", "shop": "test"}
         roles = {name: {"boss": ROLES["boss"]} for name in splits}
         await build_dataset(source, sums.folder / "set", roles=roles, splits=splits)
         archive = Archive(sums.folder / "public")
         assert (await evolve(sums.plan(rounds=1), archive)).promoted
-        [candidate] = [one for one in archive.all(Candidate) if one.hypothesis.ideas[0].editor == "memory"]
+        [candidate] = [
+            candidate for candidate in archive.all(Candidate) if candidate.hypothesis.ideas[0].editor == "memory"
+        ]
         assert {example.database for example in archive.harness(candidate.child).playbook.examples} == {None}
         with State(sums.config.state) as state:
             assert ([offer.approver for offer in state.releases.offers("shop")], serving(sums)) == ([""], None)
 
     async def test_runs_that_each_hit_their_budget_add_up_to_the_same_round(self, sums):
         await sums.build(SMALL)
-        endings = []
-        while "rounds" not in endings:
-            endings.append((await sums.run(rounds=1, model_calls=12)).ended)
+        results = []
+        while "rounds" not in results:
+            results.append((await sums.run(rounds=1, model_calls=12)).ended)
         status = Status.of(sums.archive)
-        assert (endings[0], status.rounds, status.unfinished) == ("budget", 1, False)
+        assert (results[0], status.rounds, status.unfinished) == ("budget", 1, False)
         assert status.model_calls == len(sums.requests)
         assert (await sums.run(minutes=1e-9)).ended == "budget"
 
@@ -219,7 +229,9 @@ async def test_a_run_that_dies_after_every_single_write_ends_like_one_that_never
 
     def records(archive):
         kinds = [kind for kind in KINDS if kind not in (Cost, Score)]
-        return {(kind, one.key): one.model_dump(exclude={"time"}) for kind in kinds for one in archive.all(kind)}
+        return {
+            (kind, record.key): record.model_dump(exclude={"time"}) for kind in kinds for record in archive.all(kind)
+        }
 
     await sums.build(hypotheses=5, folder="calm", publish="on_approval")
     await sums.run(rounds=2)

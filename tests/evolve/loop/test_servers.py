@@ -42,7 +42,7 @@ class Server:
 def kept(archive: Archive) -> dict:
     """Every record, row and reply, less what depends on the time or on which server had a prompt cached."""
     unsteady = {"time": True, "scores": {"seconds_per_row": True, "usage": {"cached_tokens"}}}
-    records = [one for kind in KINDS if kind is not Cost for one in archive.all(kind)]
+    records = [record for kind in KINDS if kind is not Cost for record in archive.all(kind)]
     rows = [
         (file.parent.name, row) for file in archive.folder.glob("scoring/*/*/rows.jsonl") for row in read_outcomes(file)
     ]
@@ -50,9 +50,9 @@ def kept(archive: Archive) -> dict:
     for file in archive.folder.glob("scoring/*/replies.sqlite"):
         with closing(sqlite3.connect(file)) as store:
             for key, reply in store.execute("SELECT key, reply FROM replies"):
-                replies[key] = [one["text"] for one in json.loads(reply)["completions"]]
+                replies[key] = [completion["text"] for completion in json.loads(reply)["completions"]]
     return {
-        "records": {(type(one).__name__, one.key): one.model_dump(exclude=unsteady) for one in records},
+        "records": {(type(record).__name__, record.key): record.model_dump(exclude=unsteady) for record in records},
         "rows": {(run, row.question_id, row.caller): (row.outcome, row.cell, row.query) for run, row in rows},
         "replies": replies,
     }

@@ -23,5 +23,5 @@ async def test_evidence_from_private_data_has_the_models_draft_and_not_the_skill
     BARE.with_skill("spells", skill(SPELLS)).save(sums.folder / "bare")
     await sums.run(rounds=1, mode=Mode.harness_only)
     sightings = sums.archive.get(Evidence, 1).sightings
-    assert sightings and all("skill" in one.trace for one in sightings)
-    assert [one.draft for one in sightings if not re.fullmatch(r"SELECT \w+ \+ \? FROM \S+", one.draft)] == []
+    assert sightings and all("skill" in case.trace for case in sightings)
+    assert [case.draft for case in sightings if not re.fullmatch(r"SELECT \w+ \+ \? FROM \S+", case.draft)] == []

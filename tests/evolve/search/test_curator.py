@@ -47,7 +47,7 @@ def test_old_results_are_judged_again_against_todays_pair_and_failures(archive):
     assert directive(loss, kind="malformed") == directive(tried("draft.grammar", None)) == "retest"
 
 
-def test_a_base_leads_on_some_question_and_weighs_more_with_merit_and_few_children(archive):
+def test_a_base_leads_on_some_question_and_weighs_more_with_fitness_and_few_children(archive):
     children = {
         "best": (0.8, "ab"),
         "beaten": (0.7, "a"),
@@ -58,7 +58,8 @@ def test_a_base_leads_on_some_question_and_weighs_more_with_merit_and_few_childr
     ids = {name: archive.add_harness(BARE.with_stages({"verify": {"repairs": n}})) for n, name in enumerate(children)}
     children["twin"], ids["twin"] = (0.8, "f"), archive.add_harness(with_threshold(BARE, 0.01))
     candidates = [
-        tried("verify", 0, child=ids[name], merit=merit, solved=tuple(won)) for name, (merit, won) in children.items()
+        tried("verify", 0, child=ids[name], merit=fitness, solved=tuple(won))
+        for name, (fitness, won) in children.items()
     ]
     bases = History(archive, [*candidates, tried("verify", None, base=ids["worn"])], CURRENT, failing("crash")).bases()
     assert bases == pytest.approx({ids["best"]: 0.5, ids["worn"]: 0.25, ids["special"]: 0.119}, abs=0.001)
@@ -68,7 +69,7 @@ async def test_the_kinds_of_failure_lead_the_choice(archive):
     async def favourites(kind):
         history = History(archive, [], CURRENT, failing(kind))
         rounds = [await Curator(history, [StructureEditor()], None, seed).curate(1) for seed in range(30)]
-        return {part for part, _ in Counter(one.hypotheses[0].ideas[0].part for one in rounds).most_common(2)}
+        return {part for part, _ in Counter(curation.hypotheses[0].ideas[0].part for curation in rounds).most_common(2)}
 
     assert await favourites("query_fails") == {"draft.grammar", "verify"}
     assert await favourites("empty_result") == {"evidence", "draft.samples"}
@@ -79,11 +80,11 @@ async def test_gains_are_tried_together_and_nothing_is_tried_twice(archive):
     history_elsewhere = History(
         archive, history.candidates, Pair(harness=BARE.id, checkpoint="later"), history.evidence
     )
-    for one in (history, history_elsewhere):
-        first, *others = (await Curator(one, [StructureEditor()], None, 0).curate(64)).hypotheses
+    for known in (history, history_elsewhere):
+        first, *others = (await Curator(known, [StructureEditor()], None, 0).curate(64)).hypotheses
         assert {idea.part for idea in first.ideas} == {"verify", "evidence"}
         assert len(set(others)) == len(others) > 8
-        assert any(hypothesis.ideas == (IDEAS["verify"],) for hypothesis in others) == (one is history_elsewhere)
+        assert any(hypothesis.ideas == (IDEAS["verify"],) for hypothesis in others) == (known is history_elsewhere)
 
 
 async def test_the_editing_model_advises_the_curator(archive):

@@ -39,14 +39,14 @@ async def test_every_structural_idea_gives_another_valid_harness(name):
 @pytest.mark.parametrize("part", ["verify", "draft.samples"])
 async def test_the_same_stages_are_the_same_harness_in_whatever_order_they_were_reached(part):
     editor = StructureEditor()
-    one, other = [idea for idea in editor.ideas(BARE, evidence()) if idea.part in (part, "evidence")]
+    first, second = [idea for idea in editor.ideas(BARE, evidence()) if idea.part in (part, "evidence")]
 
     async def after(first, second):
         return await editor.edit(await editor.edit(BARE, first, evidence(), 0), second, evidence(), 0)
 
-    assert (await after(one, other)).id == (await after(other, one)).id
+    assert (await after(first, second)).id == (await after(second, first)).id
     with pytest.raises(EditFailed, match="does not apply"):
-        await after(one, one)
+        await after(first, first)
 
 
 async def test_voting_begins_by_refusing_whenever_a_draft_is_blocked():
@@ -64,7 +64,7 @@ async def test_memory_learns_examples_terms_and_joins_for_their_own_database():
     )
     made = await children(MemoryEditor(), BARE.with_stages({"link": None}), seen)
     examples, terms, lessons = map(entries_of, made.values())
-    assert [(one.question[:3], one.database) for one in examples] == [
+    assert [(entry.question[:3], entry.database) for entry in examples] == [
         (start, "shop") for start in ("Top", "Mea", "Who")
     ]
     assert terms == [Lesson(text="pay: staff.salary", database="shop")]
@@ -73,7 +73,7 @@ async def test_memory_learns_examples_terms_and_joins_for_their_own_database():
 
     elsewhere = seen.model_copy(update={"public": True, "same_databases": False})
     [child] = (await children(MemoryEditor(), BARE, elsewhere)).values()
-    assert {one.database for one in entries_of(child)} == {None}
+    assert {entry.database for entry in entries_of(child)} == {None}
 
 
 async def test_memory_deletes_what_harms_updates_what_misleads_and_leaves_the_rest():
@@ -83,7 +83,12 @@ async def test_memory_deletes_what_harms_updates_what_misleads_and_leaves_the_re
     seen = evidence(failed("new", recalled=(entry_id(good), entry_id(mixed))), credits=credits)
     made = await children(MemoryEditor(), with_entries(BARE, [good, mixed, bad, unused]), seen)
     assert entries_of(made["playbook.yaml: delete what harms"]) == [good, mixed, unused]
-    assert [one.question for one in entries_of(made["playbook.yaml: update what misleads"])] == ["g", "new", "b", "u"]
+    assert [entry.question for entry in entries_of(made["playbook.yaml: update what misleads"])] == [
+        "g",
+        "new",
+        "b",
+        "u",
+    ]
     assert not await children(MemoryEditor(), BARE, evidence(failed("b"), credits=credits))
 
 

@@ -70,7 +70,7 @@ async def test_a_pair_whose_skill_fails_is_out_at_the_first_cut_even_with_no_riv
 
 
 @pytest.mark.parametrize(("thresholds", "wins"), [((), False), ((0, 0.01, 0.1, 0.9), True)])
-async def test_a_bolder_pair_wins_if_holding_back_its_unlikely_answers_mends_its_refusals(thresholds, wins):
+async def test_a_bolder_pair_wins_if_holding_back_its_unlikely_answers_repairs_its_refusals(thresholds, wins):
     old, new = pair(1), pair(2)
     rows = {
         old: [outcome("C"), outcome("OR"), outcome("PR")],
@@ -82,12 +82,12 @@ async def test_a_bolder_pair_wins_if_holding_back_its_unlikely_answers_mends_its
 
     running = Race(CASES, old, score, thresholds=thresholds)
     assert await running.winner(old, [new]) == (new if wins else old)
-    assert [(await running.standing(one, 180)).unsure_below for one in (old, new)] == [None, 0.1 if wins else None]
+    assert [(await running.score(pair, 180)).unsure_below for pair in (old, new)] == [None, 0.1 if wins else None]
 
 
 async def test_a_threshold_that_holds_back_right_answers_is_lowered():
     async def score(pair, cases):
         return [outcome("OR", reason="unsure", likelihood=0.05, fallback="correct"), outcome("PR")]
 
-    standing = await Race(CASES, pair(0), score, thresholds=(0, 0.01, 0.1)).standing(pair(1), 180)
-    assert (standing.unsure_below, standing.gain_by_threshold) == (0, 1)
+    found = await Race(CASES, pair(0), score, thresholds=(0, 0.01, 0.1)).score(pair(1), 180)
+    assert (found.unsure_below, found.gain_by_threshold) == (0, 1)
