@@ -21,8 +21,8 @@ from assistant.client import AsyncClient
 from assistant.config import load_config
 from assistant.harness import Harness
 from assistant.identity.authenticator import new_key
-from assistant.server import serving
 from assistant.server.http.app import WebServer
+from assistant.server.serve import serving
 from assistant.state import State
 from evolve.datasets import Dataset
 from tests.docs.pages import ROOT, Example, commands, examples
@@ -38,10 +38,10 @@ async def scripted(*_: object) -> ScriptedModel:
     return ScriptedModel(lambda request: f"```sql\n{_DRAFT}\n```")
 
 
-def rolesql(*words: str) -> str:
+def rolesql(*words: str, refused: bool = False) -> str:
     result = shop.invoke(*words)
     # The few questions here are within no budget, which `calibrate` reports as a failed check.
-    assert result.exit_code == (words[0] == "calibrate"), result.output
+    assert result.exit_code == (refused or words[0] == "calibrate"), result.output
     return result.stdout
 
 
@@ -103,7 +103,10 @@ def _write_files() -> None:
 
 
 class Reader:
-    """Works in the current folder. A command must succeed, and reaches no server but the one that starts here."""
+    """Works in the current folder. A command must succeed unless its comment says `refused`.
+
+    It reaches no server but the one that starts here.
+    """
 
     def __init__(self, stack: AsyncExitStack) -> None:
         self._stack = stack
@@ -115,6 +118,8 @@ class Reader:
         if example.language == "python":
             self._names = self._names or await _given_names()
             await asyncio.to_thread(run_python, text, self._names)
+        elif example.language == "yaml":
+            Path("policy.yaml").write_text(text, "utf-8")
         elif example.language == "sql":
             duckdb.connect().execute(text)
         elif text.startswith(("curl ", "grpcurl ")):
@@ -126,7 +131,7 @@ class Reader:
             if words[0] == "init":  # it starts from nothing
                 Path("rolesql.yaml").unlink()
                 Path("policy.yaml").unlink()
-            await asyncio.to_thread(rolesql, *words)
+            await asyncio.to_thread(rolesql, *words, refused=text.endswith("# refused"))
 
     async def _fill_in(self, text: str) -> str:
         if not self._addresses and re.search(r"127\.0\.0\.1:|HOST:PORT", text):

@@ -1,4 +1,4 @@
-"""The policies and the console output in docs/policy.md and docs/policy-tools.md, run as they are printed."""
+"""The policies and the console output in docs/policy.md, run as they are printed."""
 
 import re
 import sys
@@ -13,15 +13,15 @@ from tests.policy.rules.company import DDL, ROWS
 from tests.policy.sql.engines import DIALECTS, Engine
 
 ROOT = Path(__file__).parents[2]
-FORMAT, TOOLS = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("policy.md", "policy-tools.md"))
+PAGE = (ROOT / "docs/policy.md").read_text(encoding="utf-8")
 
 
 def block(page: str, heading: str, language: str = "yaml") -> str:
     return re.search(rf"(?ms)^#+ {re.escape(heading)}$.*?^```{language}\n(.*?)^```", page)[1]
 
 
-EXAMPLE = block(FORMAT, "The policy file")
-SCHEMA = DDL.partition("CREATE VIEW")[0] + block(FORMAT, "Averages without individuals", "sql") + ";"
+EXAMPLE = block(PAGE, "The policy file")
+SCHEMA = DDL.partition("CREATE VIEW")[0] + block(PAGE, "Averages without individuals", "sql") + ";"
 
 
 @pytest.fixture(params=DIALECTS, scope="module")
@@ -32,7 +32,7 @@ def engine(request):
         yield engine
 
 
-def asker(engine, heading, role, page=FORMAT):
+def asker(engine, heading, role, page=PAGE):
     """Gives a statement's rows under this section's policy, or the reason for its refusal."""
     guard = engine.guard(block(page, heading), SCHEMA)
     assert lint(guard.policy, guard.catalog) == []
@@ -91,7 +91,7 @@ def test_the_output_shown(command, tmp_path, monkeypatch, capsys):
     Path("policy.yaml").write_text(EXAMPLE.replace("name, dept_id", "nme, dept_id") if command == "lint" else EXAMPLE)
     edited = EXAMPLE.replace("dept_id]", "dept_id, manager_id, region]")
     Path("next.yaml").write_text(edited.replace("redact}", "redact, name: last4}"))
-    typed, shown = block(TOOLS, command, "console").split("\n", 1)
+    typed, shown = block(PAGE, command, "console").split("\n", 1)
     monkeypatch.setattr(sys, "argv", [*typed.split()[1:], *["policy.yaml"] * (command != "diff"), "--ddl=schema.sql"])
     with suppress(SystemExit):
         main()
@@ -105,4 +105,5 @@ def test_every_finding_is_documented():
     )
     codes = set(re.findall(r'(?:"error"|"warning"|BrokenReference\(source, [\w.]+), "(\w+_\w+)"', source))
     codes.update(exposures)
-    assert codes == set(re.findall(r"`([a-z]+_[a-z]+)`", "".join(re.findall(r"(?m)^\|[^|]*", TOOLS.split("## ")[2]))))
+    section = PAGE.partition("### lint")[2].partition("###")[0]
+    assert codes == set(re.findall(r"`([a-z]+_[a-z]+)`", "".join(re.findall(r"(?m)^\|[^|]*", section))))

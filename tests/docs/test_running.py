@@ -11,7 +11,8 @@ from tests.docs.reader import KEY, Reader, furnish, run_python, scripted
 
 def is_step(example: Example) -> bool:
     reads_a_run = example.language == "sql" and ".jsonl" in example.text
-    return example.runs and (example.language in ("sh", "python") or reads_a_run)
+    edits_the_policy = example.language == "yaml" and example.page.name == "tutorial.md"
+    return example.runs and (example.language in ("sh", "python") or reads_a_run or edits_the_policy)
 
 
 STEPS = {page: list(filter(is_step, examples(page))) for page in PAGES}
@@ -46,7 +47,7 @@ async def test_a_page_can_be_followed(page, furnished, tmp_path, monkeypatch):
 
 
 def test_a_value_that_has_drifted_is_noticed():
-    page = ROOT / "docs/guard.md"
+    page = ROOT / "docs/security.md"
     [source] = [example.text for example in examples(page) if example.language == "python"]
     with pytest.raises(AssertionError):
         run_python(source.replace("# ['employees.salary']", "# ['employees.name']"), {})
