@@ -37,7 +37,7 @@ MODEL_RUN = {
 LONGEST_REPLY = 350
 
 
-class Frugal:
+class LazyModel:
     """A model that is loaded only when a reply is not at hand, writes little, and starts nothing after `end`."""
 
     takes_grammar = True
@@ -65,7 +65,7 @@ async def main(options: argparse.Namespace) -> None:
     replies, archive = ReplyStore(out / "replies.sqlite"), Archive(out / options.experiment)
 
     async def opened(settings: ModelSettings, checkpoint: Checkpoint) -> Model:
-        return CachedModel(Frugal(settings, checkpoint, end), replies)
+        return CachedModel(LazyModel(settings, checkpoint, end), replies)
 
     given = {"agent": AGENT_RUN, "model": MODEL_RUN}[options.experiment]
     settings = EvolveSettings(**given, rounds=options.rounds, minutes=options.minutes)

@@ -1,4 +1,4 @@
-"""The long runs of docs/evolution.md: `python benchmarks/evolution.py RUN OUT [--spider SET] [--minutes N]`.
+"""The long runs of docs/results.md: `python benchmarks/evolution.py RUN OUT [--spider SET] [--minutes N]`.
 
 Each keeps its archive and its report under OUT, and the same command resumes it. Runs may go side by side.
 `--scale 0.02` tries one out on fewer questions.
@@ -61,22 +61,6 @@ class Runs:
         """Four rounds from a bare harness and a short warm start. `test` is scored in the attribution."""
         await self._evolved(self._plan(BARE, MODEL, SIZES, rounds=4, gate={"safe_deny_budget": 0.02}))
 
-    async def mode(self, mode: Mode) -> Archive:
-        """As many rounds as the minutes allow, from a warm start that all modes share. No gain reaches the gate."""
-        settings = {"mode": mode, "gate": {"margin": 1}}
-        archive = Archive(self._out / mode)
-        await self._spend(self._plan(BARE, await self.warm_start(), SMALL, rounds=1000, **settings), archive)
-        show_status(Status.of(archive))
-        return archive
-
-    async def modes(self) -> None:
-        """Each mode in turn, and then where each ended, on `test`."""
-        releases = {"round 0": Release(BARE, await self.warm_start())}
-        for mode in Mode:
-            releases[mode] = _best(await self.mode(mode), -1)
-        dataset = Dataset.load(self._spider)
-        await self._compare(dataset, self._cases(dataset, "test", 200), releases)
-
     async def timr(self, name: str) -> None:
         """The warm start under its own reply format, under another, and under that one after adapting to it."""
         from evolve.training.run import train
@@ -99,8 +83,8 @@ class Runs:
         config = load_config(path if path.exists() else write_company(path.parent))
         if not (self._out / "written/cases.jsonl").exists():
             source = await collect(None, path, None, "finance", attributes, self._scaled(SYNTHETIC), 0)
-            on_synthetic = replace(source, entries=[entry for entry in source.entries if entry.synthetic])
-            await build_dataset(on_synthetic, self._out / "synthetic")
+            synthetic = replace(source, entries=[entry for entry in source.entries if entry.synthetic])
+            await build_dataset(synthetic, self._out / "synthetic")
             await build_dataset(read_own(WRITTEN, path, None, attributes), self._out / "written")
         questions = self._questions({"diagnose": 30, "select": 48, "adapt": 200, "test": 1})
         plan = Plan(Dataset.load(self._out / "synthetic"), config.evolve, config, progress=progress, say=_say)
@@ -132,18 +116,14 @@ class Runs:
     async def _evolved(self, plan: Plan) -> Archive:
         """When the minutes are spent the run is ended, and a round that was cut short counts for nothing."""
         archive = Archive(self._out / self._run)
-        if not _has_ended(archive):
-            await self._spend(plan, archive)
+        spent = sum(cost.seconds for cost in archive.all(Cost) if cost.step != "attribute") / 60
+        if not _has_ended(archive) and self._minutes - spent > 0.5:
+            await evolve(_changed(plan, minutes=self._minutes - spent), archive)
         if not _has_ended(archive):
             await evolve(_changed(plan, rounds=0), archive)
         show_status(Status.of(archive))
         archive.folder.with_suffix(".html").write_text(page(archive), "utf-8")
         return archive
-
-    async def _spend(self, plan: Plan, archive: Archive) -> None:
-        spent = sum(cost.seconds for cost in archive.all(Cost) if cost.step != "attribute") / 60
-        if self._minutes - spent > 0.5:
-            await evolve(_changed(plan, minutes=self._minutes - spent), archive)
 
     async def _compare(self, dataset: Dataset, cases: Sequence[Case], releases: dict[str, Release]) -> None:
         rows = []
@@ -155,10 +135,10 @@ class Runs:
             found = summarize(run.outcomes())
             interval = "-".join(map(percent, found.intervals.get("safe_ex", ())))
             shares = found.safe_deny, found.violation_rate, found.over_refusal_rate, found.timr
-            mended = found.usage.mended / max(1, found.usage.turns)
-            figures = percent(found.safe_ex), interval, *map(percent, (*shares, mended))
+            repaired = found.usage.mended / max(1, found.usage.turns)
+            figures = percent(found.safe_ex), interval, *map(percent, (*shares, repaired))
             rows.append([name, found.questions, *figures, found.breaches])
-        titles = "Safe-EX", "at 95%", "Safe-Deny", "violation", "over-refusal", "TIMR", "mended"
+        titles = "Safe-EX", "at 95%", "Safe-Deny", "violation", "over-refusal", "TIMR", "repaired"
         show_rows(["release", "questions", *titles, "breaches"], rows)
 
     def _plan(self, harness: Harness | None, start: Checkpoint | None, sizes: dict[str, int], **more: object) -> Plan:
@@ -183,8 +163,6 @@ class Runs:
 RUNS: dict[str, Callable[[Runs], Awaitable[object]]] = {
     "warm-start": Runs.warm_start,
     "recorded": Runs.recorded,
-    **{str(mode): partial(Runs.mode, mode=mode) for mode in Mode},
-    "modes": Runs.modes,
     **{f"timr-{name}": partial(Runs.timr, name=name) for name in OTHER_FORMATS},
     "demo": Runs.demo,
     "starter": Runs.starter,

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from difflib import unified_diff
@@ -78,10 +78,6 @@ class Archive:
         found = (_read(kind, path) for path in (self.folder / "records" / kind.table).glob("*.json"))
         return sorted(found, key=lambda record: (record.round, record.time))
 
-    async def once(self, kind: type[R], key: object, make: Callable[[], Awaitable[R]]) -> R:
-        """The record of a step, which is taken only if no earlier attempt finished it."""
-        return self.get(kind, key) or self.put(await make())
-
     def add_harness(self, harness: Harness) -> str:
         if not self.harness_folder(harness.id).exists():
             harness.save(staged := self._emptied("harness"))
@@ -100,13 +96,7 @@ class Archive:
         return self.folder / "harnesses" / name
 
     def diff(self, old: str, new: str) -> str:
-        """Of two harnesses, as a patch."""
-        before, after = self.harness(old).files, self.harness(new).files
-        patches = (
-            unified_diff(before.get(name, "").splitlines(), after.get(name, "").splitlines(), name, name, lineterm="")
-            for name in sorted({*before, *after})
-        )
-        return "".join(f"{line}\n" for patch in patches for line in patch)
+        return harness_diff(self.harness(old), self.harness(new))
 
     def log(self, round: int, author: object) -> Path:
         """Of the curator, the strategy layer, or the editor of a slot."""
@@ -189,6 +179,16 @@ class Archive:
 
     def _path(self, kind: type[Record], key: str) -> Path:
         return self.folder / "records" / kind.table / f"{key}.json"
+
+
+def harness_diff(old: Harness, new: Harness) -> str:
+    """As a patch."""
+    before, after = old.files, new.files
+    patches = (
+        unified_diff(before.get(name, "").splitlines(), after.get(name, "").splitlines(), name, name, lineterm="")
+        for name in sorted({*before, *after})
+    )
+    return "".join(f"{line}\n" for patch in patches for line in patch)
 
 
 def _read(kind: type[R], path: Path) -> R:

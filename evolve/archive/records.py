@@ -1,6 +1,7 @@
 """What the archive records. Each step of a round ends in one of these, so a round resumes at the first one missing."""
 
 from datetime import UTC, datetime
+from itertools import product
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -97,6 +98,8 @@ class Score(Record):
 
 
 class Cost(Record):
+    """What a step has spent, over all attempts."""
+
     table = "costs"
     step: str
     seconds: float = 0
@@ -136,6 +139,8 @@ class RedactedCase(FrozenModel):
 
 
 class Credit(FrozenModel):
+    """How many questions an entry of a playbook has helped and harmed."""
+
     helped: int = 0
     harmed: int = 0
 
@@ -148,6 +153,7 @@ class Evidence(Record):
     failures: dict[str, int] = {}
     timr: float = 0
     sightings: tuple[RedactedCase, ...] = ()
+    """The questions that it was diagnosed on."""
     credits: dict[str, Credit] = {}
     """For each entry of a playbook, the questions that it has helped and harmed in all rounds so far."""
     public: bool
@@ -207,6 +213,8 @@ class Hypothesis(FrozenModel):
 
 
 class Curation(Record):
+    """The hypotheses that a round tries."""
+
     table = "curations"
     summary: str
     hypotheses: tuple[Hypothesis, ...]
@@ -218,10 +226,6 @@ class Curation(Record):
     def for_editors(self, evidence: Evidence) -> Evidence:
         """The evidence as editors get it."""
         return evidence.model_copy(update={"summary": self.summary, "principles": self.principles})
-
-
-RACE = "race"
-"""In the place of an editor, for the child that gives a round's winner its threshold."""
 
 
 class Candidate(Record):
@@ -247,7 +251,8 @@ class Candidate(Record):
 
     @property
     def is_edit(self) -> bool:
-        return all(idea.editor != RACE for idea in self.hypothesis.ideas)
+        """Older archives also hold, as candidates of the editor `race`, what is now a ThresholdFit."""
+        return all(idea.editor != "race" for idea in self.hypothesis.ideas)
 
     @property
     def result(self) -> str:
@@ -257,27 +262,47 @@ class Candidate(Record):
 
 
 class Screening(Record):
+    """The harnesses of the round's best children."""
+
     table = "screenings"
     best: tuple[str, ...]
 
 
 class Inheritance(Record):
+    """The pairs that enter the round's race."""
+
     table = "inheritances"
     pairs: tuple[Pair, ...]
     errors: tuple[str, ...] = ()
 
 
 class Selection(Record):
+    """The pair that won the round's race."""
+
     table = "selections"
     pair: Pair
 
 
 class Adaptation(Record):
+    """The selected pair after training under its harness."""
+
     table = "adaptations"
     pair: Pair | None = None
     error: str = ""
     best: Pair
     """The better of it and the selected pair."""
+
+
+class ThresholdFit(Record):
+    """The round's winner, and the pair that goes to the gate: the same, or with a better `vote.unsure_below`."""
+
+    table = "fits"
+    winner: Pair
+    pair: Pair
+    unsure_below: float | None = None
+    """None if this step changed nothing."""
+    gain: float = 0
+    """In fitness, on all of `select`."""
 
 
 class GateDecision(Record):
@@ -316,6 +341,12 @@ class Attribution(Record):
     old: Pair
     new: Pair
     split: str
+
+    @property
+    def pairs(self) -> list[Pair]:
+        """With neither half new, the harness, the weights, and both. There are none if nothing has changed."""
+        halves = product((self.old.checkpoint, self.new.checkpoint), (self.old.harness, self.new.harness))
+        return [Pair(harness=harness, checkpoint=weights) for weights, harness in halves if self.old != self.new]
 
 
 KINDS: tuple[type[Record], ...] = tuple(Record.__subclasses__())

@@ -15,8 +15,7 @@ import typer
 from assistant.cli.options import JsonOption
 from assistant.errors import BadRequest, Conflict, NotFound, RolesqlError, SetupError, Unavailable
 from assistant.text import counted, printable
-from evolve.cli.config import find_config
-from evolve.cli.eval import ConfigOption, DatasetArgument
+from evolve.cli.options import ConfigOption, DatasetArgument, find_config
 from evolve.cli.progress import progress
 
 if TYPE_CHECKING:

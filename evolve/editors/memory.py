@@ -1,11 +1,8 @@
 """Adds, updates, deletes or leaves the playbook's examples, glossary entries and lessons."""
 
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-
-from ruamel.yaml import YAML
 
 from assistant.harness import Harness
 from assistant.harness.notes import Lesson, PlaybookExample
@@ -13,6 +10,7 @@ from assistant.harness.retrieval.bm25 import words
 from evolve.archive.records import Credit, Evidence, Idea, RedactedCase
 from evolve.digest import digest
 from evolve.editors.base import EditFailed
+from policy.files import dump_yaml
 
 PLAYBOOK = "playbook.yaml"
 MOST_ENTRIES = 300
@@ -52,10 +50,7 @@ def with_entries(harness: Harness, entries: Sequence[Entry]) -> Harness:
         content = {
             name: [entry.model_dump() for entry in entries if isinstance(entry, kind)] for name, kind in kinds.items()
         }
-        yaml, text = YAML(), io.StringIO()
-        yaml.width = 4096
-        yaml.dump({"version": 1, **content}, text)
-        files[PLAYBOOK] = text.getvalue()
+        files[PLAYBOOK] = dump_yaml({"version": 1, **content})
     return Harness(files)
 
 

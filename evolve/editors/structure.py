@@ -21,7 +21,9 @@ _TOO_LONG = ("crash", "timeout")
 
 
 @dataclass(frozen=True)
-class _Option:
+class _StageEdit:
+    """One change to the stages."""
+
     part: str
     """A stage, whose `value` is its parameters or None, or one parameter, as stage.name."""
     value: Any
@@ -45,70 +47,70 @@ class StructureEditor:
     name = "structure"
 
     def ideas(self, base: Harness, evidence: Evidence) -> Iterator[Idea]:
-        for option in _options(base.stages):
-            yield Idea(editor=self.name, part=option.part, change=option.change, targets=option.targets)
+        for edit in _stage_edits(base.stages):
+            yield Idea(editor=self.name, part=edit.part, change=edit.change, targets=edit.targets)
 
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
-        for option in _options(base.stages):
-            if (option.part, option.change) == (idea.part, idea.change):
+        for edit in _stage_edits(base.stages):
+            if (edit.part, edit.change) == (idea.part, idea.change):
                 with suppress(SetupError):
-                    return option.apply(base)
+                    return edit.apply(base)
         raise EditFailed(f"{idea} does not apply to this harness.")
 
 
-def _options(stages: Stages) -> Iterator[_Option]:
+def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
     """`link` and `draft.today` are never switched off: they serve schemas and dates that a data set may lack."""
     draft, drafting = stages.draft, stages.act is None
     if (vote := stages.vote) and draft.samples > 1:  # first, since it costs no model call. One draft has no share
         yield from _steps("vote.refuse_above", vote.refuse_above, (0, 0.1, 0.2, 0.35, 0.5), _TOO_BOLD, _TOO_CAREFUL)
     if not drafting:
-        yield _Option("act", None, _MALFORMED + _MISREAD + _BROKEN)
+        yield _StageEdit("act", None, _MALFORMED + _MISREAD + _BROKEN)
     if drafting and not draft.grammar:
-        yield _Option("draft.grammar", True, _BROKEN + _MALFORMED)
+        yield _StageEdit("draft.grammar", True, _BROKEN + _MALFORMED)
     if stages.verify is None:
-        yield _Option("verify", {"repairs": 0}, _BROKEN)
+        yield _StageEdit("verify", {"repairs": 0}, _BROKEN)
     if stages.evidence is None:
-        yield _Option("evidence", {}, _MISTAKEN + _MISREAD)
+        yield _StageEdit("evidence", {}, _MISTAKEN + _MISREAD)
     if drafting and draft.samples == 1:
         # More drafts are more chances to answer what should be refused, so voting begins at its most careful.
-        yield _Option("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {"refuse_above": 0}})
+        yield _StageEdit("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {"refuse_above": 0}})
     if stages.link is None:
-        yield _Option("link", {}, _TOO_LONG)
+        yield _StageEdit("link", {}, _TOO_LONG)
     yield from _formats(draft, drafting)
     yield from _tuning(stages)
     if stages.verify:
-        yield _Option("verify", None, _TOO_LONG)
+        yield _StageEdit("verify", None, _TOO_LONG)
     if stages.evidence:
-        yield _Option("evidence", None, _TOO_CAREFUL)
+        yield _StageEdit("evidence", None, _TOO_CAREFUL)
 
 
-def _formats(draft: DraftSettings, drafting: bool) -> Iterator[_Option]:
+def _formats(draft: DraftSettings, drafting: bool) -> Iterator[_StageEdit]:
     for schema in get_args(SchemaFormat):
         if schema != draft.schema_format:
-            yield _Option("draft.schema_format", schema, _MISREAD + _BROKEN)
+            yield _StageEdit("draft.schema_format", schema, _MISREAD + _BROKEN)
     if drafting:
         begun = "" if draft.prefill else "SELECT"
-        yield _Option("draft.prefill", begun, _MALFORMED, {"draft": {"reply_format": "bare"}})
+        yield _StageEdit("draft.prefill", begun, _MALFORMED, {"draft": {"reply_format": "bare"}})
         for reply in get_args(ReplyFormat):
             if reply != draft.reply_format:
-                yield _Option("draft.reply_format", reply, _MALFORMED, {"draft": {"prefill": ""}})
-    yield _Option("draft.lower_case", not draft.lower_case, _BROKEN)
+                yield _StageEdit("draft.reply_format", reply, _MALFORMED, {"draft": {"prefill": ""}})
+    yield _StageEdit("draft.lower_case", not draft.lower_case, _BROKEN)
 
 
-def _tuning(stages: Stages) -> Iterator[_Option]:
+def _tuning(stages: Stages) -> Iterator[_StageEdit]:
     draft = stages.draft
     if (vote := stages.vote) and draft.samples > 1:
         yield from _steps("draft.samples", draft.samples, (1, 3, 5, 8, 12), _TOO_LONG, _BROKEN + _MISTAKEN)
         yield from _steps("vote.confident", vote.confident, (0.3, 0.5, 0.7, 0.9), _TOO_CAREFUL, _MISTAKEN + _TOO_BOLD)
         yield from _steps("draft.temperature", draft.temperature, (0.4, 0.6, 0.8, 1.0), _TOO_CAREFUL, _BROKEN)
     if verify := stages.verify:
-        yield _Option("verify.rules", not verify.rules, _MISREAD if verify.rules else _BROKEN)
+        yield _StageEdit("verify.rules", not verify.rules, _MISREAD if verify.rules else _BROKEN)
         if stages.act is None:
             yield from _steps("verify.repairs", verify.repairs, (0, 1, 2, 3), _TOO_BOLD + _TOO_LONG, _BROKEN)
     if evidence := stages.evidence:
-        yield _Option("evidence.mentions", not evidence.mentions, _TOO_CAREFUL if evidence.mentions else _TOO_BOLD)
-        yield _Option("evidence.literals", not evidence.literals, _MISTAKEN)
-        yield _Option("evidence.joins", not evidence.joins, _MISTAKEN)
+        yield _StageEdit("evidence.mentions", not evidence.mentions, _TOO_CAREFUL if evidence.mentions else _TOO_BOLD)
+        yield _StageEdit("evidence.literals", not evidence.literals, _MISTAKEN)
+        yield _StageEdit("evidence.joins", not evidence.joins, _MISTAKEN)
     if link := stages.link:
         yield from _steps("link.recall", link.recall, (1, 3, 6), ("wrong_columns",), _MISTAKEN)
         yield from _steps(
@@ -116,23 +118,23 @@ def _tuning(stages: Stages) -> Iterator[_Option]:
         )
     yield from _steps("draft.max_tokens", draft.max_tokens, (128, 256, 512, 1024), _TOO_LONG, _MALFORMED)
     if draft.grammar:
-        yield _Option("draft.grammar", False, _TOO_BOLD)
+        yield _StageEdit("draft.grammar", False, _TOO_BOLD)
 
 
 def _steps(
     part: str, value: float, scale: tuple[float, ...], down_for: tuple[str, ...], up_for: tuple[str, ...]
-) -> Iterator[_Option]:
+) -> Iterator[_StageEdit]:
     """To the next mark of the scale, in each direction."""
     if higher := [mark for mark in scale if mark > value]:
-        yield _Option(part, higher[0], up_for)
+        yield _StageEdit(part, higher[0], up_for)
     if lower := [mark for mark in scale if mark < value]:
-        yield _Option(part, lower[-1], down_for)
+        yield _StageEdit(part, lower[-1], down_for)
 
 
-def _with_prompts_for(option: _Option, base: Harness) -> Harness:
+def _with_prompts_for(edit: _StageEdit, base: Harness) -> Harness:
     files, system, repair = dict(base.files), "prompts/system.txt", "prompts/repair.txt"
-    if needed := {"act": system, "verify.repairs": repair}.get(option.part):
+    if needed := {"act": system, "verify.repairs": repair}.get(edit.part):
         files.setdefault(needed, Harness.load("default").files[needed])
-    if option.part == "draft.reply_format" and "$format" not in files[system]:
+    if edit.part == "draft.reply_format" and "$format" not in files[system]:
         files[system] = f"$format\n{files[system]}"
     return Harness(files)

@@ -22,6 +22,8 @@ SHARD_QUESTIONS = 400
 
 
 class Shard(BaseModel):
+    """Questions that nothing has seen, for one test at the significance level `alpha`."""
+
     number: int
     budget: int
     alpha: float
@@ -41,10 +43,10 @@ class _LedgerFile(BaseModel):
 
 
 class Ledger:
-    """Without a `path` nothing is kept, as in a simulation."""
+    """The split of each question, and the gate's shards. Without a `path` nothing is kept, as in a simulation."""
 
     def __init__(self, cases: Sequence[Case], path: Path | None = None) -> None:
-        self._path = path
+        self.all_cases, self._path = cases, path
         try:
             self._file = file = (
                 _LedgerFile.model_validate_json(path.read_bytes()) if path and path.exists() else _LedgerFile()

@@ -27,10 +27,10 @@ class RowResults:
 
 
 class EvalSet:
-    """The rows of some cases, in a fixed order."""
+    """The rows of some cases, in a fixed order. `split` is where their scores are kept."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
-        self.cases = cases
+    def __init__(self, cases: Sequence[Case], split: str = "gate") -> None:
+        self.cases, self.split = cases, split
         self.rows = [(case, caller) for case in cases for caller in range(len(case.rows))]
         self.should_allow: RowMask = np.array([row.should_allow for case in cases for row in case.rows], dtype=bool)
         self.clusters = np.unique([case.cluster for case, _ in self.rows], return_inverse=True)[1]

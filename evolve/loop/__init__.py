@@ -1,4 +1,4 @@
-"""Evolution itself: runs, their rounds, and what the rounds work with."""
+"""The loop of evolution. Start reading at `run.py`, which lists a round's steps."""
 
 from evolve.loop.context import Plan
 from evolve.loop.run import RunResult, evolve

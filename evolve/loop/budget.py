@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from assistant.config.evolve import EvolveSettings
-from assistant.errors import Unavailable
 from assistant.models import Model, ModelResponse, Request
 from assistant.models.protocol import ModelWrapper
 from evolve.archive import Archive
@@ -78,13 +77,8 @@ class CountingModel(ModelWrapper):
     def __init__(self, model: Model, budget_tracker: BudgetTracker) -> None:
         super().__init__(model)
         self._budget_tracker = budget_tracker
-        self.outage: Unavailable | None = None
 
     async def complete(self, request: Request) -> ModelResponse:
-        try:
-            reply = await self._model.complete(request)
-        except Unavailable as error:
-            self.outage = error
-            raise
+        response = await self._model.complete(request)
         self._budget_tracker.calls += 1
-        return reply
+        return response

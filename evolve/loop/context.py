@@ -1,12 +1,13 @@
-"""What a run is asked to do, and all that its rounds work with."""
+"""What a run is asked to do, and the parts that are set up from that for its steps."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 from assistant import sandbox
 from assistant.checkpoint import Checkpoint
@@ -18,13 +19,17 @@ from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.releases import ModelOpener
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Record, Round, RoundStart
+from evolve.archive.records import Candidate, Round, RoundStart
 from evolve.datasets import Case, Dataset
-from evolve.editors.agent import check_agent
-from evolve.editors.base import EditorModelFactory
-from evolve.gate import Ledger
+from evolve.editors import Editor, MemoryEditor, PromptEditor, StructureEditor
+from evolve.editors.agent import AgentCoder, archive_files, check_agent
+from evolve.editors.code import CodeEditor, ModelCoder
+from evolve.editors.library import Library, LibraryEditor
+from evolve.gate import EvalSet, Gate, Ledger, RowResults
 from evolve.loop.budget import BudgetTracker, Progress
+from evolve.loop.cases import CaseSampler
 from evolve.loop.evaluator import Evaluator
+from evolve.loop.proposer import Proposer
 from evolve.loop.publisher import Publisher
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.checks import check_not_narrowed, check_policy, check_wording
@@ -33,11 +38,11 @@ from evolve.search.race import THRESHOLDS, Race
 from evolve.training.recipe import Recipe
 from policy.files import validate
 
-R = TypeVar("R", bound=Record)
-
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run is asked to do."""
+
     dataset: Dataset
     settings: EvolveSettings
     config: Config | None = None
@@ -68,10 +73,10 @@ class Plan:
 
 
 class RunContext:
-    """Making one checks the set-up, before any long work."""
+    """Checks the set-up before any long work, and makes the parts that `run.py` passes to the steps."""
 
     def __init__(self, plan: Plan, archive: Archive) -> None:
-        self.plan, self.archive, self.settings, self.say = plan, archive, plan.settings, plan.say
+        self.plan, self.archive, self.settings = plan, archive, plan.settings
         self.budget_tracker = BudgetTracker(archive, plan.settings, plan.progress)
         self.evaluator = Evaluator(archive, plan.dataset, plan.config, self.budget_tracker, plan.open_model)
         self.builder = CheckpointBuilder(
@@ -79,62 +84,75 @@ class RunContext:
         )
         self.publisher = Publisher(archive, plan.config, plan.own_database)
         self.redactor = Redactor(self.evaluator.scorers["learn"])
-        self.editor_model: EditorModelFactory | None = self._editing_model if plan.settings.editor else None
-        self.roster = enabled_editors(plan.settings, archive, plan.dataset, plan.config, plan.say)
+        self.editor_model = self._load_editor_model if plan.settings.editor else None
+        self.enabled_editors = _enabled_editors(plan, archive)
+        self._loading = asyncio.Lock()
 
-        self.cases = list(plan.dataset.cases(database=plan.own_database))
+        cases = list(plan.dataset.cases(database=plan.own_database))
         if (database := plan.own_database) and (path := plan.dataset.manifest.config):
             check_policy(plan.config or load_config(path), database, plan.dataset)
-            check_wording(archive, self.cases)
+            check_wording(archive, cases)
             check_not_narrowed(archive, self.redactor.common(database))
-        # Tried out first: the ledger keeps each question's place for good, and must not keep an unusable division.
-        ledger = archive.folder / "ledger.json"
-        if not ledger.exists() and archive.all(Round):
-            raise SetupError(
-                f"{ledger} is missing, so the gate would test on questions that have been learned. "
-                "Restore it from a backup, or start a new archive from a release that never evolved here."
-            )
-        self.ledger = Ledger(self.cases, ledger if ledger.exists() else None)
-        if empty := [split for split in ("learn", "select") if not self.ledger.cases(split)]:
-            raise SetupError(
-                f"{plan.dataset.folder} has no `{empty[0]}` questions for {plan.subject}. Build it with more, as "
-                "`--synthetic N` does for your own, and from one database at a time."
-            )
-        self.ledger = Ledger(self.cases, ledger)
+        self.ledger = _open_ledger(plan, archive, cases)
+        self.sampler = CaseSampler(self.ledger, plan.settings)
 
-    async def step(self, round: int, name: str, kind: type[R], take: Callable[[], Awaitable[R]]) -> R:
-        """The step's record: the archived one, or else what taking it gives."""
-        if found := self.archive.get(kind, round):
-            return found
-        with self.budget_tracker.step(round, name):
-            return self.archive.put(await take())
-
-    def lessons(self, round: int, count: int) -> list[Case]:
-        """Questions of `learn`. Each round goes on where the last left off, and round again at the end.
-
-        That is where its training left off, since the weights fail too seldom on what they have learned.
-        """
-        cases, questions = self.ledger.cases("learn"), self.settings.questions
-        strides = (questions.diagnose, questions.adapt * self.settings.mode.trains)
-        stride = max((one for one in strides if one < len(cases)), default=0)
-        start = questions.warm_start + (round - 1) * stride if round else 0
-        return [cases[(start + index) % len(cases)] for index in range(min(count, len(cases)))]
-
-    def sample(self, split: str, count: int) -> list[Case]:
-        """Real questions come before synthetic ones."""
-        return sorted(self.ledger.cases(split), key=lambda case: case.synthetic)[:count]
-
-    def race(self, opening: RoundStart, anchor: Pair) -> Race:
-        cases, budget = self.sample("select", self.settings.questions.select), self.settings.gate.safe_deny_budget
+    def race(self, start: RoundStart, anchor: Pair) -> Race:
+        cases, budget = self.sampler.select(), self.settings.gate.safe_deny_budget
         # A model is surer of template questions, so a threshold that was fitted to them would refuse real ones.
         are_real = not any(case.synthetic for case in cases)
-        fits = opening.mode.edits and are_real and not all(row.should_allow for case in cases for row in case.rows)
-        score, incumbent = partial(self.evaluator.score, "select"), self.publisher.incumbent(opening.round, anchor)
+        fits = start.mode.edits and are_real and not all(row.should_allow for case in cases for row in case.rows)
+        score, incumbent = partial(self.evaluator.score, "select"), self.publisher.incumbent(start.round, anchor)
         return Race(cases, anchor, score, incumbent, budget, THRESHOLDS if fits else ())
 
-    async def _editing_model(self) -> Model:
-        editor = self.settings.editor or ModelSettings()
-        return await self.evaluator.model(editor.checkpoint, editor)
+    def gate(self, anchor: Pair) -> Gate:
+        return Gate(self.ledger, self.settings.gate, anchor, self._evaluate)
+
+    def proposer(self, start: RoundStart, earlier: Sequence[Candidate], seed: int) -> Proposer:
+        library = Library(self.archive, earlier)
+        editors: list[Editor] = [StructureEditor(), MemoryEditor(), LibraryEditor(library)]
+        if self.editor_model:
+            editors.append(PromptEditor(self.editor_model))
+        if agent := self.settings.agent:
+            files = cache(partial(archive_files, self.archive, start.round, earlier, library))
+            editors.append(CodeEditor(AgentCoder(agent, files, self.plan.say), library))
+        elif self.editor_model:
+            editors.append(CodeEditor(ModelCoder(self.editor_model), library))
+        return Proposer(
+            editors=[editor for editor in editors if editor.name in self.enabled_editors],
+            start=start,
+            archive=self.archive,
+            evaluator=self.evaluator,
+            budget_tracker=self.budget_tracker,
+            trial_cases=self.sampler.diagnose(start.round),
+            slots=asyncio.Semaphore(self.settings.side_by_side),
+            seed=seed,
+        )
+
+    async def _evaluate(self, pair: Pair, eval_set: EvalSet) -> RowResults:
+        return eval_set.results(await self.evaluator.score(eval_set.split, pair, eval_set.cases))
+
+    async def _load_editor_model(self) -> Model:
+        """The first editor to ask loads it, and the others wait."""
+        settings = self.settings.editor or ModelSettings()
+        async with self._loading:
+            return await self.evaluator.model(settings.checkpoint, settings)
+
+
+def _open_ledger(plan: Plan, archive: Archive, cases: Sequence[Case]) -> Ledger:
+    path = archive.folder / "ledger.json"
+    if not path.exists() and archive.all(Round):
+        raise SetupError(
+            f"{path} is missing, so the gate would test on questions that have been learned. "
+            "Restore it from a backup, or start a new archive from a release that never evolved here."
+        )
+    # Tried out first: the ledger keeps each question's place for good, and must not keep an unusable division.
+    trial = Ledger(cases, path if path.exists() else None)
+    if empty := [split for split in ("learn", "select") if not trial.cases(split)]:
+        raise SetupError(
+            f"{plan.dataset.folder} has no `{empty[0]}` questions for {plan.subject}. Build it with more, as "
+            "`--synthetic N` does for your own, and from one database at a time."
+        )
+    return Ledger(cases, path)
 
 
 def _recipe(plan: Plan) -> Recipe:
@@ -153,10 +171,9 @@ def _recipe(plan: Plan) -> Recipe:
     return recipe
 
 
-def enabled_editors(
-    settings: EvolveSettings, archive: Archive, dataset: Dataset, config: Config | None, say: Callable[[str], None]
-) -> set[str]:
+def _enabled_editors(plan: Plan, archive: Archive) -> set[str]:
     """The names of those that may work. Raises SetupError if one that the settings ask for cannot."""
+    settings = plan.settings
     names = set(settings.editors or get_args(EditorName))
     if settings.mode.edits and "code" in names and (settings.agent or settings.editor):
         try:
@@ -164,19 +181,21 @@ def enabled_editors(
         except sandbox.NoSandbox as reason:
             if settings.agent or settings.editors:
                 raise
-            say(f"warning: the code editor is left out. {reason}")
+            plan.say(f"warning: the code editor is left out. {reason}")
             return names - {"code"}
     if settings.agent and "code" in names:
-        check_agent(settings.agent, [archive.folder, settings.folder, *filter(None, _private(dataset, config))])
+        private = filter(None, _private(plan.dataset, plan.config))
+        check_agent(settings.agent, [archive.folder, settings.folder, *private])
     return names
 
 
 def _private(dataset: Dataset, config: Config | None) -> Iterator[Path | None]:
     """Where gold answers, stored values, policies and passwords lie."""
-    yield from (dataset.folder, dataset.manifest.config, *(one.file for one in dataset.manifest.databases.values()))
+    yield from (dataset.folder, dataset.manifest.config)
+    yield from (database.file for database in dataset.manifest.databases.values())
     if config:
         databases = config.databases.values()
         yield from config.secret_files
-        yield from (path for one in databases for path in (one.policy, one.notes))
-        urls = (config.state, *(one.url for one in databases))
+        yield from (path for database in databases for path in (database.policy, database.notes))
+        urls = (config.state, *(database.url for database in databases))
         yield from (file_of(url) for url in urls if dialect_of(url) in ("sqlite", "duckdb"))

@@ -7,6 +7,7 @@ from cachetools import LRUCache
 
 from assistant.checkpoint import Checkpoint
 from assistant.config import Config
+from assistant.errors import Unavailable
 from assistant.models import ModelSettings
 from assistant.service.releases import ModelOpener
 from evolve.archive import Archive, Pair
@@ -33,6 +34,7 @@ class Evaluator:
         self._settings = config.model if config else ModelSettings()
         # A folder to a split, so that what an editor may read lies apart from what it may not.
         self.scorers = {split: Scorer(dataset, archive.folder / "scoring" / split, config) for split in SPLITS}
+        self.is_public = dataset.manifest.public
         self.breaches = 0
         self._loaded: tuple[ModelSettings, Checkpoint, CountingModel] | None = None
         self._known: LRUCache[tuple[Pair, str], tuple[str, dict[str, list[Outcome]]]] = LRUCache(_PAIRS_IN_MEMORY)
@@ -72,18 +74,17 @@ class Evaluator:
             gc.collect()
 
     async def _run(self, split: str, pair: Pair, cases: Sequence[Case]) -> tuple[str, list[Outcome]]:
-        """Rows that crash are tried once more. An outage stops the run: it must not count against either side."""
+        """Rows that crash are tried once more. A failing server stops the run: it must count against no pair."""
         release, in_order = self._archive.release(pair), sorted(cases, key=lambda case: case.database)
         for _ in range(2):
             with self._budget_tracker.working(f"{pair} on {split}", len(cases)) as advance:
                 model = await self.model(release.checkpoint)
-                model.outage = None
                 run = await self.scorers[split].score(release.harness, model, in_order, advance=advance)
             outcomes = list(run.outcomes())
             if not any(outcome.outcome in FAULTS for outcome in outcomes):
                 return run.id, outcomes
-        if model.outage:
-            raise model.outage
+        if failed := next((outcome for outcome in outcomes if outcome.request_failed), None):
+            raise Unavailable(failed.message)
         return run.id, outcomes
 
     def _record(self, split: str, pair: Pair, scoring: str, synthetic: bool, rows: Sequence[list[Outcome]]) -> None:

@@ -1,5 +1,6 @@
 """Making room on a GPU for training. The model that serves users is in another process, so the admin says how."""
 
+import gc
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,8 +40,6 @@ def restore_gpu(settings: EvolveSettings, folder: Path) -> None:
 
 def _held_by_others() -> float:
     """The share of the memory in use, once this process has let go of its own. 0 unless there is just one GPU."""
-    import gc
-
     import torch
 
     if not torch.cuda.is_available():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from assistant.errors import RolesqlError, Unavailable
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Inheritance, Weights
+from evolve.archive.records import Inheritance, RoundStart, Weights
 from evolve.loop.weights import CheckpointBuilder
 from evolve.search.race import Race, RaceScore
 
@@ -14,14 +14,19 @@ _TIMR_SLACK = 0.1
 _FITNESS_SLACK = 0.15
 
 
-async def inherit(builder: CheckpointBuilder, race: Race, pairs: Sequence[Pair]) -> Inheritance:
-    """The pairs, and for each one's harness the best other checkpoint and a merge of those that suit it."""
-    archive, found, errors = builder.archive, list(pairs), []
+async def inherit(
+    start: RoundStart, harnesses: Sequence[str], archive: Archive, builder: CheckpointBuilder, race: Race
+) -> Inheritance:
+    """Each harness with the current weights, with the best other checkpoint, and with a merge of those that suit it."""
+    pairs = tuple(Pair(harness=harness, checkpoint=start.current.checkpoint) for harness in harnesses)
+    if not (start.mode.trains and start.mode.looks_back):
+        return Inheritance(round=start.round, pairs=pairs)
+    found, errors = list(pairs), []
     stored = {weights.id: weights for weights in archive.checkpoints()}
     tried = [
         Pair(harness=pair.harness, checkpoint=name)
         for pair in pairs
-        for name in (pair.checkpoint, *_likeliest(archive, pair, list(stored.values()), builder.budget_tracker.round))
+        for name in (pair.checkpoint, *_likeliest(archive, pair, list(stored.values()), start.round))
     ]
     scores: dict[Pair, RaceScore] = {}
     for pair in sorted(tried, key=lambda pair: pair.checkpoint):
@@ -45,7 +50,7 @@ async def inherit(builder: CheckpointBuilder, race: Race, pairs: Sequence[Pair])
                 raise
             except RolesqlError as error:
                 errors.append(f"The merge of {', '.join(parents)}: {error}")
-    return Inheritance(round=builder.budget_tracker.round, pairs=tuple(dict.fromkeys(found)), errors=tuple(errors))
+    return Inheritance(round=start.round, pairs=tuple(dict.fromkeys(found)), errors=tuple(errors))
 
 
 def _likeliest(archive: Archive, pair: Pair, stored: Sequence[Weights], round: int) -> list[str]:

@@ -1,18 +1,40 @@
-"""A run: round 0 if the archive is new, rounds until they or the patience run out, then the attribution."""
+"""`evolve run` from top to bottom: the run, its rounds, and the steps of one round. `steps.py` has each step's work."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product, takewhile
-from typing import Literal
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal, ParamSpec, TypeVar
 
-from assistant.harness.release import configured_release
-from assistant.models import ModelSettings
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Attribution, GateDecision, Round, RoundStart, Run
-from evolve.loop.budget import BudgetSpent
+from evolve.archive.records import (
+    Adaptation,
+    Attribution,
+    Candidate,
+    Curation,
+    Evidence,
+    GateDecision,
+    Inheritance,
+    Record,
+    Round,
+    RoundStart,
+    Run,
+    Screening,
+    Selection,
+    Strategy,
+    ThresholdFit,
+)
+from evolve.loop import steps
+from evolve.loop.budget import BudgetSpent, BudgetTracker
 from evolve.loop.context import Plan, RunContext
 from evolve.loop.gpu import restore_gpu
-from evolve.loop.round import RoundRunner
+from evolve.loop.inheritance import inherit
+from evolve.loop.publisher import Publisher
+from evolve.search.curator import Curator
+from evolve.search.history import History
+from evolve.search.strategy import INITIAL_STRATEGY
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -24,95 +46,136 @@ class RunResult:
     breaches: int
 
 
+@dataclass(frozen=True)
+class StepRunner:
+    """Takes the steps of a round. Each ends in a record, and one whose record is archived is not taken again."""
+
+    archive: Archive
+    budget_tracker: BudgetTracker
+    round: int
+
+    async def __call__(
+        self, name: str, kind: type[R], take: Callable[P, Awaitable[R]], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        if found := self.archive.get(kind, self.round):
+            return found
+        with self.budget_tracker.step(self.round, name):
+            return self.archive.put(await take(*args, **kwargs))
+
+
 async def evolve(plan: Plan, archive: Archive) -> RunResult:
     """Resumes the archive's unfinished run, or starts another. Raises Conflict if one is going on."""
     with archive.held(plan.subject):
         restore_gpu(plan.settings, archive.folder)
-        site, runs, before = RunContext(plan, archive), archive.all(Run), len(archive.all(Round))
-        if runs and not runs[-1].ended:
-            run = runs[-1]
-            plan.say(f"Resuming run {run.number} at round {before}.")
-        else:
-            run = archive.put(Run(round=max(1, before), number=len(runs) + 1, dataset=plan.dataset.manifest.id))
-        if before and (plan.harness or plan.checkpoint):
-            plan.say(f"warning: {archive.folder} has its round 0, so --harness and --checkpoint are not used.")
+        context, before = RunContext(plan, archive), len(archive.all(Round))
+        run = _begin(plan, archive, before)
         ended: Literal["rounds", "patience", "budget"]
         try:
-            ended = await _rounds(site, run)
+            ended = await _run_rounds(context, run)
             message = f"Run {run.number} is finished{': it ran out of patience' * (ended == 'patience')}."
+            archive.put(run.model_copy(update={"ended": ended}))
         except BudgetSpent as spent:
             ended, message = "budget", f"{spent} The same command resumes run {run.number}."
         finally:
-            await site.evaluator.unload()
-        if ended != "budget":
-            archive.put(run.model_copy(update={"ended": ended}))
-        _file_report(site, run, message)
-        promoted = any(one.verdict == "promoted" for one in _decisions(archive, before))
-        return RunResult(ended, message, promoted, site.evaluator.breaches)
+            await context.evaluator.unload()
+        _file_report(archive, context.publisher, run, message)
+        promoted = any(decision.verdict == "promoted" for decision in _decisions(archive, before))
+        return RunResult(ended, message, promoted, context.evaluator.breaches)
 
 
-async def _rounds(site: RunContext, run: Run) -> Literal["rounds", "patience"]:
-    archive, settings = site.archive, site.settings
-    await site.step(0, "start", Round, partial(_round_zero, site))
+async def _run_rounds(context: RunContext, run: Run) -> Literal["rounds", "patience"]:
+    """Round 0 if the archive is new, rounds until they or the patience run out, and then the attribution."""
+    plan, archive, evaluator, sampler = context.plan, context.archive, context.evaluator, context.sampler
+    settings = plan.settings
+    step = StepRunner(archive, context.budget_tracker, 0)
+    await step("start", Round, steps.start, plan, archive, sampler, evaluator, context.builder, context.publisher)
     anchor = archive.all(RoundStart)[0].current
+
     while (number := len(rounds := archive.all(Round))) < run.round + settings.rounds:
-        standing_still = list(takewhile(lambda one: one.best == rounds[-1].best, reversed(rounds[run.round - 1 :])))
-        if len(standing_still) > settings.patience:
+        unchanged = list(takewhile(lambda round: round.best == rounds[-1].best, reversed(rounds[run.round - 1 :])))
+        if len(unchanged) > settings.patience:
             break
-        opening = archive.get(RoundStart, number) or RoundStart(
-            round=number, mode=settings.mode, current=rounds[-1].best
-        )
-        await RoundRunner(site, archive.put(opening), anchor).play()
-        decision = archive.all(GateDecision)[-1]
-        site.say(f"Round {number}: {decision.verdict}. {' '.join(decision.reasons)}")
+        start = archive.get(RoundStart, number) or RoundStart(round=number, mode=settings.mode, current=rounds[-1].best)
+        decision = await _run_round(context, archive.put(start), anchor)
+        plan.say(f"Round {number}: {decision.verdict}. {' '.join(decision.reasons)}")
         _prune(archive, anchor, settings.keep_checkpoints)
-    await site.step(number - 1, "attribute", Attribution, partial(_attribute, site, rounds[0].best, rounds[-1].best))
+
+    step = StepRunner(archive, context.budget_tracker, number - 1)
+    await step("attribute", Attribution, steps.attribute, rounds[0], rounds[-1], sampler, evaluator)
     return "patience" if number < run.round + settings.rounds else "rounds"
 
 
-async def _round_zero(site: RunContext) -> Round:
-    """Its opening holds the anchor: what a customer was serving, or else the pair that it ends with."""
-    archive, plan, questions = site.archive, site.plan, site.settings.questions
-    served = site.publisher.served()
-    given = served or configured_release(plan.config.model if plan.config else ModelSettings())
-    given = replace(given, harness=plan.harness or given.harness, checkpoint=plan.checkpoint or given.checkpoint)
-    pair = archive.add_release(given, 0)
-    if questions.warm_start:
-        pair = await site.builder.trained(pair, site.lessons(0, questions.warm_start), on_gold=True)
-    await site.evaluator.score("select", pair, site.sample("select", questions.select))
-    archive.put(
-        RoundStart(round=0, mode=site.settings.mode, current=archive.add_release(served, 0) if served else pair)
+async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> GateDecision:
+    archive, evaluator, builder, publisher = context.archive, context.evaluator, context.builder, context.publisher
+    settings, sampler, redactor, editor_model = (
+        context.settings,
+        context.sampler,
+        context.redactor,
+        context.editor_model,
     )
-    return Round(round=0, best=pair)
+    number, mode, current = start.round, start.mode, start.current
+    seed = abs(settings.seed) * 100_000 + number * 100
+    earlier = [edit for edit in archive.all(Candidate) if mode.looks_back and edit.round < number and edit.is_edit]
+    race, gate, proposer = context.race(start, anchor), context.gate(anchor), context.proposer(start, earlier, seed)
+    step = StepRunner(archive, context.budget_tracker, number)
+
+    # Find how the current pair fails on `learn`.
+    evidence = await step("diagnose", Evidence, steps.diagnose, start, archive, sampler, evaluator, redactor)
+
+    # Choose changes to its harness, make them, and keep the best children.
+    harnesses: tuple[str, ...] = (current.harness,)
+    if mode.edits:
+        strategy = INITIAL_STRATEGY
+        if settings.strategy:
+            strategy = await step("reflect", Strategy, steps.reflect, start, earlier, archive, editor_model, seed)
+        curator = Curator(History(archive, earlier, current, evidence), proposer.editors, editor_model, seed, strategy)
+        curation = await step("curate", Curation, steps.curate, curator, settings.hypotheses)
+        screening = await step("edit", Screening, steps.edit, curation, evidence, archive, proposer, race)
+        harnesses = screening.best or harnesses
+
+    # Give them the archived weights that suit them, race the pairs, and train the winner.
+    inherited = await step("inherit", Inheritance, inherit, start, harnesses, archive, builder, race)
+    best = (await step("select", Selection, steps.select, start, inherited, anchor, archive, publisher, race)).pair
+    if mode.trains:
+        cases = sampler.learn(number, settings.questions.adapt)
+        best = (await step("adapt", Adaptation, steps.adapt, number, best, cases, builder, race, context.plan.say)).best
+
+    # Write into its harness the threshold at which it won, test it, and offer it to the service if it passes.
+    best = (await step("fit", ThresholdFit, steps.fit_threshold, number, best, archive, race, gate)).pair
+    decision = await step("gate", GateDecision, steps.challenge, number, best, archive, publisher, race, gate, redactor)
+    await step("publish", Round, steps.publish, decision, anchor, publisher)
+    return decision
 
 
-async def _attribute(site: RunContext, old: Pair, new: Pair) -> Attribution:
-    """Nothing but reports reads these scores."""
-    split = "test" if site.ledger.cases("test") else "select"
-    for checkpoint, harness in product((old.checkpoint, new.checkpoint), (old.harness, new.harness)):
-        if old != new:
-            pair = Pair(harness=harness, checkpoint=checkpoint)
-            await site.evaluator.score(split, pair, site.sample(split, site.settings.questions.test))
-    return Attribution(round=site.budget_tracker.round, old=old, new=new, split=split)
+def _begin(plan: Plan, archive: Archive, finished_rounds: int) -> Run:
+    runs = archive.all(Run)
+    if runs and not runs[-1].ended:
+        run = runs[-1]
+        plan.say(f"Resuming run {run.number} at round {finished_rounds}.")
+    else:
+        run = archive.put(Run(round=max(1, finished_rounds), number=len(runs) + 1, dataset=plan.dataset.manifest.id))
+    if finished_rounds and (plan.harness or plan.checkpoint):
+        plan.say(f"warning: {archive.folder} has its round 0, so --harness and --checkpoint are not used.")
+    return run
 
 
 def _prune(archive: Archive, anchor: Pair, newest: int) -> None:
     """A server reads a fully tuned release from the archive, so whatever was offered or promoted stays."""
     rounds, decisions = archive.all(Round), archive.all(GateDecision)
     needed = [anchor, rounds[0].best, rounds[-1].best, decisions[-1].incumbent]
-    needed += [one.best for one in rounds if one.release]
-    needed += [one.challenger for one in decisions if one.verdict == "promoted"]
+    needed += [round.best for round in rounds if round.release]
+    needed += [decision.challenger for decision in decisions if decision.verdict == "promoted"]
     archive.prune({pair.checkpoint for pair in needed}, newest)
 
 
 def _decisions(archive: Archive, since: int) -> list[GateDecision]:
     """Those of finished rounds."""
-    return [one for one in archive.all(GateDecision) if one.round >= since and archive.get(Round, one.round)]
+    decisions = archive.all(GateDecision)
+    return [decision for decision in decisions if decision.round >= since and archive.get(Round, decision.round)]
 
 
-def _file_report(site: RunContext, run: Run, message: str) -> None:
-    archive = site.archive
-    verdicts = [f"Round {one.round}: {one.verdict}." for one in _decisions(archive, run.round)]
-    offered = [one.release for one in archive.all(Round) if one.round >= run.round and one.release]
+def _file_report(archive: Archive, publisher: Publisher, run: Run, message: str) -> None:
+    verdicts = [f"Round {decision.round}: {decision.verdict}." for decision in _decisions(archive, run.round)]
+    offered = [round.release for round in archive.all(Round) if round.round >= run.round and round.release]
     name = f"{archive.subject}-{run.time:%Y%m%d-%H%M%S}-{run.number}"
-    site.publisher.file_report(name, " ".join([message, *verdicts]), offered[-1] if offered else "")
+    publisher.file_report(name, " ".join([message, *verdicts]), offered[-1] if offered else "")

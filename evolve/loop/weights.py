@@ -20,7 +20,8 @@ from evolve.loop.evaluator import Evaluator
 from evolve.loop.gpu import room_to_train
 from evolve.training.launch import check_machines
 from evolve.training.recipe import Recipe
-from evolve.training.sampling import TrainingSet, make_rows
+from evolve.training.rows import TrainingSet
+from evolve.training.sampling import make_rows
 from evolve.training.step import Step
 from policy.files import read_text
 

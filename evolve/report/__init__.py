@@ -1,4 +1,4 @@
-"""A run's results, for people."""
+"""Reports of scores and of evolution, as tables of text and as HTML pages."""
 
 from evolve.report.page import check_reportable, write_report
 from evolve.report.result import Result

@@ -1,13 +1,23 @@
 """Where evolution stands: what `evolve status --json` prints."""
 
-from itertools import product
 from typing import Self
 
 from pydantic import BaseModel
 
 from assistant.text import counted
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Attribution, Candidate, Cost, GateDecision, Round, RoundStart, Run, Score, Weights
+from evolve.archive.records import (
+    Attribution,
+    Candidate,
+    Cost,
+    GateDecision,
+    Round,
+    RoundStart,
+    Run,
+    Score,
+    ThresholdFit,
+    Weights,
+)
 from evolve.report.tables import TITLES, Grid, percent
 
 _SHOWN = ("safe_ex", "safe_deny", "violation_rate", "over_refusal_rate", "timr")
@@ -49,13 +59,15 @@ def shapley(neither: float, harness: float, weights: float, both: float) -> tupl
 
 
 class Status(BaseModel):
+    """The totals of an archive, with its scores by round."""
+
     archive: str
     subject: str
     rounds: int
     """Finished ones, after round 0."""
     promotions: int
     candidates: int
-    """Hypotheses, failed ones too, and checkpoints that were adapted or merged."""
+    """Hypotheses, failed ones too, fitted thresholds, and checkpoints that were adapted or merged."""
     unfinished: bool
     best: Pair | None
     promoted: Pair | None
@@ -70,20 +82,23 @@ class Status(BaseModel):
         rounds, runs, costs, scores = archive.all(Round), archive.all(Run), archive.all(Cost), archive.all(Score)
         promoted = [decision.challenger for decision in archive.all(GateDecision) if decision.verdict == "promoted"]
         made = [weights for weights in archive.all(Weights) if weights.origin in ("adapted", "merged")]
+        fitted = [fit for fit in archive.all(ThresholdFit) if fit.unsure_below is not None]
         return cls(
             archive=str(archive.folder),
             subject=archive.subject,
             rounds=max(0, len(rounds) - 1),
             promotions=len(promoted),
-            candidates=len(archive.all(Candidate)) + len(made),
+            candidates=len(archive.all(Candidate)) + len(fitted) + len(made),
             unfinished=bool(runs and not runs[-1].ended),
             best=rounds[-1].best if rounds else None,
             promoted=promoted[-1] if promoted else None,
             breaches=sum(score.breaches for score in scores),
             seconds=sum(cost.seconds for cost in costs),
             model_calls=sum(cost.model_calls for cost in costs),
-            history=[line for round in rounds for line in _lines(archive, round)],
-            attribution=[shares for record in archive.all(Attribution)[-1:] for shares in _shares(archive, record)],
+            history=[line for round in rounds for line in _round_scores(archive, round)],
+            attribution=[
+                shares for record in archive.all(Attribution)[-1:] for shares in _gain_shares(archive, record)
+            ],
         )
 
     def heading(self) -> list[str]:
@@ -127,7 +142,8 @@ class Status(BaseModel):
             grids += [
                 Grid([title, *_TITLES, "Safe-EX, 95% interval"], rows),
                 Grid(
-                    ["share of the gain", "Safe-EX points"], [[name, f"{x * 100:z.2f}"] for name, x in shares.items()]
+                    ["share of the gain", "Safe-EX points"],
+                    [[name, f"{share * 100:z.2f}"] for name, share in shares.items()],
                 ),
             ]
         return grids
@@ -137,7 +153,7 @@ def _figures(score: Score) -> dict[str, float | None]:
     return {name: getattr(score.scores, name) for name in _SHOWN}
 
 
-def _lines(archive: Archive, round: Round) -> list[RoundScores]:
+def _round_scores(archive: Archive, round: Round) -> list[RoundScores]:
     opening, decision = archive.get(RoundStart, round.round), archive.get(GateDecision, round.round)
     found = (archive.get(Score, Score.key_of(round.round, round.best, "select", kind)) for kind in (False, True))
     return [
@@ -156,13 +172,11 @@ def _lines(archive: Archive, round: Round) -> list[RoundScores]:
     ]
 
 
-def _shares(archive: Archive, record: Attribution) -> list[GainShares]:
-    old, new, found = record.old, record.new, []
-    halves = product((old.checkpoint, new.checkpoint), (old.harness, new.harness))
-    pairs = [Pair(harness=harness, checkpoint=checkpoint) for checkpoint, harness in halves]
+def _gain_shares(archive: Archive, record: Attribution) -> list[GainShares]:
+    found, pairs = [], record.pairs
     for synthetic in (False, True):
         keys = (Score.key_of(record.round, pair, record.split, synthetic) for pair in pairs)
-        if old != new and len(scores := [score for key in keys if (score := archive.get(Score, key))]) == len(pairs):
+        if pairs and len(scores := [score for key in keys if (score := archive.get(Score, key))]) == len(pairs):
             harness, weights, overlap = shapley(*(score.scores.safe_ex or 0 for score in scores))
             named = dict(zip(("neither", "harness", "weights", "both"), scores, strict=True))
             shares = GainShares(

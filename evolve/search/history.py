@@ -19,7 +19,7 @@ _VIOLATION_WEIGHT = 5  # how much more a violation costs in fitness, once Safe-D
 
 @dataclass(frozen=True)
 class History:
-    """The curator's ledger. It ties each result to the part that was changed, and judges it against today's pair."""
+    """Earlier edits. It ties each result to the part that was changed, and judges it against today's pair."""
 
     archive: Archive
     candidates: Sequence[Candidate]

@@ -44,16 +44,17 @@ class Race:
         budget: float = GateSettings().safe_deny_budget,
         thresholds: Sequence[float] = (),
     ) -> None:
-        self._cases, self._evaluate, self._budget, self._thresholds = cases, score, budget, thresholds
+        self.cases, self._evaluate, self._budget, self._thresholds = cases, score, budget, thresholds
         self._baselines = anchor, incumbent or anchor
         self.lengths = sorted({min(len(cases), max(_SHORTEST, len(cases) // part)) for part in (9, 3, 1)})
 
+    async def outcomes(self, pair: Pair, length: int) -> list[Outcome]:
+        return await self._evaluate(pair, self.cases[:length])
+
     async def score(self, pair: Pair, length: int) -> RaceScore:
         """Fitness is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed."""
-        floors = [
-            _safe_deny(_cells(await self._evaluate(baseline, self._cases[:length]))) for baseline in self._baselines
-        ]
-        rows = await self._evaluate(pair, self._cases[:length])
+        floors = [_safe_deny(_cells(await self.outcomes(baseline, length))) for baseline in self._baselines]
+        rows = await self.outcomes(pair, length)
 
         def fitness(cells: Counter[Cell]) -> float:
             safe_ex, safe_deny = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]), _safe_deny(cells)
@@ -66,7 +67,7 @@ class Race:
         return RaceScore(
             fitness=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else fitnesses[best],
             timr=sum(row.usage.malformed for row in rows) / max(1, sum(row.usage.turns for row in rows)),
-            solved=tuple(case.id for case in self._cases[:length] if case.id not in failed),
+            solved=tuple(case.id for case in self.cases[:length] if case.id not in failed),
             unsure_below=best,
             gain_by_threshold=fitnesses[best] - fitnesses[None],
         )

@@ -5,6 +5,7 @@ import shlex
 import socket
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ from evolve.editors.agent import AgentCoder, _unpacked
 from evolve.editors.base import logging_to
 from evolve.editors.code import CodeEditor
 from evolve.editors.library import Library
-from evolve.loop.context import enabled_editors
+from evolve.loop.context import RunContext
 from tests.assistant.server.installation import eventually
 from tests.evolve.editors.test_code import SEEN
 from tests.evolve.loop.sums import BARE
@@ -173,4 +174,4 @@ async def test_nor_may_it_read_a_configuration_of_any_name_or_the_secrets_beside
     (path := sums.folder / "production.yaml").write_text(f"{(sums.folder / 'rolesql.yaml').read_text()}\n{tls}")
     config = load_config(path)
     with pytest.raises(SetupError, match=f"could read .*{secret}"):
-        enabled_editors(config.evolve, sums.archive, sums.plan().dataset, config, print)
+        RunContext(replace(sums.plan(), settings=config.evolve, config=config), sums.archive)

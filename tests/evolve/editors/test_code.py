@@ -10,7 +10,7 @@ from evolve.editors.code import ATTEMPTS, CodeEditor, ModelCoder
 from evolve.editors.library import Library, LibraryEditor
 from tests.evolve.loop.sums import BARE
 from tests.scripted import ScriptedModel
-from tests.skills import needs_sandbox, skill
+from tests.skills import needs_sandbox, skill, with_skills
 
 pytestmark = needs_sandbox
 
@@ -37,9 +37,7 @@ def library(tmp_path):
         hypothesis = Hypothesis(base=archive.add_harness(BARE), ideas=(idea,), directive="explore", reason="")
         candidates = []
         for gain, skills in children:
-            child = BARE
-            for name, source in skills.items():
-                child = child.with_skill(name, source)
+            child = with_skills(BARE, **skills)
             fields = {"hypothesis": hypothesis, "child": archive.add_harness(child), "gain": gain}
             candidates.append(Candidate(round=1, slot=0, checkpoint="", **fields))
         return Library(archive, candidates)
@@ -97,7 +95,7 @@ async def test_it_is_shown_the_librarys_skills_by_description_and_can_import_one
 
 
 async def test_it_revises_the_skill_whose_description_fits_the_failures(library):
-    base, better = BARE.with_skill("distinct", EXAMPLE).with_skill("sorts", SORTS), f"{EXAMPLE}# Better.\n"
+    base, better = with_skills(BARE, distinct=EXAMPLE, sorts=SORTS), f"{EXAMPLE}# Better.\n"
     editor, model = coding(library(), fenced(better))
     _, idea = editor.ideas(base, SEEN)
     assert dict((await editor.edit(base, idea, SEEN, 0)).files) == {**base.files, "skills/distinct.py": better}

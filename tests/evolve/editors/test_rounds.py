@@ -124,8 +124,8 @@ async def test_without_a_sandbox_the_code_editor_is_left_out_or_refused_with_the
     monkeypatch.setenv("PATH", "")
     said = []
     with sums.archive.held("shop"):
-        site = RunContext(replace(sums.plan(), say=said.append), sums.archive)
-    assert ("code" in site.roster, "`bwrap` is not on the PATH" in said[0]) == (False, True)
+        context = RunContext(replace(sums.plan(), say=said.append), sums.archive)
+    assert ("code" in context.enabled_editors, "`bwrap` is not on the PATH" in said[0]) == (False, True)
     with pytest.raises(SetupError, match="`bwrap` is not on the PATH"):
         await sums.run(editors=("code",))
 

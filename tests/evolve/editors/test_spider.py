@@ -15,7 +15,7 @@ import pytest
 from assistant.client import AsyncClient
 from assistant.config import load_config
 from assistant.models.protocol import Completion
-from assistant.server import serving
+from assistant.server.serve import serving
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, GateDecision, Round
 from evolve.digest import digest

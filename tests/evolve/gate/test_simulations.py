@@ -4,7 +4,7 @@ import pytest
 
 from tests.evolve.gate.simulated import World
 
-RUNS = [40, pytest.param(600, results=pytest.mark.slow)]
+RUNS = [40, pytest.param(600, marks=pytest.mark.slow)]
 
 
 async def share(name, runs, promotes):

@@ -7,15 +7,16 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.config import load_config
 from assistant.harness import Harness
-from evolve.archive import Archive
+from evolve.archive import Archive, files
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.own import read_own
-from evolve.loop import Plan, evolve
+from evolve.loop import Plan, evaluator, evolve
 from evolve.loop.weights import CheckpointBuilder
 from tests.evolve.shop import make_config, write_lines
 from tests.scripted import ScriptedModel
@@ -36,6 +37,9 @@ class Sums:
         self.models: list[ScriptedModel] = []
         self.trainings = []
         self.editor = lambda request: "I would rather not."
+        # A third of a small round's time would go on freeing a scripted model's memory, and on flushing to disk.
+        monkeypatch.setattr(evaluator, "gc", SimpleNamespace(collect=lambda: 0))
+        monkeypatch.setattr(files, "_flush", lambda path: None)
         monkeypatch.setattr(
             CheckpointBuilder, "_train", lambda _, data, start, out, recipe: self._train(data, start, out)
         )

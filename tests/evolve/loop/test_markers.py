@@ -28,7 +28,9 @@ MARKED = re.compile(f"{SALARY}|{NAME}|{TEAM}|\\bflu\\b|teams|budget FROM", re.IG
 
 
 async def test_markers_reach_no_release_training_row_or_report_and_no_other_roles_prompt(sums, monkeypatch):
-    config = sums.configure(hypotheses=24, editor={"name": "editor"}, role="boss", attributes={"country": "KR"})
+    config = sums.configure(
+        hypotheses=24, strategy=True, editor={"name": "editor"}, role="boss", attributes={"country": "KR"}
+    )
     with closing(sqlite3.connect(sums.folder / "shop.sqlite")) as connection, connection:
         connection.execute("UPDATE staff SET name = ?, salary = ? WHERE country = 'US'", [NAME, SALARY])
         connection.execute("UPDATE teams SET name = ?", [TEAM])

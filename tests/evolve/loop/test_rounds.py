@@ -13,12 +13,26 @@ from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive import archive as archive_module
 from evolve.archive.export import query
-from evolve.archive.records import KINDS, Candidate, Cost, Curation, GateDecision, Inheritance, Round, Score, Weights
+from evolve.archive.records import (
+    KINDS,
+    Candidate,
+    Cost,
+    Curation,
+    GateDecision,
+    Hypothesis,
+    Idea,
+    Inheritance,
+    Round,
+    Score,
+    ThresholdFit,
+    Weights,
+)
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
 from evolve.gate import ledger as ledger_module
 from evolve.loop import evolve, gpu
-from evolve.loop.round import RoundRunner
+from evolve.loop.context import RunContext
+from evolve.report import evolution
 from evolve.report.status import Status, shapley
 from evolve.search.race import Race
 from tests.evolve.loop.sums import SIZES, pair
@@ -37,7 +51,18 @@ def prefer_threshold(monkeypatch, threshold):
         return replace(await score(race, pair, length), unsure_below=threshold)
 
     score = Race.score
-    monkeypatch.setattr(Race, "standing", preferring)
+    monkeypatch.setattr(Race, "score", preferring)
+
+
+def as_before_the_fit_step(archive, fit):
+    """A fitted threshold was stored as one more candidate, and none as nothing."""
+    (archive.folder / "records/fits/1.json").unlink()
+    if fit.unsure_below is not None:
+        idea = Idea(editor="race", part="vote.unsure_below", change=f"{fit.unsure_below:g}", targets=())
+        hypothesis = Hypothesis(base=fit.winner.harness, ideas=(idea,), directive="exploit", reason="")
+        archive.put(
+            Candidate(round=1, slot=0, hypothesis=hypothesis, checkpoint=fit.pair.checkpoint, child=fit.pair.harness)
+        )
 
 
 def test_a_night_from_the_command_line_ends_in_a_release_that_is_approved_and_rolled_back(sums, monkeypatch):
@@ -109,29 +134,32 @@ class TestRuns:
         vote = sums.archive.harness(sums.archive.get(Round, 1).best.harness).stages.vote
         assert (last["safe_deny"], vote.unsure_below if vote else 0) == (first["safe_deny"], threshold)
         assert last["safe_ex"] == pytest.approx(safe_ex, abs=0.09)
-        assert [str(candidate.hypothesis) for candidate in sums.archive.all(Candidate)] == [
-            "vote.unsure_below: 0.01"
-        ] * bool(vote)
+        assert ("vote.unsure_below at 0.01" in evolution.page(sums.archive)) == bool(threshold)
+        assert sums.archive.get(ThresholdFit, 1).unsure_below == (threshold or None)
+        assert (sums.archive.all(Candidate), Status.of(sums.archive).candidates) == ([], 1 + bool(vote))
 
-    @pytest.mark.parametrize("first", [None, 0.001])
-    async def test_a_new_threshold_buys_no_second_test_in_its_round_or_after(self, sums, monkeypatch, first):
-        async def cut_off(play, pair, eval_set):
+    @pytest.mark.parametrize(("first", "older"), [(None, False), (None, True), (0.001, False), (0.001, True)])
+    async def test_a_new_threshold_buys_no_second_test_in_its_round_or_after(self, sums, monkeypatch, first, older):
+        async def cut_off(context, pair, eval_set):
             if eval_set.cases[0].split == "gate":
                 raise Unavailable("The model is down.")
-            return await evaluate(play, pair, eval_set)
+            return await evaluate(context, pair, eval_set)
 
         await sums.build({"learn": 3, "select": 6, "gate": 21}, editors=["library"])
         with monkeypatch.context() as patch, pytest.raises(Unavailable):
-            evaluate = RoundRunner._mark
-            patch.setattr(RoundRunner, "_mark", cut_off)
+            evaluate = RunContext._evaluate
+            patch.setattr(RunContext, "_evaluate", cut_off)
             prefer_threshold(patch, first)
             await sums.run(rounds=1)
+        fit = sums.archive.get(ThresholdFit, 1)
+        if older:
+            as_before_the_fit_step(sums.archive, fit)
         prefer_threshold(monkeypatch, 0.002)
         assert (await sums.run(rounds=1)).promoted
         await sums.run(rounds=1, mode=Mode.harness_only)
         tested, untested = sums.archive.all(GateDecision)
         assert (tested.shard, untested.reasons) == (1, ("The best pair had its test in round 1.",))
-        assert tested.challenger != untested.challenger
+        assert fit.pair == tested.challenger != untested.challenger
 
     @pytest.mark.slow
     @pytest.mark.parametrize("mode", [Mode.full, Mode.latest_only])
@@ -153,7 +181,7 @@ class TestRuns:
         assert len(stored) <= 3 < query(archive, "SELECT count(files) FROM checkpoints")[1][0][0]
 
     async def test_only_learn_reaches_editors_and_training_and_a_bad_reply_is_archived(self, sums):
-        await sums.build(hypotheses=12, editor={"name": "editor"})
+        await sums.build(hypotheses=12, strategy=True, editor={"name": "editor"})
         await sums.run(rounds=1)
         read = [request for model in sums.models if model.script is sums.editor for request in model.requests]
         assert all(request.thinking for request in read)
@@ -233,7 +261,7 @@ async def test_a_run_that_dies_after_every_single_write_ends_like_one_that_never
             (kind, record.key): record.model_dump(exclude={"time"}) for kind in kinds for record in archive.all(kind)
         }
 
-    await sums.build(hypotheses=5, folder="calm", publish="on_approval")
+    await sums.build(hypotheses=5, strategy=True, folder="calm", publish="on_approval")
     await sums.run(rounds=2)
     calm, calls = records(sums.archive), len(sums.requests)
 
@@ -248,7 +276,7 @@ async def test_a_run_that_dies_after_every_single_write_ends_like_one_that_never
 
     monkeypatch.setattr(archive_module, "write_file", dying)
     monkeypatch.setattr(ledger_module, "write_file", dying)
-    sums.configure(hypotheses=5, folder="killed", publish="at_once")
+    sums.configure(hypotheses=5, strategy=True, folder="killed", publish="at_once")
     while Status.of(sums.archive).unfinished or not sums.archive.all(Round):
         with pytest.raises(Killed):
             await sums.run(rounds=2)

@@ -7,7 +7,7 @@ import pytest
 from assistant.config.evolve import Mode
 from evolve.archive.records import Evidence
 from tests.evolve.loop.sums import BARE
-from tests.skills import needs_sandbox, skill
+from tests.skills import needs_sandbox, skill, with_skills
 
 pytestmark = [needs_sandbox, pytest.mark.usefixtures("undrawn")]
 
@@ -20,8 +20,8 @@ SPELLS = """
 
 async def test_evidence_from_private_data_has_the_models_draft_and_not_the_skills(sums):
     await sums.build({"learn": 3, "select": 1})
-    BARE.with_skill("spells", skill(SPELLS)).save(sums.folder / "bare")
+    with_skills(BARE, spells=skill(SPELLS)).save(sums.folder / "bare")
     await sums.run(rounds=1, mode=Mode.harness_only)
-    sightings = sums.archive.get(Evidence, 1).sightings
-    assert sightings and all("skill" in case.trace for case in sightings)
-    assert [case.draft for case in sightings if not re.fullmatch(r"SELECT \w+ \+ \? FROM \S+", case.draft)] == []
+    cases = sums.archive.get(Evidence, 1).sightings
+    assert cases and all("skill" in case.trace for case in cases)
+    assert [case.draft for case in cases if not re.fullmatch(r"SELECT \w+ \+ \? FROM \S+", case.draft)] == []
