@@ -1,4 +1,4 @@
-"""Faults that a user can mend. Each message names the cause and the fix, and is safe to show."""
+"""Errors that a user can fix. Each message names the cause and the fix, and is safe to show."""
 
 
 class RolesqlError(Exception):
@@ -30,7 +30,7 @@ class Conflict(RolesqlError):
 
 
 class Overloaded(RolesqlError):
-    """A queue or a caller's allowance is full."""
+    """A queue is full, or a caller has reached its rate limit."""
 
 
 class Unavailable(RolesqlError):

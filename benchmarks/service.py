@@ -27,8 +27,8 @@ import psutil
 from assistant.config import load_config
 from assistant.identity.authenticator import new_key
 from assistant.models import Completion, ModelResponse, Request
-from assistant.server import serving
 from assistant.server.logs import log_as_json
+from assistant.server.serve import serving
 from assistant.v1 import assistant_pb2 as pb
 from assistant.v1.assistant_pb2_grpc import AssistantServiceStub
 

@@ -4,9 +4,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from assistant.config.fields import ConfigPath, Section, Words, config_folder
+from assistant.config.fields import Arguments, Command, ConfigPath, Section
 from assistant.config.model import ModelSettings
 
 EditorName = Literal["structure", "memory", "library", "prompt", "code"]
@@ -55,19 +55,12 @@ class GateSettings(Section):
 class AgentSettings(Section):
     """A coding agent's command, and what it may reach besides the system's programs."""
 
-    command: Words = Field(min_length=1)
+    command: Command = Field(min_length=1)
     reads: tuple[ConfigPath, ...] = ()
     environment: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
     """The names of the variables that it is passed."""
     network: bool = False
     minutes: PositiveFloat = 10
-
-    @field_validator("command")
-    @classmethod
-    def _anchor_program(cls, words: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        if "/" not in words[0]:
-            return words  # it is looked for on the PATH
-        return str((config_folder(info) / Path(words[0]).expanduser()).absolute()), *words[1:]
 
 
 class EvolveSettings(Section):
@@ -94,8 +87,8 @@ class EvolveSettings(Section):
     training: dict[str, Any] = Field(default_factory=dict)
     """The keys of a training recipe, which `evolve run` checks."""
     keep_checkpoints: NonNegativeInt = 6
-    free_gpu: Words = ()
-    restore_gpu: Words = ()
+    free_gpu: Arguments = ()
+    restore_gpu: Arguments = ()
 
     gate: GateSettings = GateSettings()
     publish: Literal["on_approval", "at_once"] = "on_approval"
@@ -109,7 +102,7 @@ class EvolveSettings(Section):
         return self
 
     @model_validator(mode="after")
-    def _gives_back(self) -> Self:
+    def _gpu_commands_are_paired(self) -> Self:
         if bool(self.free_gpu) != bool(self.restore_gpu):
             raise ValueError("give both `free_gpu` and `restore_gpu`, or neither")
         return self

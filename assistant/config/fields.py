@@ -1,5 +1,6 @@
 """What every section of `rolesql.yaml` is built from."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -18,18 +19,29 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-def config_folder(info: ValidationInfo) -> Path:
+def _config_folder(info: ValidationInfo) -> Path:
     """Where relative paths start: the file's folder, or the working one for settings made in code."""
     return Path((info.context or {}).get("folder", ""))
 
 
+def absolute_path(path: str, info: ValidationInfo) -> str:
+    # Unlike pathlib's, these never raise on a name that is no path.
+    return os.path.abspath(_config_folder(info) / os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+
+def _anchor_program(words: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    if not words or "/" not in words[0]:
+        return words  # it is looked for on the PATH
+    return absolute_path(words[0], info), *words[1:]
+
+
 def _anchor_path(path: Path, info: ValidationInfo) -> Path:
-    return config_folder(info) / path.expanduser()
+    return _config_folder(info) / path.expanduser()
 
 
 def _anchor_url(url: str, info: ValidationInfo) -> str:
     if relative := _RELATIVE_FILE_URL.fullmatch(url):
-        return f"{relative[1]}{quote(config_folder(info).absolute().as_posix(), safe='/:')}/{relative[2]}"
+        return f"{relative[1]}{quote(_config_folder(info).absolute().as_posix(), safe='/:')}/{relative[2]}"
     return url
 
 
@@ -48,5 +60,6 @@ def _split(words: object) -> object:
 ConfigPath = Annotated[Path, AfterValidator(_anchor_path)]
 DatabaseUrl = Annotated[str, AfterValidator(_anchor_url)]
 TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
-Words = Annotated[tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], BeforeValidator(_split)]
+Arguments = Annotated[tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], BeforeValidator(_split)]
 """Of a command line: a list, or one string that is split as a shell would."""
+Command = Annotated[Arguments, AfterValidator(_anchor_program)]

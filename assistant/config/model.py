@@ -18,7 +18,7 @@ from pydantic import (
 
 from assistant import starter
 from assistant.checkpoint import Checkpoint
-from assistant.config.fields import ConfigPath, Section, Words, config_folder
+from assistant.config.fields import Arguments, Command, ConfigPath, Section, absolute_path
 
 _KEYS_OF_SOME_BACKENDS = {
     "url": {"vllm", "openai"},
@@ -33,20 +33,15 @@ _KEYS_OF_SOME_BACKENDS = {
 }
 
 
-def _anchored(path: str, info: ValidationInfo) -> str:
-    # Unlike pathlib's, these never raise on a name that is no path.
-    return os.path.abspath(config_folder(info) / os.path.expanduser(path))  # noqa: PTH100, PTH111
-
-
 def _anchor_model(name: str, info: ValidationInfo) -> str:
     """A folder and a hub name can look alike. It is a folder if there is one, or if no hub name begins so."""
-    folder = _anchored(name, info)
+    folder = absolute_path(name, info)
     return folder if name.startswith((".", "~")) or os.path.isdir(folder) else name  # noqa: PTH112
 
 
 def _anchor_harness(name: str, info: ValidationInfo) -> str:
-    built_in = (one.name for one in (files("assistant") / "harness" / "builtin").iterdir())
-    return name if name in built_in else _anchored(name, info)
+    built_in = (folder.name for folder in (files("assistant") / "harness" / "builtin").iterdir())
+    return name if name in built_in else absolute_path(name, info)
 
 
 ModelName = Annotated[str, Field(min_length=1), AfterValidator(_anchor_model)]
@@ -63,8 +58,8 @@ class ModelSettings(Section):
 
     api_key: SecretStr | None = None
     timeout_seconds: PositiveFloat = 120
-    command: Words = ()
-    args: Words = ()
+    command: Command = ()
+    args: Arguments = ()
 
     device: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
@@ -112,13 +107,6 @@ class ModelSettings(Section):
     def _local_name(cls, name: str, info: ValidationInfo) -> str:
         """On somebody else's server, a name is only a name."""
         return name if info.data.get("url") else _anchor_model(name, info)
-
-    @field_validator("command")
-    @classmethod
-    def _anchor_program(cls, words: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        if not words or "/" not in words[0]:
-            return words  # it is looked for on the PATH
-        return _anchored(words[0], info), *words[1:]
 
     @model_validator(mode="after")
     def _keys_suit_the_backend(self) -> Self:

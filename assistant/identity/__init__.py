@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from assistant.identity.caller import Acting, Caller
+from assistant.identity.caller import Caller, EffectiveIdentity
 
 if TYPE_CHECKING:
     from assistant.identity.authenticator import Authenticator
 
-__all__ = ["Acting", "Authenticator", "Caller"]
+__all__ = ["Authenticator", "Caller", "EffectiveIdentity"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from policy import Policy
 
 
-class Acting(NamedTuple):
+class EffectiveIdentity(NamedTuple):
     """The roles and attributes that one request is decided for."""
 
     roles: tuple[str, ...]
@@ -41,9 +41,9 @@ class Caller:
             user = "unknown"
         return cls(f"local:{user}", roles=None, admin=True, runs_sql=True, delegate=True)
 
-    def act_as(self, roles: Iterable[str], attributes: Mapping[str, Any], policy: "Policy") -> Acting:
+    def act_as(self, roles: Iterable[str], attributes: Mapping[str, Any], policy: "Policy") -> EffectiveIdentity:
         """What a request asked for, provided that it narrows the caller's rights and widens nothing."""
-        return Acting(self._roles(tuple(dict.fromkeys(roles)), policy), self._attributes(attributes))
+        return EffectiveIdentity(self._roles(tuple(dict.fromkeys(roles)), policy), self._attributes(attributes))
 
     def may_act_as(self, roles: Iterable[str], attributes: Mapping[str, Any], policy: "Policy") -> bool:
         try:
@@ -52,7 +52,7 @@ class Caller:
             return False
         return True
 
-    def standing_in(self) -> Self:
+    def any_role_without_data(self) -> Self:
         """An admin as any role, with any attributes, and no data."""
         return replace(self, roles=None, attributes={}, delegate=True, reads_data=False)
 

@@ -84,8 +84,8 @@ class IssuerKeys:
             match reply.raise_for_status().json():
                 case {"issuer": self._issuer, "jwks_uri": str(address)}:
                     reply = await http.get(protected_url(address))
-                case {"issuer": other, "jwks_uri": str()}:
-                    raise ValueError(f"it calls itself {other}; identity.oidc.issuer must match exactly")
+                case {"issuer": claimed, "jwks_uri": str()}:
+                    raise ValueError(f"it calls itself {claimed}; identity.oidc.issuer must match exactly")
                 case _:
                     raise ValueError("its discovery document has no `issuer` and `jwks_uri`")
         match reply.raise_for_status().json():

@@ -4,6 +4,7 @@ from time import time
 from typing import Any
 
 import jwt
+from cachetools import FIFOCache
 
 from assistant.config.identity import OidcSettings
 from assistant.errors import Unauthenticated
@@ -16,7 +17,7 @@ CLOCK_SKEW_SECONDS = 60
 """Allowed on `nbf` and `iat`, so that a token is good as soon as it is issued. Expiry is exact."""
 
 _EXPIRED = "The token has expired. Get a new one."
-_FAULTS: dict[type[Exception], str] = {
+_ERROR_MESSAGES: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: _EXPIRED,
     jwt.ImmatureSignatureError: "The token is not valid yet. Check the clocks.",
     jwt.InvalidAudienceError: "The token is meant for another audience.",
@@ -29,15 +30,13 @@ class TokenVerifier:
         self._settings = settings
         self._issuer = IssuerKeys(settings)
         # A client sends one token many times, and a signature costs more than the rest of a Check. Each entry
-        # holds the key set that vouched for it, and so lapses when the issuer's keys change.
-        self._verified: dict[str, tuple[Caller, float, list[Jwk]]] = {}
+        # holds the key set that verified it, and so expires when the issuer's keys change.
+        self._verified: FIFOCache[str, tuple[Caller, float, list[Jwk]]] = FIFOCache(REMEMBERED_TOKENS)
 
     async def verify(self, token: str) -> Caller:
         entry = self._verified.get(token)
         if entry is None or entry[2] is not await self._issuer.current():
             entry = self._verified[token] = await self._verify_anew(token)
-            if len(self._verified) > REMEMBERED_TOKENS:
-                del self._verified[next(iter(self._verified))]
         caller, expires, _ = entry
         if not time() < expires:
             raise Unauthenticated(_EXPIRED)
@@ -86,7 +85,7 @@ class TokenVerifier:
             except jwt.MissingRequiredClaimError as error:
                 raise Unauthenticated(f"The token has no `{error.claim}` claim.") from None
             except (jwt.PyJWTError, TypeError, OverflowError) as error:
-                raise Unauthenticated(_FAULTS.get(type(error), "The token is malformed.")) from None
+                raise Unauthenticated(_ERROR_MESSAGES.get(type(error), "The token is malformed.")) from None
         return None
 
     def _caller(self, claims: dict[str, Any]) -> Caller:

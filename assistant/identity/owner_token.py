@@ -29,10 +29,10 @@ def ensure_token(config_folder: Path) -> str:
     path = config_folder / TOKEN_FILE
     if not os.path.lexists(path):
         # A link appears whole or not at all, and never replaces: of two servers that start at once, both use the first.
-        with _writing(config_folder), _draft(config_folder, _PREFIX + secrets.token_urlsafe(32)) as draft:
-            os.fsync(draft.fileno())
+        with _writing(config_folder), _private_file(config_folder, _PREFIX + secrets.token_urlsafe(32)) as file:
+            os.fsync(file.fileno())
             with suppress(FileExistsError):
-                os.link(draft.name, path)
+                os.link(file.name, path)
     try:
         with _open(path) as file:
             status = os.fstat(file.fileno())
@@ -66,14 +66,14 @@ def _locked_file(config_folder: Path, path: Path, text: str) -> Iterator[Path]:
 
     with ExitStack() as stack:
         with _writing(config_folder):
-            draft = stack.enter_context(_draft(config_folder, text))
-            fcntl.flock(draft, fcntl.LOCK_EX)
-            Path(draft.name).replace(path)
+            file = stack.enter_context(_private_file(config_folder, text))
+            fcntl.flock(file, fcntl.LOCK_EX)
+            Path(file.name).replace(path)
         try:
             yield path
         finally:
             with suppress(OSError):
-                if os.path.samestat(path.stat(), os.fstat(draft.fileno())):  # else the next server has started
+                if os.path.samestat(path.stat(), os.fstat(file.fileno())):  # else the next server has started
                     path.unlink()
 
 
@@ -110,7 +110,7 @@ def _announcement(config_folder: Path, address: Address) -> Path:
 
 
 @contextmanager
-def _draft(config_folder: Path, line: str) -> Iterator[BinaryIO]:
+def _private_file(config_folder: Path, line: str) -> Iterator[BinaryIO]:
     """A new file that is private from its first moment."""
     path = make_secret_folder(config_folder) / f".{secrets.token_hex(8)}"
     with open(path, "xb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

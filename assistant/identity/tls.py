@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def server_credentials(tls: TlsSettings) -> grpc.ServerCredentials:
-    # gRPC reports every fault in these files as a failure to bind, so they are checked here.
+    # gRPC reports every error in these files as a failure to bind, so they are checked here.
     chain, certificates = _read(tls.certificate, "certificate", x509.load_pem_x509_certificates)
     key, private = _read(tls.key, "key", lambda pem: load_pem_private_key(pem, password=None))
     if private.public_key() != certificates[0].public_key():

@@ -18,6 +18,6 @@ def report(error: Exception, **fields: object) -> tuple[StatusCode, str]:
         fields |= {"status": status.name, "error": str(error)[:_LOGGED_CHARACTERS]}
         log.warning("call failed", extra={"fields": fields})
         return status, str(error)
-    fault = uuid.uuid4().hex
-    log.error("fault", exc_info=error, extra={"fields": fields | {"fault": fault}})
-    return StatusCode.INTERNAL, f"The server failed. Its log has the cause, as fault {fault}."
+    error_id = uuid.uuid4().hex
+    log.error("fault", exc_info=error, extra={"fields": fields | {"fault": error_id}})
+    return StatusCode.INTERNAL, f"The server failed. Its log has the cause, as fault {error_id}."

@@ -68,7 +68,7 @@ class _ReplicaCollector(Collector):
 
         revisions = GaugeMetricFamily("rolesql_policy_revision", "The revision in force.", labels=["database"])
         for name, live in self._replica.databases.items():
-            revisions.add_metric([name], live.in_force.revision if live.in_force else 0)
+            revisions.add_metric([name], live.active_policy.revision if live.active_policy else 0)
         yield revisions
 
         releases = GaugeMetricFamily("rolesql_release", "The release that serves.", labels=["database", "release"])

@@ -1,4 +1,4 @@
-"""The service without a transport. gRPC and the local command line call it, and hold no logic of their own.
+"""The service without a transport. gRPC, HTTP and the command line call it, and hold no logic of their own.
 
-Start with `core.py`. Nothing is imported here, because every command reads `settings.py`.
+Start with `service.py`.
 """

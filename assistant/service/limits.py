@@ -1,4 +1,4 @@
-"""Who gets in. Past a limit a call is refused at once, so that load never grows without bound."""
+"""Limits on calls, questions and checks. Past one a call is refused at once, so that load stays bounded."""
 
 import asyncio
 import math
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from assistant.config import Limits
 from assistant.errors import Overloaded, Unavailable
-from assistant.service.scheduling import Turns
+from assistant.service.semaphore import PerCallerSemaphore
 from policy import Clearance, Verdict
 
 _THREADS = 8
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class RateLimiter:
-    """Each caller's share: calls at once, and calls a minute."""
+    """Limits each caller's calls at once, and calls a minute."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -58,23 +58,23 @@ class RateLimiter:
 
 
 class QuestionQueue:
-    """Questions wait here for the model, callers taking turns, and have a time limit from when they arrive."""
+    """Questions wait here for the model, served fairly among callers, and have a time limit from when they arrive."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._turns = Turns(limits.concurrent_questions)
+        self._slots = PerCallerSemaphore(limits.concurrent_questions)
         self.size = 0  # waiting or being answered
 
     @asynccontextmanager
-    async def turn(self, caller: str) -> AsyncIterator[None]:
-        if self._turns.all_taken and self._turns.waiting >= self._limits.queued_questions:
+    async def hold(self, caller: str) -> AsyncIterator[None]:
+        if self._slots.all_taken and self._slots.waiting >= self._limits.queued_questions:
             refusal = Overloaded("The model is busy and its queue is full. Try again shortly.")
-            if not self._turns.displace(caller, refusal):
+            if not self._slots.displace(caller, refusal):
                 raise refusal
         seconds = self._limits.question_seconds
         self.size += 1
         try:
-            async with asyncio.timeout(seconds), self._turns.turn(caller):
+            async with asyncio.timeout(seconds), self._slots.hold(caller):
                 yield
         except TimeoutError:
             raise Unavailable(f"The model gave no answer in {seconds:g} s (limits.question_seconds).") from None
@@ -87,7 +87,7 @@ class GuardThreads:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_THREADS, "guard")
-        self._turns = Turns(_THREADS, per_caller=3)
+        self._slots = PerCallerSemaphore(_THREADS, per_caller=3)
         self._slow_until: dict[str, float] = {}
 
     async def check(self, caller: str, clearance: Clearance, sql: str) -> Verdict:
@@ -106,10 +106,10 @@ class GuardThreads:
         return verdict
 
     async def run(self, caller: str, work: Callable[..., T], *arguments: object) -> T:
-        await self._turns.acquire(caller)
+        await self._slots.acquire(caller)
         working = asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
-        # A thread cannot be cancelled, so a caller who hangs up holds its turn until the work ends.
-        working.add_done_callback(lambda _: self._turns.release(caller))
+        # A thread cannot be cancelled, so a caller who hangs up holds its slot until the work ends.
+        working.add_done_callback(lambda _: self._slots.release(caller))
         return await asyncio.shield(working)
 
     def close(self) -> None:

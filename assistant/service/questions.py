@@ -1,4 +1,4 @@
-"""From what a caller sent to what the harness takes."""
+"""Turns what a caller sent into what the harness takes: a checked question, and the notes that apply to it."""
 
 from asyncio import to_thread
 from dataclasses import asdict
@@ -17,7 +17,7 @@ from assistant.state import FeedbackRecord, State
 _QUERY_CHARS = 20_000
 
 
-def read_question(ask: Ask, limits: Limits, usual_zone: str) -> Question:
+def read_question(ask: Ask, limits: Limits, default_zone: str) -> Question:
     if not ask.question.strip():
         raise BadRequest('The question is empty. Ask something, such as "How many customers do we have?"')
     if len(ask.turns) > limits.turns:
@@ -27,22 +27,17 @@ def read_question(ask: Ask, limits: Limits, usual_zone: str) -> Question:
         _check_text("An earlier question", question, limits.question_chars)
         _check_text("An earlier query", query, _QUERY_CHARS)
     turns = tuple(Turn(question, query) for question, query in ask.turns)
-    return Question(ask.question.strip(), _local(ask.now, ask.time_zone or usual_zone), turns)
+    return Question(ask.question.strip(), _local_time(ask.now, ask.time_zone or default_zone), turns)
 
 
-def circumstances(question: Question) -> dict[str, object]:
-    """What the question's meaning depends on besides its words, for the audit record and so for feedback."""
-    return {"now": question.now.isoformat()} | ({"turns": list(map(asdict, question.turns))} if question.turns else {})
-
-
-async def notes_for(question: Question, cleared: RequestContext, state: State) -> Notes:
+async def notes_for(question: Question, context: RequestContext, state: State) -> Notes:
     """The database's notes. Where accepted feedback answers this very conversation, that is the verified query."""
-    notes, clearance = cleared.live.notes(), cleared.clearance
-    asked = cleared.live.name, question.text, clearance.roles, dict(clearance.attributes)
+    notes, clearance = context.live.notes(), context.clearance
+    asked = context.live.name, question.text, clearance.roles, dict(clearance.attributes)
     feedback = await to_thread(state.feedback.verified, *asked, list(map(asdict, question.turns)))
     if not (feedback and feedback.right_sql and _holds_at(question.now, feedback, clearance.catalog.dialect)):
         return notes
-    is_cleared = feedback.caller == cleared.caller.name or 0 < feedback.revision == cleared.in_force.revision
+    is_cleared = feedback.caller == context.caller.name or 0 < feedback.revision == context.active_policy.revision
     accepted = AcceptedExample(question=question.text, sql=feedback.right_sql, is_cleared=is_cleared)
     return Notes(descriptions=notes.descriptions, glossary=notes.glossary, verified=(accepted,))
 
@@ -64,7 +59,7 @@ def _check_text(what: str, text: str, most: int) -> None:
         raise BadRequest(f"{what} is not valid Unicode. Send it as UTF-8.") from None
 
 
-def _local(now: datetime | None, zone_name: str) -> datetime:
+def _local_time(now: datetime | None, zone_name: str) -> datetime:
     try:
         zone = ZoneInfo(zone_name)
     except (KeyError, ValueError, OSError):

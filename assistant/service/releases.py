@@ -22,20 +22,22 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 60
 # A model that was tried stays open this long, for the switch that is about to be recorded.
-_TRIAL_SECONDS = 30
+_KEEP_SECONDS = 30
 
 ModelOpener = Callable[[ModelSettings, Checkpoint], Awaitable[Model]]
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedRelease:
+    """A release with its model open."""
+
     release: "Release"
     model: Model
     chosen: str | None  # the store's choice that it meets; None for the configured release
 
 
 @dataclass(frozen=True)
-class Failure:
+class LoadFailure:
     chosen: str | None
     error: str
     at: float
@@ -46,13 +48,13 @@ class LiveReleases:
         self._state = state
         self._settings = settings
         self._open_model = open_model
-        self.serving: dict[str, Loaded] = {}
-        self.failures: dict[str, Failure] = {}
+        self.serving: dict[str, LoadedRelease] = {}
+        self.failures: dict[str, LoadFailure] = {}
         self._starting: dict[str, asyncio.Task[None]] = {}
         self._start_again: dict[str, float] = {}  # when, after a start that failed
         self._models: dict[str, Model] = {}  # by checkpoint, which releases and databases share
         self._questions: Counter[str] = Counter()  # under way, by checkpoint
-        self._on_trial: dict[str, float] = {}  # until when, by checkpoint
+        self._keep_until: dict[str, float] = {}  # by checkpoint
         self._loading = asyncio.Lock()
         self._following = asyncio.Lock()
 
@@ -67,7 +69,7 @@ class LiveReleases:
         await asyncio.shield(self._starting[database])
 
     @contextmanager
-    def borrow(self, database: str) -> Iterator[Loaded]:
+    def borrow(self, database: str) -> Iterator[LoadedRelease]:
         """The serving release. Its model stays open until it is given back, whatever is switched meanwhile."""
         loaded = self.serving[database]
         self._questions[loaded.release.checkpoint.id] += 1
@@ -80,11 +82,11 @@ class LiveReleases:
         """Load a release without serving it, and raise if that fails."""
         async with self._loading:
             loaded = await self._load(chosen)
-            self._on_trial[loaded.release.checkpoint.id] = time.monotonic() + _TRIAL_SECONDS
+            self._keep_until[loaded.release.checkpoint.id] = time.monotonic() + _KEEP_SECONDS
         self.failures = {name: failure for name, failure in self.failures.items() if failure.chosen != chosen}
 
     async def follow(self) -> None:
-        """Switch to the store's choices."""
+        """ReleaseSwitch to the store's choices."""
         async with self._following:
             choices = await asyncio.to_thread(self._state.releases.chosen)
             for database, loaded in list(self.serving.items()):
@@ -100,7 +102,7 @@ class LiveReleases:
     async def close_unused(self) -> None:
         async with self._loading:
             used = {loaded.release.checkpoint.id for loaded in self.serving.values()} | set(+self._questions)
-            used |= {checkpoint for checkpoint, until in self._on_trial.items() if time.monotonic() < until}
+            used |= {checkpoint for checkpoint, until in self._keep_until.items() if time.monotonic() < until}
             for checkpoint in self._models.keys() - used:
                 await self._models.pop(checkpoint).close()
 
@@ -135,7 +137,7 @@ class LiveReleases:
             self.failures.setdefault(database, failure)
         return await self._switch(database, configured)
 
-    async def _attempt(self, database: str, chosen: str | None) -> Failure | None:
+    async def _attempt(self, database: str, chosen: str | None) -> LoadFailure | None:
         try:
             await self._switch(database, chosen)
         except Exception as error:  # whatever is wrong with the new release, the old one goes on serving
@@ -145,15 +147,15 @@ class LiveReleases:
     async def _switch(self, database: str, chosen: str | None) -> None:
         async with self._loading:
             self.serving[database] = loaded = await self._load(chosen)
-            self._on_trial.pop(loaded.release.checkpoint.id, None)
+            self._keep_until.pop(loaded.release.checkpoint.id, None)
         log.info("release serving", extra={"fields": {"database": database, "release": loaded.release.id}})
 
-    async def _load(self, chosen: str | None) -> Loaded:
+    async def _load(self, chosen: str | None) -> LoadedRelease:
         release = await asyncio.to_thread(self._read, chosen)
         checkpoint = release.checkpoint
         if checkpoint.id not in self._models:
             self._models[checkpoint.id] = await self._open_model(self._settings, checkpoint)
-        return Loaded(release, self._models[checkpoint.id], chosen)
+        return LoadedRelease(release, self._models[checkpoint.id], chosen)
 
     def _read(self, chosen: str | None) -> "Release":
         from assistant.harness.release import configured_release
@@ -164,8 +166,8 @@ class LiveReleases:
         return release
 
 
-def _logged_failure(database: str, chosen: str | None, error: Exception) -> Failure:
+def _logged_failure(database: str, chosen: str | None, error: Exception) -> LoadFailure:
     known = isinstance(error, RolesqlError)
     cause = str(error) if known else f"{type(error).__name__}; the server's log has more"
     log.error("release %s of %s did not load: %s", chosen, database, cause, exc_info=None if known else error)
-    return Failure(chosen, cause, time.monotonic())
+    return LoadFailure(chosen, cause, time.monotonic())

@@ -1,133 +1,121 @@
-"""One request's record: who asks, under which policy, and what the guard said. Replies and audit both read it."""
+"""What the service knows of one request: its context on the way in, and its decision on the way out."""
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from assistant.identity import Caller
-from assistant.messages import ColumnListing, Reply, RequestScope, TableListing
-from assistant.service.database import ActivePolicy, LiveDatabase
+from assistant.messages import Reply, RequestScope
+from assistant.service.active_policy import ActivePolicy
+from assistant.service.database import LiveDatabase
 from assistant.state import AuditRecord
 from policy import Clearance, Verdict
-from policy.catalog import fold
 from policy.verdict import Reference
 
 if TYPE_CHECKING:
-    from assistant.harness import Answer
+    from assistant.harness import Answer, Question
 
 
 _AUDITED_CHARS = 100_000
-_GOOD = ("answered", "allowed")
+
+Action = Literal["ask", "check", "execute", "describe", "try"]
+Outcome = Literal["answered", "unclear", "unanswerable", "allowed", "invalid", "denied", "failed", "cancelled"]
 
 
 @dataclass(frozen=True)
 class RequestContext:
-    """A caller's clearance under one revision of the policy."""
+    """Who asks for what, with their clearance under one revision of the policy."""
 
     caller: Caller
+    action: Action
     scope: RequestScope
     live: LiveDatabase
-    in_force: ActivePolicy
+    active_policy: ActivePolicy
     clearance: Clearance
 
 
 @dataclass(frozen=True)
 class Decision:
-    cleared: RequestContext
-    action: str
-    outcome: str
+    """How a request ended. Its audit record and its reply are both made from this, so they cannot disagree."""
+
+    context: RequestContext
+    outcome: Outcome
     reason: str | None = None
     message: str = ""
     verdict: Verdict | None = None
     statement: str = ""  # as the caller sent it, or as the model drafted it
-    question: str = ""
+    question: "Question | None" = None
     release: str | None = None
-    readings: tuple[str, ...] = ()
-    verified: str | None = None
-    detail: Mapping[str, Any] = field(default_factory=dict)
-    drafted: "Answer | None" = None  # what the harness proposed
+    answer: "Answer | None" = None  # what the harness proposed, which the guard may have overruled
     request_id: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    @classmethod
-    def on_statement(cls, cleared: RequestContext, action: str, statement: str, verdict: Verdict) -> "Decision":
-        return cls(cleared, action, verdict.outcome, verdict.reason, verdict.message, verdict, statement)
 
     @property
     def allowed(self) -> Verdict | None:
         """The verdict, if its SQL may be shown and run."""
-        return self.verdict if self.verdict and self.verdict.allowed and self.outcome in _GOOD else None
+        is_ok = self.outcome in ("answered", "allowed")
+        return self.verdict if is_ok and self.verdict and self.verdict.allowed else None
 
-    def record(self) -> AuditRecord:
-        cleared, verdict = self.cleared, self.verdict or Verdict("invalid")
+    def record(self, detail: Mapping[str, object]) -> AuditRecord:
+        context, verdict = self.context, self.verdict or Verdict("invalid")
         return AuditRecord(
             request_id=self.request_id,
-            action=self.action,
-            caller=cleared.caller.name,
-            database=cleared.live.name,
-            roles=tuple(cleared.clearance.roles),
-            attributes=dict(cleared.clearance.attributes),
-            question=self.question,
+            action=context.action,
+            caller=context.caller.name,
+            database=context.live.name,
+            roles=tuple(context.clearance.roles),
+            attributes=dict(context.clearance.attributes),
+            question=self.question.text if self.question else "",
             query=self.statement[:_AUDITED_CHARS],
             outcome=self.outcome,
             reason=self.reason or "",
             reads=tuple(verdict.reads),
             withheld=tuple(verdict.withheld),
             rules=tuple(verdict.rules),
-            revision=cleared.in_force.revision,
+            revision=context.active_policy.revision,
             release=self.release or "",
-            detail=dict(self.detail),
+            detail={**detail, **self._question_detail()},
         )
 
     def reply(self) -> Reply:
-        allowed = self.allowed
+        allowed, answer = self.allowed, self.answer
         # Filters and masks are the policy's own text, which only those who run SQL themselves need to see.
-        shows_sql = allowed and (self.cleared.caller.runs_sql or not (allowed.filtered or allowed.masked))
+        shows_sql = allowed and (self.context.caller.runs_sql or not (allowed.filtered or allowed.masked))
         return Reply(
             outcome=self.outcome,
             reason=self.reason,
             message=self.message,
             query=allowed.query if allowed else None,
             sql=allowed.sql if allowed and shows_sql else None,
-            dialect=self.cleared.live.database.dialect,
+            dialect=self.context.live.database.dialect,
             withheld=self.verdict.withheld if self.verdict else [],
             filtered=allowed.filtered if allowed else [],
             masked=allowed.masked if allowed else [],
             request_id=self.request_id,
-            policy_revision=self.cleared.in_force.revision or None,
+            policy_revision=self.context.active_policy.revision or None,
             release=self.release,
-            readings=self.readings,
-            verified=self.verified,
+            readings=answer.readings if answer and self.outcome == "unclear" else (),
+            verified=answer.verified if answer and self.outcome == answer.outcome else None,
         )
+
+    def _question_detail(self) -> dict[str, object]:
+        """What it cost, and what its meaning depends on besides its words, which feedback copies."""
+        detail: dict[str, object] = {}
+        if self.answer:
+            detail["usage"] = asdict(self.answer.usage)
+        if self.question:
+            detail["now"] = self.question.now.isoformat()
+            if self.question.turns:
+                detail["turns"] = list(map(asdict, self.question.turns))
+        if self.answer and (skills := [step.detail for step in self.answer.trace if step.stage == "skill"]):
+            detail["skills"] = skills
+        return detail
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A request with the work behind it, for an admin."""
+    """An admin's try of a request as some role, with the work behind the reply."""
 
     decision: Decision
     reply: Reply
     references: Sequence[Reference]  # to what is withheld, in `decision.statement`
-
-
-def list_tables(clearance: Clearance, descriptions: Mapping[str, str]) -> list[TableListing]:
-    """`descriptions`, from the notes, take precedence over the database's comments."""
-    catalog = clearance.catalog
-    described = {fold(name): text for name, text in descriptions.items() if not clearance.conceals(text)}
-    listings = []
-    for table in filter(clearance.can_read, catalog.tables):
-        access = clearance.access(table)
-        columns = [
-            ColumnListing(
-                column.name,
-                column.type,
-                described.get(fold(catalog.label(table, column.name)), column.comment),
-                access.is_masked(column.name),
-            )
-            for column in table.columns
-            if clearance.can_read(table, column.name)
-        ]
-        label = catalog.label(table)
-        filtered = access.is_filtered(column.name for column in columns)
-        listings.append(TableListing(label, described.get(fold(label), table.comment), columns, filtered))
-    return listings

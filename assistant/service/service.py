@@ -1,12 +1,12 @@
-"""The path of a request: clearance, harness, guard, audit, reply. The front has already verified the caller."""
+"""The steps of every request, from a verified caller to the reply. Read `Service.ask` first."""
 
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from concurrent.futures import Executor
-from contextlib import aclosing, contextmanager, suppress
-from dataclasses import asdict, replace
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,16 +15,18 @@ from assistant.databases import DatabaseUnavailable
 from assistant.errors import BadRequest, Conflict, Forbidden, SetupError, Unavailable
 from assistant.identity import Caller
 from assistant.messages import Ask, Feedback, Reply, RequestScope, Schema, Statement, joined
-from assistant.service.clearances import prepared_clearance
-from assistant.service.database import Guards, LiveDatabase
+from assistant.service.database import LiveDatabase
 from assistant.service.limits import GuardThreads, QuestionQueue, RateLimiter
-from assistant.service.releases import LiveReleases
-from assistant.service.request import Decision, RequestContext, Trial, list_tables
+from assistant.service.listing import list_tables
+from assistant.service.policy_sources import PolicySource
+from assistant.service.releases import LiveReleases, LoadedRelease
+from assistant.service.request import Action, Decision, Outcome, RequestContext, Trial
 from assistant.state import AuditRecord, State
 from policy import Verdict
 
+# The harness is imported at the first question, so that `rolesql check` starts without it.
 if TYPE_CHECKING:
-    from assistant.harness import Answer, Question
+    from assistant.harness import Answer, Notes, Question
 
 log = logging.getLogger(__name__)
 
@@ -32,42 +34,43 @@ log = logging.getLogger(__name__)
 _ANSWER_BYTES = 2 * 2**20
 _ATTRIBUTE_CHARS = 500_000
 
+OnStage = Callable[[str], None]
+
 
 class Service:
-    """Made by `assistant.service.replica`."""
+    """Answers questions and checks statements. `replica.py` opens one, for a server or for a single command."""
 
     def __init__(
         self,
         config: Config,
         state: State,
         databases: Mapping[str, LiveDatabase],
-        guards: Guards,
+        policies: PolicySource,
         releases: LiveReleases,
-        threads: GuardThreads,
-        indexers: Executor,
     ) -> None:
         self._config = config
         self._limits = config.limits
         self._state = state
         self._databases = databases
-        self._guards = guards
+        self._policies = policies
         self._releases = releases
-        self._threads = threads
         self._rate_limiter = RateLimiter(config.limits)
-        self._indexers = indexers
+        self._guard_threads = GuardThreads()
+        # One for each question, so that those which wait for an index hold up nothing else.
+        self._index_threads = ThreadPoolExecutor(config.limits.concurrent_questions, "index")
         self.queue = QuestionQueue(config.limits)
         self.decisions: Counter[tuple[str, str, str]] = Counter()  # by database, action and outcome
         self.tokens: Counter[str] = Counter()
 
-    async def ask(self, caller: Caller, ask: Ask, on_stage: Callable[[str], None] = lambda _: None) -> Reply:
+    async def ask(self, caller: Caller, ask: Ask, on_stage: OnStage = lambda _: None) -> Reply:
         with self._rate_limiter.spend(caller.name):
-            decision = await self._answer(await self._clear(caller, ask, "ask"), "ask", ask, on_stage)
-            decision = replace(decision, detail={"execute": ask.execute, **decision.detail})
-            reply = await self._audited(decision)
-            if not (ask.execute and reply.ok):
-                return reply
-            on_stage("execute")
-            return joined([batch async for batch in self._run(decision, ask.max_rows, _ANSWER_BYTES)])
+            context = await self._authorize(caller, "ask", ask)
+            decision = await self._answer(context, ask, on_stage)
+            reply = await self._audit(decision, execute=ask.execute)
+            if ask.execute and reply.ok:
+                on_stage("execute")
+                reply = await self._run(decision, ask.max_rows)
+            return reply
 
     async def stream_ask(self, caller: Caller, ask: Ask) -> AsyncGenerator[str | Reply]:
         """The name of each stage as it begins, and last the reply."""
@@ -86,25 +89,25 @@ class Service:
 
     async def check(self, caller: Caller, statement: Statement) -> Reply:
         with self._rate_limiter.spend(caller.name):
-            cleared = await self._clear(caller, statement, "check")
-            return await self._audited(await self._decide(cleared, "check", statement.sql))
+            context = await self._authorize(caller, "check", statement)
+            return await self._audit(await self._decide(context, statement.sql))
 
     async def execute(self, caller: Caller, statement: Statement) -> AsyncGenerator[Reply]:
         """The verdict alone, then again with each batch of rows."""
         with self._rate_limiter.spend(caller.name):
-            decision = await self._decide(await self._clear(caller, statement, "execute"), "execute", statement.sql)
-            yield await self._audited(decision)
-            async with aclosing(self._run(decision, statement.max_rows, self._limits.max_bytes)) as batches:
+            context = await self._authorize(caller, "execute", statement)
+            decision = await self._decide(context, statement.sql)
+            yield await self._audit(decision)
+            async with aclosing(self._stream_rows(decision, statement.max_rows, self._limits.max_bytes)) as batches:
                 async for batch in batches:
                     yield batch
 
     async def describe(self, caller: Caller, scope: RequestScope) -> Schema:
         with self._rate_limiter.spend(caller.name):
-            cleared = await self._clear(caller, scope, "describe")
-            tables = await self._threads.run(
-                caller.name, list_tables, cleared.clearance, cleared.live.notes().descriptions
-            )
-            reply = await self._audited(Decision(cleared, "describe", "allowed"))
+            context = await self._authorize(caller, "describe", scope)
+            descriptions = context.live.notes().descriptions
+            tables = await self._guard_threads.run(caller.name, list_tables, context.clearance, descriptions)
+            reply = await self._audit(Decision(context, "allowed"))
             return Schema(reply.dialect, tables, reply.request_id, reply.policy_revision)
 
     async def take_feedback(self, caller: Caller, feedback: Feedback) -> Reply | None:
@@ -112,21 +115,18 @@ class Service:
         with self._rate_limiter.spend(caller.name):
             if len(feedback.comment) > (most := self._limits.question_chars):
                 raise BadRequest(f"The comment is longer than {most:,} characters. Shorten it.")
-            asked = await asyncio.to_thread(self._state.feedback.subject, feedback.request_id, caller.name)
-            reply = None
+            asked = await asyncio.to_thread(self._state.feedback.asked_question, feedback.request_id, caller.name)
+            reply, correction = None, ""
             if feedback.corrected_sql:
                 scope = RequestScope(database=asked.database, roles=asked.roles, attributes=asked.attributes)
-                cleared = await self._clear(caller, scope, "check")
-                reply = await self._audited(await self._decide(cleared, "check", feedback.corrected_sql))
+                context = await self._authorize(caller, "check", scope)
+                reply = await self._audit(await self._decide(context, feedback.corrected_sql))
                 if not reply.ok:
                     return reply
-            correction = (reply and reply.query) or ""
+                correction = reply.query or ""
+            add = self._state.feedback.add
             await asyncio.to_thread(
-                self._state.feedback.add,
-                asked,
-                helpful=feedback.helpful,
-                comment=feedback.comment,
-                correction=correction,
+                add, asked, helpful=feedback.helpful, comment=feedback.comment, correction=correction
             )
             return reply
 
@@ -135,156 +135,170 @@ class Service:
         if not admin.admin:
             raise Forbidden(f"{admin.name} is not an admin, and can act only as its own roles.")
         with self._rate_limiter.spend(admin.name):
-            in_force = await self._guards.in_force(self._databases[self._config.database(request.database)[0]])
-            held = admin.may_act_as(request.roles, request.attributes, in_force.guard.policy)
-            cleared = await self._clear(admin if held else admin.standing_in(), request, "try")
+            active_policy = await self._policies.active(self._database(request))
+            if not admin.may_act_as(request.roles, request.attributes, active_policy.guard.policy):
+                admin, execute = admin.any_role_without_data(), False
+            context = await self._authorize(admin, "try", request)
             if isinstance(request, Ask):
-                decision = await self._answer(cleared, "try", request, lambda _: None)
+                decision = await self._answer(context, request, lambda _: None)
             else:
-                decision = await self._decide(cleared, "try", request.sql)
-            decision = replace(decision, detail={"execute": execute and held, **decision.detail})
-            reply = await self._audited(decision)
-            if execute and held and reply.ok:
-                reply = joined([batch async for batch in self._run(decision, request.max_rows, _ANSWER_BYTES)])
+                decision = await self._decide(context, request.sql)
+            reply = await self._audit(decision, execute=execute)
+            if execute and reply.ok:
+                reply = await self._run(decision, request.max_rows)
             # An answer's own verdict gives places in the model's draft, not in the statement that is shown.
-            references = (await self._check(decision.cleared, decision.statement)).references
+            references = (await self._check(decision.context, decision.statement)).references
             return Trial(decision, reply, references)
 
-    async def _clear(self, caller: Caller, scope: RequestScope, action: str) -> RequestContext:
+    def close(self) -> None:
+        self._index_threads.shutdown()
+        self._guard_threads.close()
+
+    # Step 1. Authorize: what this caller may read, under the policy in force.
+
+    async def _authorize(self, caller: Caller, action: Action, scope: RequestScope) -> RequestContext:
         if len(repr(scope.attributes)) > _ATTRIBUTE_CHARS:
             raise BadRequest(f"The attributes are longer than {_ATTRIBUTE_CHARS:,} characters. Send only those in use.")
-        live = self._databases[self._config.database(scope.database)[0]]
+        live = self._database(scope)
         try:
-            return await self._cleared(live, caller, scope)
+            return await self._context(caller, action, scope, live)
         except Forbidden as error:
             attempt = AuditRecord(action, caller.name, "forbidden", database=live.name, detail={"error": str(error)})
             await self._state.audit.append(attempt)
             raise
 
-    async def _renew(self, cleared: RequestContext) -> RequestContext:
-        """The same caller's clearance now. A policy can change while a model drafts or rows stream."""
-        if await self._guards.in_force(cleared.live) is cleared.in_force:
-            return cleared
-        return await self._cleared(cleared.live, cleared.caller, cleared.scope)
+    async def _reauthorize(self, context: RequestContext) -> RequestContext:
+        """The same context, unless the policy has changed while a model drafted or rows streamed."""
+        if await self._policies.active(context.live) is context.active_policy:
+            return context
+        return await self._context(context.caller, context.action, context.scope, context.live)
 
-    async def _cleared(self, live: LiveDatabase, caller: Caller, scope: RequestScope) -> RequestContext:
+    async def _context(self, caller: Caller, action: Action, scope: RequestScope, live: LiveDatabase) -> RequestContext:
         while True:  # the policy may be replaced while a clearance is prepared
-            in_force = await self._guards.in_force(live)
-            acting = caller.act_as(scope.roles, scope.attributes, in_force.guard.policy)
-            if clearance := in_force.clearances.get(acting):
-                return RequestContext(caller, scope, live, in_force, clearance)
-            clearance = await self._threads.run(caller.name, prepared_clearance, in_force.guard, acting)
-            in_force.clearances.put(acting, clearance)
+            active_policy = await self._policies.active(live)
+            identity = caller.act_as(scope.roles, scope.attributes, active_policy.guard.policy)
+            if clearance := active_policy.cached_clearance(identity):
+                return RequestContext(caller, action, scope, live, active_policy, clearance)
+            await active_policy.prepare_clearance(caller.name, identity, self._guard_threads)
 
-    async def _decide(self, cleared: RequestContext, action: str, sql: str) -> Decision:
-        return Decision.on_statement(cleared, action, sql, await self._check(cleared, sql))
+    def _database(self, scope: RequestScope) -> LiveDatabase:
+        name, _ = self._config.database(scope.database)
+        return self._databases[name]
 
-    async def _check(self, cleared: RequestContext, sql: str) -> Verdict:
-        clearance, remembered = cleared.clearance, cleared.in_force.verdicts
-        if (verdict := remembered.get(clearance, sql)) is None:
-            verdict = await self._threads.check(cleared.caller.name, clearance, sql)
-            remembered.put(clearance, sql, verdict)
-        return verdict
+    # Step 2. Decide: for a question the harness proposes a query, and the guard checks that or the caller's own.
 
-    async def _answer(
-        self, cleared: RequestContext, action: str, ask: Ask, on_stage: Callable[[str], None]
-    ) -> Decision:
-        from assistant.service.questions import read_question  # here, so that `rolesql check` starts without a harness
+    async def _answer(self, context: RequestContext, ask: Ask, on_stage: OnStage) -> Decision:
+        from assistant.service.questions import notes_for, read_question
 
-        question = read_question(ask, self._limits, cleared.live.settings.time_zone)
-        with _hide_cause(cleared.caller, Unavailable, SetupError):
-            await self._releases.start(cleared.live.name)
+        question = read_question(ask, self._limits, context.live.settings.time_zone)
+        with _hide_cause(context.caller, Unavailable, SetupError):
+            await self._releases.start(context.live.name)
         on_stage("queue")
-        async with self.queue.turn(cleared.caller.name):
-            return await self._draft(await self._renew(cleared), action, question, on_stage)
+        async with self.queue.hold(context.caller.name):
+            context = await self._reauthorize(context)
+            notes = await notes_for(question, context, self._state)
+            with self._releases.borrow(context.live.name) as loaded:
+                async with self._audit_if_interrupted(context, question, loaded.release.id):
+                    answer = await self._run_harness(context, question, notes, loaded, on_stage)
+                    return await self._recheck(context, question, loaded.release.id, answer)
 
-    async def _draft(
-        self, cleared: RequestContext, action: str, question: "Question", on_stage: Callable[[str], None]
-    ) -> Decision:
-        from assistant.harness import SKILL_FAULT, Toolbox, answer
-        from assistant.service.questions import circumstances, notes_for
+    async def _run_harness(
+        self, context: RequestContext, question: "Question", notes: "Notes", loaded: LoadedRelease, on_stage: OnStage
+    ) -> "Answer":
+        from assistant import harness
 
-        live, notes = cleared.live, await notes_for(question, cleared, self._state)
-        database = live.database if cleared.caller.reads_data else None
-        turn = partial(live.connections.turn, cleared.caller.name)
-        with self._releases.borrow(live.name) as loaded:
-            tools = Toolbox(loaded.model, cleared.clearance, database, notes, name=live.name, connection_turn=turn)
-            release = loaded.release
-            try:
-                # On a large schema this takes seconds, the first time.
-                await asyncio.get_running_loop().run_in_executor(self._indexers, lambda: tools.schema.index)
-                with _hide_cause(cleared.caller, Unavailable, SetupError):
-                    drafted = await answer(release.harness, question, tools, lambda step: on_stage(step.stage))
-                decision = await self._recheck(cleared, drafted)
-            except (Exception, asyncio.CancelledError) as error:
-                # Its drafts may have run, so a question leaves a record even when nobody waits for the answer.
-                outcome = "failed" if isinstance(error, Exception) else "cancelled"
-                ended = Decision(cleared, action, outcome, question=question.text, release=release.id)
-                with suppress(Unavailable):
-                    await self._audited(replace(ended, detail=circumstances(question)))
-                raise
-        usage = asdict(drafted.usage)
-        self.tokens.update({kind: usage[f"{kind}_tokens"] for kind in ("prompt", "cached", "output")})
-        skills = [step.detail for step in drafted.trace if step.stage == "skill"]
-        if drafted.reason == SKILL_FAULT:
-            log.warning("skill failed", extra={"fields": {"release": release.id, "fault": skills[-1]}})
-        return replace(
-            decision,
-            action=action,
-            question=question.text,
-            release=release.id,
-            detail={"usage": usage, **circumstances(question)} | ({"skills": skills} if skills else {}),
-            drafted=drafted,
-        )
+        caller, live = context.caller, context.live
+        database = live.database if caller.reads_data else None
+        hold = partial(live.connections.hold, caller.name)
+        tools = harness.Toolbox(loaded.model, context.clearance, database, notes, name=live.name, connection_turn=hold)
+        # On a large schema this takes seconds, the first time.
+        await asyncio.get_running_loop().run_in_executor(self._index_threads, lambda: tools.schema.index)
+        with _hide_cause(caller, Unavailable, SetupError):
+            answer = await harness.answer(loaded.release.harness, question, tools, lambda step: on_stage(step.stage))
+        usage = answer.usage
+        self.tokens.update(prompt=usage.prompt_tokens, cached=usage.cached_tokens, output=usage.output_tokens)
+        if answer.reason == harness.SKILL_FAULT:
+            error = [step.detail for step in answer.trace if step.stage == "skill"][-1]
+            log.warning("skill failed", extra={"fields": {"release": loaded.release.id, "fault": error}})
+        return answer
 
-    async def _recheck(self, cleared: RequestContext, drafted: "Answer") -> Decision:
+    async def _recheck(self, context: RequestContext, question: "Question", release: str, answer: "Answer") -> Decision:
         """The harness only proposes: whatever leaves it is checked again, under the policy as it is now."""
-        verdict = drafted.verdict
+        decide = partial(Decision, question=question, release=release, answer=answer)
+        verdict = answer.verdict
         statement = verdict.query if verdict else ""
-        decision = Decision(cleared, "ask", drafted.outcome, drafted.reason, drafted.message, verdict, statement)
-        cleared = await self._renew(cleared)
-        for query in (statement,) if drafted.outcome == "answered" else drafted.readings:
-            checked = await self._decide(cleared, "ask", query)
+        current = await self._reauthorize(context)
+        for query in (statement,) if answer.outcome == "answered" else answer.readings:
+            checked = await self._check(current, query)
             if not checked.allowed:
-                return replace(checked, outcome="denied" if checked.outcome == "denied" else "unanswerable")
-            decision = replace(decision, cleared=cleared, verdict=None if drafted.readings else checked.verdict)
-        return replace(decision, readings=drafted.readings, verified=drafted.verified)
+                outcome: Outcome = "denied" if checked.outcome == "denied" else "unanswerable"
+                return decide(current, outcome, checked.reason, checked.message, checked, query)
+            context, verdict = current, None if answer.readings else checked
+        return decide(context, answer.outcome, answer.reason, answer.message, verdict, statement)
 
-    async def _audited(self, decision: Decision) -> Reply:
+    async def _decide(self, context: RequestContext, sql: str) -> Decision:
+        verdict = await self._check(context, sql)
+        return Decision(context, verdict.outcome, verdict.reason, verdict.message, verdict, sql)
+
+    async def _check(self, context: RequestContext, sql: str) -> Verdict:
+        return await context.active_policy.check(context.caller.name, context.clearance, sql, self._guard_threads)
+
+    # Step 3. Audit: record the decision before anybody hears of it.
+
+    async def _audit(self, decision: Decision, **detail: object) -> Reply:
         """The only way to a reply. If the record cannot be written, the request fails."""
-        record = decision.record()
+        record = decision.record(detail)
         await self._state.audit.append(record)
         self.decisions[record.database, record.action, record.outcome] += 1
         fields = ("request_id", "caller", "database", "action", "outcome", "reason")
         log.info("decided", extra={"fields": {name: getattr(record, name) for name in fields}})
         return decision.reply()
 
-    async def _run(self, decision: Decision, max_rows: int | None, max_bytes: int) -> AsyncGenerator[Reply]:
-        if not (verdict := decision.allowed) or not verdict.sql or not decision.cleared.caller.reads_data:
+    @asynccontextmanager
+    async def _audit_if_interrupted(
+        self, context: RequestContext, question: "Question", release: str
+    ) -> AsyncIterator[None]:
+        """Its drafts may have run, so a question leaves a record even when nobody waits for the answer."""
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            outcome: Outcome = "failed" if isinstance(error, Exception) else "cancelled"
+            with suppress(Unavailable):
+                await self._audit(Decision(context, outcome, question=question, release=release))
+            raise
+
+    # Step 4. Run: the SQL that the guard wrote, for as long as the policy in force would write the same.
+
+    async def _run(self, decision: Decision, max_rows: int | None) -> Reply:
+        return joined([batch async for batch in self._stream_rows(decision, max_rows, _ANSWER_BYTES)])
+
+    async def _stream_rows(self, decision: Decision, max_rows: int | None, max_bytes: int) -> AsyncGenerator[Reply]:
+        limits, context, verdict = self._limits, decision.context, decision.allowed
+        if not (verdict and verdict.sql and context.caller.reads_data):
             return
-        limits, cleared, reply = self._limits, decision.cleared, decision.reply()
-        batches = cleared.live.database.stream(
+        reply = decision.reply()
+        batches = context.live.database.stream(
             verdict.sql,
             max_rows=min(max_rows or limits.max_rows, limits.max_rows),
             max_bytes=min(max_bytes, limits.max_bytes),
             seconds=limits.query_seconds,
         )
-        with _hide_cause(cleared.caller, DatabaseUnavailable):
-            async with cleared.live.connections.turn(cleared.caller.name), aclosing(batches):
+        with _hide_cause(context.caller, DatabaseUnavailable):
+            async with context.live.connections.hold(context.caller.name), aclosing(batches):
                 async for rows in batches:
-                    if (renewed := await self._renew(cleared)) is not cleared:
-                        cleared = renewed
-                        if (await self._check(cleared, decision.statement)).sql != verdict.sql:
+                    if (current := await self._reauthorize(context)) is not context:
+                        context = current
+                        if (await self._check(context, decision.statement)).sql != verdict.sql:
                             raise Conflict("The policy or the schema changed while the query ran. Send it again.")
                     yield replace(reply, columns=list(rows.columns), rows=rows.rows, truncated=rows.truncated)
 
 
 @contextmanager
-def _hide_cause(caller: Caller, *faults: type[Exception]) -> Iterator[None]:
-    """These faults name hosts, logins and files, which only an admin is told."""
+def _hide_cause(caller: Caller, *errors: type[Exception]) -> Iterator[None]:
+    """These errors name hosts, logins and files, which only an admin is told."""
     try:
         yield
-    except faults as error:
+    except errors as error:
         if caller.admin:
             raise
         log.warning("cause withheld", extra={"fields": {"caller": caller.name, "error": str(error)}})

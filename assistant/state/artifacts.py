@@ -1,4 +1,4 @@
-"""The content of releases, kept in the store so that any replica can serve any of them."""
+"""The files of releases, kept in the store so that any replica can serve them, and the code that one adds."""
 
 import hashlib
 import os
@@ -77,7 +77,7 @@ class ArtifactStore:
         manifest = self.manifest(release_id)
         adapter = self._unpack(manifest) if manifest.has_adapter else None
         checkpoint = Checkpoint(manifest.base, manifest.base_revision, adapter)
-        release = Release(Harness.from_files(manifest.files), checkpoint)
+        release = Release(Harness(manifest.files), checkpoint)
         if release.id != release_id:
             raise SetupError(
                 f"Release {release_id} is not as it was added: its model, {manifest.base}, is missing or has changed "

@@ -86,15 +86,15 @@ class AuditFilter:
     until: datetime | None = None
 
 
-def record(connection: Connection, *records: AuditRecord) -> None:
+def write_records(connection: Connection, *records: AuditRecord) -> None:
     """Writes in the caller's transaction, so that a change and its record stand or fall together."""
-    rows = [vars(each).copy() for each in records]
+    rows = [vars(record).copy() for record in records]
     for row in rows:
         del row["id"]
     connection.execute(insert(_table), rows)
 
 
-class Audit:
+class AuditLog:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._waiting: list[tuple[AuditRecord, asyncio.Future[None]]] = []
@@ -112,7 +112,7 @@ class Audit:
 
     def write(self, *entries: AuditRecord) -> None:
         with self._store.write() as connection:
-            record(connection, *entries)
+            write_records(connection, *entries)
 
     def search(self, wanted: AuditFilter, *, limit: int = 100, before: int = 0) -> list[AuditRecord]:
         """Newest first. For the next page, pass the last record's id as `before`."""
@@ -142,7 +142,7 @@ class Audit:
                 if not deleted:
                     return total
                 detail = {"deleted": deleted, "before": cutoff.isoformat()}
-                record(connection, AuditRecord("audit.prune", "rolesql", detail=detail))
+                write_records(connection, AuditRecord("audit.prune", "rolesql", detail=detail))
             total += deleted
 
     def close(self) -> None:

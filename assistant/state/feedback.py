@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, func, literal, select, update
+from sqlalchemy import ColumnElement, Connection, func, literal, select, update
 
 from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import tables
-from assistant.state.audit import Audit, AuditFilter, AuditRecord, record
+from assistant.state.audit import AuditFilter, AuditLog, AuditRecord, write_records
 from assistant.state.store import Store, changes
 
-Status = Literal["pending", "accepted", "rejected"]
+FeedbackStatus = Literal["pending", "accepted", "rejected"]
 
 _table = tables.feedback
 
@@ -33,7 +33,7 @@ class FeedbackRecord:
     helpful: bool
     comment: str
     correction: str
-    status: Status
+    status: FeedbackStatus
     reviewer: str
     turns: Sequence[Mapping[str, str]]
     """The earlier turns, oldest first, each with its `question` and `query`."""
@@ -66,11 +66,11 @@ class FeedbackRecord:
 
 
 class FeedbackQueue:
-    def __init__(self, store: Store, audit: Audit) -> None:
+    def __init__(self, store: Store, audit: AuditLog) -> None:
         self._store = store
         self._audit = audit
 
-    def subject(self, request_id: str, caller: str) -> AuditRecord:
+    def asked_question(self, request_id: str, caller: str) -> AuditRecord:
         """The question that this caller asked under this id. Another caller's looks the same as none."""
         if not request_id:
             raise BadRequest("Feedback needs the `request_id` of the answer that it is about.")
@@ -78,21 +78,21 @@ class FeedbackQueue:
             return found[0]
         raise NotFound("You asked no question with this `request_id`, or its record has passed the retention period.")
 
-    def add(self, subject: AuditRecord, *, helpful: bool, comment: str = "", correction: str = "") -> FeedbackRecord:
+    def add(self, asked: AuditRecord, *, helpful: bool, comment: str = "", correction: str = "") -> FeedbackRecord:
         """Replaces earlier feedback on the same answer, unless that has been reviewed."""
         copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query", "revision")
-        values = {name: getattr(subject, name) for name in copied}
+        values = {name: getattr(asked, name) for name in copied}
         values |= {"helpful": helpful, "comment": comment, "correction": correction}
-        values |= {"turns": subject.detail.get("turns", []), "now": subject.detail.get("now", "")}
-        waiting = (_table.c.request_id == subject.request_id) & (_table.c.status == "pending")
+        values |= {"turns": asked.detail.get("turns", []), "now": asked.detail.get("now", "")}
+        waiting = (_table.c.request_id == asked.request_id) & (_table.c.status == "pending")
         new = self._store.upsert(_table).values(**values, time=datetime.now(UTC), status="pending", reviewer="")
         with self._store.write() as connection:
             # The replacement gets a new id, so that an admin never accepts a text other than the one they read.
             connection.execute(_table.delete().where(waiting))
             if not changes(connection, new.on_conflict_do_nothing()):
                 raise Conflict("This answer already has feedback that can no longer be replaced.")
-            feedback = FeedbackRecord(**connection.execute(select(_table).where(waiting)).mappings().one())
-            record(connection, _entry("feedback.send", feedback.caller, feedback))
+            feedback = _select_one(connection, waiting)
+            write_records(connection, _audit_record("feedback.send", feedback.caller, feedback))
         return feedback
 
     def get(self, feedback_id: int) -> FeedbackRecord:
@@ -143,10 +143,10 @@ class FeedbackQueue:
             change = change.values(correction=correction)
         with self._store.write() as connection:
             if changes(connection, change):
-                feedback = FeedbackRecord(
-                    **connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one()
+                feedback = _select_one(connection, _has_id(feedback_id))
+                write_records(
+                    connection, _audit_record("feedback.accept" if accept else "feedback.reject", reviewer, feedback)
                 )
-                record(connection, _entry("feedback.accept" if accept else "feedback.reject", reviewer, feedback))
                 return feedback
         earlier = self.get(feedback_id)
         raise Conflict(f"Feedback {feedback_id} was already {earlier.status} by {earlier.reviewer}.")
@@ -156,19 +156,21 @@ class FeedbackQueue:
         change = update(_table).where(_has_id(feedback_id), _table.c.status == "accepted")
         with self._store.write() as connection:
             if changes(connection, change.values(wording=wording, passed_by=admin)):
-                feedback = FeedbackRecord(
-                    **connection.execute(select(_table).where(_has_id(feedback_id))).mappings().one()
-                )
-                record(connection, _entry("feedback.pass", admin, feedback, wording=wording))
+                feedback = _select_one(connection, _has_id(feedback_id))
+                write_records(connection, _audit_record("feedback.pass", admin, feedback, wording=wording))
                 return feedback
         status = self.get(feedback_id).status
         raise Conflict(f"Feedback {feedback_id} is {status}. Only accepted feedback can have its wording passed.")
+
+
+def _select_one(connection: Connection, condition: ColumnElement[bool]) -> FeedbackRecord:
+    return FeedbackRecord(**connection.execute(select(_table).where(condition)).mappings().one())
 
 
 def _has_id(feedback_id: int) -> ColumnElement[bool]:
     return _table.c.id == min(feedback_id, 2**63 - 1)  # The drivers fail on a larger number.
 
 
-def _entry(action: str, caller: str, feedback: FeedbackRecord, **more: object) -> AuditRecord:
+def _audit_record(action: str, caller: str, feedback: FeedbackRecord, **more: object) -> AuditRecord:
     detail = {"feedback": feedback.id, "about": feedback.request_id, "helpful": feedback.helpful, **more}
     return AuditRecord(action, caller, database=feedback.database, query=feedback.correction, detail=detail)

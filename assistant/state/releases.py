@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, exc, func, insert, select, tuple_, up
 from assistant.errors import BadRequest, Conflict
 from assistant.state import tables
 from assistant.state.artifacts import ArtifactStore, NewCode, ReleaseManifest, new_code
-from assistant.state.audit import AuditRecord, record
+from assistant.state.audit import AuditRecord, write_records
 from assistant.state.store import Store, changes
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _offers, _switches, _replicas = tables.offers, tables.switches, tables.replicas
 
 
 @dataclass(frozen=True)
-class Offer:
+class ReleaseOffer:
     """A release as offered to one database. Its examples may hold that database's values, so no other may use it."""
 
     database: str
@@ -35,7 +35,7 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Switch:
+class ReleaseSwitch:
     """A choice of release. Number 0 is the state before any, and no release means the configured one."""
 
     database: str
@@ -55,7 +55,7 @@ class ReplicaStatus:
     error: str
 
 
-class Releases:
+class ReleaseStore:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._artifacts = ArtifactStore(store)
@@ -67,13 +67,13 @@ class Releases:
         """
         self._artifacts.put(release)
         approved = approved and not self.new_code(database, release.id)
-        offer = Offer(database, release.id, datetime.now(UTC), author, comment, author if approved else "")
+        offer = ReleaseOffer(database, release.id, datetime.now(UTC), author, comment, author if approved else "")
         new = self._store.upsert(_offers).values(vars(offer)).on_conflict_do_nothing()
         reworded = update(_offers).filter_by(database=database, release=release.id, author=author, approver="")
         reworded = reworded.where(_offers.c.comment != comment).values(comment=comment)
         with self._store.write() as connection:
             if changes(connection, new) or (comment and connection.execute(reworded).rowcount):
-                record(connection, AuditRecord("release.add", author, database=database, release=release.id))
+                write_records(connection, AuditRecord("release.add", author, database=database, release=release.id))
 
     def load(self, release_id: str) -> "Release":
         return self._artifacts.load(release_id)
@@ -81,11 +81,11 @@ class Releases:
     def manifest(self, release_id: str) -> ReleaseManifest:
         return self._artifacts.manifest(release_id)
 
-    def offers(self, database: str) -> list[Offer]:
+    def offers(self, database: str) -> list[ReleaseOffer]:
         """Newest first."""
         query = select(_offers).where(_offers.c.database == database).order_by(_offers.c.time.desc())
         with self._store.read() as connection:
-            return [Offer(**row) for row in connection.execute(query).mappings()]
+            return [ReleaseOffer(**row) for row in connection.execute(query).mappings()]
 
     def new_code(self, database: str, release_id: str) -> NewCode | None:
         """What needs reading before this release may serve: its skills, where they are not those served now.
@@ -98,7 +98,7 @@ class Releases:
             served = _find_switch(connection, database).release
         return new_code(self.manifest(served).files if served else {}, self.manifest(release_id).files)
 
-    def check_read(self, switch: Switch, code_digest: str) -> NewCode | None:
+    def check_read(self, switch: ReleaseSwitch, code_digest: str) -> NewCode | None:
         """The switch's new code. Raises unless `code_digest` shows that an admin was given that very diff."""
         code = self.new_code(switch.database, switch.release) if switch.release else None
         if code and code_digest != code.digest:
@@ -123,24 +123,24 @@ class Releases:
                 switches.append(_find_switch(connection, database, switches[-1].rolls_back_to))
         return list(dict.fromkeys(switch.release for switch in switches))
 
-    def plan_use(self, database: str, release_id: str | None) -> Switch:
+    def plan_use(self, database: str, release_id: str | None) -> ReleaseSwitch:
         """The switch to this release, to be tried and then committed."""
         with self._store.read() as connection:
             current = _find_switch(connection, database)
         # Choosing the same release again asks the replicas to retry; it is no new step to roll back.
         back = current.rolls_back_to if current.release == release_id else current.number
-        return Switch(database, current.number + 1, release_id, back)
+        return ReleaseSwitch(database, current.number + 1, release_id, back)
 
-    def plan_rollback(self, database: str) -> Switch:
+    def plan_rollback(self, database: str) -> ReleaseSwitch:
         """The switch that undoes the last one. Another rollback goes further back, not forward again."""
         with self._store.read() as connection:
             current = _find_switch(connection, database)
             earlier = _find_switch(connection, database, current.rolls_back_to)
         if current.release is None and earlier.number == 0:
             raise BadRequest(f"{database} is on the release in rolesql.yaml, with none before it to roll back to.")
-        return Switch(database, current.number + 1, earlier.release, earlier.rolls_back_to)
+        return ReleaseSwitch(database, current.number + 1, earlier.release, earlier.rolls_back_to)
 
-    def commit(self, switch: Switch, author: str, action: str, code_digest: str = "") -> None:
+    def commit(self, switch: ReleaseSwitch, author: str, action: str, code_digest: str = "") -> None:
         """Serving a release approves it. Every switch comes through here, and none brings in code that is unread."""
         code = self.check_read(switch, code_digest)
         detail = {"code": list(code.files), "code_digest": code.digest} if code else {}
@@ -150,24 +150,24 @@ class Releases:
             with self._store.write() as connection:
                 connection.execute(insert(_switches), vars(switch))
                 connection.execute(waiting.values(approver=author))
-                record(connection, entry)
+                write_records(connection, entry)
         except exc.IntegrityError:
             raise Conflict(f"Somebody else has just switched the release of {switch.database}. Look again.") from None
 
     def report(self, replica: str, database: str, *, serving: str, failed: str | None = None, error: str = "") -> None:
         """A replica says this after each attempt to load, and every minute."""
         now = datetime.now(UTC)
-        news = {"time": now, "serving": serving, "failed": failed or "", "error": error}
-        row = self._store.upsert(_replicas).values(name=replica, database=database, **news)
+        status = {"time": now, "serving": serving, "failed": failed or "", "error": error}
+        row = self._store.upsert(_replicas).values(name=replica, database=database, **status)
         with self._store.write() as connection:
             known = connection.scalar(select(_replicas.c.failed).filter_by(name=replica, database=database))
-            connection.execute(row.on_conflict_do_update(index_elements=["name", "database"], set_=news))
+            connection.execute(row.on_conflict_do_update(index_elements=["name", "database"], set_=status))
             connection.execute(delete(_replicas).where(_replicas.c.time < now - REPLICA_SILENCE))
             if failed and failed != known:
                 entry = AuditRecord(
                     "release.load", f"replica:{replica}", "failed", database=database, release=failed, reason=error
                 )
-                record(connection, entry)
+                write_records(connection, entry)
 
     def retire(self, replica: str) -> None:
         with self._store.write() as connection:
@@ -180,10 +180,10 @@ class Releases:
             return [ReplicaStatus(**row) for row in connection.execute(query).mappings()]
 
 
-def _find_switch(connection: Connection, database: str, number: int | None = None) -> Switch:
+def _find_switch(connection: Connection, database: str, number: int | None = None) -> ReleaseSwitch:
     """The newest, unless a number is given."""
     query = select(_switches).where(_switches.c.database == database).order_by(_switches.c.number.desc()).limit(1)
     if number is not None:
         query = query.where(_switches.c.number == number)
     row = connection.execute(query).mappings().first()
-    return Switch(**row) if row else Switch(database)
+    return ReleaseSwitch(**row) if row else ReleaseSwitch(database)

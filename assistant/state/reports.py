@@ -27,7 +27,7 @@ class Report:
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-class Reports:
+class ReportStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, exc, func, insert, select, update
 
 from assistant.errors import Conflict, NotFound
 from assistant.state import tables
-from assistant.state.audit import AuditRecord, record
+from assistant.state.audit import AuditRecord, write_records
 from assistant.state.store import Store
 
 _table, _files = tables.revisions, tables.policy_files
@@ -33,7 +33,7 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class SettledFile:
+class SyncedFile:
     """The policy file when it last agreed with the store."""
 
     text: str
@@ -41,7 +41,7 @@ class SettledFile:
     """The machine and path of the copy that was last seen to hold this text."""
 
 
-class Revisions:
+class RevisionStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -90,7 +90,7 @@ class Revisions:
         try:
             with self._store.write() as connection:
                 connection.execute(insert(_table), vars(revision))
-                record(connection, entry)
+                write_records(connection, entry)
         except exc.IntegrityError:
             raise Conflict(
                 f"Somebody else has just saved revision {revision.number} of {revision.database}'s policy. "
@@ -98,18 +98,18 @@ class Revisions:
             ) from None
         return revision
 
-    def settled_file(self, database: str) -> SettledFile | None:
+    def synced_file(self, database: str) -> SyncedFile | None:
         with self._store.read() as connection:
             row = connection.execute(select(_files).where(_files.c.database == database)).first()
-        return SettledFile(row.text, row.place) if row else None
+        return SyncedFile(row.text, row.place) if row else None
 
-    def settle_file(self, database: str, file: SettledFile) -> None:
+    def mark_synced(self, database: str, file: SyncedFile) -> None:
         row = self._store.upsert(_files).values(database=database, **vars(file))
         with self._store.write() as connection:
             connection.execute(row.on_conflict_do_update(index_elements=["database"], set_=vars(file)))
 
-    def move_file(self, database: str, file: SettledFile) -> None:
-        """Names another copy of the settled text. It does nothing if another text has been settled meanwhile."""
+    def move_synced_file(self, database: str, file: SyncedFile) -> None:
+        """Names another copy of the synced text. It does nothing if another text has been synced meanwhile."""
         with self._store.write() as connection:
             connection.execute(update(_files).filter_by(database=database, text=file.text).values(place=file.place))
 

@@ -2,11 +2,11 @@
 
 from typing import Self
 
-from assistant.state.audit import Audit
+from assistant.state.audit import AuditLog
 from assistant.state.feedback import FeedbackQueue
-from assistant.state.releases import Releases
-from assistant.state.reports import Reports
-from assistant.state.revisions import Revisions
+from assistant.state.releases import ReleaseStore
+from assistant.state.reports import ReportStore
+from assistant.state.revisions import RevisionStore
 from assistant.state.store import Store
 
 
@@ -18,11 +18,11 @@ class State:
 
     def __init__(self, url: str) -> None:
         self._store = Store(url)
-        self.revisions = Revisions(self._store)
-        self.audit = Audit(self._store)
+        self.revisions = RevisionStore(self._store)
+        self.audit = AuditLog(self._store)
         self.feedback = FeedbackQueue(self._store, self.audit)
-        self.releases = Releases(self._store)
-        self.reports = Reports(self._store)
+        self.releases = ReleaseStore(self._store)
+        self.reports = ReportStore(self._store)
 
     def close(self) -> None:
         self.audit.close()

@@ -77,7 +77,7 @@ def test_a_variable_may_be_the_whole_url_or_come_from_a_file(load, monkeypatch, 
         (f"{ONE}version: 2\nfuture: 1", "Upgrade rolesql"),
     ],
 )
-def test_a_fault_names_its_place_and_no_password(load, text, message):
+def test_an_error_names_its_place_and_no_password(load, text, message):
     with pytest.raises(SetupError, match=message) as caught:
         load(text)
     assert "rolesql.yaml" in str(caught.value) and "s3cr" not in str(caught.value)

@@ -71,7 +71,7 @@ class AdminServicer(AdminServiceServicer):
 
     async def ListFeedback(self, request: pb.ListFeedbackRequest, context: object) -> pb.ListFeedbackResponse:
         search = partial(self._admin().feedback, request.database, request.status)
-        feedback, token = await page(request, search, lambda each: fill(pb.Feedback, vars(each)), "id")
+        feedback, token = await page(request, search, lambda record: fill(pb.Feedback, vars(record)), "id")
         return pb.ListFeedbackResponse(feedback=feedback, next_page_token=token)
 
     async def ReviewFeedback(self, request: pb.ReviewFeedbackRequest, context: object) -> pb.ReviewFeedbackResponse:

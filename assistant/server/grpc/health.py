@@ -8,13 +8,13 @@ import grpc
 from grpc_health.v1 import health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from assistant.server.grpc.interceptor import Context
+from assistant.server.grpc.interceptor import CallContext
 from assistant.server.metrics import Metrics
 from assistant.service.replica import Replica
 
 log = logging.getLogger(__name__)
 
-_SECONDS = 1
+_PROBE_EVERY_SECONDS = 1
 
 
 class HealthServicer(health_pb2_grpc.HealthServicer):  # type: ignore[misc]
@@ -34,12 +34,12 @@ class HealthServicer(health_pb2_grpc.HealthServicer):  # type: ignore[misc]
         self._stopping = True
         self.set(self._healthy)
 
-    async def Check(self, request: HealthCheckRequest, context: Context) -> HealthCheckResponse:
+    async def Check(self, request: HealthCheckRequest, context: CallContext) -> HealthCheckResponse:
         if request.service not in self._healthy:
             await context.abort(grpc.StatusCode.NOT_FOUND)
         return self._status(request.service)
 
-    async def Watch(self, request: HealthCheckRequest, context: Context) -> None:
+    async def Watch(self, request: HealthCheckRequest, context: CallContext) -> None:
         sent = None
         while True:
             changed, last = self._changed, self._stopping
@@ -55,7 +55,9 @@ class HealthServicer(health_pb2_grpc.HealthServicer):  # type: ignore[misc]
         return HealthCheckResponse(status="SERVING" if self._healthy[service] and not self._stopping else "NOT_SERVING")
 
 
-class Health:
+class HealthProber:
+    """Probes the replica's parts, and tells the health service and the metrics."""
+
     def __init__(self, replica: Replica, metrics: Metrics) -> None:
         self.servicer = HealthServicer()
         self._replica = replica
@@ -79,5 +81,5 @@ class Health:
 
     async def follow(self) -> None:
         while True:
-            await asyncio.sleep(_SECONDS)
+            await asyncio.sleep(_PROBE_EVERY_SECONDS)
             await self.update()

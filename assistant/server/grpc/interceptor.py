@@ -10,8 +10,8 @@ from typing import Any
 import grpc
 
 from assistant.databases import QueryTimeout
-from assistant.identity import Authenticator, Caller
-from assistant.identity.authenticator import bearer_token
+from assistant.identity import Caller
+from assistant.identity.authenticator import Authenticator, bearer_token
 from assistant.server.errors import report
 from assistant.server.metrics import Metrics
 
@@ -22,7 +22,7 @@ _MESSAGE_BYTES = 2000
 
 _caller: ContextVar[Caller] = ContextVar("caller")
 
-Context = grpc.aio.ServicerContext[Any, Any]
+CallContext = grpc.aio.ServicerContext[Any, Any]
 
 
 def current_caller() -> Caller:
@@ -50,11 +50,11 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
     def _wrap(self, method: str, handler: Any) -> Any:
         answer = handler.unary_unary or handler.stream_unary
 
-        async def unary(request: Any, context: Context) -> Any:
+        async def unary(request: Any, context: CallContext) -> Any:
             async with self._call(method, context):
                 return await answer(request, context)
 
-        async def stream(request: Any, context: Context) -> None:
+        async def stream(request: Any, context: CallContext) -> None:
             # Written from here, not yielded, so that a client's leaving unwinds the servicer at once.
             async with self._call(method, context), aclosing(handler.unary_stream(request, context)) as messages:
                 async for message in messages:
@@ -67,7 +67,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             return grpc.stream_unary_rpc_method_handler(unary, *coding)
         return grpc.unary_unary_rpc_method_handler(unary, *coding)
 
-    async def _write(self, context: Context, message: Any) -> None:
+    async def _write(self, context: CallContext, message: Any) -> None:
         """gRPC waits for ever on a client that has stopped reading, which would keep its place at the database."""
         try:
             async with asyncio.timeout(self._reading_seconds):
@@ -76,7 +76,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             raise QueryTimeout.after(self._reading_seconds) from None
 
     @asynccontextmanager
-    async def _call(self, method: str, context: Context) -> AsyncIterator[None]:
+    async def _call(self, method: str, context: CallContext) -> AsyncIterator[None]:
         started, status, caller = time.perf_counter(), grpc.StatusCode.OK, None
         try:
             token = _token(context)
@@ -93,10 +93,10 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             self._metrics.observe(method, status.name, time.perf_counter() - started)
 
 
-def _token(context: Context) -> str | None:
+def _token(context: CallContext) -> str | None:
     headers = context.invocation_metadata() or ()
     return next((bearer_token(str(value)) for key, value in headers if key == "authorization"), None)
 
 
-def _peer_certificate(context: Context) -> bytes | None:
+def _peer_certificate(context: CallContext) -> bytes | None:
     return next(iter(context.auth_context().get("x509_pem_cert", ())), None)

@@ -17,8 +17,8 @@ from assistant.service.policies import conflicts, edits, policy_file
 from assistant.service.policies.edits import PolicyChange, PolicyEdit
 from assistant.state import AuditFilter, AuditRecord, FeedbackRecord, Revision, State
 from assistant.state.artifacts import NewCode, ReleaseManifest, code_in
-from assistant.state.feedback import Status
-from assistant.state.releases import Offer, ReplicaStatus, Switch
+from assistant.state.feedback import FeedbackStatus
+from assistant.state.releases import ReleaseOffer, ReleaseSwitch, ReplicaStatus
 from assistant.text import counted
 from policy import PolicyError
 from policy.files import read_text
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 MAX_COMMENT = 2000
 
 
-class Host(Protocol):
-    """The running service, or a command that works on the store directly."""
+class AdminBackend(Protocol):
+    """What an admin's calls act on: a running replica, or a command that works on the store directly."""
 
     @property
     def config(self) -> Config: ...
@@ -58,7 +58,7 @@ class ReleaseEntry:
     manifest: ReleaseManifest
     current: bool
     configured: bool
-    offer: Offer | None
+    offer: ReleaseOffer | None
     new_code: NewCode | None = None
     """What an admin must read to approve it."""
 
@@ -68,17 +68,17 @@ class ReleaseEntry:
 
 
 class Admin:
-    def __init__(self, host: Host, caller: Caller) -> None:
-        self._host = host
-        self._state = host.state
+    def __init__(self, backend: AdminBackend, caller: Caller) -> None:
+        self._backend = backend
+        self._state = backend.state
         self._caller = caller
 
     async def policy(self, database: str, number: int = 0) -> Revision:
-        async with self._reading("policy.get", database) as name:
+        async with self._audit_read("policy.get", database) as name:
             return await self._revision(name, number)
 
     async def policy_history(self, database: str, *, limit: int, before: int = 0) -> list[Revision]:
-        async with self._reading("policy.history", database) as name:
+        async with self._audit_read("policy.history", database) as name:
             return await to_thread(self._state.revisions.history, name, limit=limit, before=before)
 
     async def update_policy(
@@ -92,38 +92,40 @@ class Admin:
         base_etag: str = "",
         force: bool = False,
     ) -> PolicyChange:
-        async with self._attempting("policy.update", database) as name:
-            edit = PolicyEdit(name, text, self._caller.name, _short(comment), etag, validate_only, 0, base_etag, force)
+        async with self._audit_failure("policy.update", database) as name:
+            edit = PolicyEdit(
+                name, text, self._caller.name, _checked_comment(comment), etag, validate_only, 0, base_etag, force
+            )
             return await self._submit("policy.update", edit)
 
     async def rollback_policy(
         self, database: str, number: int = 0, *, etag: str = "", comment: str = "", validate_only: bool = False
     ) -> PolicyChange:
-        async with self._attempting("policy.rollback", database) as name:
+        async with self._audit_failure("policy.rollback", database) as name:
             current = await self._revision(name)
             if number:
                 target = await self._revision(name, number)
             else:
                 target = await to_thread(edits.rollback_target, self._state, current)
-            comment = _short(comment) or f"Back to revision {target.number}"
+            comment = _checked_comment(comment) or f"Back to revision {target.number}"
             if not etag:
-                catalog = await self._host.catalog(name)
+                catalog = await self._backend.catalog(name)
                 await to_thread(conflicts.check_rollback, self._state, current, target, self._caller.name, catalog)
             etag = etag or current.etag
             edit = PolicyEdit(name, target.text, self._caller.name, comment, etag, validate_only, target.number)
             return await self._submit("policy.rollback", edit)
 
     async def audit_records(self, wanted: AuditFilter, *, limit: int, before: int = 0) -> list[AuditRecord]:
-        async with self._reading("audit.list", None, filter={k: v for k, v in vars(wanted).items() if v}):
+        async with self._audit_read("audit.list", None, filter={k: v for k, v in vars(wanted).items() if v}):
             return await to_thread(self._state.audit.search, wanted, limit=limit, before=before)
 
     async def releases(self, database: str) -> tuple[list[ReleaseEntry], list[ReplicaStatus]]:
-        async with self._reading("release.list", database) as name:
+        async with self._audit_read("release.list", database) as name:
             return await to_thread(self._entries, name), await to_thread(self._state.releases.replicas, name)
 
     async def release(self, database: str, prefix: str = "") -> ReleaseEntry:
         """Without an id, the current one."""
-        async with self._reading("release.get", database) as name:
+        async with self._audit_read("release.get", database) as name:
             return await self._entry(name, prefix)
 
     async def add_release(
@@ -141,9 +143,9 @@ class Admin:
         from assistant.harness import Harness
         from assistant.harness.release import Release
 
-        async with self._attempting("release.add", database) as name:
-            settings = self._host.config.model
-            harness, comment = Harness.from_files(harness_files), _short(comment)
+        async with self._audit_failure("release.add", database) as name:
+            settings = self._backend.config.model
+            harness, comment = Harness(harness_files), _checked_comment(comment)
             revision = model_revision or (None if model else settings.revision)
             adapter = await receive_adapter() or (None if model else settings.adapter)
             release = Release(harness, Checkpoint(model or settings.name, revision, adapter))
@@ -152,7 +154,7 @@ class Admin:
             return await self._entry(name, release.id)
 
     async def use_release(self, database: str, prefix: str) -> ReleaseEntry:
-        async with self._attempting("release.use", database) as name:
+        async with self._audit_failure("release.use", database) as name:
             if not prefix:
                 raise BadRequest("Name the release to use. `rolesql release list` shows them.")
             entry = await self._entry(name, prefix)
@@ -162,7 +164,7 @@ class Admin:
 
     async def approve_release(self, database: str, prefix: str = "", code_digest: str = "") -> ReleaseEntry:
         """Approves the release and serves it. Without an id, the only pending one. New code needs its digest."""
-        async with self._attempting("release.approve", database) as name:
+        async with self._audit_failure("release.approve", database) as name:
             if not prefix:
                 pending = [entry.id for entry in await to_thread(self._entries, name) if entry.pending]
                 if len(pending) != 1:
@@ -172,43 +174,45 @@ class Admin:
             return await self._use("release.approve", name, await self._entry(name, prefix), code_digest)
 
     async def rollback_release(self, database: str) -> ReleaseEntry:
-        async with self._attempting("release.rollback", database) as name:
+        async with self._audit_failure("release.rollback", database) as name:
             switch = await to_thread(self._state.releases.plan_rollback, name)
             return await self._switch("release.rollback", switch)
 
     async def feedback(self, database: str, status: str, *, limit: int, before: int = 0) -> list[FeedbackRecord]:
-        async with self._reading("feedback.list", database or None) as name:
-            if status and status not in get_args(Status):
-                raise BadRequest(f"The status must be one of: {', '.join(get_args(Status))}.")
+        async with self._audit_read("feedback.list", database or None) as name:
+            if status and status not in get_args(FeedbackStatus):
+                raise BadRequest(f"The status must be one of: {', '.join(get_args(FeedbackStatus))}.")
             return await to_thread(
                 self._state.feedback.search, database=name, status=status, limit=limit, before=before
             )
 
     async def review_feedback(self, feedback_id: int, *, accept: bool, correction: str = "") -> FeedbackRecord:
-        async with self._attempting("feedback.accept" if accept else "feedback.reject", None):
+        async with self._audit_failure("feedback.accept" if accept else "feedback.reject", None):
             if correction:
                 if not accept:
                     raise BadRequest("A correction goes with accepting the feedback, not with rejecting it.")
-                correction = await self._checked(correction, await to_thread(self._state.feedback.get, feedback_id))
+                correction = await self._checked_correction(
+                    correction, await to_thread(self._state.feedback.get, feedback_id)
+                )
             review = self._state.feedback.review
             return await to_thread(review, feedback_id, self._caller.name, accept=accept, correction=correction)
 
     async def pass_wording(self, feedback_id: int, question: str = "", earlier: Sequence[str] = ()) -> FeedbackRecord:
         """Lets accepted feedback enter a release: in these words. Those that are left out stay as they are."""
-        async with self._attempting("feedback.pass", None):
+        async with self._audit_failure("feedback.pass", None):
             feedback = await to_thread(self._state.feedback.get, feedback_id)
             *sent_earlier, sent = feedback.wording or feedback.questions
             wording = [text.strip() for text in (*(earlier or sent_earlier), question or sent)]
             if len(wording) != len(feedback.questions):
                 turns = counted(len(feedback.turns), "earlier turn")
                 raise BadRequest(f"Feedback {feedback_id} has {turns}. Reword each, oldest first, or none.")
-            most = self._host.config.limits.question_chars
+            most = self._backend.config.limits.question_chars
             if not all(0 < len(text) <= most for text in wording):
                 raise BadRequest(f"A question must have from 1 to {most:,} characters. Reword it.")
             return await to_thread(self._state.feedback.pass_wording, feedback_id, self._caller.name, wording)
 
     @asynccontextmanager
-    async def _attempting(self, action: str, database: str | None) -> AsyncIterator[str]:
+    async def _audit_failure(self, action: str, database: str | None) -> AsyncIterator[str]:
         """Gives the database's name, and records a refusal or a failure. None is for an action on no one database.
 
         A change is recorded by the store, in the change's own transaction.
@@ -219,16 +223,16 @@ class Admin:
         name = ""
         try:
             if database is not None:
-                name, _ = self._host.config.database(database)
+                name, _ = self._backend.config.database(database)
             yield name
         except (RolesqlError, PolicyError) as error:
-            with suppress(Unavailable):  # The first fault says more, and may well be the same.
+            with suppress(Unavailable):  # The first error says more, and may well be the same.
                 await self._record(action, name, "failed", str(error))
             raise
 
     @asynccontextmanager
-    async def _reading(self, action: str, database: str | None, **detail: object) -> AsyncIterator[str]:
-        async with self._attempting(action, database) as name:
+    async def _audit_read(self, action: str, database: str | None, **detail: object) -> AsyncIterator[str]:
+        async with self._audit_failure(action, database) as name:
             yield name
         await self._state.audit.append(AuditRecord(action, self._caller.name, database=name, detail=detail))
 
@@ -244,26 +248,28 @@ class Admin:
         raise NotFound(f"No policy of {database} is recorded yet. Run `rolesql policy apply`, or start the server.")
 
     async def _submit(self, action: str, edit: PolicyEdit) -> PolicyChange:
-        change = await to_thread(edits.submit, self._state, edit, await self._host.catalog(edit.database))
+        change = await to_thread(edits.submit, self._state, edit, await self._backend.catalog(edit.database))
         if change.outcome != "saved":
             await self._record(action, edit.database, change.outcome, "\n".join(change.errors))
         if change.revision and change.outcome != "rejected" and not edit.validate_only:
-            path = self._host.config.databases[edit.database].policy
+            path = self._backend.config.databases[edit.database].policy
             with suppress(Unavailable):  # The edit is saved, and the reply must say so.
                 await to_thread(policy_file.note_file, self._state, change.revision, path)
-                await self._host.refresh()
+                await self._backend.refresh()
         return change
 
     def _entries(self, database: str) -> list[ReleaseEntry]:
-        releases, configured = self._state.releases, _configured(self._host.config.model)
+        releases, configured = self._state.releases, _configured(self._backend.config.model)
         current = releases.chosen().get(database, configured.id)
         offers = {offer.release: offer for offer in releases.offers(database)}
-        manifests = {each: releases.manifest(each) for each in offers} | {configured.id: ReleaseManifest.of(configured)}
-        entries = (
-            ReleaseEntry(each, manifest, each == current, each == configured.id, offers.get(each))
-            for each, manifest in manifests.items()
-        )
-        return [replace(one, new_code=releases.new_code(database, one.id)) if one.pending else one for one in entries]
+        manifests = {release_id: releases.manifest(release_id) for release_id in offers}
+        manifests[configured.id] = ReleaseManifest.of(configured)
+        entries = []
+        for release_id, manifest in manifests.items():
+            is_current, is_configured = release_id == current, release_id == configured.id
+            entry = ReleaseEntry(release_id, manifest, is_current, is_configured, offers.get(release_id))
+            entries.append(replace(entry, new_code=releases.new_code(database, release_id)) if entry.pending else entry)
+        return entries
 
     async def _entry(self, database: str, prefix: str) -> ReleaseEntry:
         entries = await to_thread(self._entries, database)
@@ -279,21 +285,21 @@ class Admin:
         stored = entry.id if entry.offer and not (entry.configured and code_in(entry.manifest.files)) else None
         return await self._switch(action, await to_thread(self._state.releases.plan_use, database, stored), code_digest)
 
-    async def _switch(self, action: str, switch: Switch, code_digest: str = "") -> ReleaseEntry:
+    async def _switch(self, action: str, switch: ReleaseSwitch, code_digest: str = "") -> ReleaseEntry:
         await to_thread(self._state.releases.check_read, switch, code_digest)  # before a model is loaded for nothing
-        await self._host.try_release(switch.release)
+        await self._backend.try_release(switch.release)
         await to_thread(self._state.releases.commit, switch, self._caller.name, action, code_digest)
         with suppress(Unavailable):
-            await self._host.follow_releases()
+            await self._backend.follow_releases()
         return await self._entry(switch.database, switch.release or "")
 
-    async def _checked(self, sql: str, feedback: FeedbackRecord) -> str:
+    async def _checked_correction(self, sql: str, feedback: FeedbackRecord) -> str:
         from policy import Guard, Policy
 
-        name, settings = self._host.config.database(feedback.database)
+        name, settings = self._backend.config.database(feedback.database)
         stored = await to_thread(self._state.revisions.latest, name)
         text = stored.text if stored else read_text(settings.policy)
-        catalog = await self._host.catalog(name)
+        catalog = await self._backend.catalog(name)
         guard = await to_thread(lambda: Guard(catalog, Policy.from_yaml(text)))
         verdict = await to_thread(guard.check, sql, feedback.roles, feedback.attributes)
         if not (verdict.allowed and verdict.query):
@@ -308,7 +314,7 @@ def _configured(model: ModelSettings) -> "Release":
     return configured_release(model)
 
 
-def _short(comment: str) -> str:
+def _checked_comment(comment: str) -> str:
     if len(comment) > MAX_COMMENT:
         raise BadRequest(f"A comment may have {MAX_COMMENT:,} characters. Shorten it.")
     return comment

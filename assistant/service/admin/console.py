@@ -11,7 +11,7 @@ from assistant.errors import BadRequest, Conflict, Unavailable
 from assistant.identity import Caller
 from assistant.service.admin.admin import Admin, ReleaseEntry
 from assistant.service.policies.conflicts import merge_since
-from assistant.service.policies.edits import Impact, impact
+from assistant.service.policies.impact import EditImpact, impact
 from assistant.service.replica import Replica
 from assistant.state import AuditFilter, Report, Revision
 from assistant.state.audit import write_csv
@@ -27,13 +27,13 @@ _EXPORT_BATCH = 2000
 
 
 @dataclass(frozen=True)
-class Preview:
+class EditPreview:
     text: str
     """The edit, joined with whatever has been saved since its base."""
     base: Revision
     """What `text` is now an edit of: the revision in force, unless the text could not be read to be merged."""
     merged: bool
-    impact: Impact | None = None
+    impact: EditImpact | None = None
     """None when the text cannot be read, for `error` or for `conflicts`."""
     error: str = ""
     conflicts: tuple[str, ...] = ()
@@ -51,42 +51,42 @@ class ConsoleAdmin(Admin):
 
     async def admit(self) -> None:
         """Raises Forbidden, on the record, unless the caller is an admin."""
-        async with self._attempting("console.open", None):
+        async with self._audit_failure("console.open", None):
             pass
 
     async def grid(self, database: str, number: int = 0) -> tuple[Grid, int]:
         """With its revision: by default, the one that this replica enforces."""
-        async with self._reading("policy.get", database) as name:
-            if (in_force := self._replica.databases[name].in_force) is None:
+        async with self._audit_read("policy.get", database) as name:
+            if (active_policy := self._replica.databases[name].active_policy) is None:
                 raise Unavailable(f"The policy of {name} is still loading. Try again shortly.")
-            if number in (0, in_force.revision):
-                return _grid(in_force.guard), in_force.revision
+            if number in (0, active_policy.revision):
+                return _grid(active_policy.guard), active_policy.revision
             policy = await to_thread(Policy.from_yaml, (await self._revision(name, number)).text)
-            return Grid(in_force.guard.catalog, policy), number
+            return Grid(active_policy.guard.catalog, policy), number
 
-    async def preview(self, database: str, text: str, base: int = 0) -> Preview:
+    async def preview(self, database: str, text: str, base: int = 0) -> EditPreview:
         """`base` is the revision that was edited. With 0 the text is to replace whichever is in force."""
-        async with self._reading("policy.preview", database) as name:
+        async with self._audit_read("policy.preview", database) as name:
             current, text = await self._revision(name), clean(text)
-            catalog = await self._host.catalog(name)
+            catalog = await self._backend.catalog(name)
             if merged := base not in (0, current.number):
                 edited = await self._revision(name, base)
                 try:
                     await to_thread(Policy.from_yaml, text)
                 except PolicyError as error:  # It stays an edit of its base, and is merged once it can be read.
-                    return Preview(text, edited, merged=False, error=str(error))
+                    return EditPreview(text, edited, merged=False, error=str(error))
                 text, conflicts = await to_thread(merge_since, self._state, edited, text, current, catalog)
                 if conflicts:
-                    return Preview(text, current, merged, conflicts=conflicts)
+                    return EditPreview(text, current, merged, conflicts=conflicts)
             requests = AuditFilter(database=name, action="ask,check,execute")
             recent = await to_thread(self._state.audit.search, requests, limit=REPLAYED)
             try:
-                return Preview(text, current, merged, await to_thread(impact, current, text, catalog, recent))
+                return EditPreview(text, current, merged, await to_thread(impact, current, text, catalog, recent))
             except PolicyError as error:
-                return Preview(text, current, merged, error=str(error))
+                return EditPreview(text, current, merged, error=str(error))
 
     async def most_withheld(self, wanted: AuditFilter) -> Counter[str]:
-        async with self._attempting("audit.list", None):
+        async with self._audit_failure("audit.list", None):
             return await to_thread(self._state.audit.withheld, wanted, records=COUNTED)
 
     async def export_audit(self, wanted: AuditFilter, out: TextIO) -> None:
@@ -98,12 +98,12 @@ class ConsoleAdmin(Admin):
                 yield from (vars(record) | {"time": record.time.isoformat()} for record in page)
                 before = page[-1].id
 
-        async with self._reading("audit.export", None, filter={k: v for k, v in vars(wanted).items() if v}):
+        async with self._audit_read("audit.export", None, filter={k: v for k, v in vars(wanted).items() if v}):
             await to_thread(write_csv, records(), out)
 
     async def rollback_target(self, database: str) -> str | None:
         """The release that a rollback would serve: "" for the configured one, and None when there is no way back."""
-        async with self._attempting("release.list", database) as name:
+        async with self._audit_failure("release.list", database) as name:
             releases = self._state.releases
             try:
                 return (await to_thread(releases.plan_rollback, name)).release or ""
@@ -112,16 +112,16 @@ class ConsoleAdmin(Admin):
 
     async def rollback_release_from(self, database: str, seen: str) -> ReleaseEntry:
         """Only while `seen` is current, so that a stale page or a second click does not go further back."""
-        async with self._attempting("release.rollback", database) as name:
+        async with self._audit_failure("release.rollback", database) as name:
             switch = await to_thread(self._state.releases.plan_rollback, name)
             if (current := await self._entry(name, "")).id != seen:
                 raise Conflict(f"The release is now {current.id}, not the one that you saw. Look again.")
             return await self._switch("release.rollback", switch)
 
     async def reports(self, database: str) -> list[Report]:
-        async with self._attempting("report.get", database) as name:
+        async with self._audit_failure("report.get", database) as name:
             return await to_thread(self._state.reports.of, name)
 
     async def report_html(self, database: str, run: str) -> str:
-        async with self._reading("report.get", database, run=run) as name:
+        async with self._audit_read("report.get", database, run=run) as name:
             return await to_thread(self._state.reports.html, name, run)

@@ -1,26 +1,22 @@
 """How an edit becomes the policy in force."""
 
 import difflib
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from assistant.errors import Conflict, NotFound
 from assistant.service.policies.conflicts import check_replacement, readable
-from assistant.state import AuditRecord, Revision, State
-from policy import Catalog, Guard, Policy, PolicyError, UnknownRole, Verdict
+from assistant.state import Revision, State
 from policy.errors import BrokenReference
 from policy.files import clean
-from policy.tools import Review, review
 
+# The SQL parser is imported only for an edit, so that the commands that list things start without it.
 if TYPE_CHECKING:
     from policy import Catalog
 
 
 MAX_LINES = 1000
-
-_REPLAY_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -101,65 +97,3 @@ def _lines(items: Sequence[object]) -> tuple[str, ...]:
 def difference(current: Revision | None, text: str, source: str) -> str:
     before, label = (current.text, f"revision {current.number}") if current else ("", "no policy")
     return "\n".join(difflib.unified_diff(before.splitlines(), text.splitlines(), label, source, lineterm=""))
-
-
-@dataclass(frozen=True)
-class Flip:
-    """A statement that was really sent, and would now end otherwise."""
-
-    newest: AuditRecord
-    times: int
-    before: str
-    after: str
-    withheld: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Impact:
-    review: Review
-    tests: int
-    diff: Sequence[str]
-    flips: Sequence[Flip] = field(default_factory=list)
-    replayed: int = 0
-    """Requests, counting repeats."""
-    unreplayed: int = 0
-    """Those for which time ran out."""
-
-
-def impact(current: Revision, text: str, catalog: Catalog, recent: Sequence[AuditRecord]) -> Impact:
-    """`recent` is newest first. Raises PolicyError unless the text is a well-formed policy."""
-    new = Policy.from_yaml(text)
-    diff = list(difflib.unified_diff(current.text.splitlines(), text.splitlines(), lineterm=""))[2:]
-    try:
-        old = Policy.from_yaml(current.text)
-    except PolicyError:  # stored by another version, and no reason to block its replacement
-        return Impact(review(None, new, catalog), len(new.tests), diff)
-
-    alike: dict[object, list[AuditRecord]] = {}
-    for record in recent:
-        if record.query:
-            alike.setdefault((record.query, tuple(record.roles), repr(record.attributes)), []).append(record)
-    guards, flips, replayed = (Guard(catalog, old), Guard(catalog, new)), [], 0
-    deadline = time.thread_time() + _REPLAY_SECONDS
-    for records in alike.values():
-        if time.thread_time() > deadline:
-            break
-        replayed += len(records)
-        before, after = (_verdict(guard, records[0]) for guard in guards)
-        if (before.outcome, before.sql) != (after.outcome, after.sql):
-            told = _told(before), _told(after)
-            changed = told[1] if told[0] != told[1] else f"{told[1]}, on other terms"
-            flips.append(Flip(records[0], len(records), told[0], changed, after.withheld))
-    left = sum(map(len, alike.values())) - replayed
-    return Impact(review(old, new, catalog), len(new.tests), diff, flips, replayed, left)
-
-
-def _verdict(guard: Guard, record: AuditRecord) -> Verdict:
-    try:
-        return guard.check(record.query, record.roles, record.attributes)
-    except UnknownRole:
-        return Verdict("denied")
-
-
-def _told(verdict: Verdict) -> str:
-    return ", ".join([verdict.outcome, *["filtered"] * bool(verdict.filtered), *["masked"] * bool(verdict.masked)])

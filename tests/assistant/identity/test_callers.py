@@ -5,8 +5,8 @@ from pydantic import ValidationError
 
 from assistant.config.identity import IdentitySettings, TlsSettings
 from assistant.errors import BadRequest, Forbidden, SetupError, Unauthenticated
-from assistant.identity import Authenticator, Caller
-from assistant.identity.authenticator import new_key
+from assistant.identity import Caller
+from assistant.identity.authenticator import Authenticator, new_key
 from assistant.identity.tls import server_credentials
 from policy import Policy
 from tests.assistant.server.test_access import certify

@@ -10,8 +10,9 @@ import pytest
 
 from assistant.config.identity import IdentitySettings
 from assistant.errors import Unauthenticated, Unavailable
-from assistant.identity import Authenticator, Caller, oidc
+from assistant.identity import Caller, oidc
 from assistant.identity import issuer as issuer_keys
+from assistant.identity.authenticator import Authenticator
 from tests.assistant.server.test_access import certify
 from tests.issuer import Issuer
 

@@ -13,3 +13,11 @@ def site(tmp_path, monkeypatch):
 async def client(site):
     async with site.client() as client:
         yield client
+
+
+@pytest.fixture
+def quick_polling(monkeypatch):
+    """For tests that wait until a server notices a change, and do not time that."""
+    monkeypatch.setattr("assistant.server.grpc.health._PROBE_EVERY_SECONDS", 0.1)
+    for interval in ("_POLL_SECONDS", "_MODEL_RETRY_SECONDS", "_SCHEMA_SECONDS"):
+        monkeypatch.setattr(f"assistant.service.replica.{interval}", 0.1)

@@ -20,7 +20,7 @@ from assistant.client import AsyncClient
 from assistant.config import Config, load_config
 from assistant.errors import RolesqlError
 from assistant.identity.owner_token import TOKEN_FILE
-from assistant.server import serving
+from assistant.server.serve import serving
 from assistant.state import AuditFilter, AuditRecord, State
 from tests.scripted import ScriptedModel
 

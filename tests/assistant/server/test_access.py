@@ -7,7 +7,7 @@ from google.protobuf.message_factory import GetMessageClass
 from assistant.client import AsyncClient, Tls
 from assistant.errors import Forbidden, NotFound, SetupError, Unauthenticated, Unavailable
 from assistant.identity.authenticator import new_key
-from assistant.server import serving
+from assistant.server.serve import serving
 from assistant.v1 import admin_pb2, assistant_pb2, policy_pb2
 from tests.assistant.server.installation import NAMES, SALARIES, is_serving
 from tests.certificates import certify
@@ -55,8 +55,8 @@ async def test_every_call_refuses_a_bad_token_and_admin_calls_a_non_admin(site, 
     async with site.client() as client:
         assert await is_serving(client)
         for method in ASSISTANT_CALLS + ADMIN_CALLS:
-            for fault, token in bad_tokens.items():
-                assert await status(client, method, token) == refusals[0], (method.name, fault)
+            for flaw, token in bad_tokens.items():
+                assert await status(client, method, token) == refusals[0], (method.name, flaw)
             assert await status(client, method, issuer.token(**everything)) not in refusals, method.name
         for method in ADMIN_CALLS:
             assert await status(client, method, issuer.token(groups=["managers"])) == refusals[1], method.name

@@ -122,7 +122,9 @@ async def test_rows_come_in_batches_and_stop_at_the_servers_caps(site):
     site.configure(limits={"max_rows": 2500, "max_bytes": 100_000})
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i{} FROM n"
     async with site.client() as client:
-        _, *batches = [one async for one in client.stream_execute(numbers.format(""), roles=["staff"], max_rows=9999)]
+        _, *batches = [
+            batch async for batch in client.stream_execute(numbers.format(""), roles=["staff"], max_rows=9999)
+        ]
         wide = await client.execute(numbers.format(f", '{'x' * 1000}'"), roles=["staff"])
     assert [row for batch in batches for row in batch.rows] == [(i,) for i in range(1, 2501)]
     assert [batch.truncated for batch in batches] == [False, False, True]
@@ -201,7 +203,7 @@ async def test_bad_requests_name_their_cause(site, client):
     assert site.model.requests == []
 
 
-async def test_a_faults_text_stays_in_the_log(site, client, caplog):
+async def test_an_unexpected_errors_text_stays_in_the_log(site, client, caplog):
     def broken(_):
         raise RuntimeError("password=hunter2")
 

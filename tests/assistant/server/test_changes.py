@@ -85,7 +85,7 @@ async def test_a_revocation_ends_a_stream_and_another_edit_does_not(site):
             await reading
 
 
-async def test_a_revision_that_cannot_be_read_stops_all_decisions(site, client):
+async def test_a_revision_that_cannot_be_read_stops_all_decisions(quick_polling, site, client):
     async def refuses():
         return not await is_serving(client, "state")
 
@@ -108,7 +108,7 @@ async def test_no_reply_leaves_without_its_audit_record(site, client):
         await anext(client.stream_execute(NAMES, **STAFF))
 
 
-async def test_schema_and_notes_are_read_again(site):
+async def test_schema_and_notes_are_read_again(quick_polling, site):
     notes = site.folder / "notes.yaml"
     notes.write_text("descriptions: {departments: First}")
     site.configure(database={"notes": "notes.yaml"})
@@ -173,7 +173,7 @@ async def test_a_model_that_was_slow_to_load_on_trial_is_kept_for_the_switch(sit
         assert site.model.closed
 
 
-async def test_a_policy_is_saved_while_a_release_loads(site):
+async def test_a_policy_is_saved_while_a_release_loads(quick_polling, site):
     loading = asyncio.Event()
 
     async def opener(_, checkpoint):
@@ -190,7 +190,7 @@ async def test_a_policy_is_saved_while_a_release_loads(site):
             assert (await client.ask("Who?", **STAFF)).outcome == "denied"
 
 
-async def test_releases_switch_under_questions_and_a_broken_one_changes_nothing(site):
+async def test_releases_switch_under_questions_and_a_broken_one_changes_nothing(quick_polling, site):
     site.configure(model={"name": "first"})
     models, replies, done = Models(), [], asyncio.Event()
     with State(site.config.state) as state:

@@ -14,6 +14,8 @@ from tests.servers import free_port
 
 STAFF = {"roles": ["staff"]}
 
+pytestmark = pytest.mark.usefixtures("quick_polling")
+
 
 @pytest.mark.parametrize("backend", ["openai", "vllm"])
 async def test_a_server_starts_without_its_model_and_recovers_by_itself(site, backend):

@@ -74,7 +74,7 @@ def test_a_log_that_is_read_again_says_how_many_lines_it_lost(monkeypatch, block
     assert lost + sum(entry["message"].startswith("x") for entry in entries) == 100
 
 
-async def test_a_health_watch_follows_changes_and_ends_when_the_server_stops(site, monkeypatch):
+async def test_a_health_watch_follows_changes_and_ends_when_the_server_stops(site, quick_polling, monkeypatch):
     monkeypatch.setattr("assistant.server.serve._GRACE_SECONDS", 3600)
     healthy = True
 

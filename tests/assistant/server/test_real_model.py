@@ -8,12 +8,13 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
+import yaml
 from huggingface_hub.constants import HF_HUB_CACHE
-from ruamel.yaml import YAML
 
 from assistant.client import AsyncClient, Client
 from assistant.harness import Harness
 from assistant.identity.owner_token import TOKEN_FILE
+from policy.files import dump_yaml
 from tests.assistant.server.installation import ROLESQL, grpcurl, serve_command
 
 pytestmark = pytest.mark.model
@@ -25,7 +26,7 @@ QUESTIONS = [json.loads(line) for line in Path(__file__).with_name("plain_questi
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory, data_dir, adapter_dir, postgres):
-    folder, yaml = tmp_path_factory.mktemp("site"), YAML()
+    folder = tmp_path_factory.mktemp("installation")
     chinook = postgres.create_database()
     script = (data_dir / "chinook/chinook_postgres.sql").read_text(encoding="utf-8")
     postgres.execute(script.partition("\\c chinook;")[2], chinook.rpartition("/")[2])
@@ -35,14 +36,14 @@ def address(tmp_path_factory, data_dir, adapter_dir, postgres):
     for name, url in {"hr": hr, "chinook": chinook}.items():
         (folder / name).mkdir()
         subprocess.run([*ROLESQL, "init", url], cwd=folder / name, check=True)
-        [written] = yaml.load(folder / name / "rolesql.yaml")["databases"].values()
+        [written] = yaml.safe_load((folder / name / "rolesql.yaml").read_text())["databases"].values()
         databases[name] = {"url": written["url"], "policy": f"{name}/policy.yaml"}
-        policy = yaml.load(folder / name / "policy.yaml")
+        policy = yaml.safe_load((folder / name / "policy.yaml").read_text())
         schema = "main" if name == "hr" else "public"
         policy["roles"]["everything"] = {"tables": {f"{schema}.*": "*"}}
-        yaml.dump(policy, folder / name / "policy.yaml")
+        (folder / name / "policy.yaml").write_text(dump_yaml(policy))
     model = {"name": TUNED_BASE, "adapter": str(adapter_dir), "harness": "compact"}
-    yaml.dump({"databases": databases, "model": model}, folder / "rolesql.yaml")
+    (folder / "rolesql.yaml").write_text(dump_yaml({"databases": databases, "model": model}))
     with serve_command(folder) as (_, address), chdir(folder):
         yield address
     assert all(json.loads(line)["message"] for line in (folder / "serve.log").read_text().splitlines())
@@ -87,7 +88,7 @@ async def test_a_real_model_is_switched_in_from_the_store_under_questions(site, 
     monkeypatch.setenv("XDG_CACHE_HOME", str(site.folder / "cache"))
     monkeypatch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
     brief = {"harness.yaml": "{version: 1, stages: {draft: {samples: 1, max_tokens: 16}}}"}  # untuned, it rambles
-    Harness.from_files({**Harness.load("default").files, **brief}).save(site.folder / "brief")
+    Harness({**Harness.load("default").files, **brief}).save(site.folder / "brief")
     site.configure(model={"name": "HuggingFaceTB/SmolLM2-135M-Instruct", "harness": "brief"})
     adapter = shutil.copytree(adapter_dir, site.folder / "adapter")
 

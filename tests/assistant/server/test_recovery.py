@@ -19,6 +19,8 @@ from tests.servers import free_port
 
 STAFF = {"roles": ["staff"]}
 
+pytestmark = pytest.mark.usefixtures("quick_polling")
+
 
 class Completions(BaseHTTPRequestHandler):
     def do_GET(self):
@@ -122,7 +124,7 @@ async def test_only_an_admin_is_told_which_host_or_file_failed(site, model_serve
         with pytest.raises(Unavailable, match=saying) as raised:
             await call(user)
         assert withholding not in str(raised.value)
-        assert any(withholding in each.fields["error"] for each in caplog.records if each.msg == "cause withheld")
+        assert any(withholding in record.fields["error"] for record in caplog.records if record.msg == "cause withheld")
         with pytest.raises(Unavailable, match=withholding):
             await call(operator)
 

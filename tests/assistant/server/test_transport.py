@@ -18,10 +18,10 @@ STAFF = {"roles": ["staff"]}
 
 async def test_a_client_may_ping_while_it_waits(site):
     held = HeldModel(site)
-    pings = [("grpc.keepalive_time_ms", 1000), ("grpc.http2.max_pings_without_data", 0)]
+    pings = [("grpc.keepalive_time_ms", 600), ("grpc.http2.max_pings_without_data", 0)]
     async with site.client() as client, grpc.aio.insecure_channel(str(client.address), pings) as channel:
         call = AssistantServiceStub(channel).Ask(pb.AskRequest(question="Who?", **STAFF), metadata=client.metadata)
-        await asyncio.sleep(6)  # by default the server hangs up at the fourth
+        await asyncio.sleep(3.6)  # by default the server hangs up at the fourth
         held.release()
         assert (await call).outcome == pb.OUTCOME_ANSWERED
 
@@ -66,7 +66,7 @@ async def test_calls_that_meet_a_stopping_server_may_be_retried(site):
 
 
 async def test_a_reader_that_stalls_loses_its_place(site, monkeypatch):
-    monkeypatch.setattr("assistant.service.service.CONNECTIONS", 2)  # of which a caller gets one
+    monkeypatch.setattr("assistant.service.database.CONNECTIONS", 1)  # so the second query needs the first one's
     site.configure(limits={"query_seconds": 2})
     site.alter("INSERT INTO departments (name) SELECT hex(zeroblob(500000)) FROM employees, employees, employees")
     async with (

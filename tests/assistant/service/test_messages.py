@@ -12,7 +12,9 @@ async def test_an_outcome_that_no_record_can_have_is_an_error(local):
 
 
 def test_every_documented_outcome_can_be_searched_for():
-    table = (ROOT / "docs/audit.md").read_text("utf-8").partition("| actions | outcomes |")[2].partition("\n\n")[0]
+    table = (
+        (ROOT / "docs/administration.md").read_text("utf-8").partition("| actions | outcomes |")[2].partition("\n\n")[0]
+    )
     documented = {word for row in table.splitlines()[2:] for word in re.findall(r"`(\w+)`", row.split("|")[2])}
     assert {"done", "valid"} <= documented - {"ask", "check"} <= set(OUTCOMES)
 

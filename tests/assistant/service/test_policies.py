@@ -55,10 +55,22 @@ async def test_apply_history_and_rollback(site, rolesql):
     await rolesql("policy", "rollback", 3)
 
     history = await rolesql.json("policy", "history")
-    assert [(each["number"], each["restores"]) for each in history] == [(6, 3), (5, 1), (4, 2), (3, 0), (2, 0), (1, 0)]
+    assert [(revision["number"], revision["restores"]) for revision in history] == [
+        (6, 3),
+        (5, 1),
+        (4, 2),
+        (3, 0),
+        (2, 0),
+        (1, 0),
+    ]
     assert history[0]["author"].startswith("key:ops" if rolesql.options else "local:")
     assert r"no [b]names\x1b[2J" in await rolesql("policy", "history")
-    assert [each.outcome for each in site.audit(action="policy.rollback")] == ["done", *["failed"] * 2, "done", "done"]
+    assert [record.outcome for record in site.audit(action="policy.rollback")] == [
+        "done",
+        *["failed"] * 2,
+        "done",
+        "done",
+    ]
 
 
 async def test_a_faulty_policy_is_rejected_unless_it_only_takes_rights_away(site, local):
@@ -90,8 +102,11 @@ async def test_a_stored_policy_that_cannot_be_read_can_be_replaced(site, local):
 async def test_of_two_admins_on_two_replicas_one_gets_a_conflict(site, store, request):
     if store == "postgres":
         site.configure(state=request.getfixturevalue("postgres_url"))
-    async with site.client() as one, site.client() as other:
-        stubs, texts = [PolicyServiceStub(each.channel) for each in (one, other)], [WITH_SALARIES, POLICY_WITHOUT_NAMES]
+    async with site.client() as first, site.client() as second:
+        stubs, texts = (
+            [PolicyServiceStub(client.channel) for client in (first, second)],
+            [WITH_SALARIES, POLICY_WITHOUT_NAMES],
+        )
         etag = (await stubs[0].GetPolicy(pb.GetPolicyRequest())).revision.etag
         calls = [s.UpdatePolicy(pb.UpdatePolicyRequest(text=t, etag=etag)) for s, t in zip(stubs, texts, strict=True)]
         codes = await asyncio.gather(*(call.code() for call in calls))
@@ -104,7 +119,9 @@ def test_a_changed_file_is_recorded_once(site, start):
     for number, text in enumerate((POLICY, WITH_SALARIES, POLICY), 1):  # going back only takes a right away
         site.policy.write_text(text)
         with ThreadPoolExecutor(3) as replicas:
-            assert {(each.number, each.text) for each in replicas.map(lambda _: start(), range(3))} == {(number, text)}
+            assert {(revision.number, revision.text) for revision in replicas.map(lambda _: start(), range(3))} == {
+                (number, text)
+            }
     site.policy.write_text(WITH_SALARIES + TESTS)
     with pytest.raises(SetupError, match=r"(?s)rejected\. Revision 3 stays.*salary"):
         start()

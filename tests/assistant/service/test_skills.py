@@ -20,12 +20,12 @@ from assistant.v1.admin_pb2_grpc import AdminServiceStub
 from evolve.loop.publisher import Publisher
 from tests.assistant.server.console.conftest import IDENTITY, serve
 from tests.assistant.server.installation import NAMES
-from tests.skills import BODY_LINE, needs_sandbox, skill
+from tests.skills import BODY_LINE, needs_sandbox, skill, with_skills
 
 pytestmark = needs_sandbox
 
-FIRST = Harness.load("default").with_skill("first", skill("return draft.sql + ' LIMIT 1'"))
-SECOND = FIRST.with_skill("first", skill("return draft.sql + ' LIMIT 2'"))
+FIRST = with_skills(Harness.load("default"), first=skill("return draft.sql + ' LIMIT 1'"))
+SECOND = with_skills(FIRST, first=skill("return draft.sql + ' LIMIT 2'"))
 
 
 async def add(rolesql, site, harness):
@@ -34,13 +34,13 @@ async def add(rolesql, site, harness):
 
 
 async def test_examples_are_tried_from_the_command_line(site, local):
-    Harness.load("default").with_skill("count_distinct", EXAMPLE).save(site.folder / "mine")
+    with_skills(Harness.load("default"), count_distinct=EXAMPLE).save(site.folder / "mine")
     assert (await local("skill", "test", "mine")).endswith("2 examples, 0 failed.\n")
     (site.folder / "mine/skills/broken.py").write_text(EXAMPLE.replace("tree = ", "raise OSError('\\x1b[2J'); tree = "))
-    assert [one["name"] for one in await local.json("skill", "list", "mine")] == ["broken", "count_distinct"]
+    assert [entry["name"] for entry in await local.json("skill", "list", "mine")] == ["broken", "count_distinct"]
     shown = await local("skill", "test", "mine", status=1)
     assert "FAIL  broken: How many different" in shown and "raised OSError at line 19" in shown and "\x1b" not in shown
-    assert [one["passed"] for one in await local.json("skill", "test", "mine", "count_distinct")] == [True, True]
+    assert [result["passed"] for result in await local.json("skill", "test", "mine", "count_distinct")] == [True, True]
     assert "Did you mean 'broken'" in await local("skill", "test", "mine", "brokn", status=2)
     assert "has no skills" in await local("skill", "test", "default", status=2)
 
@@ -58,7 +58,7 @@ async def test_new_code_waits_for_an_approval_that_shows_it(site, rolesql):
 
     # The same code with other settings, or less code, is nothing new.
     assert (await add(rolesql, site, FIRST.with_stages({"vote": {"confident": 0.5}})))["status"] == "ready"
-    assert (await add(rolesql, site, Harness.load("compact")))["status"] == "ready"
+    assert (await add(rolesql, site, Harness.load("tool-loop")))["status"] == "ready"
     second = await add(rolesql, site, SECOND)
     diff = (await rolesql.json("release", "show", second["id"]))["code_diff"]
     assert "-    return draft.sql + ' LIMIT 1'\n+    return draft.sql + ' LIMIT 2'" in diff and " TABLES" in diff
@@ -108,7 +108,7 @@ async def test_over_grpc_an_approval_is_of_the_diff_that_was_shown(site, served)
 
 
 async def test_the_console_shows_the_code_and_approves_only_that(site, local):
-    marked = FIRST.with_skill("marked", skill("return None  # </code><script>"))
+    marked = with_skills(FIRST, marked=skill("return None  # </code><script>"))
     release = (await add(local, site, marked))["id"]
     site.configure(identity=IDENTITY)
     async with serve(site) as served:
@@ -125,11 +125,11 @@ async def test_the_console_shows_the_code_and_approves_only_that(site, local):
 def test_publishing_at_once_serves_no_new_code(site):
     site.configure(evolve={"publish": "at_once"})
     config = load_config(site.path)
-    archive = SimpleNamespace(subject="company", all=lambda _: [], add_release=lambda one, _: one.id)
+    archive = SimpleNamespace(subject="company", all=lambda _: [], add_release=lambda release, _: release.id)
     archive.release = lambda harness: Release(harness, Checkpoint("scripted"))
     decision = {"verdict": "promoted", "round": 1, "reasons": (), "incumbent": configured_release(config.model).id}
     with State(config.state) as state:
-        for harness, is_served in ((FIRST, False), (Harness.load("compact"), True)):
+        for harness, is_served in ((FIRST, False), (Harness.load("tool-loop"), True)):
             release = Publisher(archive, config, "company").publish(
                 SimpleNamespace(challenger=harness, **decision), None
             )
@@ -148,15 +148,15 @@ async def test_configured_skills_lend_no_approval_to_a_stored_release(site, loca
     assert (await local.json("release", "use", same["id"]))["approver"] == ""
 
 
-async def test_a_fault_in_serving_is_a_refusal_on_the_record(site, served, caplog):
-    broken = Harness.load("default").with_skill("broken", skill("raise KeyError(draft.rows)"))
+async def test_a_skills_error_in_serving_is_a_refusal_on_the_record(site, served, caplog):
+    broken = with_skills(Harness.load("default"), broken=skill("raise KeyError(draft.rows)"))
     await served("release", "approve", (await add(served, site, broken))["id"])
     reply = await served.client.ask("Who?", roles=["staff"], execute=True)
     assert (reply.outcome, reply.reason, reply.query, reply.rows) == ("unanswerable", "skill_fault", None, [])
     (record,) = site.audit(action="ask")
     assert record.detail["skills"] == [f"broken: raised KeyError at line {BODY_LINE}"]
     assert "skill failed" in caplog.text
-    assert "Ada" not in repr([reply, record, [vars(one) for one in caplog.records]])
+    assert "Ada" not in repr([reply, record, [vars(entry) for entry in caplog.records]])
 
 
 async def test_a_server_without_a_sandbox_refuses_the_release_and_serves_on(site, served, monkeypatch):

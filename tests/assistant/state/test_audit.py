@@ -59,7 +59,10 @@ def test_search_paging_and_retention(state, monkeypatch):
     assert found(state, action="ask", outcome="denied") == ["a"]
     assert found(state, since=NOW.astimezone(seoul), until=(NOW + timedelta(hours=1)).astimezone(seoul)) == ["b", "a"]
     first = state.audit.search(AuditFilter(), limit=2)
-    assert [each.caller for each in state.audit.search(AuditFilter(), limit=2, before=first[-1].id)] == ["a", "older"]
+    assert [record.caller for record in state.audit.search(AuditFilter(), limit=2, before=first[-1].id)] == [
+        "a",
+        "older",
+    ]
 
     monkeypatch.setattr(audit, "PRUNE_BATCH", 1)
     assert [state.audit.prune(days) for days in (None, 30, 30)] == [0, 2, 0]
@@ -72,11 +75,11 @@ def test_feedback_is_the_askers_alone_and_is_reviewed_once(state):
     state.audit.write(asked, checked)
     for request_id, caller in ((asked.request_id, "user:bo"), (checked.request_id, "user:ada"), ("\0", "user:ada")):
         with pytest.raises(NotFound):
-            state.feedback.subject(request_id, caller)
+            state.feedback.asked_question(request_id, caller)
     with pytest.raises(BadRequest):
-        state.feedback.subject("", "user:ada")
+        state.feedback.asked_question("", "user:ada")
 
-    subject = state.feedback.subject(asked.request_id, "user:ada")
+    subject = state.feedback.asked_question(asked.request_id, "user:ada")
     read_by_the_admin = state.feedback.add(subject, helpful=True)
     swapped_in = state.feedback.add(subject, helpful=False, comment="\0", correction="SELECT 2")
     assert state.feedback.search(status="pending", database="company") == [swapped_in]

@@ -25,7 +25,7 @@ def test_any_replica_can_load_a_release_from_the_store_alone(state, tmp_path, mo
     adapter.mkdir()
     (adapter / ADAPTER_CONFIG).write_text("{}")
     (adapter / ADAPTER_WEIGHTS).write_bytes(weights)
-    release = Release(Harness.load("compact"), Checkpoint("base", "abc", adapter))
+    release = Release(Harness.load("tool-loop"), Checkpoint("base", "abc", adapter))
     for _ in range(2):
         state.releases.add("company", release, "ada")
     shutil.rmtree(adapter)
@@ -73,7 +73,9 @@ def test_a_failure_to_load_is_shown_and_audited_once(state, monkeypatch):
     for _ in range(2):
         state.releases.report("one", "company", serving="old", failed="new", error="out of memory")
     state.releases.report("two", "company", serving="new")
-    seen = [(each.name, each.serving, each.failed, each.error) for each in state.releases.replicas("company")]
+    seen = [
+        (replica.name, replica.serving, replica.failed, replica.error) for replica in state.releases.replicas("company")
+    ]
     assert seen == [("one", "old", "new", "out of memory"), ("two", "new", "", "")]
     [record] = state.audit.search(AuditFilter())
     assert (record.action, record.outcome, record.release) == ("release.load", "failed", "new")
@@ -89,7 +91,7 @@ def test_the_author_may_reword_an_offer_while_it_waits(state):
         return state.releases.offers("company")[0].comment
 
     said = [("evolve", "Lost nothing"), ("evolve", "Passed"), ("evolve", "Passed"), ("evolve", ""), ("bo", "Mine")]
-    assert [offer(*each) for each in said] == ["Lost nothing", *["Passed"] * 4]
+    assert [offer(*arguments) for arguments in said] == ["Lost nothing", *["Passed"] * 4]
     assert len(state.audit.search(AuditFilter(action="release.add"))) == 2
     state.releases.commit(state.releases.plan_use("company", release.id), "ada", "release.approve")
     assert offer("evolve", "Later") == "Passed"

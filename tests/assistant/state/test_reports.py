@@ -15,7 +15,7 @@ def test_a_resumed_run_replaces_its_report_and_only_the_newest_are_kept(state, m
     for day, run in enumerate("abcb"):
         state.reports.save(Report("company", run, f"Day {day}", time=start + timedelta(day)), f"<p>보고서 {day}")
 
-    assert [(each.run, each.summary) for each in state.reports.of("company")] == [("b", "Day 3"), ("c", "Day 2")]
+    assert [(report.run, report.summary) for report in state.reports.of("company")] == [("b", "Day 3"), ("c", "Day 2")]
     assert state.reports.html("company", "b") == "<p>보고서 3"
     assert state.reports.html("other", "a") == "<p>other"
     with pytest.raises(NotFound, match="no report of the run 'a'"):

@@ -65,8 +65,8 @@ def test_of_admins_saving_at_once_exactly_one_wins(url, state):
         for number in range(1, 11):
             first, second = threads.map(save, (state, other), (number, number), ("ada", "bo"))
             assert first + second == [state.revisions.latest("company")]
-    saved = [(each.number, each.author) for each in state.revisions.history("company")]
-    assert [(each.revision, each.caller) for each in state.audit.search(AuditFilter())] == saved
+    saved = [(revision.number, revision.author) for revision in state.revisions.history("company")]
+    assert [(record.revision, record.caller) for record in state.audit.search(AuditFilter())] == saved
     assert state.revisions.heads() == {"company": 10}
 
 

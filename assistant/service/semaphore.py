@@ -1,4 +1,4 @@
-"""Sharing something scarce among callers, so that one who asks for much delays only itself."""
+"""Shares a fixed number of slots fairly among callers, so that one who asks for much delays only itself."""
 
 import asyncio
 from collections import Counter, deque
@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 
-class Turns:
-    """A fair semaphore: a freed place goes to the caller who holds fewest, and among those to each in turn."""
+class PerCallerSemaphore:
+    """A fair semaphore: a freed slot goes to the caller who holds fewest, and among those to each in turn."""
 
-    def __init__(self, places: int, *, per_caller: int | None = None, reserved: int = 0) -> None:
-        """The last `reserved` places go only to callers who hold none."""
-        self._free = places
-        self._per_caller = per_caller or places
+    def __init__(self, slots: int, *, per_caller: int | None = None, reserved: int = 0) -> None:
+        """The last `reserved` slots go only to callers who hold none."""
+        self._free = slots
+        self._per_caller = per_caller or slots
         self._reserved = reserved
         self._held: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[Exception | None]]] = {}  # the caller served last comes last
@@ -26,7 +26,7 @@ class Turns:
         return not self._free
 
     @asynccontextmanager
-    async def turn(self, caller: str) -> AsyncIterator[None]:
+    async def hold(self, caller: str) -> AsyncIterator[None]:
         await self.acquire(caller)
         try:
             yield
@@ -34,15 +34,15 @@ class Turns:
             self.release(caller)
 
     async def acquire(self, caller: str) -> None:
-        answer: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(caller, deque()).append(answer)
+        waiter: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(caller, deque()).append(waiter)
         self._hand_out()
         try:
-            refusal = await asyncio.shield(answer)
+            refusal = await asyncio.shield(waiter)
         except asyncio.CancelledError:
-            if not answer.done():
-                self._stop_waiting(caller, answer)
-            elif answer.result() is None:
+            if not waiter.done():
+                self._stop_waiting(caller, waiter)
+            elif waiter.result() is None:
                 self.release(caller)
             raise
         if refusal:
@@ -58,10 +58,10 @@ class Turns:
     def displace(self, newcomer: str, refusal: Exception) -> bool:
         """Fail the newest request of the caller with most waiting, unless the newcomer would then have more."""
         caller = max(self._waiting, key=lambda name: len(self._waiting[name]), default=newcomer)
-        answers = self._waiting.get(caller, deque())
-        if len(answers) <= len(self._waiting.get(newcomer, ())) + 1:
+        waiters = self._waiting.get(caller, deque())
+        if len(waiters) <= len(self._waiting.get(newcomer, ())) + 1:
             return False
-        answers.pop().set_result(refusal)
+        waiters.pop().set_result(refusal)
         return True
 
     def _hand_out(self) -> None:
@@ -70,14 +70,14 @@ class Turns:
             held = self._held[caller]
             if held >= self._per_caller or (held and self._free <= self._reserved):
                 return
-            answers = self._waiting.pop(caller)
-            answers.popleft().set_result(None)
-            if answers:
-                self._waiting[caller] = answers
+            waiters = self._waiting.pop(caller)
+            waiters.popleft().set_result(None)
+            if waiters:
+                self._waiting[caller] = waiters
             self._free -= 1
             self._held[caller] += 1
 
-    def _stop_waiting(self, caller: str, answer: asyncio.Future[Exception | None]) -> None:
-        self._waiting[caller].remove(answer)
+    def _stop_waiting(self, caller: str, waiter: asyncio.Future[Exception | None]) -> None:
+        self._waiting[caller].remove(waiter)
         if not self._waiting[caller]:
             del self._waiting[caller]

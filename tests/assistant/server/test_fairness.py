@@ -12,7 +12,7 @@ from assistant.databases.engines import CONNECTIONS
 from assistant.errors import Overloaded
 from assistant.identity.authenticator import new_key
 from assistant.service.limits import GuardThreads, QuestionQueue
-from assistant.service.scheduling import Turns
+from assistant.service.semaphore import PerCallerSemaphore
 from tests.assistant.server.installation import NAMES, HeldModel, eventually
 
 
@@ -28,8 +28,8 @@ async def apps(site, count, **limits):
 
 def arrivals(monkeypatch):
     """The callers whose questions have reached the queue."""
-    callers, turn = [], QuestionQueue.turn
-    monkeypatch.setattr(QuestionQueue, "turn", lambda queue, caller: callers.append(caller) or turn(queue, caller))
+    callers, hold = [], QuestionQueue.hold
+    monkeypatch.setattr(QuestionQueue, "hold", lambda queue, caller: callers.append(caller) or hold(queue, caller))
     return callers
 
 
@@ -99,16 +99,16 @@ async def test_one_callers_probes_leave_connections_for_others(site, monkeypatch
 
 
 async def test_two_callers_slow_queries_leave_a_connection_for_a_third(site, monkeypatch):
-    arrived, finish, acquire = [], asyncio.Event(), Turns.acquire
+    arrived, finish, acquire = [], asyncio.Event(), PerCallerSemaphore.acquire
 
-    async def held_for_the_greedy(turns, caller):
-        if greedy := caller != "key:app2" and turns._reserved:
+    async def held_for_the_greedy(slots, caller):
+        if greedy := caller != "key:app2" and slots._reserved:
             arrived.append(caller)
-        await acquire(turns, caller)
+        await acquire(slots, caller)
         if greedy:
             await finish.wait()
 
-    monkeypatch.setattr(Turns, "acquire", held_for_the_greedy)
+    monkeypatch.setattr(PerCallerSemaphore, "acquire", held_for_the_greedy)
     async with apps(site, 3) as (*greedy, other):
         running = [asyncio.create_task(app.execute(NAMES)) for app in greedy for _ in range(CONNECTIONS)]
         await eventually(lambda: len(arrived) == len(running))
@@ -132,12 +132,12 @@ async def test_a_caller_who_hangs_up_on_slow_checks_takes_no_more_threads():
 
 
 async def test_two_greedy_callers_do_not_keep_a_third_waiting():
-    turns = Turns(4, per_caller=3)
+    slots = PerCallerSemaphore(4, per_caller=3)
     for caller in "aaab":
-        await turns.acquire(caller)
-    waiting = {caller: asyncio.create_task(turns.acquire(caller)) for caller in "abc"}
+        await slots.acquire(caller)
+    waiting = {caller: asyncio.create_task(slots.acquire(caller)) for caller in "abc"}
     await asyncio.sleep(0)
-    turns.release("a")
+    slots.release("a")
     done, rest = await asyncio.wait(waiting.values(), return_when=asyncio.FIRST_COMPLETED)
     assert done == {waiting["c"]}
     for task in rest:
@@ -145,10 +145,10 @@ async def test_two_greedy_callers_do_not_keep_a_third_waiting():
 
 
 async def test_no_place_is_lost_or_doubled_when_callers_leave_or_are_displaced_at_any_moment():
-    dice, turns, held, tasks = random.Random(0), Turns(4, per_caller=3), Counter(), []
+    dice, slots, held, tasks = random.Random(0), PerCallerSemaphore(4, per_caller=3), Counter(), []
 
     async def work(caller):
-        async with turns.turn(caller):
+        async with slots.hold(caller):
             held[caller] += 1
             try:
                 assert held[caller] <= 3
@@ -163,10 +163,10 @@ async def test_no_place_is_lost_or_doubled_when_callers_leave_or_are_displaced_a
         if dice.random() < 0.5:
             dice.choice(tasks[-30:]).cancel()
         if dice.random() < 0.1:
-            turns.displace("c", Overloaded())
+            slots.displace("c", Overloaded())
         await asyncio.sleep(0)
     ends = await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), 60)
     assert set(map(type, ends)) == {type(None), asyncio.CancelledError, Overloaded}
     for caller in "aaab":
-        await asyncio.wait_for(turns.acquire(caller), 60)
-    assert (turns.all_taken, turns.waiting) == (True, 0)
+        await asyncio.wait_for(slots.acquire(caller), 60)
+    assert (slots.all_taken, slots.waiting) == (True, 0)
