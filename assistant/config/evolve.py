@@ -82,7 +82,7 @@ class EvolveSettings(Section):
     editors: tuple[EditorName, ...] = ()
     """By default, all that can work."""
     side_by_side: PositiveInt = 4
-    strategy: bool = True
+    strategy: bool = False
 
     training: dict[str, Any] = Field(default_factory=dict)
     """The keys of a training recipe, which `evolve run` checks."""
