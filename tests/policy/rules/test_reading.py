@@ -22,7 +22,7 @@ KOREAN = "version: 1\n# 주석\nroles:\n  영업:\n    tables:\n      고객: [�
         KOREAN.replace("\n", "\r").encode(),
         KOREAN.rstrip().encode(),
         ("---\n" + KOREAN + "...\n").encode(),
-        *(KOREAN.replace("\n", "\r\n").encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        KOREAN.replace("\n", "\r\n").encode("utf-16"),
         codecs.BOM_UTF16_BE + KOREAN.encode("utf-16-be"),
     ],
     ids=lambda saved: saved[:4].hex(),
@@ -37,6 +37,13 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, tmp_path):
 def test_a_legacy_encoding_is_not_guessed():
     with pytest.raises(PolicyError, match=r"p\.yaml, line 2: .*Save the file as UTF-8"):
         decode(KOREAN.encode("cp949"), "p.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("text", [KOREAN, "version: 1"])
+def test_utf32_and_unmarked_utf16_get_a_message(text, encoding):
+    with pytest.raises(PolicyError, match=r"p\.yaml, line \d+: .*Save the file as UTF-8"):
+        decode(text.encode(encoding), "p.yaml")
 
 
 def test_names_that_yaml_would_take_for_values_stay_names():
