@@ -1,10 +1,12 @@
 """The one entry point: a policy and a catalog, which together decide on any statement."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from threading import Lock
 from types import MappingProxyType
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from policy.attributes import usable
 from policy.catalog import Catalog
@@ -24,10 +26,11 @@ class Guard:
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self.catalog = catalog
         self.policy = policy
-        self._binding = Binding(catalog, policy)
-        self._clearances: dict[tuple[tuple[str, ...], str], Clearance] = {}
-        self._lock = Lock()
-        self._visible = lru_cache(_CATALOGS_KEPT)(partial(_visible, self._binding))
+        binding = Binding(catalog, policy)
+        visible = lru_cache(_CATALOGS_KEPT)(partial(_visible, binding))
+        # The text form tells 1 from True and from 1.0, which a tuple would not.
+        keep = cached(LRUCache(_CLEARANCES_KEPT), key=lambda roles, values: (roles, repr(values)), lock=Lock())
+        self._clearance = keep(partial(_clearance, binding, visible))
 
     def check(self, sql: str, roles: Iterable[str], attributes: Mapping[str, Any] | None = None) -> Verdict:
         """A verdict for any string. Only a role that the policy lacks raises, with UnknownRole."""
@@ -35,18 +38,14 @@ class Guard:
 
     def clearance(self, roles: Iterable[str], attributes: Mapping[str, Any] | None = None) -> Clearance:
         held = (roles,) if isinstance(roles, str) else tuple(sorted(set(roles)))
-        values = usable(attributes or {})
-        # The text form tells 1 from True and from 1.0, which a tuple would not.
-        key = (held, repr(values))
-        clearance = self._clearances.get(key)
-        if clearance is None:
-            visible = self._visible(self._binding.known_to(self.policy.held_by(held)))
-            clearance = Clearance(self._binding, visible, held, MappingProxyType(values))
-            with self._lock:
-                if len(self._clearances) >= _CLEARANCES_KEPT:
-                    del self._clearances[next(iter(self._clearances))]
-                self._clearances[key] = clearance
-        return clearance
+        return self._clearance(held, usable(attributes or {}))
+
+
+def _clearance(
+    binding: Binding, visible: Callable[[Secrets], VisibleCatalog], roles: tuple[str, ...], values: dict[str, Any]
+) -> Clearance:
+    known = binding.known_to(binding.policy.held_by(roles))
+    return Clearance(binding, visible(known), roles, MappingProxyType(values))
 
 
 def _visible(binding: Binding, known: Secrets) -> VisibleCatalog:
