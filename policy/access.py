@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Protocol
 
 from sqlglot import exp
 
-from policy.catalog import Table
+from policy.catalog import Catalog, Table
 
 # Strictest first. What a {sql: ...} mask shows is unknown, so it yields to every mask that is known.
 MASK_ORDER = ("nullify", "redact", "last4", "sql")
@@ -129,6 +130,26 @@ class Access:
         if not plain:
             return value
         return exp.Case(ifs=[exp.If(this=_any_row(plain), true=mask.unmasked.copy())], default=value)
+
+
+class Permissions(Protocol):
+    """All that checking a statement needs to know of its caller. `Clearance` is the one that a guard gives."""
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+
+    @property
+    def attribute_names(self) -> frozenset[str]: ...
+
+    @property
+    def functions(self) -> frozenset[str]: ...
+
+    def access(self, table: Table) -> Access: ...
+
+    def can_read(self, table: Table, column: str | None = None) -> bool: ...
 
 
 def _all_filtered(grants: Iterable[Grant]) -> bool:

@@ -8,11 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from policy.errors import PolicyError
-from policy.nearest import suggestion
-
-# MySQL has no schema of its own: the database is one, and a dump need not name it.
-DEFAULT_SCHEMAS = {"postgres": "public", "mysql": "", "sqlite": "main", "duckdb": "main"}
+from policy.dialects import dialect_named
 
 TableKey = tuple[str, str]
 
@@ -31,13 +27,6 @@ _Key = TypeVar("_Key")
 def fold(name: str) -> str:
     """Equal for names that differ only in letter case or in how their accents are composed."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def default_schema(dialect: str) -> str:
-    if dialect not in DEFAULT_SCHEMAS:
-        hint = suggestion(dialect, DEFAULT_SCHEMAS)
-        raise PolicyError(f"unknown dialect {dialect!r}. The dialects are {', '.join(DEFAULT_SCHEMAS)}.{hint}")
-    return DEFAULT_SCHEMAS[dialect]
 
 
 @dataclass(frozen=True)
@@ -129,7 +118,7 @@ class Catalog:
         name: str | None = None,
         overloads: Mapping[str, bool] | None = None,
     ):
-        usual_schema = default_schema(dialect)
+        usual_schema = dialect_named(dialect).default_schema
         self.dialect = dialect
         self.tables = tuple(tables)
         self.schema = usual_schema if schema is None else schema

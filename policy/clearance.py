@@ -10,7 +10,7 @@ from policy.catalog import Catalog, Table, TableKey
 from policy.errors import PolicyError
 from policy.rules.binding import Binding, BoundGrant
 from policy.rules.secrecy import VisibleCatalog
-from policy.sql import check
+from policy.sql.check import check
 from policy.verdict import Verdict
 
 _STALE = "A name in the policy no longer matches the database, so the grant is suspended: see `rolesql policy lint`."

@@ -9,9 +9,9 @@ from collections.abc import Container, Iterator
 from functools import cache
 from typing import NamedTuple, NoReturn
 
+from policy.dialects import postgres_name
 from policy.errors import error_at
 from policy.files import clean
-from policy.sql.dialects import postgres_name
 
 _PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'"
 _ESCAPED_STRING = r"'(?:[^'\\]++|\\.|'')*+'"

@@ -12,7 +12,7 @@ from policy.rules.names import NameMatcher, NameSelection
 from policy.rules.policy import GrantRule, MaskRule, Policy, SourceText
 from policy.rules.tautology import compared_with_itself
 from policy.rules.views import Reads, revealed_at_any_depth
-from policy.sql import SqlFragment, resolve_expression
+from policy.sql.fragments import SqlFragment, resolve_expression
 
 # Hidden names: a table with None, or with one of its columns.
 Secrets = frozenset[tuple[TableKey, str | None]]

@@ -3,15 +3,10 @@
 from sqlglot import exp
 
 from policy.catalog import Column
+from policy.dialects import DIALECTS
 from policy.rules.policy import MaskRule
 
 _STARS = "'***'"
-_LAST4 = {
-    "postgres": "{stars} || RIGHT({cell}, 4)",
-    "duckdb": "{stars} || RIGHT({cell}, 4)",
-    "sqlite": "{stars} || SUBSTR({cell}, -4)",
-    "mysql": "CONCAT({stars}, RIGHT({cell}, 4))",
-}
 
 
 def mask_sql(rule: MaskRule, column: Column, dialect: str) -> tuple[str, str]:
@@ -20,11 +15,11 @@ def mask_sql(rule: MaskRule, column: Column, dialect: str) -> tuple[str, str]:
     if rule.sql:
         return rule.sql.text, cell
     if rule.kind == "last4":
-        text_type, length = ("CHAR", "CHAR_LENGTH") if dialect == "mysql" else ("TEXT", "LENGTH")
-        cell = cell if column.holds_text else f"CAST({cell} AS {text_type})"
-        tail = _LAST4[dialect].format(stars=_STARS, cell=cell)
+        engine = DIALECTS[dialect]
+        cell = cell if column.holds_text else f"CAST({cell} AS {engine.text_type})"
+        tail = engine.last4.format(stars=_STARS, cell=cell)
         # A value of four characters or fewer would be shown whole.
-        return f"CASE WHEN {length}({cell}) <= 4 THEN {_STARS} ELSE {tail} END", cell
+        return f"CASE WHEN {engine.length_function}({cell}) <= 4 THEN {_STARS} ELSE {tail} END", cell
     if rule.kind == "redact" and (column.holds_text or (dialect == "sqlite" and not column.type)):
         return _STARS, cell
     # A bare NULL would lose the column's type, and with it every comparison that the caller writes.

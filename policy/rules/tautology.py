@@ -10,7 +10,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from policy.sql import SqlFragment
+from policy.sql.fragments import SqlFragment
 
 _REFLEXIVE = (exp.EQ, exp.NullSafeEQ, exp.Is, exp.GTE, exp.LTE, exp.Like, exp.ILike, exp.In)
 

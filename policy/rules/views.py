@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from policy.catalog import Catalog, Table, TableKey
 from policy.errors import PolicyError
-from policy.sql import resolve_expression, view_reads
+from policy.sql.fragments import resolve_expression, view_reads
 
 Reads = frozenset[tuple[Table, str]]
 

@@ -1,6 +1,1 @@
-"""The guard's reading of SQL. `check` is the whole of it; the rest serves the policy's own SQL."""
-
-from policy.sql.check import check
-from policy.sql.fragments import SqlFragment, resolve_expression, view_reads
-
-__all__ = ["SqlFragment", "check", "resolve_expression", "view_reads"]
+"""The guard's reading of SQL: `check.py` for a caller's statement, and `fragments.py` for the policy's own SQL."""

@@ -5,11 +5,10 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import accumulate
 from traceback import format_tb
-from typing import TYPE_CHECKING
 
-from policy.access import Withheld
+from policy.access import Permissions, Withheld
+from policy.dialects import DIALECTS
 from policy.nearest import nearest
-from policy.sql.dialects import DIALECTS
 from policy.sql.limits import Refusal, too_deep, unsupported
 from policy.sql.resolve import queries, slots
 from policy.sql.resolve.reads import MAX_UNRESOLVED, ReadLog
@@ -19,43 +18,40 @@ from policy.sql.syntax.parse import parse_query
 from policy.sql.syntax.printer import Printer
 from policy.verdict import Outcome, Reference, Unresolved, Verdict
 
-if TYPE_CHECKING:
-    from policy.clearance import Clearance
-
 _NAMED_IN_MESSAGE = 5
 
 _log = logging.getLogger(__name__)
 
 
-def check(sql: str, clearance: "Clearance") -> Verdict:
+def check(sql: str, permissions: Permissions) -> Verdict:
     """A verdict for any string."""
     try:
-        return _check(sql, clearance)
+        return _check(sql, permissions)
     except Exception as error:
         # Its text may quote the statement, which has no place in a log.
         _log.error("the guard failed with %s\n%s", type(error).__name__, "".join(format_tb(error.__traceback__)))
         return Verdict("invalid", "internal_error", "The guard could not read this statement. Write it another way.")
 
 
-def _check(sql: str, clearance: "Clearance") -> Verdict:
-    catalog = clearance.catalog
-    resolver = Resolver(sql, catalog, clearance)
+def _check(sql: str, permissions: Permissions) -> Verdict:
+    catalog = permissions.catalog
+    resolver = Resolver(sql, catalog, permissions)
     query = ""
     try:
         tree = parse_query(sql, catalog.dialect)
         query = Printer(DIALECTS[catalog.dialect]).sql(tree)
         runnable = queries.query(resolver, tree, is_top=True).sql
         if resolver.placeholders:
-            resolver = Resolver(sql, catalog, clearance, clearance.attributes, slots.find(resolver))
+            resolver = Resolver(sql, catalog, permissions, permissions.attributes, slots.find(resolver))
             runnable = queries.query(resolver, parse_query(sql, catalog.dialect), is_top=True).sql
         _refuse_truth_aliases(resolver)
     except (Refusal, RecursionError) as error:
         refusal = error if isinstance(error, Refusal) else too_deep()
         # Listing all that such a statement had read so far could take as long again.
         read_log = ReadLog() if refusal.reason == "too_complex" else resolver.read_log
-        verdict = _verdict(sql, query, None, read_log, clearance)
+        verdict = _verdict(sql, query, None, read_log, permissions)
         return replace(verdict, outcome=refusal.outcome, reason=refusal.reason, message=str(refusal))
-    return _verdict(sql, query, runnable, resolver.read_log, clearance)
+    return _verdict(sql, query, runnable, resolver.read_log, permissions)
 
 
 def _refuse_truth_aliases(resolver: Resolver) -> None:
@@ -66,22 +62,22 @@ def _refuse_truth_aliases(resolver: Resolver) -> None:
         raise unsupported("A column named TRUE or FALSE, beside a row filter or a mask,")
 
 
-def _verdict(sql: str, query: str, runnable: str | None, read_log: ReadLog, clearance: "Clearance") -> Verdict:
-    label = clearance.catalog.label
+def _verdict(sql: str, query: str, runnable: str | None, read_log: ReadLog, permissions: Permissions) -> Verdict:
+    label = permissions.catalog.label
     with_columns = {table.key for table, column in read_log.reads if column is not None}
     reads = [(table, column) for table, column in read_log.reads if column is not None or table.key not in with_columns]
-    withheld = {read: why for read in reads if (why := clearance.access(read[0]).withheld(read[1]))}
-    missing = sorted(read_log.attributes - clearance.attributes.keys())
+    withheld = {read: why for read in reads if (why := permissions.access(read[0]).withheld(read[1]))}
+    missing = sorted(read_log.attributes - permissions.attributes.keys())
     unresolved = read_log.unresolved + [
-        Unresolved("attribute", name, nearest=nearest(name, clearance.attribute_names))
+        Unresolved("attribute", name, nearest=nearest(name, permissions.attribute_names))
         for name in missing[:MAX_UNRESOLVED]
-        if name not in clearance.attribute_names
+        if name not in permissions.attribute_names
     ]
-    outcome, reason, message = _decision(unresolved, withheld, missing, clearance)
+    outcome, reason, message = _decision(unresolved, withheld, missing, permissions)
     if withheld:
         rules = {str(why.rule) for why in withheld.values() if why.rule}
     else:
-        rules = {str(grant.rule) for table, column in reads for grant in clearance.access(table).granting(column)}
+        rules = {str(grant.rule) for table, column in reads for grant in permissions.access(table).granting(column)}
     runs = outcome == "allowed" and runnable is not None
     return Verdict(
         outcome,
@@ -91,7 +87,7 @@ def _verdict(sql: str, query: str, runnable: str | None, read_log: ReadLog, clea
         runnable if runs else None,
         reads=sorted(label(*read) for read in reads),
         withheld=sorted(label(*read) for read in withheld),
-        references=_references(sql, read_log, withheld, clearance),
+        references=_references(sql, read_log, withheld, permissions),
         rules=sorted(rules),
         filtered=sorted(map(label, read_log.filtered)) if runs else [],
         masked=sorted(label(*read) for read in read_log.masked) if runs else [],
@@ -100,7 +96,7 @@ def _verdict(sql: str, query: str, runnable: str | None, read_log: ReadLog, clea
 
 
 def _decision(
-    unresolved: list[Unresolved], withheld: dict[Read, Withheld], missing: list[str], clearance: "Clearance"
+    unresolved: list[Unresolved], withheld: dict[Read, Withheld], missing: list[str], permissions: Permissions
 ) -> tuple[Outcome, str | None, str]:
     if unresolved:
         first = unresolved[0]
@@ -108,8 +104,8 @@ def _decision(
         message = " ".join(map(describe, unresolved[:_NAMED_IN_MESSAGE]))
         return "invalid", "ambiguous_column" if first.ambiguous else reason, message
     if withheld:
-        label = clearance.catalog.label
-        names = {label(table, column if clearance.can_read(table) else None) for table, column in withheld}
+        label = permissions.catalog.label
+        names = {label(table, column if permissions.can_read(table) else None) for table, column in withheld}
         why = next(iter(withheld.values()))
         return "denied", why.reason, f"Your roles may not read {_listed(sorted(names))}. {why.detail}".rstrip()
     if missing:
@@ -134,13 +130,15 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMED_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
 
 
-def _references(sql: str, read_log: ReadLog, withheld: dict[Read, Withheld], clearance: "Clearance") -> list[Reference]:
+def _references(
+    sql: str, read_log: ReadLog, withheld: dict[Read, Withheld], permissions: Permissions
+) -> list[Reference]:
     if not withheld:
         return []
     line_starts = [0, *accumulate(len(line) + 1 for line in sql.split("\n"))]
     references = []
     for read, why in withheld.items():
-        name, rule = clearance.catalog.label(*read), str(why.rule) if why.rule else None
+        name, rule = permissions.catalog.label(*read), str(why.rule) if why.rule else None
         for offset in read_log.reads[read]:
             line = bisect_right(line_starts, offset)
             references.append(Reference(name, line, offset - line_starts[line - 1] + 1, rule))

@@ -3,7 +3,8 @@
 import re
 from dataclasses import replace
 
-from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, default_schema, fold
+from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, fold
+from policy.dialects import dialect_named
 from policy.importers.ddl.definition import TableDefinition, read_type
 from policy.importers.ddl.generated import computed, names_in
 from policy.importers.ddl.views import indexes_another_table, query_columns
@@ -31,7 +32,7 @@ def read_ddl(ddl: str, dialect: str, schema: str | None = None, source: str = "D
 class _SchemaBuilder:
     def __init__(self, dialect: str, schema: str | None) -> None:
         self._dialect = dialect
-        usual = default_schema(dialect)
+        usual = dialect_named(dialect).default_schema
         self._default = self._current = usual if schema is None else schema
         self._tables: dict[TableKey, TableDefinition] = {}
 

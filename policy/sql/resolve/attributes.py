@@ -38,9 +38,6 @@ _NEEDS = {
 }
 _LISTS = (list, tuple)
 
-# Only SQLite reads `IN ()`, and `NOT IN (NULL)` would be true of no row.
-_NOTHING = {"sqlite": "()", "mysql": "(SELECT NULL FROM DUAL WHERE 1 = 0)", "duckdb": "(SELECT NULL WHERE 1 = 0)"}
-
 
 def single(r: "Resolver", node: exp.Placeholder) -> str:
     value = _value(r, node)
@@ -59,10 +56,7 @@ def membership(r: "Resolver", node: Membership) -> str:
             members.append(r.sql(member))
     if members:
         return r.fill(node, EXPRESSIONS[Membership], expressions=", ".join(members))
-    negate = node.args.get("negate")
-    if r.dialect.name == "postgres":
-        return "<> ALL('{}')" if negate else "= ANY('{}')"
-    return f"{'NOT IN' if negate else 'IN'} {_NOTHING[r.dialect.name]}"
+    return r.dialect.not_in_empty_list if node.args.get("negate") else r.dialect.in_empty_list
 
 
 def _value(r: "Resolver", node: exp.Placeholder) -> object:

@@ -88,14 +88,14 @@ def function_name(r: "Resolver", node: Call) -> str:
     functions, function = FUNCTIONS[r.dialect.name], node.function
     parts = [r.dialect.spelling(part) for part in node.this.expressions]
     written, schema = ".".join(parts), tuple(part.lower() for part in parts[:-1])
-    if r.clearance and written.lower() in r.clearance.functions and function not in functions.syntax:
+    if r.permissions and written.lower() in r.permissions.functions and function not in functions.syntax:
         return _as_written(r, parts)
     if function in functions and schema in ((), r.dialect.builtins, r.dialect.builtins[-1:]):
         is_grammar = function in functions.syntax or any(_has_separator(function, item) for item in node.expressions)
         return function.upper() if is_grammar else ".".join((*r.dialect.builtins, function))
-    if r.clearance is None:
+    if r.permissions is None:
         return _as_written(r, parts)
-    known = chain(functions.scalar, functions.aggregate, functions.syntax, functions.table, r.clearance.functions)
+    known = chain(functions.scalar, functions.aggregate, functions.syntax, functions.table, r.permissions.functions)
     return r.unknown("function", written, known)
 
 
@@ -138,7 +138,7 @@ def type_name(r: "Resolver", node: TypeName) -> str:
     """Types are listed too: a domain runs its check, and `regclass` or a table's row type probes the catalog."""
     known = words.TYPES.get(r.dialect.name)  # in SQLite a type is only a hint
     for base in node.args["bases"].split():
-        if r.clearance and known and base not in known and base not in r.clearance.functions:
+        if r.permissions and known and base not in known and base not in r.permissions.functions:
             raise unsupported(f"A cast to the type {base[:40]}")
     return node.name
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from sqlglot import exp
 
-from policy.sql.dialects import Dialect
+from policy.dialects import Dialect
 from policy.sql.limits import StepBudget
 from policy.sql.syntax import nodes, words
 from policy.sql.syntax.printer import Methods, Printer

@@ -45,7 +45,7 @@ def _is_keyed(r: "Resolver", source: FromSource, fixed: set[SourceColumn]) -> bo
     if table is None or not table.primary_key:
         return False
     keys = {column.base[1] for column in source.fields if column.base and column in fixed}
-    is_masked = r.clearance is not None and any(map(r.clearance.access(table).is_masked, table.primary_key))
+    is_masked = r.permissions is not None and any(map(r.permissions.access(table).is_masked, table.primary_key))
     return keys.issuperset(table.primary_key) and not is_masked
 
 

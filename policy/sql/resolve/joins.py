@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from policy.dialects import DIALECTS
 from policy.sql.limits import unsupported
 from policy.sql.resolve import labels, names, pivots, sources
 from policy.sql.resolve.scope import FromSource, Relation, Scope, SourceColumn
@@ -14,12 +15,7 @@ from policy.sql.syntax.printer import is_comma
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
-# Any other engine would take the word for an alias.
-_ENGINES_WITH = {
-    **dict.fromkeys(("ASOF", "POSITIONAL", "SEMI", "ANTI"), ("duckdb",)),
-    "FULL": ("postgres", "sqlite", "duckdb"),
-    "STRAIGHT_JOIN": ("mysql",),
-}
+_ENGINE_SPECIFIC = frozenset().union(*(dialect.join_words for dialect in DIALECTS.values()))
 
 
 class FromClause:
@@ -88,10 +84,9 @@ class FromClause:
     def _join(self, join: exp.Expr, first: Relation, second: Relation, left: Relation) -> Relation:
         r = self._r
         method, side, kind = (join.text(key).upper() for key in ("method", "side", "kind"))
-        keywords = " ".join(filter(None, (method.replace("NATURAL", ""), side, kind, "JOIN"))).replace(
-            "_JOIN JOIN", "_JOIN"
-        )
-        if any(r.dialect.name not in _ENGINES_WITH[word] for word in (method, side, kind) if word in _ENGINES_WITH):
+        written = filter(None, (method.replace("NATURAL", ""), side, kind, "JOIN"))
+        keywords = " ".join(written).replace("_JOIN JOIN", "_JOIN")
+        if _ENGINE_SPECIFIC.intersection((method, side, kind)) - r.dialect.join_words:
             raise unsupported(keywords)
         both = self._beside(first, Relation(text=[", " if is_comma(join) else f" {keywords} "]), second)
         if method == "NATURAL" or join.args.get("using"):

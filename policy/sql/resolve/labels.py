@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from policy.sql.dialects import Dialect
+from policy.dialects import Dialect
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve.duckdb_labels import DuckDbLabels
 from policy.sql.resolve.scope import SourceColumn

@@ -150,7 +150,7 @@ def _unlisted(r: "Resolver", sources: list[FromSource], name: str) -> SourceColu
 def _unmatched(r: "Resolver", node: Name, parts: list[str]) -> str:
     *qualifier, name = parts
     is_double_quoted = not qualifier and r.text[node.expressions[0].meta["start"]] == '"'
-    if is_double_quoted and r.dialect.name == "sqlite" and r.clearance:
+    if is_double_quoted and r.dialect.name == "sqlite" and r.permissions:
         # SQLite reads it as a string. Deciding that here makes a hidden column behave as if it were not there.
         # Never in the policy's own SQL, where a renamed column would turn a row filter into a constant.
         return r.dialect.string(name)

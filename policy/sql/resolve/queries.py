@@ -16,12 +16,6 @@ if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 _TAIL = ("order", "limit", "offset")
-_FIRST_VALUES_COLUMN = {
-    "postgres": ("column", 1),
-    "sqlite": ("column", 1),
-    "duckdb": ("col", 0),
-    "mysql": ("column_", 0),
-}
 _DESCRIPTIONS: dict[type, str] = {
     exp.Describe: "column_name column_type null key default extra",
     exp.Summarize: "column_name column_type min max approx_unique avg std q25 q50 q75 count null_percentage",
@@ -130,7 +124,7 @@ def _count_bits(r: "Resolver", outputs: list[OutputColumn]) -> None:
             continue
         [column, *_] = r.targets.get(id(output.node), [output.copy_of])
         base = column.base if isinstance(column, SourceColumn) else None
-        is_stored = base and not (r.clearance and r.clearance.access(base[0]).is_masked(base[1]))
+        is_stored = base and not (r.permissions and r.permissions.access(base[0]).is_masked(base[1]))
         if not is_stored and inferred.of_target(output) is kinds.ValueKind.BITS:
             output.sql = f"({output.sql}) + 0"
 
@@ -186,7 +180,7 @@ def _compound(
 
 
 def _values(r: "Resolver", node: exp.Values) -> ResolvedQuery:
-    stem, start = _FIRST_VALUES_COLUMN[r.dialect.name]
+    stem, start = r.dialect.values_column
     shown = len(r.read_log.shown)
     with r.inside(Scope(r.scope, Relation())):
         rows = [[r.sql(cell) for cell in row.expressions] for row in node.expressions]

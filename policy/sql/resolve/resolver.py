@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from sqlglot import exp
 
+from policy.access import Permissions
 from policy.catalog import Catalog
+from policy.dialects import DIALECTS
 from policy.nearest import nearest
 from policy.sql import limits
-from policy.sql.dialects import DIALECTS
 from policy.sql.limits import StepBudget, too_complex, unsupported
 from policy.sql.resolve import attributes, calls, names, queries, stars
 from policy.sql.resolve.reads import ReadLog
@@ -19,16 +20,13 @@ from policy.sql.syntax import nodes
 from policy.sql.syntax.printer import EXPRESSIONS, Methods, Printer
 from policy.verdict import Unresolved
 
-if TYPE_CHECKING:
-    from policy.clearance import Clearance
-
 # The only places where an identifier names something other than data.
 _NOT_DATA = {(nodes.Named, "this"), (nodes.Collation, "this"), (exp.Window, "alias"), (exp.Window, "this")}
 _STEM = 12  # characters; at four bytes each, an alias still fits PostgreSQL's 63
 
 
 class Resolver(Printer):
-    """Without a clearance it resolves the policy's own SQL, which is neither filtered nor limited in its functions."""
+    """Without permissions it resolves the policy's own SQL, which is neither filtered nor limited in its functions."""
 
     templates = EXPRESSIONS
     methods: ClassVar[Methods] = {
@@ -54,7 +52,7 @@ class Resolver(Printer):
         self,
         text: str,
         catalog: Catalog,
-        clearance: "Clearance | None",
+        permissions: Permissions | None,
         values: Mapping[str, Any] | None = None,
         slots: Mapping[int, AttributeSlot] | None = None,
     ) -> None:
@@ -62,7 +60,7 @@ class Resolver(Printer):
         super().__init__(DIALECTS[catalog.dialect])
         self.text = text
         self.catalog = catalog
-        self.clearance = clearance
+        self.permissions = permissions
         self.attribute_values = values or {}
         self.slots = slots or {}
         self.placeholders: list[exp.Placeholder] = []
@@ -111,7 +109,7 @@ class Resolver(Printer):
         """A name that no enclosing source, no column, and none of the policy's own SQL has. So it captures nothing."""
         self.aliases_in_use += 1
         stem = "".join(filter(str.isalnum, name[:_STEM].replace("#", " ").partition(" ")[0]))
-        return self.dialect.quote(f"{stem}#{'' if self.clearance else 'p'}{self.aliases_in_use}")
+        return self.dialect.quote(f"{stem}#{'' if self.permissions else 'p'}{self.aliases_in_use}")
 
     @contextmanager
     def inside(self, scope: Scope | None) -> Iterator[None]:

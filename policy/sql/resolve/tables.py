@@ -5,20 +5,13 @@ from typing import TYPE_CHECKING
 
 from policy.access import Access
 from policy.catalog import Table
-from policy.sql.dialects import DIALECTS
+from policy.dialects import DIALECTS
 from policy.sql.limits import unsupported
 from policy.sql.resolve.scope import FromSource, SourceColumn
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
-# Each keeps the planner from running a caller's expression, which may fail and quote a value, before the row filter.
-_FENCES = {
-    "postgres": "OFFSET 0",
-    "sqlite": "LIMIT -1 OFFSET 0",
-    "mysql": "LIMIT 18446744073709551615",
-    "duckdb": "LIMIT 4611686018427387903",
-}
 PRESENCE = "present_row_"  # a column that is NULL only where an outer join found no row
 
 
@@ -63,8 +56,8 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
     name = ("ONLY " if only else "") + ".".join(map(quote, _full_name(r, table)))
     used = [column.base[1] for column in source.fields if column.base and column.used]
     condition, masks, shadows_truth = None, {}, False
-    if r.clearance:
-        access = r.clearance.access(table)
+    if r.permissions:
+        access = r.permissions.access(table)
         if _is_narrowed(access):
             condition = access.row_filter(used)
             masks = {column: mask for column in used if (mask := access.cell(column))}
@@ -89,7 +82,7 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
         cells.append(f"{cell} AS {quote(column)}")
     sql = f"SELECT {', '.join(cells)} FROM {name}{sample}"
     if condition:
-        sql += f" WHERE {condition.sql(r.dialect.name, copy=False)} {_FENCES[r.dialect.name]}"
+        sql += f" WHERE {condition.sql(r.dialect.name, copy=False)} {r.dialect.optimizer_fence}"
         r.read_log.filtered[table] = None
     if used and (condition or masks) and r.dialect.name == "duckdb":
         # Its planner prunes by the least and greatest of all cells, hidden ones too. No such range passes through TRY.
@@ -118,4 +111,6 @@ def _full_name(r: "Resolver", table: Table) -> tuple[str, ...]:
 
 def is_subquery(r: "Resolver", source: FromSource) -> bool:
     """Whether a table of the caller's statement may be printed as a subquery."""
-    return bool(r.clearance and source.table and (source.whole_row or _is_narrowed(r.clearance.access(source.table))))
+    return bool(
+        r.permissions and source.table and (source.whole_row or _is_narrowed(r.permissions.access(source.table)))
+    )

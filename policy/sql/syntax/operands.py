@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.helper import decode_unicode_escapes
 from sqlglot.tokenizer_core import Token, TokenType
 
-from policy.sql.dialects import DIALECTS
+from policy.dialects import DIALECTS
 from policy.sql.limits import unsupported
 from policy.sql.syntax import words
 from policy.sql.syntax.nodes import (

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from sqlglot import exp
 
-from policy.sql.dialects import Dialect
+from policy.dialects import Dialect
 from policy.sql.limits import not_read_only, unsupported
 from policy.sql.syntax import nodes
 

@@ -1,5 +1,7 @@
 """Statements built to cost the guard as much time or memory as they can. Most come as close to a limit as fits."""
 
+from functools import cache
+
 from policy import Catalog, Guard, Policy
 from policy.sql.limits import MAX_BRACKET_DEPTH, MAX_CHARACTERS, MAX_DEPTH, MAX_TOKENS
 
@@ -20,6 +22,7 @@ _ATTRIBUTES = {"ids": list(range(10_000))}
 _DEEP = MAX_DEPTH - 2
 
 
+@cache
 def clearance(dialect):
     return Guard(Catalog.from_ddl(_DDL, dialect), Policy.from_yaml(_POLICY)).clearance(["r"], _ATTRIBUTES)
 

@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from datetime import date
+from functools import cache
 
 import pytest
 
@@ -20,10 +21,13 @@ VOID = "attribute_missing"
 def ids(company):
     """The rows that a filter shows for these attributes, or why its grant is void."""
 
-    def run(rows, sql="SELECT id FROM t ORDER BY 1", mask=None, **attributes):
+    @cache
+    def guard(rows, mask):
         grant = {"columns": "*", **({"rows": rows} if rows else {}), "masks": {"doc": {"sql": mask}} if mask else {}}
-        guard = engine.guard(json.dumps({"version": 1, "roles": {"r": {"tables": {"t": grant}}}}), DDL)
-        verdict = guard.check(sql, ["r"], attributes)
+        return engine.guard(json.dumps({"version": 1, "roles": {"r": {"tables": {"t": grant}}}}), DDL)
+
+    def run(rows, sql="SELECT id FROM t ORDER BY 1", mask=None, **attributes):
+        verdict = guard(rows, mask).check(sql, ["r"], attributes)
         if not verdict.allowed:
             return verdict.reason
         result = engine.run(verdict.sql)

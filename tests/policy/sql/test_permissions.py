@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
-from ruamel.yaml import YAML
 
 from policy import Catalog, Guard, Policy
+from policy.files import load_yaml
 from tests.policy.sql.engines import PERMISSIONS, POLICY, SCHEMA, expect_none
 
 CASES = [json.loads(line) for line in (PERMISSIONS / "cases.jsonl").read_text(encoding="utf-8").splitlines()]
@@ -64,7 +64,7 @@ def test_allowed_cases_keep_their_rows_and_labels(company):
 def test_variants(company):
     guard = company.guard(POLICY)
     has_grants = company.dialect in ("postgres", "mysql")
-    analyst = company.user(YAML().load(POLICY)["roles"]["analyst"]["tables"])[0] if has_grants else None
+    analyst = company.user(load_yaml(POLICY, "policy")["roles"]["analyst"]["tables"])[0] if has_grants else None
     errors, runnable = [], [variant for variant in variants(company.dialect) if not company.run(variant[0]).error]
     for sql, outcome, same_labels in runnable:
         verdict = guard.check(sql, ["analyst"])
