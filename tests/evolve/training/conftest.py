@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -5,14 +6,33 @@ import pytest
 from assistant.models import Message
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.spider import read_spider
-from evolve.training.sampling import TrainingRow, TrainingSet
+from evolve.training.rows import TrainingRow, TrainingSet
 from tests.assistant.models.conftest import (
-    hybrid_dir,  # noqa: F401
     llama_dir,  # noqa: F401
     smollm2_dir,  # noqa: F401
     tiny,  # noqa: F401
 )
 from tests.evolve.shop import ROLES, make_spider
+
+
+@pytest.fixture(autouse=True)
+def _spare_the_collector():
+    """Every training run collects garbage, and searching PyTorch's own objects would take a quarter of its time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.fixture(scope="session")
+def hybrid_dir(tiny, tmp_path_factory) -> Path:  # noqa: F811
+    """The tiny Qwen3.5, cut to one layer of each kind."""
+    folder = tiny.save_qwen3_5(tmp_path_factory.mktemp("hybrid"))
+    model = tiny.Qwen3_5ForConditionalGeneration.from_pretrained(folder)
+    text = model.config.text_config
+    del model.model.language_model.layers[:-2]
+    text.layer_types, text.num_hidden_layers = text.layer_types[-2:], 2
+    model.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture

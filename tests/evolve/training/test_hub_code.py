@@ -17,8 +17,10 @@ from tests.evolve.training.test_run import QUICK
 # In a process of its own, since bitsandbytes asks as it is imported. On a CPU, `kernelize` finds no kernel for most
 # layers, so it is the call that is watched: on a GPU the same call fetches them.
 EVERY_USE = """
-import asyncio, json, sys
+import asyncio, gc, json, sys
 from pathlib import Path
+
+gc.disable()  # searching the libraries' objects for garbage would take much of the time
 import kernels
 
 asked = []
@@ -30,8 +32,9 @@ from assistant.checkpoint import Checkpoint
 from assistant.models import Message, ModelSettings, Request, open_model
 from evolve.checkpoints.merge import merge
 from evolve.training.recipe import Recipe
-from evolve.training.sampling import TrainingRow, TrainingSet
+from evolve.training.rows import TrainingRow, TrainingSet
 
+gc.freeze()
 row = TrainingRow((Message("user", "Who?"),), "", "Ada", "case", "gold")
 data, start = TrainingSet((row,), "dataset", "harness", public=True), Checkpoint(sys.argv[1])
 lora, qlora, full = (
