@@ -37,9 +37,8 @@ async def synthesize(
     found: list[tuple[str, str, tuple[str, ...]]] = []
     questions: set[str] = set()
     # One from each table's each template in turn, so that no kind of question crowds out another.
-    for candidate in filter(
-        None, chain.from_iterable(zip_longest(*sorted(groups, key=lambda group: digest(seed, group))))
-    ):
+    groups.sort(key=lambda group: digest(seed, group[0].sql))
+    for candidate in filter(None, chain.from_iterable(zip_longest(*groups))):
         if len(questions) == count:
             break
         if candidate.question not in questions and await profiler.is_answerable(candidate.sql):
