@@ -1,6 +1,5 @@
 """Roles as lists of columns: generated for a database that has none, or read from a file."""
 
-import json
 import math
 import re
 from collections.abc import Collection, Sequence
@@ -12,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from assistant.errors import SetupError
 from evolve.datasets.records import read_json
 from policy.catalog import Catalog, Table
+from policy.files import yaml_scalar
 
 Grants = dict[str, list[str]]
 """Table to columns."""
@@ -107,11 +107,9 @@ def respell(roles: Roles, catalog: Catalog) -> tuple[Roles, list[str]]:
 
 
 def policy_text(roles: Roles) -> str:
-    def quoted(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
     lines = ["version: 1", "roles:"]
     for role, grants in roles.items():
-        lines += [f"  {quoted(role)}:", "    tables:" if grants else "    tables: {}"]
-        lines += [f"      {quoted(table)}: {quoted(columns)}" for table, columns in grants.items()]
+        lines += [f"  {yaml_scalar(role)}:", "    tables:" if grants else "    tables: {}"]
+        for table, columns in grants.items():
+            lines.append(f"      {yaml_scalar(table)}: [{', '.join(map(yaml_scalar, columns))}]")
     return "\n".join(lines) + "\n"
