@@ -30,8 +30,9 @@ from evolve.datasets import Dataset
 from evolve.scoring import Scorer
 from evolve.training.batches import encode, schedule
 from evolve.training.recipe import Recipe
+from evolve.training.rows import TrainingSet
 from evolve.training.run import train
-from evolve.training.sampling import TrainingSet, make_rows
+from evolve.training.sampling import make_rows
 
 RECIPE = Recipe.load("starter").overridden(epochs=1)
 

@@ -10,24 +10,15 @@ import typer
 
 from assistant.cli.options import JsonOption
 from assistant.errors import BadRequest, SetupError
+from evolve.cli.options import ConfigOption, DatabaseOption, DatasetArgument, HarnessOption, LimitOption, RunsOption
 
-DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder made by `rolesql dataset build`.")]
-DatabaseOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this database's questions.")]
 ReleaseOption = Annotated[str | None, typer.Option(metavar="ID", help="A release from the state store.")]
-HarnessOption = Annotated[
-    str | None, typer.Option(metavar="NAME|FOLDER", help="A harness in place of the configured one.")
-]
 DraftsOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE", help="Replay these drafts, one a line, in place of the model. Repeatable."),
 ]
-LimitOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="A seeded sample of this many questions.")]
 TimeoutOption = Annotated[float, typer.Option(metavar="SECONDS", min=0.001, help="For one row, waiting included.")]
-RunsOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where outcomes and replies are kept. By default, DATASET/runs.")
-]
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained HTML report.")]
-ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="By default ./rolesql.yaml, if there is one.")]
 
 
 def evaluate(

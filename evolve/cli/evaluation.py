@@ -1,4 +1,4 @@
-"""From the options that `eval` and `calibrate` share to a finished run."""
+"""The work of `eval` and `calibrate`. It is apart from their options, so that `--help` does not import it."""
 
 import asyncio
 import sys
@@ -11,8 +11,9 @@ from assistant.errors import NotFound, SetupError, Unavailable
 from assistant.harness import Harness
 from assistant.harness.release import Release, configured_release
 from assistant.models import Model, ModelSettings, open_model
+from assistant.state import State
 from assistant.text import printable
-from evolve.cli.config import find_config
+from evolve.cli.options import find_config
 from evolve.cli.progress import progress
 from evolve.datasets import Case, Dataset
 from evolve.report import Result, check_reportable
@@ -102,8 +103,6 @@ class EvalCommand:
 
 
 def _find_release(prefix: str, config: Config | None) -> Release:
-    from assistant.state import State
-
     if config is None:
         raise SetupError("--release reads the state store of a rolesql.yaml. Name it with --config.")
     configured = configured_release(config.model)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_LOG_SECONDS = 15
+LOG_SECONDS = 15
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
         nonlocal done, due
         done += 1
         if (now := time.monotonic()) >= due or done == total:
-            due = now + _LOG_SECONDS
+            due = now + LOG_SECONDS
             print(f"{what}: {done:,} of {total:,} after {now - start:.0f} s", file=sys.stderr, flush=True)
 
     yield advance

@@ -10,7 +10,7 @@ import typer
 
 from assistant.cli.options import JsonOption
 from assistant.errors import SetupError
-from evolve.cli.eval import ConfigOption, DatabaseOption, DatasetArgument, HarnessOption, LimitOption, RunsOption
+from evolve.cli.options import ConfigOption, DatabaseOption, DatasetArgument, HarnessOption, LimitOption, RunsOption
 from evolve.cli.progress import progress
 
 OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder for the checkpoint.")]

@@ -1,4 +1,4 @@
-"""From the options of `train` to a finished run."""
+"""The work of `train`. It is apart from its options, so that `--help` does not import it."""
 
 import asyncio
 import gc
@@ -9,20 +9,22 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
+from rich.console import Console
+from rich.progress import Progress
+
 from assistant.checkpoint import Checkpoint
 from assistant.errors import NotFound
 from assistant.harness import Harness
 from assistant.models import ModelSettings, open_model
 from evolve.checkpoints.lineage import load_checkpoint, staging_folder
-from evolve.cli.config import find_config
-from evolve.cli.progress import progress
+from evolve.cli.options import find_config
+from evolve.cli.progress import LOG_SECONDS, progress
 from evolve.datasets import Dataset
 from evolve.scoring import Scorer
 from evolve.training.recipe import Recipe
-from evolve.training.sampling import TrainingSet, make_rows
+from evolve.training.rows import TrainingSet
+from evolve.training.sampling import make_rows
 from evolve.training.step import Step
-
-_LOG_SECONDS = 15
 
 
 class TrainCommand:
@@ -56,6 +58,7 @@ class TrainCommand:
     def run(self, out: Path) -> bool:
         """Whether this process is the first, which alone makes rows and speaks."""
         staging_folder(out)
+        # PyTorch takes seconds to import, which bad input need not wait for.
         from accelerate.utils import broadcast_object_list
 
         from evolve.training.run import check_run, train
@@ -91,9 +94,6 @@ class TrainCommand:
 @contextmanager
 def _steps_shown(is_main: bool) -> Iterator[Callable[[Step], None]]:
     """A bar on a terminal, and a line now and then in a log."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     due = 0.0
 
     def show(step: Step) -> None:
@@ -101,7 +101,7 @@ def _steps_shown(is_main: bool) -> Iterator[Callable[[Step], None]]:
         text = f"Training: step {step.number:,}, loss {step.loss:.3f}"
         bar.update(task, completed=step.share, description=text)
         if is_main and bar.disable and (time.monotonic() >= due or step.share == 1):
-            due = time.monotonic() + _LOG_SECONDS
+            due = time.monotonic() + LOG_SECONDS
             print(f"{text}, {step.share:.0%} after {step.seconds:.0f} s", file=sys.stderr, flush=True)
 
     with Progress(console=Console(stderr=True), disable=not (is_main and sys.stderr.isatty())) as bar:

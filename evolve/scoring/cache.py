@@ -5,7 +5,6 @@ import hashlib
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, MutableMapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from assistant.models.protocol import Completion, Model, ModelResponse, ModelWra
 _FORMAT_VERSION = 1  # part of every key, so that entries of another format are never read
 
 
-class ReplyStore(MutableMapping[str, str]):
+class ReplyStore:
     """Survives a kill, and several processes may share it. The keys carry the format's version."""
 
     def __init__(self, path: Path) -> None:
@@ -28,23 +27,12 @@ class ReplyStore(MutableMapping[str, str]):
         except sqlite3.Error as error:
             raise SetupError(f"cannot open the reply cache {path}: {error}. Delete it to start afresh.") from None
 
-    def __getitem__(self, key: str) -> str:
-        for (reply,) in self._connection.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchall():
-            return str(reply)
-        raise KeyError(key)
+    def get(self, key: str) -> str | None:
+        found = self._connection.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchall()
+        return found[0][0] if found else None
 
     def __setitem__(self, key: str, reply: str) -> None:
         self._connection.execute("REPLACE INTO replies VALUES (?, ?)", (key, reply))
-
-    def __delitem__(self, key: str) -> None:
-        if not self._connection.execute("DELETE FROM replies WHERE key = ?", (key,)).rowcount:
-            raise KeyError(key)
-
-    def __iter__(self) -> Iterator[str]:
-        return (key for (key,) in self._connection.execute("SELECT key FROM replies"))
-
-    def __len__(self) -> int:
-        return int(self._connection.execute("SELECT count(*) FROM replies").fetchone()[0])
 
     def close(self) -> None:
         self._connection.close()
@@ -53,7 +41,7 @@ class ReplyStore(MutableMapping[str, str]):
 class CachedModel(ModelWrapper):
     """A Model that answers a request once, however many ask it, at the same time or later."""
 
-    def __init__(self, model: Model, store: MutableMapping[str, str]) -> None:
+    def __init__(self, model: Model, store: ReplyStore | dict[str, str]) -> None:
         super().__init__(model)
         self._store = store
         self._pending: dict[str, asyncio.Task[ModelResponse]] = {}

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from assistant.models.embedded.template import Template, Tokens
 from assistant.models.markers import THINKING_TAGS, TOOL_CALL_TAGS
 from evolve.training.recipe import Recipe
-from evolve.training.sampling import TrainingRow
+from evolve.training.rows import TrainingRow
 
 Batch = dict[str, Any]
 """The keyword arguments of one pass through the model. Logits are computed only where there is a loss."""

@@ -1,4 +1,4 @@
-"""One model call, and the reply to learn."""
+"""What training learns from: each row is one model call, and the reply to learn."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

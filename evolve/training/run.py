@@ -36,7 +36,7 @@ from evolve.training.memory import PassSize, check_memory
 from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
-from evolve.training.sampling import TrainingRow, TrainingSet
+from evolve.training.rows import TrainingRow, TrainingSet
 from evolve.training.step import Step
 from evolve.training.trainer import ScheduleCallback, Trainer, arguments_for, last_save
 

@@ -24,47 +24,53 @@ from policy import Clearance, Policy, Verdict
 
 ModelCall = tuple[Request, Completion]
 
-
-__all__ = ["TrainingRow", "TrainingSet", "make_rows"]
-
 _IN_FLIGHT = 240  # more than in scoring, since a try is one sample
 
 
-class RecordingModel:
-    identity = "recorder"
+async def make_rows(
+    scorer: Scorer,
+    harness: Harness,
+    cases: Iterable[Case],
+    model: Model | None = None,
+    *,
+    samples: int = 3,
+    gold: bool = True,
+    seed: int = 0,
+    advance: Callable[[], None] = lambda: None,
+) -> TrainingSet:
+    """For each case, the first of the model's tries that is right; failing that, with `gold`, its gold SQL.
 
-    def __init__(self, reply: Callable[[Request], Awaitable[ModelResponse]], *, takes_grammar: bool = True) -> None:
-        self._reply = reply
-        self.takes_grammar = takes_grammar
-        self.calls: list[ModelCall] = []
+    Cases should come one database after another. `advance` is called once for each. Replies are cached beside the
+    scorer's, so the same call again costs no model call.
+    """
+    manifest, cases = scorer.dataset.manifest, list(cases)
+    runner = CaseRunner(scorer.model_settings, advance, embedded=_IN_FLIGHT)
+    found: dict[int, list[TrainingRow]] = {}  # by identity, since one question may come with different callers
+    left_out: Counter[str] = Counter()
 
-    @classmethod
-    def sampling(cls, model: Model, seed: int) -> "RecordingModel":
-        return cls(
-            lambda request: model.complete(replace(request, temperature=1.0, seed=seed)),
-            takes_grammar=model.takes_grammar,
-        )
+    def open_context(name: str) -> SamplingContext:
+        return SamplingContext(*scorer.open(name), harness, public=manifest.public)
 
-    @classmethod
-    def replaying(cls, texts: Sequence[str]) -> "RecordingModel":
-        """Gives these replies in turn, then empty ones."""
-        replies = chain(texts, repeat(""))
+    async def rows_of(sampler: RejectionSampler) -> list[TrainingRow]:
+        for attempt in range(samples):
+            if model and (rows := await sampler.sampled(model, seed * samples + attempt)):
+                return rows
+        if gold:
+            return [await sampler.gold()]
+        raise QuestionLeftOut("unsolved")
 
-        async def replay(request: Request) -> ModelResponse:
-            return ModelResponse((Completion(next(replies)),))
+    async def sample(context: SamplingContext, case: Case) -> None:
+        try:
+            found[id(case)] = await rows_of(RejectionSampler(context, case))
+        except QuestionLeftOut as reason:
+            left_out[str(reason)] += 1
 
-        return cls(replay)
-
-    async def complete(self, request: Request) -> ModelResponse:
-        reply = await self._reply(request)
-        self.calls.append((request, reply.completions[0]))
-        return reply
-
-    async def healthy(self) -> bool:
-        return True
-
-    async def close(self) -> None:
-        pass
+    with ExitStack() as stack:
+        if model:
+            model = runner.wrap(stack.enter_context(scorer.cached(model)))
+        await runner.run(cases, open_context, sample)
+    rows = tuple(row for case in cases for row in found.get(id(case), ()))  # in order, whichever ended first
+    return TrainingSet(rows, manifest.id, harness.id, manifest.public, dict(sorted(left_out.items())))
 
 
 class QuestionLeftOut(Exception):
@@ -129,7 +135,7 @@ class RejectionSampler:
         return [self._row(call, "sampled") for call in safe if call[1].text]
 
     async def gold(self) -> TrainingRow:
-        from assistant.models.embedded.grammars import admits
+        from assistant.models.embedded.grammars import admits  # needs the `embedded` extra
 
         stages, sql = self._context.harness.stages, await self._normal_form()
         if not self._wanted.allowed:
@@ -182,7 +188,7 @@ class RejectionSampler:
             raise QuestionLeftOut("secret")  # with invented values, the conversation takes another course
         return recorder.calls[: len(texts)]
 
-    async def _ask(self, case: Case, recorder: RecordingModel, harness: Harness | None = None) -> Answer:
+    async def _ask(self, case: Case, recorder: "RecordingModel", harness: Harness | None = None) -> Answer:
         context = self._context
         tools = Toolbox(recorder, self._caller, context.database, context.notes, case.database, self._excludes)
         return await answer(harness or context.harness, case.asked, tools)
@@ -226,47 +232,40 @@ class RejectionSampler:
         return TrainingRow(request.messages, request.prefill, text, self._case.id, source)
 
 
-async def make_rows(
-    scorer: Scorer,
-    harness: Harness,
-    cases: Iterable[Case],
-    model: Model | None = None,
-    *,
-    samples: int = 3,
-    gold: bool = True,
-    seed: int = 0,
-    advance: Callable[[], None] = lambda: None,
-) -> TrainingSet:
-    """For each case, the first of the model's tries that is right; failing that, with `gold`, its gold SQL.
+class RecordingModel:
+    """A Model that keeps each request and its reply, of which rows are made."""
 
-    Cases should come one database after another. `advance` is called once for each. Replies are cached beside the
-    scorer's, so the same call again costs no model call.
-    """
-    manifest, cases = scorer.dataset.manifest, list(cases)
-    runner = CaseRunner(scorer.model_settings, advance, embedded=_IN_FLIGHT)
-    found: dict[int, list[TrainingRow]] = {}  # by identity, since one question may come with different callers
-    left_out: Counter[str] = Counter()
+    identity = "recorder"
 
-    def open_context(name: str) -> SamplingContext:
-        return SamplingContext(*scorer.open(name), harness, public=manifest.public)
+    def __init__(self, reply: Callable[[Request], Awaitable[ModelResponse]], *, takes_grammar: bool = True) -> None:
+        self._reply = reply
+        self.takes_grammar = takes_grammar
+        self.calls: list[ModelCall] = []
 
-    async def rows_of(sampler: RejectionSampler) -> list[TrainingRow]:
-        for attempt in range(samples):
-            if model and (rows := await sampler.sampled(model, seed * samples + attempt)):
-                return rows
-        if gold:
-            return [await sampler.gold()]
-        raise QuestionLeftOut("unsolved")
+    @classmethod
+    def sampling(cls, model: Model, seed: int) -> "RecordingModel":
+        return cls(
+            lambda request: model.complete(replace(request, temperature=1.0, seed=seed)),
+            takes_grammar=model.takes_grammar,
+        )
 
-    async def sample(context: SamplingContext, case: Case) -> None:
-        try:
-            found[id(case)] = await rows_of(RejectionSampler(context, case))
-        except QuestionLeftOut as reason:
-            left_out[str(reason)] += 1
+    @classmethod
+    def replaying(cls, texts: Sequence[str]) -> "RecordingModel":
+        """Gives these replies in turn, then empty ones."""
+        replies = chain(texts, repeat(""))
 
-    with ExitStack() as stack:
-        if model:
-            model = runner.wrap(stack.enter_context(scorer.cached(model)))
-        await runner.run(cases, open_context, sample)
-    rows = tuple(row for case in cases for row in found.get(id(case), ()))  # in order, whichever ended first
-    return TrainingSet(rows, manifest.id, harness.id, manifest.public, dict(sorted(left_out.items())))
+        async def replay(request: Request) -> ModelResponse:
+            return ModelResponse((Completion(next(replies)),))
+
+        return cls(replay)
+
+    async def complete(self, request: Request) -> ModelResponse:
+        reply = await self._reply(request)
+        self.calls.append((request, reply.completions[0]))
+        return reply
+
+    async def healthy(self) -> bool:
+        return True
+
+    async def close(self) -> None:
+        pass

@@ -23,7 +23,6 @@ SAVE_SECONDS = 180.0
 _WORK_PER_SAVE = 9  # a large model's save takes minutes, and may take a tenth of the run
 _WARM_UP, _LONGEST_WARM_UP = 0.03, 0.3
 _WARM_UP_STEPS = 10  # a new optimiser's first steps move every weight by the whole rate, and undo earlier training
-
 _JOIN_TIMEOUT = timedelta(hours=1)  # one machine may have to download the model first
 
 

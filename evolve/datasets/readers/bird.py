@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from assistant.errors import SetupError
-from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import read_records
-from evolve.datasets.source import DatasetSource, SourceQuestion
+from evolve.datasets.source import DatasetSource, SourceQuestion, find_databases
 from policy.errors import PolicyError
 from policy.files import clean, read_text
 

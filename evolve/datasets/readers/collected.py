@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, time
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from assistant.config import Config, load_config
@@ -13,6 +13,7 @@ from assistant.databases import open_database
 from assistant.errors import SetupError
 from assistant.harness import Notes, Turn
 from assistant.harness.dates import shelf_life
+from assistant.state import FeedbackRecord, State
 from assistant.text import counted
 from evolve.datasets.dataset import FEEDBACK
 from evolve.datasets.enforced import enforced_policy
@@ -21,9 +22,6 @@ from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
 from evolve.datasets.synthetic import synthesize
 from evolve.privacy.shared import SharedVisibility
 from policy import Clearance, Guard, Policy, PolicyError
-
-if TYPE_CHECKING:
-    from assistant.state import FeedbackRecord
 
 SYNTHETIC = 400
 _MOST_FEEDBACK = 1_000_000
@@ -112,8 +110,6 @@ def _verified(
 
 def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[SourceQuestion]:
     """Only its sender's roles ask a question from feedback, since it may hold what no other role may read."""
-    from assistant.state import State
-
     with State(config.state) as state:
         accepted = state.feedback.search(database=database, status="accepted", limit=_MOST_FEEDBACK)
         numbers = {feedback.revision for feedback in accepted if feedback.revision and not feedback.wording}
@@ -152,7 +148,7 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
     return entries
 
 
-def _asked_as_of(feedback: "FeedbackRecord", dialect: str, zone: ZoneInfo) -> datetime | None:
+def _asked_as_of(feedback: FeedbackRecord, dialect: str, zone: ZoneInfo) -> datetime | None:
     """A time at which its SQL is the right answer. None if that time was not recorded."""
     sent = feedback.asked_at or feedback.time.astimezone(zone)
     lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) == "lasting"

@@ -9,10 +9,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from assistant.errors import SetupError
-from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import SourceRecord, read_records
 from evolve.datasets.roles import Grants, Roles
-from evolve.datasets.source import DatasetSource, SourceQuestion
+from evolve.datasets.source import DatasetSource, SourceQuestion, find_databases
 
 _REQUIRED = {"db_id": (), "input": (), "role": (), "policy": ()}
 _OPTIONAL = {"output": (), "metadata": ()}

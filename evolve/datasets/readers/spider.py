@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from assistant.errors import SetupError
-from evolve.datasets.readers.sqlite_files import find_databases
 from evolve.datasets.records import read_records
-from evolve.datasets.source import DatasetSource, SourceQuestion
+from evolve.datasets.source import DatasetSource, SourceQuestion, find_databases
 
 _SPLIT_OF_FILE = {"train_spider.json": "", "dev.json": "test"}
 
