@@ -17,11 +17,8 @@ PAGES = [
     *sorted(ROOT.glob("datasets/**/*.md")),
 ]
 
-SYNOPSIS = r"^rolesql .*\[[-A-Z]"
-_ARROWS = "[→▶]"
 # An example that matches is still parsed, and its options, files and targets must exist. Every other one is run.
 NOT_RUN = {
-    SYNOPSIS: "a synopsis",
     r"^\$ ": "its output is compared in tests/docs/test_policy.py",
     r"rolesql (serve|demo --console)": "it runs until it is stopped",
     r"rolesql (train|merge|evolve run)|\btrain\(": "it needs real weights, and minutes or hours",
@@ -29,7 +26,6 @@ NOT_RUN = {
     r"^(\S+=\S+ +)*(\S*/)?(make|pytest|python\S*) ": "the project's own tests and benchmarks",
     r"^(\.|cd|export|for|done|git|pip)( |$)": "it only prepares the reader's shell or files",
     r"^(\S+=\S+ )*(docker|kubectl|vllm) ": "it needs a container engine, a cluster or a GPU",
-    _ARROWS: "a diagram",
 }
 
 
@@ -58,7 +54,7 @@ def examples(page: Path) -> Iterator[Example]:
             yield from (Example(page, line, "inline", span) for span in spans)
         elif token.info == "console":
             yield Example(page, line + 1, "sh", token.content.partition("\n")[0])
-        elif token.info == "sh" or (token.type == "fence" and not (token.info or re.search(_ARROWS, token.content))):
+        elif token.info == "sh" or (token.type == "fence" and not token.info):
             yield from (Example(page, line + 1 + at, "sh", text) for at, text in _statements(token.content))
         elif token.type in ("fence", "code_block"):
             yield Example(page, line, token.info or "text", token.content)

@@ -65,7 +65,8 @@ def _write_files() -> None:
     """A page that speaks of another file needs it added here."""
     config = write_company(Path())
     rights = {"sha256": _DIGEST, "roles": ["staff", "sales"], "admin": True}
-    config.write_text(f"{config.read_text()}identity: {json.dumps({'keys': {'reader': rights}})}\n")
+    identity = json.dumps({"keys": {"reader": rights}})
+    config.write_text(f"{config.read_text()}identity: {identity}\nevolve: {{hypotheses: 1}}\n")
     policy = Path("policy.yaml")
     shutil.copy(policy, "old.yaml")
     for revision in range(3):
@@ -85,7 +86,7 @@ def _write_files() -> None:
     Path("mine/skills").mkdir()
     skills = [example.text for example in examples(ROOT / "docs/skills.md") if example.language == "python"]
     Path("mine/skills/count_distinct.py").write_text(skills[0], "utf-8")
-    rolesql("release", "add", "compact", "--model", "another/model", "--pending")
+    rolesql("release", "add", "default", "--model", "another/model", "--pending")
 
     # In place of the public data: a shop in Spider's layout.
     splits = {"learn": ["north"], "select": ["south"], "gate": ["east"], "test": ["shop"]}
@@ -93,11 +94,10 @@ def _write_files() -> None:
     shop.write_json(spider / "splits.json", splits)
     shop.write_json(spider / "roles.json", {name: shop.ROLES for [name] in splits.values()})
     Path("data/codes-drafts").mkdir()
-    for size in (1, 3, 7, 15):
-        shop.write_lines(Path(f"data/codes-drafts/codes-{size}b.txt"), shop.GOLD.values())
+    shop.write_lines(Path("data/codes-drafts/codes-7b.txt"), shop.GOLD.values())
     rolesql("dataset", "build", "spider", "--from", "data/spider", "--out", "sets/spider")
 
-    # An archive to read: one round, which trains nothing.
+    # An archive to read: one round, which tries one edit and trains nothing.
     rolesql("dataset", "build", "own", "--from", "questions.jsonl", "--out", "sets/few")
     rolesql("evolve", "run", "sets/few", "--rounds", "1", "--mode", "harness-only")
 
@@ -150,7 +150,6 @@ class Reader:
             r"\$(KEY|TOKEN)": KEY,
             r"\$ROLESQL_DATA": "data",
             r"\bCASES\b": "sets/spider",
-            r"\bFOLDER\b": "my-harness",
             r"(?<= )/tmp/": "",
             r"build own(?!.*--(from|synthetic))": "build own --synthetic 20",  # for speed
         }
@@ -174,8 +173,6 @@ async def _given_names() -> dict[str, object]:
     """What the Python examples use without defining it."""
     return {
         "key": KEY,
-        "ddl": Path("schema.sql").read_text(),
-        "text": Path("policy.yaml").read_text("utf-8"),
         "folder": Path("sets/spider"),
         "dataset": Dataset.load(Path("sets/spider")),
         "harness": Harness.load("default"),

@@ -16,7 +16,7 @@ from assistant.errors import RolesqlError
 from assistant.harness import Harness, Notes
 from evolve.training.recipe import Recipe
 from policy import Policy, PolicyError
-from tests.docs.pages import NOT_RUN, PAGES, ROOT, SYNOPSIS, Example, commands, examples
+from tests.docs.pages import NOT_RUN, PAGES, ROOT, Example, commands, examples
 
 EXAMPLES = [example for page in PAGES for example in examples(page)]
 SHELL = [example for example in EXAMPLES if example.language == "sh"]
@@ -34,7 +34,7 @@ def _rolesql():
 
 
 def parse_arguments(words: list[str], *, whole: bool) -> None:
-    """A synopsis, or a mention in the text, is not `whole`: it may leave out arguments, or have names for values."""
+    """A mention in the text is not `whole`: it may leave out arguments, or have names for values."""
     command, context = _rolesql(), None
     while words and hasattr(command, "get_command") and not words[0].startswith("-"):
         context = typer.Context(command, context)
@@ -54,13 +54,11 @@ def parse_arguments(words: list[str], *, whole: bool) -> None:
 
 
 def parse_statement(example: Example) -> None:
-    synopsis = re.search(SYNOPSIS, example.text)
-    text = re.sub(r"[][|]|\.\.\.", " ", example.text) if synopsis else example.text
-    for words in commands(text):
+    for words in commands(example.text):
         for at, word in enumerate(words):
             rest = words[at + 1 :]
             if Path(word).name == "rolesql" and (at == 0 or re.fullmatch(r"[${]|\w+=.*|--no_python", words[at - 1])):
-                parse_arguments(rest, whole=bool(rest) and example.language == "sh" and not synopsis)
+                parse_arguments(rest, whole=bool(rest) and example.language == "sh")
             elif word == "make":
                 targets = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text("utf-8"))
                 assert {target for target in rest if "=" not in target} <= set(targets)
@@ -135,7 +133,7 @@ def test_every_reason_not_to_run_is_in_use():
         "rolesql train set --out tuned --minuets 5",
         "rolesql train set --out tuned --minutes many",
         "rolesql train set",
-        "rolesql eval DATASET [--splits NAME]",
+        "rolesql eval DATASET --splits NAME",
         "cd /etc && { /opt/bin/rolesql evolve run cases --hours 5; } >>log 2>&1",
         "make tests",
         "python benchmarks/service.py --customers 5",

@@ -99,7 +99,7 @@ def test_the_output_shown(command, tmp_path, monkeypatch, capsys):
 
 
 def test_every_finding_is_documented():
-    source = "".join((ROOT / "policy" / name).read_text() for name in ("tools/findings.py", "rules/reader.py"))
+    source = "".join((ROOT / "policy" / name).read_text() for name in ("tools/lint.py", "rules/reader.py"))
     exposures = re.findall(
         r'(?:rule|source|child|parent), "(\w+_\w+)"', (ROOT / "policy/tools/exposures.py").read_text()
     )
