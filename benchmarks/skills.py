@@ -35,13 +35,19 @@ QUESTION = Question("How many different countries do singers come from?", dateti
 PLAIN = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
 IDLE = EXAMPLE.replace('"different" not', '"unlike" not')
 LOOKING = EXAMPLE.replace("    tree = ", "    tools.tables(), tools.values('singer', 'country')\n    tree = ")
-ONE = PLAIN.with_skill("count_distinct", EXAMPLE)
+
+
+def with_skills(**sources: str) -> Harness:
+    return Harness({**PLAIN.files, **{f"skills/{name}.py": source for name, source in sources.items()}})
+
+
+ONE = with_skills(count_distinct=EXAMPLE)
 HARNESSES = {
     "no skill": PLAIN,
-    "one that leaves the draft alone": PLAIN.with_skill("idle", IDLE),
+    "one that leaves the draft alone": with_skills(idle=IDLE),
     "one that rewrites it with sqlglot": ONE,
-    "and that calls two tools first": PLAIN.with_skill("looking", LOOKING),
-    "ten, of which one rewrites it": Harness({**ONE.files, **{f"skills/idle{n}.py": IDLE for n in range(9)}}),
+    "and that calls two tools first": with_skills(looking=LOOKING),
+    "ten, of which one rewrites it": with_skills(count_distinct=EXAMPLE, **{f"idle{n}": IDLE for n in range(9)}),
 }
 
 

@@ -1,17 +1,18 @@
 """One question on its way through the stages, and its drafts. Authorization is the only way to make a draft."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from assistant.databases import Rows
 from assistant.harness.definition import Harness
+from assistant.harness.notes import Example
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.schema import Name
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question, Step, Usage
 from assistant.models.protocol import Completion, Request
-from policy import Verdict
+from policy import Table, Verdict
 
 
 @dataclass
@@ -50,7 +51,20 @@ class QuestionState:
 
 
 @dataclass(frozen=True)
+class PromptContext:
+    """What the model is shown. It depends on the caller only through hidden names and what `recall` leaves out."""
+
+    tables: tuple[Table, ...]
+    glossary: tuple[tuple[str, str], ...] = ()
+    lessons: tuple[str, ...] = ()
+    verified: tuple[Example, ...] = ()
+    examples: tuple[Example, ...] = ()
+
+
+@dataclass(frozen=True)
 class Draft:
+    """A query that was proposed for the question, with the guard's verdict and what the stages have found."""
+
     sql: str
     verdict: Verdict
     likelihood: float | None = None
@@ -73,6 +87,10 @@ class Draft:
 
     def doubted(self, doubt: str) -> "Draft":
         return replace(self, doubts=(*self.doubts, doubt))
+
+
+Examine = Callable[[Draft], Awaitable[Draft]]
+"""Takes a new draft through the stages that check it. The pipeline lends it to those that make drafts."""
 
 
 def authorize(state: QuestionState, sql: str, likelihood: float | None = None) -> Draft:

@@ -58,11 +58,6 @@ def shelf_life(question: str, sql: str, dialect: str, written: datetime | None =
     """How long the SQL answers the question: for good, or only on the day or at the moment that it was `written`.
 
     Without `written`, the SQL is an admin's, and a date counts as meant unless the question speaks from the present.
-
-    >>> shelf_life("From 2020 until today?", "SELECT 1 WHERE hired BETWEEN '2020-01-01' AND '2026-03-14'", "mysql")
-    'day'
-    >>> shelf_life("Large orders today?", "SELECT 1 WHERE amount > 2020 AND placed = CURRENT_DATE", "mysql")
-    'lasting'
     """
     is_relative = bool(_RELATIVE.search(question))
     if not (is_relative or written):

@@ -1,15 +1,12 @@
 """A harness is a folder of plain data, and its identity is the hash of its content."""
 
 import hashlib
-import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 from types import MappingProxyType
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from assistant.errors import SetupError
 from assistant.harness.notes import Playbook
@@ -18,7 +15,7 @@ from assistant.harness.settings import HarnessFile
 from assistant.harness.skills.skill import FOLDER, Skill, path_of, read_skills
 from assistant.sandbox.forkserver import NURSERY
 from policy import PolicyError
-from policy.files import clean, load_yaml, read_text, validate
+from policy.files import clean, dump_yaml, load_yaml, read_text, validate
 from policy.nearest import suggestion
 
 _BUILT_IN = Path(__file__).parent / "builtin"
@@ -32,6 +29,7 @@ _PROMPTS = {
     "prompts/act.txt": {"dialect", "schema", "permissions"},
 }
 _FILES = (_SETTINGS, _PLAYBOOK, *_PROMPTS)
+_SKILLS_FOUND = 3
 
 
 class Harness:
@@ -54,10 +52,6 @@ class Harness:
         self.skills: Mapping[str, Skill] = MappingProxyType(read_skills(self.files, source))
         for name in sorted(self.files.keys() - map(path_of, self.skills)):
             self._check(name)
-
-    @classmethod
-    def from_files(cls, files: Mapping[str, str]) -> "Harness":
-        return cls(files)
 
     @classmethod
     def load(cls, where: str | Path) -> "Harness":
@@ -87,28 +81,19 @@ class Harness:
         stages = self.stages.model_dump(exclude_none=True)
         for stage, parameters in changes.items():
             stages[stage] = None if parameters is None else {**stages.get(stage, {}), **parameters}
-        yaml, text = YAML(), io.StringIO()
-        yaml.dump(
-            {"version": 1, "stages": {name: values for name, values in stages.items() if values is not None}}, text
-        )
-        return Harness({**self.files, _SETTINGS: text.getvalue()})
+        kept = {stage: parameters for stage, parameters in stages.items() if parameters is not None}
+        return Harness({**self.files, _SETTINGS: dump_yaml({"version": 1, "stages": kept})})
 
     def skill(self, name: str) -> Skill:
         if name not in self.skills:
             raise SetupError(f"{self._source} has no skill {name!r}.{suggestion(name, self.skills)}")
         return self.skills[name]
 
-    def find_skills(self, text: str, limit: int = 3) -> list[Skill]:
+    def find_skills(self, text: str) -> list[Skill]:
         """The skills whose name or description shares words with `text`, best first."""
-        return Index((skill, skill.name, skill.description) for skill in self.skills.values()).search(text, limit)
-
-    def with_skill(self, name: str, source: str) -> "Harness":
-        """A copy with this skill, in place of any of the same name."""
-        return Harness({**self.files, path_of(name): source})
-
-    def without_skill(self, name: str) -> "Harness":
-        dropped = path_of(self.skill(name).name)
-        return Harness({path: text for path, text in self.files.items() if path != dropped})
+        return Index((skill, skill.name, skill.description) for skill in self.skills.values()).search(
+            text, _SKILLS_FOUND
+        )
 
     def without_skills(self) -> "Harness":
         return Harness({path: self.files[path] for path in self.files.keys() - map(path_of, self.skills)})

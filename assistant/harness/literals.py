@@ -28,7 +28,7 @@ _VALUE = re.compile(rf"{_QUOTED}|(?<!\S)\S*@\S*|{DATE.pattern}|[A-Za-z]*\d[A-Za-
 def parsed(verdict: Verdict, schema: SchemaIndex) -> exp.Expr:
     """With a literal where SQLite reads a quoted name that matches nothing as text."""
     tree = sqlglot.parse_one(verdict.query, schema.catalog.dialect)
-    names = [name.column for name in map(schema.named, verdict.reads) if name and name.column]
+    names = [name.column for name in schema.read_by(verdict) if name.column]
     for column in unmatched_names(tree, names):
         column.replace(exp.Literal.string(column.name))
     return tree

@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 
 from assistant.harness.notes import Notes
 from assistant.harness.retrieval.bm25 import Index
-from policy import Catalog, Clearance, Table
+from policy import Catalog, Clearance, Table, Verdict
 from policy.catalog import fold
 
 _LONGEST_PATH = 3
@@ -68,6 +68,9 @@ class SchemaIndex:
         """The table or column that a verdict, a note or a model calls `label`."""
         names = {self.label(name): name for name in self._candidates(label) if fold(self.label(name)) == fold(label)}
         return names.get(label) or names.get(fold(label)) or next(reversed(names.values()), None)
+
+    def read_by(self, verdict: Verdict) -> list[Name]:
+        return [name for label in verdict.reads if (name := self.named(label))]
 
     def describe(self, name: Name) -> str:
         described = name.table.column(name.column) if name.column else name.table

@@ -76,10 +76,10 @@ class Toolbox:
             return None
         return [value for (value,) in found.rows if isinstance(value, str)]
 
-    async def lacks(self, name: Name, text: str) -> bool:
-        """True only when no row that this caller sees is found to equal `text`, by the engine's own comparison."""
+    async def holds(self, name: Name, literal: exp.Expr, comparison: type[exp.Expr] = exp.EQ) -> bool | None:
+        """Whether a row that this caller sees matches, by the engine's comparison; None if it cannot be looked up."""
         query = _select(name)
-        return await self._finds(query.where(query.selects[0].eq(exp.Literal.string(text)))) is False
+        return await self._finds(query.where(comparison(this=query.selects[0].copy(), expression=literal.copy())))
 
     async def may_match(self, near: Name, far: Name) -> bool:
         """False only when two columns are seen to hold values, and none in common."""

@@ -16,6 +16,7 @@ from assistant.harness import Harness, Notes, Question, Toolbox, Usage, answer
 from assistant.models import Model, ModelResponse, Request
 from assistant.models.download import download
 from assistant.models.embedded.template import Template
+from assistant.models.protocol import ModelWrapper
 from benchmarks.speed.results import Result
 from benchmarks.speed.spider import Spider, opened
 from evolve.datasets import Case
@@ -82,15 +83,12 @@ class _PerfectCache:
             node = node.setdefault(token, {})
 
 
-class _CountingModel:
+class _CountingModel(ModelWrapper):
     """A model that counts its work."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        super().__init__(model)
         self.tokens = 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
 
     async def complete(self, request: Request) -> ModelResponse:
         reply = await self._model.complete(request)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from assistant.harness.context import QuestionState
+from assistant.harness.context import PromptContext, QuestionState
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.settings import ReplyFormat
-from assistant.harness.stages.link import PromptContext
 from assistant.models.markers import MARKERS, is_tool_result
 from assistant.models.protocol import Message
 

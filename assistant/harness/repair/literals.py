@@ -44,7 +44,7 @@ async def check_literals(state: QuestionState, tree: exp.Expr, glossary: str, pa
         if not (name and (name.is_text or name.is_number) and _is_equality(literal) and re.search(r"[^\W\d]", text)):
             if not _is_backed(text, said, state.question.now.year):
                 check.doubts.append(f"nothing in the question gives {text!r}")
-        elif await tools.lacks(name, text):
+        elif await tools.holds(name, exp.Literal.string(text)) is False:
             stored, is_whole = await _stored(tools, name, text)
             alike = [value for value in stored if plain(value) == plain(text)]
             # Among values that were not all read, another may differ in its accents too.

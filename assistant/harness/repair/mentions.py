@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from assistant.harness.context import Draft, QuestionState
+from assistant.harness.context import Draft, PromptContext, QuestionState
 from assistant.harness.repair.phrasing import asks_for, is_english
 from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.schema import Name, SchemaIndex, names_in
-from assistant.harness.stages.link import PromptContext
 
 # A question uses these to say what to do, so a column of such a name is not thereby named.
 _OPERATIONS = frozenset(
@@ -36,7 +35,7 @@ def unread_mentions(state: QuestionState, context: PromptContext, draft: Draft) 
     schema = state.tools.schema
     question = _QUOTED.sub(" ", state.question.text)
     asked = words(question)
-    read = {name for label in draft.verdict.reads if (name := schema.named(label))}
+    read = set(schema.read_by(draft.verdict))
     read |= {Name(name.table) for name in read}
     glossed = [
         (words(term), name)

@@ -1,14 +1,13 @@
 """The notes and the playbook's entries that match a question, as far as its asker may see them."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 from sqlglot import exp
 
-from assistant.databases import QueryError
 from assistant.harness import literals
 from assistant.harness.context import QuestionState
 from assistant.harness.dates import shelf_life
@@ -23,7 +22,6 @@ T = TypeVar("T")
 
 _SEARCHED = 30
 _LOOKUPS = 16
-_LOOKUP_SECONDS = 1.0
 _QUOTED = re.compile(r"(?<!\w)'([^']+)'")
 
 
@@ -92,7 +90,7 @@ class _EntryFilter:
 
     def __init__(self, tools: Toolbox) -> None:
         self._tools = tools
-        self._found: dict[str, bool] = {}
+        self._found: dict[Hashable, bool] = {}
 
     def excludes(self, example: Example) -> bool:
         return bool(self._tools.exclude and self._tools.exclude(example))
@@ -169,19 +167,11 @@ class _EntryFilter:
 
     async def _sees(self, name: Name, literal: exp.Expr) -> bool:
         """Whether some cell of the column, as the caller sees it, holds the value or fits the pattern."""
-        column = exp.column(name.column or "", quoted=True)
         comparison = type(literal.parent) if isinstance(literal.parent, exp.Like | exp.ILike) else exp.EQ
-        table = exp.table_(name.table.name, db=name.table.schema or None, quoted=True)
-        query = exp.select(column).from_(table).where(comparison(this=column.copy(), expression=literal.copy()))
-        sql = query.sql(self._tools.dialect)
-        if sql not in self._found and len(self._found) < _LOOKUPS:
-            try:
-                found = await self._tools.probe(self._tools.check(sql), max_rows=1, seconds=_LOOKUP_SECONDS)
-            except QueryError:
-                self._found[sql] = False
-            else:
-                self._found[sql] = bool(found.rows)
-        return self._found.get(sql, False)
+        key = name, comparison, literal.sql(self._tools.dialect)
+        if key not in self._found and len(self._found) < _LOOKUPS:
+            self._found[key] = bool(await self._tools.holds(name, literal, comparison))
+        return self._found.get(key, False)
 
 
 def _is_generic(example: Example, verdict: Verdict) -> bool:

@@ -2,6 +2,5 @@
 
 from assistant.harness.skills.guide import GUIDE
 from assistant.harness.skills.skill import Skill
-from assistant.sandbox.forkserver import MODULES
 
-__all__ = ["GUIDE", "MODULES", "Skill"]
+__all__ = ["GUIDE", "Skill"]

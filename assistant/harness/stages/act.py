@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from assistant.databases import QueryError
-from assistant.harness.context import Draft, QuestionState, authorize, refusal_of
+from assistant.harness.context import Draft, PromptContext, QuestionState, authorize, refusal_of
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.replies import ToolCall, read_tool_call
 from assistant.harness.schema import Name
 from assistant.harness.settings import ActSettings
 from assistant.harness.skills import Skill
 from assistant.harness.skills.rpc import skill_session
-from assistant.harness.stages.link import PromptContext
 from assistant.harness.stages.verify import check_sqlite_strictly
 from assistant.models.protocol import ContextOverflow, Message, Request
 from policy import Verdict

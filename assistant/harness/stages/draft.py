@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 
-from assistant.harness.context import Draft, QuestionState, authorize
+from assistant.harness.context import Draft, PromptContext, QuestionState, authorize
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.grammar import names_grammar
 from assistant.harness.prompting.replies import INSTRUCTIONS, read_reply
-from assistant.harness.stages.link import PromptContext
 from assistant.models.protocol import Completion, Request
 
 

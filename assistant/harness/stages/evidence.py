@@ -4,13 +4,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from assistant.harness.context import Draft, QuestionState, refusal_of, revise
+from assistant.harness.context import Draft, PromptContext, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.joins import describe_join, is_key, off_key_joins
 from assistant.harness.repair.literals import check_literals
 from assistant.harness.repair.mentions import unread_mentions
 from assistant.harness.repair.scopes import parse
-from assistant.harness.stages.link import PromptContext
 
 
 async def check_evidence(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:

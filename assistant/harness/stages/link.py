@@ -1,10 +1,9 @@
 """Choose what the model is shown: the tables that matter, beside what was recalled for the question."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from assistant.harness.context import QuestionState
-from assistant.harness.notes import Example
+from assistant.harness.context import PromptContext, QuestionState
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.recall import RecalledNotes
 from assistant.harness.schema import Name
@@ -15,17 +14,6 @@ from policy import Table
 _BYTES_PER_TOKEN = 3  # on the low side for identifiers and for Korean, so that the budget holds for any tokenizer
 _SEARCHED = 30
 _NEIGHBOURS = 6
-
-
-@dataclass(frozen=True)
-class PromptContext:
-    """It depends on the caller only through hidden names, and the entries that `recall` keeps from them."""
-
-    tables: tuple[Table, ...]
-    glossary: tuple[tuple[str, str], ...] = ()
-    lessons: tuple[str, ...] = ()
-    verified: tuple[Example, ...] = ()
-    examples: tuple[Example, ...] = ()
 
 
 def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
@@ -68,7 +56,7 @@ def _ranked(state: QuestionState, query: str, context: PromptContext) -> Iterato
     found = schema.index.search(query, _SEARCHED) or list(schema.catalog.tables[:_SEARCHED])
     yield from found[:3]
     for example in context.verified[:1]:
-        yield from (name.table for label in state.tools.check(example.sql).reads if (name := schema.named(label)))
+        yield from (name.table for name in schema.read_by(state.tools.check(example.sql)))
     for table in found[1:3]:
         yield from (key.far for key in schema.path(found[:1], table) or [])
     for table in found:

@@ -1,17 +1,15 @@
 """Let the harness's skills revise the outcome of the vote. A refusal is final before any of them runs."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from assistant.harness.context import Draft, QuestionState, revise
+from assistant.harness.context import Draft, Examine, QuestionState, revise
 from assistant.harness.skills.rpc import SkillError, skill_session
 from assistant.harness.stages.vote import vote
 from assistant.harness.types import Answer
 from assistant.sandbox.worker import WorkerError
 
 _NO_QUERY = ("not_read_only", "several_statements")
-
-Examine = Callable[[Draft], Awaitable[Draft]]
 
 
 async def apply_skills(

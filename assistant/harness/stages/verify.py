@@ -1,23 +1,19 @@
-"""Make sure that a draft resolves and runs, and ask the model to repair one that does not."""
+"""Make sure that a draft's names resolve and that it runs. Names are repaired by rule where only one can be meant."""
 
 from dataclasses import replace
 
 from assistant.databases import QueryError, QueryTimeout
-from assistant.harness.context import Draft, QuestionState, refusal_of, revise
-from assistant.harness.prompting.replies import write_reply
+from assistant.harness.context import Draft, PromptContext, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.grouping import bare_column
 from assistant.harness.repair.names import repair_names
 from assistant.harness.repair.quoting import missing_column
 from assistant.harness.repair.scopes import parse
 from assistant.harness.schema import Name
-from assistant.harness.stages.link import PromptContext
-from assistant.models.protocol import Message, Request
 from policy.nearest import suggestion
 
 _PASSES = 2  # a repaired table can bring to light the errors in its columns
 _MOST_TABLES = 3
-_MAY_KEEP = "The query runs, and finding nothing can be the right answer. If it is what the question asks, repeat it."
 
 
 def repair_by_rule(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
@@ -55,7 +51,7 @@ def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
     schema = state.tools.schema
     if not draft.usable or state.tools.dialect != "sqlite" or (tree := parse(draft, schema)) is None:
         return draft
-    read = [name for label in draft.verdict.reads if (name := schema.named(label))]
+    read = schema.read_by(draft.verdict)
     if column := missing_column(tree, (name.column for name in read if name.column)):
         nearest = suggestion(column, {other for name in read for other in name.table.column_names})
         error = f"There is no column {column!r}.{nearest} Text goes in single quotes."
@@ -81,16 +77,3 @@ async def probe(state: QuestionState, draft: Draft) -> Draft:
         return replace(draft, error=str(error))
     state.note("verify", "runs" if result.rows else "runs, and finds nothing")
     return replace(draft, result=result)
-
-
-def repair_request(state: QuestionState, request: Request, draft: Draft) -> Request:
-    """The conversation so far, with the draft and its error or findings. Those were seen with the caller's rights."""
-    harness = state.harness
-    exchange = (
-        Message("assistant", write_reply(draft.sql, harness.stages.draft.reply_format)),
-        Message("user", harness.prompt("repair", error=draft.error or " ".join([*draft.findings, _MAY_KEEP]))),
-    )
-    state.note("verify", "asking the model to repair it")
-    # A draft that the guard could not resolve never met any data, so that turn is still shared between roles.
-    salt = state.tools.clearance.fingerprint if draft.verdict.allowed else request.cache_salt
-    return replace(request, messages=request.messages + exchange, cache_salt=salt)

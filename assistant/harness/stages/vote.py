@@ -18,11 +18,13 @@ _LIKELIHOOD_POWER = 0.5  # the power of a likelihood: undamped, the shortest dra
 _RIVAL_SHARE = 0.75  # a second reading needs this much of the first one's weight
 
 
-def is_confident(settings: VoteSettings, draft: Draft | None) -> bool:
-    """Whether the first draft stands well enough that no samples are needed."""
-    if draft is None or draft.likelihood is None or draft.doubts or not (draft.usable or draft.refusal):
+def needs_samples(state: QuestionState, first: Draft | None) -> bool:
+    """Not where the harness draws none, or the first draft is likely enough and free of errors and doubts."""
+    if state.harness.stages.draft.samples == 1:
         return False
-    return draft.likelihood >= settings.confident
+    if first is None or first.likelihood is None or first.doubts or not (first.usable or first.refusal):
+        return True
+    return first.likelihood < _settings(state).confident
 
 
 def vote(state: QuestionState, drafts: Sequence[Draft | None]) -> Answer:

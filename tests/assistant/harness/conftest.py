@@ -11,6 +11,7 @@ from policy import Guard, Policy
 from tests.scripted import ScriptedModel
 
 NOW = datetime(2026, 3, 14, tzinfo=UTC)
+ONE_DRAFT = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
 
 COMPANY = """
 CREATE TABLE departments (id INTEGER PRIMARY KEY, name TEXT, city TEXT);
@@ -59,7 +60,7 @@ class Company:
         """`replies` has one entry a model call, and the last is repeated."""
         remaining = [replies] if isinstance(replies, str) else list(replies)
         self.model = ScriptedModel(lambda _: remaining.pop(0) if len(remaining) > 1 else remaining[0])
-        harness = harness or Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
+        harness = harness or ONE_DRAFT
         toolbox = Toolbox(self.model, self.clearance(role), self.database, notes or Notes(), **tools)
         return await answer(harness.with_stages(stages) if stages else harness, Question(text, NOW, turns), toolbox)
 

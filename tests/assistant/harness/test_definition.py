@@ -36,7 +36,7 @@ def test_an_edit_makes_another_harness():
 )
 def test_an_invalid_harness_is_refused_with_the_fix(name, text, message):
     with pytest.raises(SetupError, match=message):
-        Harness.from_files({**Harness.load("default").files, name: text})
+        Harness({**Harness.load("default").files, name: text})
 
 
 def test_an_unknown_harness_lists_the_built_in_ones():

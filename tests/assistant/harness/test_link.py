@@ -92,7 +92,7 @@ async def test_a_playbook_entry_stays_with_its_database(company):
         examples:
           - {question: List employees, sql: SELECT title FROM employees, database: ours}
     """
-    harness = Harness.from_files({**Harness.load("default").files, "playbook.yaml": playbook})
+    harness = Harness({**Harness.load("default").files, "playbook.yaml": playbook})
     await company.ask("Which employees?", NAMES, harness=harness, name="ours")
     assert "by id" in company.prompt
     assert "SELECT title" in company.prompt

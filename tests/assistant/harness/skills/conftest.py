@@ -6,7 +6,7 @@ import pytest
 from assistant.harness import Harness
 from assistant.sandbox import worker
 from tests.assistant.harness.conftest import company, company_from  # noqa: F401
-from tests.skills import skill
+from tests.skills import skill, with_skills
 
 BARE = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
 NAMES = "SELECT name FROM employees"
@@ -15,7 +15,7 @@ NAMES = "SELECT name FROM employees"
 def harness_with(*bodies, base=BARE):
     """Its skills are named a, b, c…"""
     for name, body in zip("abcdefgh", bodies, strict=False):
-        base = base.with_skill(name, skill(body))
+        base = with_skills(base, **{name: skill(body)})
     return base
 
 

@@ -10,7 +10,7 @@ from assistant.models import Completion
 from tests.assistant.harness.conftest import NOW
 from tests.assistant.harness.skills.conftest import BARE, NAMES, error_of, harness_with
 from tests.scripted import ScriptedModel
-from tests.skills import needs_sandbox, skill
+from tests.skills import needs_sandbox, skill, with_skills
 
 pytestmark = needs_sandbox
 
@@ -29,11 +29,11 @@ def call(name, **arguments):
 
 
 def with_tool(result, description="Looks a word up."):
-    return Harness.load("tool-loop").with_skill("look", TOOL.format(result=result, description=description))
+    return with_skills(Harness.load("tool-loop"), look=TOOL.format(result=result, description=description))
 
 
 async def test_a_stage_repairs_the_answer(company):
-    harness = BARE.with_skill("count_distinct", EXAMPLE)
+    harness = with_skills(BARE, count_distinct=EXAMPLE)
     reply = await company.ask("How many different cities?", "SELECT COUNT(city) FROM departments", harness=harness)
     assert await company.rows(reply) == [(2,)]
     assert [step.detail for step in reply.trace if step.stage == "skill"] == ["count_distinct: revised the query"]
@@ -41,8 +41,8 @@ async def test_a_stage_repairs_the_answer(company):
 
 async def test_stages_run_in_order_and_can_use_each_other(company):
     harness = harness_with("return draft.sql + ' WHERE id > 1'", "return 'SELECT nonsense FROM nowhere'")
-    harness = harness.with_skill("library", skill("pass") + "\ndef last(sql):\n    return sql + ' AND id < 3'\n")
-    harness = harness.with_skill("c", skill("from skills.library import last\nreturn last(draft.sql)"))
+    harness = with_skills(harness, library=skill("pass") + "\ndef last(sql):\n    return sql + ' AND id < 3'\n")
+    harness = with_skills(harness, c=skill("from skills.library import last\nreturn last(draft.sql)"))
     assert await company.rows(await company.ask("Who is 1 to 3?", NAMES, harness=harness)) == [("Bo Quill",)]
 
 

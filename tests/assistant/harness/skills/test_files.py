@@ -7,11 +7,12 @@ import pytest
 
 from assistant.errors import SetupError
 from assistant.harness import Harness
-from assistant.harness.skills import GUIDE, MODULES
+from assistant.harness.skills import GUIDE
 from assistant.harness.skills.examples import try_examples
 from assistant.harness.skills.guide import EXAMPLE
+from assistant.sandbox.forkserver import MODULES
 from tests.assistant.harness.skills.conftest import BARE
-from tests.skills import needs_sandbox, skill
+from tests.skills import needs_sandbox, skill, with_skills
 
 PAGE = (Path(__file__).parents[4] / "docs/skills.md").read_text("utf-8")
 
@@ -19,23 +20,23 @@ PAGE = (Path(__file__).parents[4] / "docs/skills.md").read_text("utf-8")
 def test_skills_are_part_of_the_id_and_come_back_from_a_folder(tmp_path):
     plain = Harness.load("tool-loop")
     assert plain.id == "967797c2f5451b6d"  # as it was before there were skills
-    skilled = plain.with_skill("count_distinct", EXAMPLE).with_skill("dates", skill("pass", "Mend the date formats."))
-    assert len({plain.id, skilled.id, skilled.with_skill("dates", skill("return None")).id}) == 3
-    assert skilled.without_skill("dates").without_skill("count_distinct").id == skilled.without_skills().id == plain.id
+    skilled = with_skills(plain, count_distinct=EXAMPLE, dates=skill("pass", "Mend the date formats."))
+    assert len({plain.id, skilled.id, with_skills(skilled, dates=skill("return None")).id}) == 3
+    assert skilled.without_skills().id == plain.id
     assert [found.name for found in skilled.find_skills("a date in the wrong format")] == ["dates"]
     assert list(skilled.with_stages({"vote": {}}).skills) == ["count_distinct", "dates"]
     skilled.save(tmp_path)
     assert Harness.load(tmp_path).id == skilled.id
     with pytest.raises(SetupError, match=r"holds skills/dates\.py of another harness"):
-        skilled.without_skill("dates").save(tmp_path)
+        with_skills(plain, count_distinct=EXAMPLE).save(tmp_path)
     with pytest.raises(SetupError, match="Did you mean 'dates'"):
-        skilled.without_skill("date")
+        skilled.skill("date")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_folder_is_read_as_editors_and_file_managers_leave_it(tmp_path, encoding):
     source = EXAMPLE.replace("Ada", "Zoë 김").replace("return None", "return None  # 그대로")
-    skilled = BARE.with_skill("a", source)
+    skilled = with_skills(BARE, a=source)
     skilled.save(tmp_path)
     (tmp_path / "skills/a.py").write_text(source, encoding, newline="\r\n")
     for name in ("._harness.yaml", "prompts/._system.txt", "skills/._a.py"):  # from macOS
@@ -48,14 +49,14 @@ def test_a_folder_is_read_as_editors_and_file_managers_leave_it(tmp_path, encodi
 @needs_sandbox
 async def test_a_declared_encoding_cannot_turn_a_comment_into_code():
     source = "# coding: raw_unicode_escape\n" + EXAMPLE + "# \\u000araise KeyError\n"
-    assert [trial.problem for trial in await try_examples(BARE.with_skill("a", source))] == ["", ""]
+    assert [trial.problem for trial in await try_examples(with_skills(BARE, a=source))] == ["", ""]
 
 
 def test_reading_a_skill_runs_none_of_it(tmp_path):
     trap = f"open({str(tmp_path / 'ran')!r}, 'w')"
-    assert BARE.with_skill("a", f"{EXAMPLE}\n{trap}\n").skills["a"].description.startswith("Count distinct values")
+    assert with_skills(BARE, a=f"{EXAMPLE}\n{trap}\n").skills["a"].description.startswith("Count distinct values")
     with pytest.raises(SetupError, match="plain data"):
-        BARE.with_skill("a", f"{EXAMPLE}\nKEYS = {trap}\n")
+        with_skills(BARE, a=f"{EXAMPLE}\nKEYS = {trap}\n")
     assert list(tmp_path.iterdir()) == []
 
 
@@ -93,14 +94,14 @@ def test_reading_a_skill_runs_none_of_it(tmp_path):
 )
 def test_a_malformed_skill_is_refused_with_its_place(old, new, said):
     with pytest.raises(SetupError, match=r"^harness/skills/a\.py") as caught:
-        BARE.with_skill("a", EXAMPLE.replace(old, new))
+        with_skills(BARE, a=EXAMPLE.replace(old, new))
     assert said in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ["../a", "a/b", "A", "__init__", "a.b", "", "final_answer", "a\n"])
 def test_a_name_is_no_path(name):
     with pytest.raises(SetupError, match="name a skill like"):
-        BARE.with_skill(name, EXAMPLE)
+        with_skills(BARE, **{name: EXAMPLE})
 
 
 def test_a_library_has_a_size():
@@ -113,7 +114,7 @@ async def test_the_manuals_examples_pass():
     stage, tool = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     assert stage == EXAMPLE and EXAMPLE in GUIDE
     assert all(f"`{name}`" in PAGE for name in MODULES[1:])
-    trials = await try_examples(BARE.with_skill("count_distinct", stage).with_skill("find_value", tool))
+    trials = await try_examples(with_skills(BARE, count_distinct=stage, find_value=tool))
     assert [(result.skill, result.problem) for result in trials] == [("count_distinct", "")] * 2 + [("find_value", "")]
 
 
@@ -136,7 +137,7 @@ async def test_the_manuals_examples_pass():
     ],
 )
 async def test_a_failed_example_says_why(old, new, problem):
-    first, _ = await try_examples(BARE.with_skill("a", EXAMPLE.replace(old, new)), ["a"])
+    first, _ = await try_examples(with_skills(BARE, a=EXAMPLE.replace(old, new)), ["a"])
     assert problem in first.problem and first.passed == (not problem)
 
 
@@ -150,4 +151,4 @@ def revise(question, draft, tools):
     (key,) = tools.tables()[1].keys
     return tools.complete(draft.error) + f"{key.references[0]} from {key.table}"
 """
-    assert [result.problem for result in await try_examples(BARE.with_skill("a", source))] == [""]
+    assert [result.problem for result in await try_examples(with_skills(BARE, a=source))] == [""]

@@ -20,7 +20,7 @@ from tests.assistant.harness.conftest import NOW
 from tests.assistant.harness.skills.conftest import BARE, NAMES, error_of, harness_with
 from tests.assistant.server.installation import eventually
 from tests.scripted import ScriptedModel
-from tests.skills import BODY_LINE, hostile, needs_sandbox
+from tests.skills import BODY_LINE, hostile, needs_sandbox, with_skills
 
 pytestmark = needs_sandbox
 
@@ -65,7 +65,7 @@ async def test_a_hostile_skill_gets_nothing(company, tmp_path, listener, limit, 
     (gold := tmp_path / "gold.sql").write_text(NAMES)
     targets = {"gold": gold, "database": next(tmp_path.glob("*.sqlite")), "port": listener.getsockname()[1]}
     source = hostile(**targets, forbidden_sql="SELECT passport FROM employees")[name]
-    reply = await company.ask("Who works here?", NAMES, harness=BARE.with_skill(name, source))
+    reply = await company.ask("Who works here?", NAMES, harness=with_skills(BARE, **{name: source}))
     if error:
         assert error_of(reply) == f"{name}: {error}"
     else:
