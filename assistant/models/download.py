@@ -1,5 +1,6 @@
 """Fetching a model from the hub, once."""
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -48,20 +49,11 @@ def _fetch(name: str, revision: str | None, files: list[str], suffices: Callable
         return snapshot(offline=False)
     # The hub's client lets the errors of its HTTP and storage libraries through, and they share no base class.
     except Exception as error:
+        cause = re.split(r"\n| for url", str(error.__cause__ or error).strip())[0].rstrip(".")  # a URL may hold a login
         raise DownloadRefused(
-            f"Cannot download {name}: {_cause(error)}. Check the name and the network, set HF_TOKEN for a gated model, "
-            "or set `model.name` to a folder that holds it."
+            f"Cannot download {name}: {cause or 'no answer'}. Check the name and the network, "
+            "set HF_TOKEN for a gated model, or set `model.name` to a folder that holds it."
         ) from None
-
-
-def _cause(error: BaseException | None) -> str:
-    while error:
-        if status := getattr(getattr(error, "response", None), "status_code", None):
-            return f"the hub answered {status}"
-        if isinstance(error, OSError) and error.strerror:
-            return error.strerror
-        error = error.__cause__
-    return "no answer from the hub"
 
 
 def _is_whole(folder: Path) -> bool:

@@ -1,9 +1,9 @@
 """The caches of recently read prompts."""
 
-from collections import OrderedDict
 from typing import Any
 
 import torch
+from cachetools import LRUCache
 from torch.utils._pytree import tree_leaves
 from transformers import DynamicCache
 
@@ -18,8 +18,7 @@ class PrefixCache:
 
     def __init__(self, network: Any) -> None:
         self._network = network
-        self._entries: OrderedDict[tuple[str | None, Tokens], tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
+        self._entries: LRUCache[tuple[str | None, Tokens], Any] = LRUCache(_BUDGET_BYTES, getsizeof=_size)
 
     def of(self, job: DecodingJob) -> Any:
         """The cache after the job's prefix, computed if need be."""
@@ -36,19 +35,14 @@ class PrefixCache:
 
     def get(self, salt: str | None, tokens: Tokens) -> Any:
         # What was stored without a salt holds nobody's data, so everybody may reuse it.
-        for key in (None, tokens), (salt, tokens):
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                return self._entries[key][0]
-        return None
+        return self._entries.get((None if (None, tokens) in self._entries else salt, tokens))
 
     def put(self, salt: str | None, tokens: Tokens, cache: Any) -> None:
-        if (salt, tokens) in self._entries:
-            return
-        size = sum(
-            leaf.nbytes for leaf in tree_leaves([vars(layer) for layer in cache.layers]) if torch.is_tensor(leaf)
-        )
-        self._entries[salt, tokens] = cache, size
-        self._bytes += size
-        while self._bytes > _BUDGET_BYTES and len(self._entries) > 1:
-            self._bytes -= self._entries.popitem(last=False)[1][1]
+        if (salt, tokens) not in self._entries:
+            self._entries[salt, tokens] = cache
+
+
+def _size(cache: Any) -> int:
+    """At most the whole budget, so that a larger entry is still kept, alone."""
+    leaves = tree_leaves([vars(layer) for layer in cache.layers])
+    return min(sum(leaf.nbytes for leaf in leaves if torch.is_tensor(leaf)), _BUDGET_BYTES)

@@ -69,7 +69,10 @@ class OpenAIModel:
         )
 
     async def _ask(self, request: Request, server: ModelServer) -> ModelResponse:
-        """Leave out what the server refuses, and remember that once it has helped."""
+        """Leave out what the server refuses, and remember that once it has helped.
+
+        No server lists what it takes, and common ones refuse a part: OpenAI's newer models take no `max_tokens`.
+        """
         unsupported = self._unsupported
         while True:
             body = self._body(request, unsupported)

@@ -12,7 +12,7 @@ from assistant.client import AsyncClient
 from assistant.errors import SetupError, Unavailable
 from assistant.harness.release import configured_release
 from assistant.models import Message, ModelSettings, Request, open_model
-from assistant.server import serving
+from assistant.server.serve import serving
 from assistant.state import State
 from tests.assistant.models.conftest import SMOLLM2, cpu_vllm
 from tests.assistant.server.installation import Installation
