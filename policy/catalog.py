@@ -186,10 +186,10 @@ def reachable(start: _Key, edges: Mapping[_Key, Iterable[_Key]]) -> list[_Key]:
     """All that the edges lead to from `start`, nearest first, without `start` itself."""
     found, seen = [start], {start}
     for node in found:
-        for other in edges.get(node, ()):
-            if other not in seen:
-                seen.add(other)
-                found.append(other)
+        for target in edges.get(node, ()):
+            if target not in seen:
+                seen.add(target)
+                found.append(target)
     return found[1:]
 
 

@@ -14,7 +14,7 @@ MAX_YAML_VALUES = 1_000_000  # with aliases written out
 MAX_YAML_DEPTH = 40
 
 # libyaml reads a large policy many times faster than a parser in Python, and replicas read one at every edit.
-_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 # YAML 1.2: `on`, `no` and dates are text. So is a number with a leading zero, which is an identifier to people.
@@ -67,7 +67,7 @@ def load_yaml(text: str, source: str) -> Any:
 
 def _events(text: str, source: str) -> Iterator[Any]:
     try:
-        yield from yaml.parse(text, _PARSER)
+        yield from yaml.parse(text, LOADER)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, source) from None
     except (yaml.YAMLError, ValueError, OverflowError):

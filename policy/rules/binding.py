@@ -72,6 +72,8 @@ class _RulesByTarget:
 
 
 class Binding:
+    """Each role's grants, with their names and SQL resolved in one catalog. The same for every caller."""
+
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self.catalog = catalog
         self.policy = policy
@@ -232,7 +234,7 @@ class Binding:
             grant.stale += (StaleRestriction(migration.written, table) for migration in lost)
         if len(namesakes) > 1:
             # Two spellings of one key: their union would undo whichever is the narrower.
-            lines = " and ".join(f"{other.table.text!r} (line {other.table.line})" for other in namesakes)
+            lines = " and ".join(f"{namesake.table.text!r} (line {namesake.table.line})" for namesake in namesakes)
             grant.stale.append(StaleRestriction(namesakes[-1].table, error=f"{lines} name the same thing. Keep one."))
         return grant
 

@@ -207,7 +207,7 @@ class NameMatcher:
         for table, linked in links.items():
             for name in linked:
                 names = (name, *reachable(name, linked))
-                if columns := {column.name for other in names for column in table.columns_like(other)}:
+                if columns := {column.name for spelling in names for column in table.columns_like(spelling)}:
                     found.setdefault(name, {})[table.key] = columns
         return found
 

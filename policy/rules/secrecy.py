@@ -10,6 +10,8 @@ from policy.rules.binding import Secrets
 
 
 class VisibleCatalog:
+    """A catalog without these hidden names, and without the keys and comments that would give them away."""
+
     def __init__(self, whole: Catalog, secrets: Secrets, other_databases: Secrets) -> None:
         self._whole = whole
         self._secrets = secrets

@@ -16,7 +16,15 @@ from policy.rules.names import NameMatcher
 from policy.rules.policy import Policy
 from policy.sql.syntax.nodes import unwrap
 
-_LONGEST = 2000  # characters; the comparison can take time that grows faster than the filters do
+_LONGEST_FILTER = 2000  # characters; the comparison can take time that grows faster than the filters do
+_ALL_ROWS = "all rows"
+_PHRASES = {
+    "later_columns": "columns added later to {}",
+    "later_tables": "tables added later to {}",
+    "function": "the function {}",
+    "hidden_name": "knowledge of the name {}",
+    "unknown_name": "{}, should it come to exist",
+}
 
 
 @dataclass(frozen=True)
@@ -35,16 +43,6 @@ class AccessChange:
     def sentence(self, what: str) -> str:
         terms = f"{self.before} -> {self.after}" if self.before and self.after else self.before or self.after
         return f"{self.role} {self.direction} {what}" + (f" ({terms})" if terms not in ("", _ALL_ROWS) else "")
-
-
-_ALL_ROWS = "all rows"
-_PHRASES = {
-    "later_columns": "columns added later to {}",
-    "later_tables": "tables added later to {}",
-    "function": "the function {}",
-    "hidden_name": "knowledge of the name {}",
-    "unknown_name": "{}, should it come to exist",
-}
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,21 @@ _PLAIN = frozenset([_GrantTerms()])
 def diff(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     """For each role, with what it inherits. A filter that is merely different is both a gain and a loss."""
     return _changes(old, new, catalog) + _on_awaited_columns(old, new, catalog)
+
+
+def summary(changes: Iterable[AccessChange]) -> list[str]:
+    """In words, with one line for all that a role gains or loses of one table on the same terms."""
+    groups: dict[AccessChange, list[AccessChange]] = {}
+    for change in changes:
+        groups.setdefault(replace(change, kind="", name="") if change.table else change, []).append(change)
+    return [str(first) if not others else _together([first, *others]) for first, *others in groups.values()]
+
+
+def _together(changes: list[AccessChange]) -> str:
+    table = changes[0].table
+    parts = [change.name.removeprefix(f"{table}.") for change in changes if change.kind == "column"]
+    parts += ["columns added later" for change in changes if change.kind == "later_columns"]
+    return changes[0].sentence(f"{table}: {', '.join(parts)}")
 
 
 def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
@@ -116,21 +129,6 @@ def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
             secrets = before.secrets - before.known_to(was), after.secrets - after.known_to(now)
             changes += _on_secrets(role, *secrets, catalog)
     return changes
-
-
-def summary(changes: Iterable[AccessChange]) -> list[str]:
-    """In words, with one line for all that a role gains or loses of one table on the same terms."""
-    groups: dict[AccessChange, list[AccessChange]] = {}
-    for change in changes:
-        groups.setdefault(replace(change, kind="", name="") if change.table else change, []).append(change)
-    return [str(first) if not others else _together([first, *others]) for first, *others in groups.values()]
-
-
-def _together(changes: list[AccessChange]) -> str:
-    table = changes[0].table
-    parts = [change.name.removeprefix(f"{table}.") for change in changes if change.kind == "column"]
-    parts += ["columns added later" for change in changes if change.kind == "later_columns"]
-    return changes[0].sentence(f"{table}: {', '.join(parts)}")
 
 
 def _held(policy: Policy, role: str) -> tuple[str, ...]:
@@ -183,7 +181,7 @@ def _on_table(role: str, before: _Rights, after: _Rights, catalog: Catalog, tabl
     key = ("table", catalog.label(table))
     if before[key] and after[key]:
         alike = {
-            other for other in before if other != key and (before[other], after[other]) == (before[key], after[key])
+            right for right in before if right != key and (before[right], after[right]) == (before[key], after[key])
         }
         before, after = ({k: terms for k, terms in rights.items() if k not in alike} for rights in (before, after))
     return (replace(change, table=key[1]) for change in _compared(role, before, after, catalog.dialect))
@@ -228,9 +226,10 @@ def _compared(role: str, before: _Rights, after: _Rights, dialect: str) -> Itera
 
 @lru_cache(maxsize=4096)
 def implies(narrow: str, wide: str, dialect: str) -> bool:
+    """Whether every row that passes one filter can be shown to pass the other. In doubt, no."""
     if narrow == wide:
         return True
-    if max(len(narrow), len(wide)) > _LONGEST:
+    if max(len(narrow), len(wide)) > _LONGEST_FILTER:
         return False
     try:
         return _implies(sqlglot.parse_one(narrow, dialect), sqlglot.parse_one(wide, dialect), {})

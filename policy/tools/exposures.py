@@ -100,7 +100,7 @@ class ExposureFinder:
         binding, withheld = self._binding, NameSelection()
         if relatives:
             withheld.add(binding.hidden)
-            for schema in {other.schema for other in (table, *relatives)}:
+            for schema in {relative.schema for relative in (table, *relatives)}:
                 rules = (rule for held in binding.policy.held_by([role]) for rule in binding.schema_rules(held, schema))
                 for name in (name for rule in rules for name in (*rule.excepted, *(m.column for m in rule.masks))):
                     withheld.add(binding.names.select(name, None if name.tag else schema))

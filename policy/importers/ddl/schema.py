@@ -244,7 +244,7 @@ class _SchemaBuilder:
             child.foreign_keys += parent.whole.foreign_keys
         child.parents.remove(parent)
         child.is_partition = False
-        child.inherited &= {column.name for other in child.parents for column in other.columns}
+        child.inherited &= {column.name for ancestor in child.parents for column in ancestor.columns}
 
     def _pass_down(self, table: TableDefinition, before: list[Column], only: bool) -> None:
         """Does to a table's descendants what one action did to its columns."""

@@ -90,9 +90,9 @@ def _past_unnest(r: "Resolver", key: str | None, outputs: list[OutputColumn]) ->
     if r.dialect.name != "duckdb" or not key or not key.isdecimal():
         return key
     *earlier, output = outputs[: int(key)]
-    if not any(other.sql.lstrip("(").startswith("UNNEST(") for other in earlier):
+    if not any(column.sql.lstrip("(").startswith("UNNEST(") for column in earlier):
         return key
-    if sum(r.dialect.column_key(other.name) == r.dialect.column_key(output.name) for other in outputs) > 1:
+    if sum(r.dialect.column_key(column.name) == r.dialect.column_key(output.name) for column in outputs) > 1:
         raise unsupported("Sorting by a name that two columns share, beside an UNNEST,")
     return r.dialect.quote(output.name)
 

@@ -98,7 +98,7 @@ def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> SourceColumn 
         return known
     if unlisted := _unlisted(r, sources, parts[0]):
         # Only the engine knows whether the source has it. If not, it would take an outer query's column.
-        outer = (column for other in r.scopes() for column in other.relation.fields if column.key == key)
+        outer = (column for enclosing in r.scopes() for column in enclosing.relation.fields if column.key == key)
         return only(r, [unlisted, *outer], parts[0])
     return None
 

@@ -90,7 +90,7 @@ def _source(r: "Resolver", node: exp.Expr) -> FromSource | None:
     qualifier = names.spelled(r, node)
     source = next((source for scope in r.scopes() for source in names.sources_named(r, scope, qualifier)), None)
     if source is None:
-        r.unknown("table", qualifier[-1], (other.name for scope in r.scopes() for other in scope.relation.sources))
+        r.unknown("table", qualifier[-1], (source.name for scope in r.scopes() for source in scope.relation.sources))
     return source
 
 

@@ -13,8 +13,8 @@ import yaml  # type: ignore[import-untyped]
 
 from policy.errors import PolicyError
 from policy.files import yaml_scalar
+from policy.files.documents import LOADER
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BARE_LINE = re.compile(r"(?!(?i:null|true|false)\Z)(?!.*: )[^\W\d][ -\"$-~]*(?<![ :])")
 _ALIAS = re.compile(r"[^*]*\*[\w-]+")
 _COMMENT = re.compile(r"#.*")
@@ -30,7 +30,7 @@ class _SourceScalar(str):
 
 def rewrite(text: str, change: Callable[[dict[str, Any]], None]) -> str:
     """`change` alters the document as dicts, lists and strings. The result is read back, to prove that it says that."""
-    root = yaml.compose(text, _LOADER)
+    root = yaml.compose(text, LOADER)
     old, new = _plain(root), _plain(root)
     change(new)
     if new == old:
@@ -41,14 +41,14 @@ def rewrite(text: str, change: Callable[[dict[str, Any]], None]) -> str:
         done = end
     result = "".join([*pieces, text[done:]])
     with suppress(yaml.YAMLError):
-        if _plain(yaml.compose(result, _LOADER)) == new:
+        if _plain(yaml.compose(result, LOADER)) == new:
             return result
     raise PolicyError("This part of the policy cannot be changed alone, as when an anchor shares it. Edit the YAML.")
 
 
 def as_strings(text: str) -> Any:
     """A document as `rewrite` sees it, in values that may be written into another text."""
-    return yaml.load(text, _LOADER)
+    return yaml.load(text, LOADER)
 
 
 def _plain(node: Any) -> Any:
