@@ -25,6 +25,12 @@ from policy import Catalog, Clearance, Guard, Policy, Table
 from policy.rules.policy import GrantRule, Role, SourceText
 
 _READER = " reader"  # no policy file can name it
+_COMMENT = re.compile(r"--|/\*|#")
+
+
+def may_hold_comment(text: str) -> bool:
+    """A comment is free text, which no check of literals reads. This errs towards yes, since a draft need not parse."""
+    return bool(_COMMENT.search(text))
 
 
 class SharedVisibility:
@@ -59,6 +65,8 @@ class SharedVisibility:
 
     def is_shared(self, example: Example) -> bool:
         """Whether it is fit for every role as it stands."""
+        if may_hold_comment(example.sql):
+            return False
         pseudonymizer = self.pseudonymizer(example.question, example.sql)
         return pseudonymizer is not None and all(
             pseudonymizer(text) == text for text in (example.question, example.sql)
@@ -78,6 +86,7 @@ class SharedVisibility:
 
         Nothing does when they name something hidden; when the question gives a secret value in other words than the
         SQL, as "Korea" for 'KR'; or when a secret word is also a name or a LIMIT, which must not change with it.
+        Comments are not read, so what is kept must have none, as a verdict's `query` has none.
         """
         verdicts = list(map(self.reader({}).check, queries))
         if not all(verdict.allowed for verdict in verdicts) or self.conceals("\n".join([question, *queries])):

@@ -13,7 +13,7 @@ from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import read_reply, read_tool_call, write_reply
 from assistant.models.protocol import Completion, ContextOverflow, Model, ModelResponse, Request
 from evolve.datasets import Case, gold
-from evolve.privacy.shared import SharedVisibility
+from evolve.privacy.shared import SharedVisibility, may_hold_comment
 from evolve.scoring import Scorer
 from evolve.scoring.concurrency import CaseRunner
 from evolve.scoring.grader import same_result
@@ -98,8 +98,11 @@ class RejectionSampler:
     def __init__(self, context: SamplingContext, case: Case) -> None:
         if case.is_private and not context.public:
             raise QuestionLeftOut("wording_not_passed")
-        self._context, self._case = context, case
         self._reader = context.visibility.reader(case.rows[0].attributes)
+        if not context.public:  # without their comments, which the model could repeat in its own words
+            turns = (Turn(turn.question, self._reader.check(turn.query).query) for turn in case.turns)
+            case = replace(case, turns=tuple(turns))
+        self._context, self._case = context, case
         self._caller = self._real_caller() if context.harness.stages.act else self._reader
         self._results: dict[str, Rows] = {}
         if not self._reader.check(case.sql).allowed:
@@ -128,7 +131,10 @@ class RejectionSampler:
             return []
         calls = recorder.calls
         if not self._context.public:
-            calls = await self._replayed([completion.text for _, completion in calls], sql or self._case.sql)
+            texts = [completion.text for _, completion in calls]
+            if any(map(may_hold_comment, texts)):
+                return []
+            calls = await self._replayed(texts, sql or self._case.sql)
         targets = [call for call in calls if read_tool_call(call[1].text)] if stages.act else calls[-1:]
         # A later request with a salt holds what the database returned, which only a public one may give away.
         safe = (call for call in targets if self._context.public or call is calls[0] or call[0].cache_salt is None)
@@ -166,7 +172,7 @@ class RejectionSampler:
         """The calls that the harness makes when the model says this, with secret literals replaced throughout."""
         case = self._case
         if not self._context.public:
-            earlier = [self._reader.check(turn.query).query for turn in case.turns]  # without their comments
+            earlier = [turn.query for turn in case.turns]
             pseudonymizer = self._context.visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", sql, *earlier)
             if (
                 pseudonymizer is None
@@ -174,10 +180,7 @@ class RejectionSampler:
                 or not all(map(pseudonymizer.covers, texts))
             ):
                 raise QuestionLeftOut("secret")
-            turns = (
-                Turn(pseudonymizer(turn.question), pseudonymizer(query))
-                for turn, query in zip(case.turns, earlier, strict=True)
-            )
+            turns = (Turn(pseudonymizer(turn.question), pseudonymizer(turn.query)) for turn in case.turns)
             case = replace(
                 case, turns=tuple(turns), question=pseudonymizer(case.question), hint=pseudonymizer(case.hint)
             )
