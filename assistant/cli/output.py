@@ -6,11 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from assistant.errors import SetupError
 from assistant.messages import Reply
 from assistant.text import cell_text, counted, printable, reply_object
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+    from google.protobuf.timestamp_pb2 import Timestamp
 
 
 def as_json(reply: Reply) -> str:
@@ -60,8 +64,29 @@ def say(text: str) -> None:
     print(printable(text, keep="\n"))
 
 
-def when(time: str | None) -> str:
-    return f"{time[:10]} {time[11:19]}" if time else ""
+def when(time: "Timestamp") -> str:
+    """Empty for a field that is not set."""
+    return f"{time.ToDatetime():%Y-%m-%d %H:%M:%S}" if time.seconds else ""
+
+
+def message_object(message: "Message") -> dict[str, Any]:
+    """For JSON. Unlike protobuf's own, this keeps ids as numbers and unpacks the fields that hold JSON."""
+    values = {}
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        if field.name.endswith("_json"):
+            values[field.name.removesuffix("_json")] = json.loads(value)
+        else:
+            values[field.name] = None if field.has_presence and not message.HasField(field.name) else _json_value(value)
+    return values
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, str | int):
+        return value
+    if hasattr(value, "DESCRIPTOR"):
+        return value.ToJsonString() if value.DESCRIPTOR.name == "Timestamp" else message_object(value)
+    return dict(sorted(value.items())) if hasattr(value, "items") else [_json_value(item) for item in value]
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:

@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from assistant.cli.admin.client import Record, open_admin_client
+from assistant.cli.admin.connect import connect_admin
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.output import print_table, when, writing
+from assistant.cli.output import message_object, print_table, when, writing
 from assistant.errors import BadRequest
 from assistant.text import counted, utc_time
+
+if TYPE_CHECKING:
+    from assistant.v1.admin_pb2 import AuditRecord
 
 _AGO = re.compile(r"([0-9]+)([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
@@ -24,34 +27,36 @@ _SHOWN_CHARACTERS = 100
 app = typer.Typer(help="Search and export the audit log.", no_args_is_help=True)
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     jsonl = "jsonl"
     csv = "csv"
 
 
-Caller = Annotated[str, typer.Option(help="Such as user:ada or key:dashboard.")]
-Role = Annotated[str, typer.Option(help="A role that the request acted as.")]
-Column = Annotated[str, typer.Option(help="Read or withheld: table.column, or a table.")]
-Outcome = Annotated[str, typer.Option(help="Such as answered, allowed or denied.")]
-Action = Annotated[str, typer.Option(help="Such as ask, check or policy.update.")]
-Database = Annotated[str, typer.Option(metavar="NAME", help="By default, all.")]
-RequestId = Annotated[str, typer.Option(help="As in the reply.")]
-Text = Annotated[str, typer.Option(help="A part of the question or the query.")]
-Time = Annotated[str, typer.Option(metavar="TIME", help="2026-01-31, 2026-01-31T09:00+09:00, or ago: 30m, 12h, 7d.")]
+CallerFilter = Annotated[str, typer.Option(help="Such as user:ada or key:dashboard.")]
+RoleFilter = Annotated[str, typer.Option(help="A role that the request acted as.")]
+ColumnFilter = Annotated[str, typer.Option(help="Read or withheld: table.column, or a table.")]
+OutcomeFilter = Annotated[str, typer.Option(help="Such as answered, allowed or denied.")]
+ActionFilter = Annotated[str, typer.Option(help="Such as ask, check or policy.update.")]
+DatabaseFilter = Annotated[str, typer.Option(metavar="NAME", help="By default, all.")]
+RequestIdFilter = Annotated[str, typer.Option(help="As in the reply.")]
+TextFilter = Annotated[str, typer.Option(help="A part of the question or the query.")]
+TimeFilter = Annotated[
+    str, typer.Option(metavar="TIME", help="2026-01-31, 2026-01-31T09:00+09:00, or ago: 30m, 12h, 7d.")
+]
 
 
 @app.command("list")
 def list_records(
-    caller: Caller = "",
-    role: Role = "",
-    column: Column = "",
-    outcome: Outcome = "",
-    action: Action = "",
-    database: Database = "",
-    request_id: RequestId = "",
-    text: Text = "",
-    since: Time = "",
-    until: Time = "",
+    caller: CallerFilter = "",
+    role: RoleFilter = "",
+    column: ColumnFilter = "",
+    outcome: OutcomeFilter = "",
+    action: ActionFilter = "",
+    database: DatabaseFilter = "",
+    request_id: RequestIdFilter = "",
+    text: TextFilter = "",
+    since: TimeFilter = "",
+    until: TimeFilter = "",
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")] = 50,
     config: ConfigOption = DEFAULT_CONFIG,
     server: ServerOption = None,
@@ -59,15 +64,15 @@ def list_records(
     as_json: JsonOption = False,
 ) -> None:
     """List the newest records that match every option."""
-    wanted = _wanted(caller, role, column, outcome, action, database, request_id, text, since, until)
-    with open_admin_client(config, server, token) as client:
-        records = list(client.listing("ListAuditRecords", "records", limit, **wanted))
+    wanted = _filter_fields(caller, role, column, outcome, action, database, request_id, text, since, until)
+    with connect_admin(config, server, token) as client:
+        records = list(client.audit_records(limit, **wanted))
     if as_json:
-        print(json.dumps(records))
+        print(json.dumps([message_object(record) for record in records]))
         return
     rows = (
-        (when(each["time"]), each["caller"], ",".join(each["roles"]), each["action"], each["outcome"], _gist(each))
-        for each in records
+        (when(record.time), record.caller, ",".join(record.roles), record.action, record.outcome, _subject(record))
+        for record in records
     )
     print_table(("time (UTC)", "caller", "roles", "action", "outcome", "about"), rows, "No record matches.")
 
@@ -76,18 +81,18 @@ def list_records(
 def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, standard output.")] = None,
     file_format: Annotated[
-        Format | None, typer.Option("--format", help="By default csv for a FILE.csv, and otherwise jsonl.")
+        ExportFormat | None, typer.Option("--format", help="By default csv for a FILE.csv, and otherwise jsonl.")
     ] = None,
-    caller: Caller = "",
-    role: Role = "",
-    column: Column = "",
-    outcome: Outcome = "",
-    action: Action = "",
-    database: Database = "",
-    request_id: RequestId = "",
-    text: Text = "",
-    since: Time = "",
-    until: Time = "",
+    caller: CallerFilter = "",
+    role: RoleFilter = "",
+    column: ColumnFilter = "",
+    outcome: OutcomeFilter = "",
+    action: ActionFilter = "",
+    database: DatabaseFilter = "",
+    request_id: RequestIdFilter = "",
+    text: TextFilter = "",
+    since: TimeFilter = "",
+    until: TimeFilter = "",
     config: ConfigOption = DEFAULT_CONFIG,
     server: ServerOption = None,
     token: TokenOption = None,
@@ -95,14 +100,14 @@ def export(
     """Write every record that matches, newest first, as JSON Lines or CSV."""
     from assistant.state.audit import write_csv, write_json_lines
 
-    wanted = _wanted(caller, role, column, outcome, action, database, request_id, text, since, until)
-    as_csv = file_format is Format.csv if file_format else out is not None and out.suffix.lower() == ".csv"
-    with open_admin_client(config, server, token) as client, writing(out, private=True) as file:
+    wanted = _filter_fields(caller, role, column, outcome, action, database, request_id, text, since, until)
+    as_csv = file_format is ExportFormat.csv if file_format else out is not None and out.suffix.lower() == ".csv"
+    with connect_admin(config, server, token) as client, writing(out, private=True) as file:
         write = write_csv if as_csv else write_json_lines
-        write(_counted(client.listing("ListAuditRecords", "records", None, **wanted)), file)
+        write(_with_progress(client.audit_records(None, **wanted)), file)
 
 
-def _wanted(*options: str) -> Record:
+def _filter_fields(*options: str) -> dict[str, Any]:
     *texts, since, until = options
     names = ("caller", "role", "column", "outcome", "action", "database", "request_id", "text")
     wanted = dict(zip(names, texts, strict=True))
@@ -112,7 +117,7 @@ def _wanted(*options: str) -> Record:
 
 
 def _check_outcome(outcome: str) -> None:
-    """A slip would find no record, which reads as if nobody had been refused."""
+    """A typo would find no record, which reads as if nobody had been refused."""
     from assistant.state.audit import OUTCOMES
     from policy.nearest import suggestion
 
@@ -132,18 +137,18 @@ def _time(text: str) -> datetime | None:
         raise BadRequest(f"{text!r} is not a time. Write 2026-01-31, 2026-01-31T09:00+09:00, 12h or 7d.") from None
 
 
-def _gist(record: Record) -> str:
-    subject = record["question"] or record["query"] or record["release"] or record["reason"]
-    subject = " ".join((subject or (f"revision {record['revision']}" if record["revision"] else "")).split())
+def _subject(record: "AuditRecord") -> str:
+    subject = record.question or record.query or record.release or record.reason
+    subject = " ".join((subject or (f"revision {record.revision}" if record.revision else "")).split())
     if len(subject) > _SHOWN_CHARACTERS:
         subject = subject[:_SHOWN_CHARACTERS] + "..."
-    return f"{subject} [withheld: {', '.join(record['withheld'])}]" if record["withheld"] else subject
+    return f"{subject} [withheld: {', '.join(record.withheld)}]" if record.withheld else subject
 
 
-def _counted(records: Iterator[Record]) -> Iterator[Record]:
+def _with_progress(records: Iterator["AuditRecord"]) -> Iterator[dict[str, Any]]:
     count = 0
     for count, record in enumerate(records, 1):
         if count % 50_000 == 0:
-            print(f"{count:,} records so far, back to {when(record['time'])}", file=sys.stderr)
-        yield record
+            print(f"{count:,} records so far, back to {when(record.time)}", file=sys.stderr)
+        yield message_object(record)
     print(f"Exported {counted(count, 'record')}.", file=sys.stderr)

@@ -1,97 +1,81 @@
-"""The calls of PolicyService and AdminService, made in this process or over the network, with plain values."""
+"""The calls of PolicyService and AdminService, as the commands make them."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-from assistant.cli.options import refuse_unused_token
-from assistant.errors import BadRequest
+from assistant.v1 import admin_pb2 as pb
+from assistant.v1 import policy_pb2
+from assistant.v1.admin_pb2_grpc import AdminServiceStub
+from assistant.v1.policy_pb2_grpc import PolicyServiceStub
 
-Record = dict[str, Any]
+_PAGE_SIZE = 1000
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+
+class Sender(Protocol):
+    """Calls a method of one of the two services, and waits for its response."""
+
+    def __call__(self, method: Callable[[Request], Response], request: Request, /) -> Response: ...
 
 
 class AdminClient:
-    def __init__(self, send: Callable[[str, Any], Any]) -> None:
-        self._send = send
+    """Keyword arguments are the fields of the call's request."""
 
-    def call(self, method: str, **fields: Any) -> Record:
-        return _record(self._send(method, _request(method, fields)))
+    def __init__(self, policy: PolicyServiceStub, admin: AdminServiceStub, send: Sender) -> None:
+        self._policy, self._admin, self._send = policy, admin, send
 
-    def upload(self, method: str, pieces: Iterable[Record]) -> Record:
-        # The first is made here, where a fault in it reaches the user; gRPC makes the rest on a thread of its own.
-        requests = (_request(method, piece) for piece in pieces)
-        return _record(self._send(method, chain([next(requests)], requests)))
+    def policy(self, **fields: Any) -> policy_pb2.PolicyRevision:
+        return self._send(self._policy.GetPolicy, policy_pb2.GetPolicyRequest(**fields)).revision
 
-    def listing(self, method: str, items: str, limit: int | None, **fields: Any) -> Iterator[Record]:
-        """Every page's items, up to the limit."""
+    def update_policy(self, **fields: Any) -> policy_pb2.PolicyChange:
+        return self._send(self._policy.UpdatePolicy, policy_pb2.UpdatePolicyRequest(**fields)).change
 
-        def pages(token: str = "") -> Iterator[Record]:
-            while True:
-                page = self.call(method, page_size=min(limit or 1000, 1000), page_token=token, **fields)
-                yield from page[items]
-                if not (token := page["next_page_token"]):
-                    return
+    def rollback_policy(self, **fields: Any) -> policy_pb2.PolicyChange:
+        return self._send(self._policy.RollbackPolicy, policy_pb2.RollbackPolicyRequest(**fields)).change
 
-        return islice(pages(), limit)
+    def policy_revisions(self, limit: int, **fields: Any) -> Iterator[policy_pb2.PolicyRevision]:
+        pages = self._pages(self._policy.ListPolicyRevisions, policy_pb2.ListPolicyRevisionsRequest(**fields), limit)
+        return islice((revision for page in pages for revision in page.revisions), limit)
 
+    def audit_records(self, limit: int | None, **fields: Any) -> Iterator[pb.AuditRecord]:
+        pages = self._pages(self._admin.ListAuditRecords, pb.ListAuditRecordsRequest(**fields), limit)
+        return islice((record for page in pages for record in page.records), limit)
 
-@contextmanager
-def open_admin_client(config: Path, server: str | None, token: str | None) -> Iterator[AdminClient]:
-    refuse_unused_token(server, token)
-    if server:
-        with _over_the_network(config, server, token) as send:
-            yield AdminClient(send)
-    else:
-        from assistant.cli.admin.local import in_this_process
+    def releases(self, **fields: Any) -> pb.ListReleasesResponse:
+        return self._send(self._admin.ListReleases, pb.ListReleasesRequest(**fields))
 
-        with in_this_process(config) as send:
-            yield AdminClient(send)
+    def release(self, **fields: Any) -> pb.GetReleaseResponse:
+        return self._send(self._admin.GetRelease, pb.GetReleaseRequest(**fields))
 
+    def add_release(self, pieces: Iterable[dict[str, Any]], **fields: Any) -> pb.Release:
+        # The first is made here, where an error in it reaches the user; gRPC makes the rest on a thread of its own.
+        requests = chain([pb.AddReleaseRequest(**fields)], (pb.AddReleaseRequest(**piece) for piece in pieces))
+        return self._send(self._admin.AddRelease, requests).release
 
-@contextmanager
-def _over_the_network(config: Path, server: str, token: str | None) -> Iterator[Callable[[str, Any], Any]]:
-    from assistant.client import Client
-    from assistant.v1.admin_pb2_grpc import AdminServiceStub
-    from assistant.v1.policy_pb2_grpc import PolicyServiceStub
+    def switch_release(self, **fields: Any) -> pb.Release:
+        return self._send(self._admin.SwitchRelease, pb.SwitchReleaseRequest(**fields)).release
 
-    with Client(server, token=token, config_folder=config.parent) as client:
-        methods = vars(PolicyServiceStub(client.channel)) | vars(AdminServiceStub(client.channel))
+    def rollback_release(self, **fields: Any) -> pb.Release:
+        return self._send(self._admin.RollbackRelease, pb.RollbackReleaseRequest(**fields)).release
 
-        def send(method: str, request: Any) -> Any:
-            with client.errors():
-                return methods[method](request, metadata=client.metadata)
+    def feedback(self, limit: int, **fields: Any) -> Iterator[pb.Feedback]:
+        pages = self._pages(self._admin.ListFeedback, pb.ListFeedbackRequest(**fields), limit)
+        return islice((feedback for page in pages for feedback in page.feedback), limit)
 
-        yield send
+    def review_feedback(self, **fields: Any) -> pb.Feedback:
+        return self._send(self._admin.ReviewFeedback, pb.ReviewFeedbackRequest(**fields)).feedback
 
+    def pass_wording(self, **fields: Any) -> pb.Feedback:
+        return self._send(self._admin.PassWording, pb.PassWordingRequest(**fields)).feedback
 
-def _request(method: str, fields: Record) -> Any:
-    from assistant.v1 import admin_pb2, policy_pb2
-
-    kind = (vars(policy_pb2) | vars(admin_pb2))[f"{method}Request"]
-    try:
-        return kind(**fields)
-    except UnicodeError:
-        raise BadRequest("An argument holds bytes that are not valid text. Check the terminal's encoding.") from None
-
-
-def _record(message: Any) -> Record:
-    """Unlike protobuf's own JSON, this keeps ids as numbers and unpacks the fields that hold JSON."""
-    record = {}
-    for field in message.DESCRIPTOR.fields:
-        value = getattr(message, field.name)
-        if field.name.endswith("_json"):
-            record[field.name.removesuffix("_json")] = json.loads(value)
-        else:
-            record[field.name] = None if field.has_presence and not message.HasField(field.name) else _plain(value)
-    return record
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, str | int):
-        return value
-    if hasattr(value, "DESCRIPTOR"):
-        return value.ToJsonString() if value.DESCRIPTOR.name == "Timestamp" else _record(value)
-    return dict(sorted(value.items())) if hasattr(value, "items") else [_plain(item) for item in value]
+    def _pages(self, method: Callable[[Any], Response], request: Any, limit: int | None) -> Iterator[Response]:
+        request.page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)
+        while True:
+            page: Any = self._send(method, request)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token

@@ -1,14 +1,17 @@
 """`rolesql feedback`."""
 
 import json
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assistant.cli.admin.client import Record, open_admin_client
+from assistant.cli.admin.connect import connect_admin
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.output import say, when
+from assistant.cli.output import message_object, say, when
 from assistant.text import printable
+
+if TYPE_CHECKING:
+    from assistant.v1.admin_pb2 import Feedback
 
 app = typer.Typer(help="Review what callers said about their answers.", no_args_is_help=True)
 
@@ -26,11 +29,11 @@ def list_feedback(
     as_json: JsonOption = False,
 ) -> None:
     """List feedback, newest first."""
-    with open_admin_client(config, server, token) as client:
+    with connect_admin(config, server, token) as client:
         wanted = "" if status == "all" else status
-        found = list(client.listing("ListFeedback", "feedback", limit, database=database, status=wanted))
+        found = list(client.feedback(limit, database=database, status=wanted))
     if as_json:
-        print(json.dumps(found))
+        print(json.dumps([message_object(feedback) for feedback in found]))
     else:
         print("\n\n".join(map(_described, found)) or f"There is no {wanted + ' ' if wanted else ''}feedback.")
 
@@ -45,8 +48,8 @@ def accept(
     as_json: JsonOption = False,
 ) -> None:
     """Accept feedback as right. This does not pass its wording."""
-    with open_admin_client(config, server, token) as client:
-        _report(client.call("ReviewFeedback", id=feedback, accept=True, correction=sql)["feedback"], as_json)
+    with connect_admin(config, server, token) as client:
+        _report(client.review_feedback(id=feedback, accept=True, correction=sql), as_json)
 
 
 @app.command()
@@ -58,8 +61,8 @@ def reject(
     as_json: JsonOption = False,
 ) -> None:
     """Reject feedback. It stays on record."""
-    with open_admin_client(config, server, token) as client:
-        _report(client.call("ReviewFeedback", id=feedback)["feedback"], as_json)
+    with connect_admin(config, server, token) as client:
+        _report(client.review_feedback(id=feedback), as_json)
 
 
 @app.command("pass")
@@ -75,25 +78,25 @@ def pass_wording(
     as_json: JsonOption = False,
 ) -> None:
     """Say that every role may know the words of accepted feedback, so that they may enter a release."""
-    with open_admin_client(config, server, token) as client:
-        passed = client.call("PassWording", id=feedback, question=question, earlier=earlier)["feedback"]
-    print(json.dumps(passed) if as_json else _described(passed))
+    with connect_admin(config, server, token) as client:
+        passed = client.pass_wording(id=feedback, question=question, earlier=earlier)
+    print(json.dumps(message_object(passed)) if as_json else _described(passed))
 
 
-def _report(feedback: Record, as_json: bool) -> None:
-    say(json.dumps(feedback) if as_json else f"Feedback {feedback['id']} is {feedback['status']}.")
+def _report(feedback: "Feedback", as_json: bool) -> None:
+    say(json.dumps(message_object(feedback)) if as_json else f"Feedback {feedback.id} is {feedback.status}.")
 
 
-def _described(feedback: Record) -> str:
+def _described(feedback: "Feedback") -> str:
     fields = [
-        *(("earlier", turn[part]) for turn in feedback["turns"] for part in ("question", "query")),
-        *((name, feedback[name]) for name in ("question", "now", "query", "correction", "comment")),
-        *(("passed as", question) for question in feedback["wording"]),
-        ("passed by", feedback["passed_by"]),
+        *(("earlier", text) for turn in feedback.turns for text in (turn.question, turn.query)),
+        *((name, getattr(feedback, name)) for name in ("question", "now", "query", "correction", "comment")),
+        *(("passed as", question) for question in feedback.wording),
+        ("passed by", feedback.passed_by),
     ]
     lines = [
-        f"{feedback['id']}  {feedback['status']}  {'helpful' if feedback['helpful'] else 'not helpful'}  "
-        f"{when(feedback['time'])}  {feedback['caller']} as {', '.join(feedback['roles'])} on {feedback['database']}",
+        f"{feedback.id}  {feedback.status}  {'helpful' if feedback.helpful else 'not helpful'}  "
+        f"{when(feedback.time)}  {feedback.caller} as {', '.join(feedback.roles)} on {feedback.database}",
         *(f"  {name + ':':12}{text}" for name, text in fields if text),
     ]
     return "\n".join(map(printable, lines))

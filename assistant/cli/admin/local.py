@@ -1,12 +1,13 @@
-"""The admin services with no server: the same servicers, on the state store that the configuration names."""
+"""The admin client with no server: it calls the gRPC servicers directly, on the configured state store."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from assistant.cli.admin.client import AdminClient
 from assistant.config import Config, load_config
 from assistant.identity import Caller
 from assistant.server.grpc.admin import AdminServicer
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class LocalHost:
+class LocalAdminBackend:
     config: Config
     state: State
 
@@ -41,17 +42,17 @@ class LocalHost:
 
 
 @contextmanager
-def in_this_process(path: Path) -> Iterator[Callable[[str, Any], Any]]:
+def local_client(path: Path) -> Iterator[AdminClient]:
     config = load_config(path)
     with State(config.state) as state, asyncio.Runner() as runner:
-        admin = Admin(LocalHost(config, state), Caller.operator())
-        policies, others = PolicyServicer(lambda: admin), AdminServicer(lambda: admin)
+        admin = Admin(LocalAdminBackend(config, state), Caller.operator())
+        # A servicer has the methods of its stub, which `send` calls as gRPC would.
+        servicers: tuple[Any, Any] = PolicyServicer(lambda: admin), AdminServicer(lambda: admin)
 
-        def send(method: str, request: Any) -> Any:
-            handle = getattr(policies if hasattr(policies, method) else others, method)
-            return runner.run(handle(_streamed(request) if isinstance(request, Iterator) else request, None))
+        def send(method: Any, request: Any) -> Any:
+            return runner.run(method(_streamed(request) if isinstance(request, Iterator) else request, None))
 
-        yield send
+        yield AdminClient(*servicers, send)
 
 
 async def _streamed(requests: Iterator[Any]) -> AsyncIterator[Any]:

@@ -4,16 +4,19 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
-from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assistant.cli.admin.client import AdminClient, Record, open_admin_client
+from assistant.cli.admin.connect import connect_admin
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.output import print_table, say, when
+from assistant.cli.output import message_object, print_table, say, when
 from assistant.errors import BadRequest, SetupError
+
+if TYPE_CHECKING:
+    from assistant.cli.admin.client import AdminClient
+    from assistant.v1.admin_pb2 import GetReleaseResponse, Release
 
 PIECE_BYTES = 1 << 20
 
@@ -29,20 +32,20 @@ def list_releases(
     as_json: JsonOption = False,
 ) -> None:
     """List the releases, and what each running server serves or failed to load."""
-    with open_admin_client(config, server, token) as client:
-        reply = client.call("ListReleases", database=database)
+    with connect_admin(config, server, token) as client:
+        reply = client.releases(database=database)
     if as_json:
-        print(json.dumps(reply))
+        print(json.dumps(message_object(reply)))
         return
     rows = (
-        (each["id"], each["status"], _model(each), when(each["time"]), each["author"], _note(each))
-        for each in reply["releases"]
+        (release.id, release.status, _model(release), when(release.time), release.author, _note(release))
+        for release in reply.releases
     )
     print_table(("release", "status", "model", "added (UTC)", "by", "comment"), rows, "")
     print()
     rows_of_replicas = (
-        (each["name"], when(each["time"]), each["serving"], each["error"] and f"{each['failed']}: {each['error']}")
-        for each in reply["replicas"]
+        (replica.name, when(replica.time), replica.serving, replica.error and f"{replica.failed}: {replica.error}")
+        for replica in reply.replicas
     )
     print_table(("replica", "seen (UTC)", "serving", "failed to load"), rows_of_replicas, "No server is running.")
 
@@ -57,8 +60,8 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a release and its harness's files."""
-    with open_admin_client(config, server, token) as client:
-        reply = client.call("GetRelease", database=database, id=release)
+    with connect_admin(config, server, token) as client:
+        reply = message_object(client.release(database=database, id=release))
     if as_json:
         print(json.dumps(reply["release"] | {name: reply[name] for name in ("harness_files", "code_diff")}))
         return
@@ -90,20 +93,21 @@ def add(
     from assistant.harness import Harness
 
     files = Checkpoint(model, adapter=adapter).adapter_files()
-    first = {
-        "database": database,
-        "harness_files": dict(Harness.load(harness).files),
-        "model": model,
-        "model_revision": model_revision,
-        "comment": comment,
-        "pending": pending,
-        "adapter_bytes": sum(file.stat().st_size for file in files),
-    }
-    with open_admin_client(config, server, token) as client:
-        added = client.upload("AddRelease", chain([first], _pieces(files)))["release"]
-    next_step = f"rolesql release {'approve' if added['status'] == 'pending' else 'use'} {added['id']}"
+    harness_files = dict(Harness.load(harness).files)
+    with connect_admin(config, server, token) as client:
+        added = client.add_release(
+            _pieces(files),
+            database=database,
+            harness_files=harness_files,
+            model=model,
+            model_revision=model_revision,
+            comment=comment,
+            pending=pending,
+            adapter_bytes=sum(file.stat().st_size for file in files),
+        )
+    next_step = f"rolesql release {'approve' if added.status == 'pending' else 'use'} {added.id}"
     _report(
-        added, as_json, "is the current one already" if added["status"] == "current" else f"is kept. Next: {next_step}"
+        added, as_json, "is the current one already" if added.status == "current" else f"is kept. Next: {next_step}"
     )
 
 
@@ -117,8 +121,8 @@ def use(
     as_json: JsonOption = False,
 ) -> None:
     """Have every server switch to a release."""
-    with open_admin_client(config, server, token) as client:
-        _report(client.call("SwitchRelease", database=database, id=release)["release"], as_json)
+    with connect_admin(config, server, token) as client:
+        _report(client.switch_release(database=database, id=release), as_json)
 
 
 @app.command()
@@ -131,15 +135,14 @@ def approve(
     as_json: JsonOption = False,
 ) -> None:
     """Approve a pending release, and switch to it. New code is shown first."""
-    with open_admin_client(config, server, token) as client:
+    with connect_admin(config, server, token) as client:
         chosen = release or _only_pending(client, database)
-        shown = client.call("GetRelease", database=database, id=chosen) if chosen else {}
-        if shown.get("code_diff"):
+        digest = ""
+        if chosen and (shown := client.release(database=database, id=chosen)).code_diff:
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 _confirm(shown, release)
-        digest = shown.get("code_digest")
-        reply = client.call("SwitchRelease", database=database, id=chosen, approve=True, code_digest=digest)
-    _report(reply["release"], as_json)
+            digest = shown.code_digest
+        _report(client.switch_release(database=database, id=chosen, approve=True, code_digest=digest), as_json)
 
 
 @app.command()
@@ -151,22 +154,20 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last switch. Doing so again goes further back."""
-    with open_admin_client(config, server, token) as client:
-        _report(client.call("RollbackRelease", database=database)["release"], as_json)
+    with connect_admin(config, server, token) as client:
+        _report(client.rollback_release(database=database), as_json)
 
 
-def _only_pending(client: AdminClient, database: str | None) -> str:
+def _only_pending(client: "AdminClient", database: str | None) -> str:
     """Empty unless there is just one. The service then says what to do."""
-    pending = [
-        one["id"] for one in client.call("ListReleases", database=database)["releases"] if one["status"] == "pending"
-    ]
+    pending = [release.id for release in client.releases(database=database).releases if release.status == "pending"]
     return pending[0] if len(pending) == 1 else ""
 
 
-def _confirm(shown: Record, named: str) -> None:
+def _confirm(shown: "GetReleaseResponse", named: str) -> None:
     """An id is a hash of the content, so a script that names a whole one approves nothing but that code."""
-    release = shown["release"]["id"]
-    say(f"Release {release} has new code, which will run in the sandbox:\n\n{shown['code_diff'].expandtabs()}\n")
+    release = shown.release.id
+    say(f"Release {release} has new code, which will run in the sandbox:\n\n{shown.code_diff.expandtabs()}\n")
     if sys.stdin.isatty():
         typer.confirm("Approve it?", abort=True)
     elif named != release:
@@ -174,20 +175,22 @@ def _confirm(shown: Record, named: str) -> None:
 
 
 def _report(
-    release: Record, as_json: bool, news: str = "is current. `rolesql release list` shows which servers have loaded it."
+    release: "Release",
+    as_json: bool,
+    news: str = "is current. `rolesql release list` shows which servers have loaded it.",
 ) -> None:
-    say(json.dumps(release) if as_json else f"Release {release['id']} {news}")
+    say(json.dumps(message_object(release)) if as_json else f"Release {release.id} {news}")
 
 
-def _model(release: Record) -> str:
-    return f"{release['model']}{' + adapter' if release['has_adapter'] else ''}"
+def _model(release: "Release") -> str:
+    return f"{release.model}{' + adapter' if release.has_adapter else ''}"
 
 
-def _note(release: Record) -> str:
-    return str(release["comment"] or ("from the configuration file" if release["configured"] else ""))
+def _note(release: "Release") -> str:
+    return release.comment or ("from the configuration file" if release.configured else "")
 
 
-def _pieces(files: list[Path]) -> Iterator[Record]:
+def _pieces(files: list[Path]) -> Iterator[dict[str, bytes]]:
     from rich.console import Console
     from rich.progress import open as open_with_progress
 

@@ -2,14 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from assistant.cli.admin.client import Record, open_admin_client
+from assistant.cli.admin.connect import connect_admin
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.output import print_table, say, when, writing
+from assistant.cli.output import message_object, print_table, say, when, writing
 from assistant.text import counted
+
+if TYPE_CHECKING:
+    from assistant.v1.policy_pb2 import PolicyChange, PolicyRevision
 
 app = typer.Typer()
 
@@ -43,11 +46,11 @@ def apply(
         file = settings.policy
     base, text = base_etag(file), read_text(file)
     load_yaml(text, str(file))  # The server could not name the file in its message.
-    with open_admin_client(config, server, token) as client:
+    with connect_admin(config, server, token) as client:
         options = {"database": database, "etag": etag, "comment": comment, "validate_only": validate_only}
-        change = client.call("UpdatePolicy", text=text, base_etag=base, force=force, **options)["change"]
-    if change["outcome"] in ("saved", "unchanged"):
-        remember_base(file, change["revision"]["etag"])
+        change = client.update_policy(text=text, base_etag=base, force=force, **options)
+    if change.outcome in ("saved", "unchanged"):
+        remember_base(file, change.revision.etag)
     _report(change, as_json)
 
 
@@ -64,12 +67,12 @@ def show(
     """Print the stored policy in force, or an earlier revision."""
     from assistant.service.policies.file_base import remember_base
 
-    with open_admin_client(config, server, token) as client:
-        found = client.call("GetPolicy", database=database, revision=revision)["revision"]
+    with connect_admin(config, server, token) as client:
+        found = client.policy(database=database, revision=revision)
     with writing(out) as file:
-        file.write(json.dumps(found) + "\n" if as_json else found["text"])
+        file.write(json.dumps(message_object(found)) + "\n" if as_json else found.text)
     if not as_json:
-        remember_base(out or Path("/dev/stdout"), found["etag"])  # The shell may have redirected it to a file.
+        remember_base(out or Path("/dev/stdout"), found.etag)  # The shell may have redirected it to a file.
 
 
 @app.command()
@@ -82,14 +85,17 @@ def history(
     as_json: JsonOption = False,
 ) -> None:
     """List the stored revisions, newest first."""
-    with open_admin_client(config, server, token) as client:
-        revisions = list(client.listing("ListPolicyRevisions", "revisions", limit, database=database))
+    with connect_admin(config, server, token) as client:
+        revisions = list(client.policy_revisions(limit, database=database))
     if as_json:
         print(json.dumps([_without_text(revision) for revision in revisions]))
         return
     print_table(
         ("revision", "time (UTC)", "author", "etag", "comment"),
-        ((each["number"], when(each["time"]), each["author"], each["etag"], each["comment"]) for each in revisions),
+        (
+            (revision.number, when(revision.time), revision.author, revision.etag, revision.comment)
+            for revision in revisions
+        ),
         "No revision is recorded yet. `rolesql policy apply` and `rolesql serve` record the policy file.",
     )
 
@@ -107,28 +113,28 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last edit, or put an earlier revision back in force."""
-    with open_admin_client(config, server, token) as client:
+    with connect_admin(config, server, token) as client:
         options = {"database": database, "etag": etag, "comment": comment, "validate_only": validate_only}
-        _report(client.call("RollbackPolicy", revision=revision, **options)["change"], as_json)
+        _report(client.rollback_policy(revision=revision, **options), as_json)
 
 
-def _report(change: Record, as_json: bool) -> None:
-    revision = change["revision"]
+def _report(change: "PolicyChange", as_json: bool) -> None:
+    revision = change.revision if change.HasField("revision") else None
     if as_json:
-        print(json.dumps(change | {"revision": revision and _without_text(revision)}))
+        print(json.dumps(message_object(change) | {"revision": revision and _without_text(revision)}))
     else:
-        if change["diff"] and revision and (revision["number"], change["outcome"]) != (1, "saved"):
-            say(change["diff"] + "\n")
-        for line in change["effects"] + change["warnings"] + change["errors"]:
+        if change.diff and revision and (revision.number, change.outcome) != (1, "saved"):
+            say(change.diff + "\n")
+        for line in (*change.effects, *change.warnings, *change.errors):
             say(line)
-        in_force = f"Revision {revision['number']} is in force." if revision else "No revision is recorded."
-        despite = " It only takes rights away, so its errors do not block it." if change["errors"] else ""
+        in_force = f"Revision {revision.number} is in force." if revision else "No revision is recorded."
+        despite = " It only takes rights away, so its errors do not block it." if change.errors else ""
         words = {"saved": f"Saved.{despite}", "valid": f"Valid, and not saved.{despite}", "unchanged": "No change."}
-        rejected = f"Rejected for the {counted(len(change['errors']), 'error')} above."
-        say(f"{words.get(change['outcome'], rejected)} {in_force}")
-    if change["outcome"] == "rejected":
+        rejected = f"Rejected for the {counted(len(change.errors), 'error')} above."
+        say(f"{words.get(change.outcome, rejected)} {in_force}")
+    if change.outcome == "rejected":
         raise typer.Exit(1)
 
 
-def _without_text(revision: Record) -> Record:
-    return {name: value for name, value in revision.items() if name != "text"}
+def _without_text(revision: "PolicyRevision") -> dict[str, Any]:
+    return {name: value for name, value in message_object(revision).items() if name != "text"}
