@@ -8,13 +8,14 @@ from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 
 from assistant.cli.init.model import first_model
-from assistant.cli.init.policy import first_policy, scalar
+from assistant.cli.init.policy import first_policy
 from assistant.config import expand_variables
 from assistant.config.model import ModelSettings
 from assistant.databases import open_database
 from assistant.databases.urls import dialect_of, file_of
 from assistant.errors import SetupError
 from assistant.secret_folder import SECRETS, make_secret_folder
+from policy.files import yaml_scalar
 
 _POLICY = "policy.yaml"
 _PASSWORD = re.compile(r"^[\w+]+://[^:/]*:(?P<login>[^@]+)(?=@)|[?&](?P<option>\w*passw(?:or)?d)=(?P<value>[^&]+)")
@@ -84,8 +85,8 @@ def _config(name: str, url: str, model: ModelSettings) -> str:
     return f"""\
 version: 1
 databases:
-  {scalar(name)}:
-    url: {scalar(url)}
+  {yaml_scalar(name)}:
+    url: {yaml_scalar(url)}
     policy: {_POLICY}
     # notes: notes.yaml        # descriptions, a glossary and verified queries
     # time_zone: Asia/Seoul    # what "last month" means; UTC by default

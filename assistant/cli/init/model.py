@@ -1,11 +1,12 @@
 """The best model that this machine can run and download."""
 
-import os
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-import httpx
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
 from assistant.config.model import ModelSettings
 
@@ -16,14 +17,15 @@ _FALLBACK = ModelSettings(name="HuggingFaceTB/SmolLM2-1.7B-Instruct")
 # Nine billion 16-bit weights take about 18 GiB, and the server needs room for its cache.
 _GPU_MIB = 24_000
 _TIMEOUT_SECONDS = 10
+_WEIGHTS = "*.safetensors"
 
 
 def first_model(say: Callable[[str], None]) -> ModelSettings:
     for model in (_ON_GPU, _ON_ANY) if _largest_gpu_mib() >= _GPU_MIB else (_ON_ANY,):
-        refusal = _refusal(model.name)
-        if refusal is None:
+        cause = _why_unavailable(model.name)
+        if cause is None:
             return model
-        say(f"Cannot download {model.name}: {refusal}. Choosing a smaller model.")
+        say(f"Cannot download {model.name}: {cause}. Choosing a smaller model.")
     return _FALLBACK
 
 
@@ -37,17 +39,16 @@ def _largest_gpu_mib() -> int:
     return max((int(size) for size in report.split() if size.isdigit()), default=0)
 
 
-def _refusal(name: str) -> str | None:
-    """Why the model cannot be had, if so. It follows the hub client's variables, as that may not be installed."""
-    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "huggingface"
-    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home) / "hub").expanduser()
-    if any(cache.glob(f"models--{name.replace('/', '--')}/snapshots/*/*.safetensors")):
-        return None
-    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
-        return "HF_HUB_OFFLINE is set"
-    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+def _why_unavailable(name: str) -> str | None:
+    with suppress(OSError):
+        if any(Path(snapshot_download(name, allow_patterns=_WEIGHTS, local_files_only=True)).glob(_WEIGHTS)):
+            return None
     try:
-        reply = httpx.head(f"{hub}/{name}/resolve/main/config.json", follow_redirects=True, timeout=_TIMEOUT_SECONDS)
-    except (httpx.HTTPError, httpx.InvalidURL):
+        get_hf_file_metadata(hf_hub_url(name, "config.json"))
+    except OfflineModeIsEnabled:
+        return "HF_HUB_OFFLINE is set"
+    except HfHubHTTPError as error:
+        return f"the hub answered {error.response.status_code}"
+    except Exception:  # of the hub client's HTTP library, which differs between its versions
         return "no answer from the hub"
-    return None if reply.is_success else f"the hub answered {reply.status_code}"
+    return None

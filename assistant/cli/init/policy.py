@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from sqlglot import exp
 
 from policy.catalog import Catalog, Table
+from policy.files import yaml_scalar
 from policy.rules.names import written_form
 
 ROLE = "staff"
@@ -43,10 +44,6 @@ _EXAMPLE = f"""
   #       masks: {{email: redact}}    # nullify, redact, last4 or {{sql: ...}}
 """
 
-_PLAIN = re.compile(r"[^\W\d][\w./-]*")
-# Other YAML readers, such as an editor's, take more of these for constants than ours does.
-_CONSTANTS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
-
 
 def first_policy(catalog: Catalog) -> str:
     lines = [_HEAD]
@@ -80,7 +77,7 @@ def _why_not_granted(catalog: Catalog, table: Table) -> str | None:
 def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
     name = written_form(table.name) if table.schema == catalog.schema else written_form(*table.key)
     sensitive = [column for column in table.column_names if _left_out(table, column)]
-    grant = f"{scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
+    grant = f"{yaml_scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
     reason = _why_not_granted(catalog, table)
     yield f"# {grant}  # not granted: {reason}" if reason else grant
     if sensitive:
@@ -88,7 +85,7 @@ def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
 
 
 def _listed(columns: Iterable[str]) -> str:
-    return ", ".join(scalar(written_form(column)) for column in columns)
+    return ", ".join(yaml_scalar(written_form(column)) for column in columns)
 
 
 def _tests(catalog: Catalog) -> Iterator[str]:
@@ -101,13 +98,4 @@ def _tests(catalog: Catalog) -> Iterator[str]:
             table, column = (
                 exp.to_identifier(name, quoted=True).sql(catalog.dialect) for name in (case[0].name, case[1])
             )
-            yield f"  - {{roles: [{ROLE}], sql: {scalar(f'SELECT {column} FROM {table}')}, expect: {expect}}}"
-
-
-def scalar(text: str) -> str:
-    """Always on one line, so it is as safe in a comment as in a value."""
-    if _PLAIN.fullmatch(text) and text.lower() not in _CONSTANTS:
-        return text
-    if text.isprintable():
-        return "'" + text.replace("'", "''") + "'"
-    return '"' + "".join(char if char.isalnum() else f"\\U{ord(char):08x}" for char in text) + '"'
+            yield f"  - {{roles: [{ROLE}], sql: {yaml_scalar(f'SELECT {column} FROM {table}')}, expect: {expect}}}"

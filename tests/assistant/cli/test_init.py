@@ -1,4 +1,3 @@
-import os
 import sqlite3
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from huggingface_hub import constants
 
 from assistant.cli.init.files import write_setup
 from assistant.cli.init.model import first_model
@@ -26,8 +26,10 @@ def bare_machine(tmp_path, monkeypatch):
     """No GPU, no downloaded model and no hub, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    for name, value in (("HF_HUB_CACHE", str(tmp_path / "hub")), ("HF_HUB_OFFLINE", "1")):
+        monkeypatch.setenv(name, value)
+        monkeypatch.setattr(constants, name, value)  # read from the environment at import
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.delenv("DB_PASSWORD", raising=False)
 
 
@@ -57,7 +59,10 @@ def test_the_command_writes_a_cautious_policy_without_torch():
     script = "import sys; sys.modules['torch'] = None; from assistant.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "init", url], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "Cannot download Qwen/Qwen3.5-2B" in done.stderr and "SmolLM2" in load_config(CONFIG).model.name
+    assert (
+        "Cannot download Qwen/Qwen3.5-2B: HF_HUB_OFFLINE is set" in done.stderr
+        and "SmolLM2" in load_config(CONFIG).model.name
+    )
 
     sqlite_file("ALTER TABLE people ADD COLUMN later")
     guard = written_guard()
@@ -123,8 +128,10 @@ def hub(monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        monkeypatch.delenv("HF_HUB_OFFLINE")
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield offered
         server.shutdown()
@@ -151,7 +158,10 @@ def test_the_model_suits_the_machine(hub, gpus, offered, backend, name, refusals
 
 
 def test_a_downloaded_model_needs_no_hub():
-    weights = Path(os.environ["HF_HUB_CACHE"], "models--Qwen--Qwen3.5-2B/snapshots/abc/model.safetensors")
-    weights.parent.mkdir(parents=True)
-    weights.touch()
+    cached, commit = Path(constants.HF_HUB_CACHE, "models--Qwen--Qwen3.5-2B"), "a" * 40
+    for folder in ("refs", f"snapshots/{commit}"):
+        (cached / folder).mkdir(parents=True)
+    (cached / "refs/main").write_text(commit)
+    assert "SmolLM2" in first_model(print).name
+    (cached / f"snapshots/{commit}/model.safetensors").touch()
     assert first_model(print).name == "Qwen/Qwen3.5-2B"
