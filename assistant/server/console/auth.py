@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qsl
 
@@ -14,6 +15,7 @@ from assistant.errors import BadRequest, Forbidden, Unauthenticated
 from assistant.identity import Caller
 from assistant.identity.owner_token import TOKEN_FILE
 from assistant.server.console.page import PageContext, render_template
+from assistant.server.http.peer import peer_user
 from assistant.server.http.requests import HttpBackend, from_own_page, read_body, report_failure
 from assistant.service.admin.console import ConsoleAdmin
 
@@ -28,33 +30,43 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Sessions:
-    """For use on the event loop only."""
+    """The token that each cookie and each sign-in link stands for. For use on the event loop only.
+
+    A browser sends a cookie to every port of its host, and so to other users' web servers. A session therefore holds
+    only for the user of this machine, if any, whose connection opened it.
+    """
 
     def __init__(self) -> None:
-        self._tokens: TTLCache[str, str] = TTLCache(10_000, _SESSION_HOURS * 3600)
+        self._tokens: TTLCache[tuple[str, int | None], str] = TTLCache(10_000, _SESSION_HOURS * 3600)
         self._link_codes: TTLCache[str, str] = TTLCache(100, _SESSION_HOURS * 3600)
 
-    def open(self, token: str) -> str:
-        return _store(self._tokens, token)
+    async def open(self, request: Request, token: str) -> str:
+        """Returns the new cookie's value."""
+        cookie = secrets.token_urlsafe(32)
+        self._tokens[cookie, await _local_user(request)] = token
+        return cookie
 
-    def token(self, session: str) -> str | None:
-        return self._tokens.get(session)
+    async def token(self, request: Request) -> str | None:
+        cookie = request.cookies.get(_COOKIE)
+        return self._tokens.get((cookie, await _local_user(request))) if cookie else None
 
-    def close(self, session: str) -> None:
-        self._tokens.pop(session, None)
+    async def close(self, request: Request) -> None:
+        if cookie := request.cookies.get(_COOKIE):
+            self._tokens.pop((cookie, await _local_user(request)), None)
 
     def new_link_code(self, token: str) -> str:
-        return _store(self._link_codes, token)
+        code = secrets.token_urlsafe(32)
+        self._link_codes[code] = token
+        return code
 
     def use_link_code(self, code: str) -> str | None:
         """The token, once."""
         return self._link_codes.pop(code, None)
 
 
-def _store(tokens: TTLCache[str, str], token: str) -> str:
-    name = secrets.token_urlsafe(32)
-    tokens[name] = token
-    return name
+async def _local_user(request: Request) -> int | None:
+    peer, own = request.scope["state"]["addresses"]
+    return await to_thread(peer_user, peer, own) if peer else None
 
 
 class ConsoleAuth:
@@ -65,7 +77,7 @@ class ConsoleAuth:
 
     async def serve_page(self, handler: PageHandler, request: Request) -> Response:
         """The credential is verified anew each time, so a session ends when it expires."""
-        token = self._sessions.token(request.cookies.get(_COOKIE, ""))
+        token = await self._sessions.token(request)
         caller = None
         try:
             _refuse_other_sites(request)
@@ -110,7 +122,7 @@ class ConsoleAuth:
             _refuse_other_sites(request)
         except Forbidden as error:
             return self._refusal(request, error, None, "/")
-        self._sessions.close(request.cookies.get(_COOKIE, ""))
+        await self._sessions.close(request)
         response = RedirectResponse("/", 303)
         response.delete_cookie(_COOKIE)
         return response
@@ -118,11 +130,12 @@ class ConsoleAuth:
     async def _start_session(self, request: Request, token: str, path: str) -> Response:
         caller = await self._backend.authenticator.authenticate(token)
         await ConsoleAdmin(self._backend.replica, caller).admit()
-        self._sessions.close(request.cookies.get(_COOKIE, ""))
+        await self._sessions.close(request)
         response = RedirectResponse(path if _OWN_PATH.fullmatch(path) else "/", 303)
         # Behind a proxy that ends TLS, only the browser knows the scheme.
         secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
-        response.set_cookie(_COOKIE, self._sessions.open(token), httponly=True, secure=secure, samesite="lax")
+        cookie = await self._sessions.open(request, token)
+        response.set_cookie(_COOKIE, cookie, httponly=True, secure=secure, samesite="lax")
         return response
 
     def _refusal(self, request: Request, error: Exception, caller: Caller | None, path: str = "") -> Response:

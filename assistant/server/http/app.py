@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from assistant.config.identity import TlsSettings
-from assistant.identity import Authenticator
+from assistant.identity.authenticator import Authenticator
 from assistant.server import console
 from assistant.server.console.auth import Sessions
 from assistant.server.http import api
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class WebServer:
-    """Pass it to `assistant.server.serving`."""
+    """Pass it to `assistant.server.serve.serving`."""
 
     def __init__(self, listen: str) -> None:
         self.listen = listen
@@ -55,7 +55,7 @@ class WebServer:
         backend, tls = HttpBackend(replica, authenticator, metrics), self._tls
         config = uvicorn.Config(
             Starlette(routes=[*api.routes(backend), *console.routes(backend, self._sessions)]),
-            http=_CertificateProtocol,
+            http=_PeerProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -86,13 +86,15 @@ class _ServerWithoutSignals(uvicorn.Server):
         yield
 
 
-class _CertificateProtocol(H11Protocol):
-    """Hands on the client's certificate, which uvicorn verifies and then keeps to itself. It logs no URL."""
+class _PeerProtocol(H11Protocol):
+    """Hands on the socket's addresses and the client's certificate, which uvicorn keeps to itself. It logs no URL."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         # A URL may hold a token. Despite its own setting, uvicorn would log to any handler that is added later.
         self.access_log = False
+        # A request's own `client` follows X-Forwarded-For, which any local process may write.
+        self.app_state = self.app_state | {"addresses": (self.client, self.server)}
         tls = transport.get_extra_info("ssl_object")
         if certificate := tls and tls.getpeercert(binary_form=True):
             self.app_state = self.app_state | {"certificate": ssl.DER_cert_to_PEM_cert(certificate).encode()}

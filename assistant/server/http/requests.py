@@ -10,8 +10,8 @@ from grpc import StatusCode
 from starlette.requests import ClientDisconnect, Request
 
 from assistant.errors import BadRequest, Forbidden
-from assistant.identity import Authenticator, Caller
-from assistant.identity.authenticator import bearer_token
+from assistant.identity import Caller
+from assistant.identity.authenticator import Authenticator, bearer_token
 from assistant.server.errors import report
 from assistant.server.metrics import Metrics
 from assistant.service.replica import Replica

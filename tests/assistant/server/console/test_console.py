@@ -1,11 +1,17 @@
 """The console's pages, as a client without scripts sees them."""
 
+import asyncio
 import csv
 import html
 import io
 import json
+import os
 import re
+import shutil
+import subprocess
 from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from assistant.cli.demo.console import running_console
 from assistant.cli.demo.files import write_company
@@ -15,6 +21,8 @@ from assistant.state import AuditRecord, Report, State
 from tests.assistant.server.console.conftest import IDENTITY, TOKENS, serve
 from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES, SALARIES
 from tests.issuer import Issuer
+
+NOBODY = 65534
 
 
 def words(response):
@@ -83,8 +91,24 @@ async def test_a_session_ends_with_signing_out_or_with_its_credential(site):
             await client.post("/sign-out")
             assert "sign in on another tab" in words(await copy.post("/roles/save"))
 
-            expired = served.web._sessions.open(issuer.token(groups=["admins"], expires_in=-3600))
-            assert "expired" in words(await served.http(cookies={"rolesql_session": expired}).get("/audit"))
+            await client.post("/sign-in", data={"token": token})
+            [session] = tokens = served.web._sessions._tokens
+            tokens[session] = issuer.token(groups=["admins"], expires_in=-3600)
+            assert "expired" in words(await client.get("/audit"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("curl"), reason="it runs curl as a second user")
+async def test_a_session_holds_only_for_the_local_user_who_opened_it(served):
+    signed_in = await served.http().post("/sign-in", data={"token": TOKENS["admin"]})
+    cookie = f"rolesql_session={signed_in.cookies['rolesql_session']}"
+
+    async def status(user, path, *options):
+        command = ["curl", "-qs", "-o", os.devnull, "-w", "%{http_code}", "-b", cookie, *options, served.web.url + path]
+        return int(await asyncio.to_thread(subprocess.check_output, command, user=user))
+
+    assert await status(NOBODY, "/audit") == 401
+    assert await status(NOBODY, "/sign-out", "-d", "", "-H", "Sec-Fetch-Site: same-origin") == 303
+    assert await status(os.geteuid(), "/audit") == 200
 
 
 async def test_behind_a_proxy_that_ends_tls_the_cookie_is_for_tls_only(served):
