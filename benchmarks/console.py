@@ -18,8 +18,8 @@ import psutil
 from playwright.async_api import Page, async_playwright
 
 from assistant.config import load_config
-from assistant.server import serving
 from assistant.server.http.app import WebServer
+from assistant.server.serve import serving
 
 TABLES, COLUMNS, ROLES, GRANTS = 2000, 15, 100, 100
 TIMES = 5

@@ -30,9 +30,9 @@ def serve(
 
     from assistant.config import load_config
     from assistant.identity.owner_token import TOKEN_FILE, sign_in_page
-    from assistant.server import serving
     from assistant.server.http.app import WebServer
     from assistant.server.logs import log_as_json, prints_logged
+    from assistant.server.serve import serving
 
     settings = load_config(config)
     log_as_json()

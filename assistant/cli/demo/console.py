@@ -10,8 +10,8 @@ from assistant.config import Config
 from assistant.config.identity import IdentitySettings, KeySettings
 from assistant.identity.authenticator import new_key
 from assistant.models import open_model
-from assistant.server import serving
 from assistant.server.http.app import WebServer
+from assistant.server.serve import serving
 from assistant.service.releases import ModelOpener
 
 _CHECKS = (

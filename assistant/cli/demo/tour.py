@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from assistant.client import AsyncClient
 from assistant.config import Config
 from assistant.messages import Reply
-from assistant.server import serving
+from assistant.server.serve import serving
 
 _MAX_ROWS = 5
 

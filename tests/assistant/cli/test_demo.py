@@ -7,9 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from assistant.cli import build_app
+from assistant.cli.demo import tour
+from assistant.cli.demo.files import write_company
 from assistant.config import load_config
 from assistant.databases import open_database
-from assistant.demo import tour, write_company
 from assistant.errors import SetupError
 from assistant.harness import Notes
 from policy import Guard, Policy
@@ -39,7 +40,9 @@ async def test_a_later_build_only_adds_orders(company, tmp_path):
     _, early, guard = company
     with open_company(tmp_path, date(2031, 3, 9))[1] as late:
         for table in guard.catalog.tables:
-            before, after = [await rows(config, f"SELECT * FROM {table.name} ORDER BY id") for config in (early, late)]
+            before, after = [
+                await rows(database, f"SELECT * FROM {table.name} ORDER BY id") for database in (early, late)
+            ]
             assert before == (after[: len(before)] if table.name == "orders" else after)
         assert await rows(late, "SELECT MAX(order_date) FROM orders") == [(date(2031, 3, 9),)]
     assert await rows(early, "SELECT COUNT(*) > 3000, MAX(order_date) FROM orders") == [(True, TODAY)]

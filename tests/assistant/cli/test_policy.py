@@ -37,7 +37,8 @@ def configure(url: str) -> None:
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.setattr("assistant.cli.build_app", lambda: command)
     monkeypatch.chdir(tmp_path)
     alter(DDL)
     configure("sqlite:///company.db")

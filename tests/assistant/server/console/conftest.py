@@ -1,4 +1,5 @@
 import shutil
+import ssl
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
@@ -18,10 +19,11 @@ RIGHTS = {
 KEYS = {name: new_key() for name in RIGHTS}
 TOKENS = {name: key for name, (key, _) in KEYS.items()}
 IDENTITY = {"keys": {name: rights | {"sha256": KEYS[name][1]} for name, rights in RIGHTS.items()}}
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # else each client makes its own
 
 
 @dataclass
-class Served:
+class RunningServer:
     web: WebServer
     app: AsyncClient
     stack: AsyncExitStack
@@ -29,7 +31,7 @@ class Served:
     def http(self, who=None, **options):
         """As our own pages send requests. `who` is a key's name, or any token."""
         headers = {"Origin": self.web.url} | ({"Authorization": f"Bearer {TOKENS.get(who, who)}"} if who else {})
-        client = httpx.AsyncClient(base_url=self.web.url, headers=headers, timeout=60, **{"verify": False} | options)
+        client = httpx.AsyncClient(base_url=self.web.url, headers=headers, timeout=60, **{"verify": _TLS} | options)
         self.stack.push_async_callback(client.aclose)
         return client
 
@@ -38,7 +40,7 @@ class Served:
 async def serve(site, token=TOKENS["app"]):
     web = WebServer("127.0.0.1:0")
     async with site.client(token, web=web) as app, AsyncExitStack() as stack:
-        yield Served(web, app, stack)
+        yield RunningServer(web, app, stack)
 
 
 @pytest.fixture

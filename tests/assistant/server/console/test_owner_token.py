@@ -16,9 +16,9 @@ from google.protobuf import descriptor_pool
 from assistant.client import AsyncClient, Client
 from assistant.errors import Forbidden, SetupError, Unauthenticated, Unavailable
 from assistant.identity.owner_token import TOKEN_FILE, announce, ensure_token, find_token, sign_in_page
-from assistant.server import serving
 from assistant.server.console import PAGES
 from assistant.server.http.api import CALLS
+from assistant.server.serve import serving
 from assistant.wire import Address
 from tests.assistant.models.stand_in import StandIn
 from tests.assistant.server.console.conftest import serve

@@ -10,9 +10,9 @@ import httpx
 import pytest
 
 from assistant.errors import SetupError
-from assistant.server import serving
 from assistant.server.http.api import CALLS
 from assistant.server.http.app import WebServer
+from assistant.server.serve import serving
 from assistant.v1 import assistant_pb2
 from tests.assistant.models.stand_in import StandIn
 from tests.assistant.server.console.conftest import IDENTITY, TOKENS, serve

@@ -17,7 +17,7 @@ from tests.assistant.server.installation import NAMES, POLICY, SALARIES, eventua
 
 
 async def statuses(rolesql):
-    return {each["id"]: each["status"] for each in (await rolesql.json("release", "list"))["releases"]}
+    return {release["id"]: release["status"] for release in (await rolesql.json("release", "list"))["releases"]}
 
 
 async def test_a_release_is_added_approved_used_and_rolled_back(site, rolesql):
@@ -82,7 +82,7 @@ async def test_the_audit_log_is_searched_and_exported(site, rolesql):
     assert "not a time" in await rolesql("audit", "list", "--since", "yesterday", status=2)
 
     lines = (await rolesql("audit", "export", "--action", "ask")).splitlines()
-    assert [json.loads(line)["request_id"] for line in lines] == [each.request_id for each in reversed(records)]
+    assert [json.loads(line)["request_id"] for line in lines] == [record.request_id for record in reversed(records)]
     await rolesql("audit", "export", "--text", "=1099", "--out", "audit.csv")
     with (site.folder / "audit.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["question"] for row in csv.DictReader(file)] == [r"'=1099\x00\ud800"]
@@ -148,4 +148,4 @@ async def test_a_new_key_works_once_its_lines_are_in_the_configuration(site, loc
             await client.execute(SALARIES, roles=["hr"])
         refusal = await local("audit", "list", "--server", client.address, "--token", made["key"], status=2)
     assert "not an admin" in refusal
-    assert [(each.caller, each.outcome) for each in site.audit(action="audit.list")] == [("key:bi", "denied")]
+    assert [(record.caller, record.outcome) for record in site.audit(action="audit.list")] == [("key:bi", "denied")]

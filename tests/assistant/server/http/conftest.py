@@ -1,0 +1,1 @@
+from tests.assistant.server.console.conftest import served, site  # noqa: F401 - fixtures
