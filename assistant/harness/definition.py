@@ -91,9 +91,8 @@ class Harness:
 
     def find_skills(self, text: str) -> list[Skill]:
         """The skills whose name or description shares words with `text`, best first."""
-        return Index((skill, skill.name, skill.description) for skill in self.skills.values()).search(
-            text, _SKILLS_FOUND
-        )
+        index = Index((skill, skill.name, skill.description) for skill in self.skills.values())
+        return index.search(text, _SKILLS_FOUND)
 
     def without_skills(self) -> "Harness":
         return Harness({path: self.files[path] for path in self.files.keys() - map(path_of, self.skills)})

@@ -9,7 +9,7 @@ from assistant.harness.definition import Harness
 from assistant.harness.retrieval.recall import recall
 from assistant.harness.skills.rpc import SkillError
 from assistant.harness.stages.act import act
-from assistant.harness.stages.draft import first_request, samples_request, write_drafts
+from assistant.harness.stages.draft import first_request, write_drafts
 from assistant.harness.stages.evidence import check_evidence
 from assistant.harness.stages.link import link
 from assistant.harness.stages.repair import repair_with_model
@@ -66,7 +66,8 @@ async def _draft_and_sample(state: QuestionState, context: PromptContext, examin
         first = await repair_with_model(state, request, examined[first.sql], examine)
     if not needs_samples(state, first):
         return [first]
-    samples = await write_drafts(state, samples_request(state, request))
+    settings = state.harness.stages.draft
+    samples = await write_drafts(state, replace(request, n=settings.samples - 1, temperature=settings.temperature))
     for sample in samples:
         if sample and sample.sql not in examined:
             examined[sample.sql] = await examine(sample)

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Sequence
 
 from assistant.harness.prompting.formats import SchemaWriter
-from assistant.harness.prompting.replies import escape, wrappers
+from assistant.harness.prompting.replies import WRAPPERS, escape
 from assistant.harness.settings import DraftSettings
 from policy import Table
 
@@ -36,7 +36,7 @@ def names_grammar(
     def columns(table: Table) -> list[str]:
         return [*map(writer.identifier, table.column_names), "*"]
 
-    opening, closing = wrappers(settings.reply_format)
+    opening, closing = WRAPPERS[settings.reply_format]
     start = "" if settings.prefill else json.dumps(f"{opening}SELECT")
     end = json.dumps(closing) if closing else ""
     qualified = (f"{one_of([writer.identifier(table.name) + '.'])} {one_of(columns(table))}" for table in tables)

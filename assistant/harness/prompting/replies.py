@@ -15,7 +15,8 @@ INSTRUCTIONS: dict[ReplyFormat, str] = {
     "tool": 'Reply with one call: <tool_call>{"name": "final_answer", "arguments": {"sql": "..."}}</tool_call>',
 }
 
-_WRAPPERS: dict[ReplyFormat, tuple[str, str]] = {
+# The text before and after the SQL in a well-formed reply.
+WRAPPERS: dict[ReplyFormat, tuple[str, str]] = {
     "bare": ("", ""),
     "fenced": ("```sql\n", "\n```"),
     "tool": ('<tool_call>{"name": "final_answer", "arguments": {"sql": "', '"}}</tool_call>'),
@@ -57,17 +58,12 @@ class ToolCall:
     arguments: dict[str, Any]
 
 
-def wrappers(reply_format: ReplyFormat) -> tuple[str, str]:
-    """The text before and after the SQL in a well-formed reply."""
-    return _WRAPPERS[reply_format]
-
-
 def escape(sql: str, reply_format: ReplyFormat) -> str:
     return json.dumps(sql, ensure_ascii=False)[1:-1] if reply_format == "tool" else sql
 
 
 def write_reply(sql: str, reply_format: ReplyFormat) -> str:
-    opening, closing = wrappers(reply_format)
+    opening, closing = WRAPPERS[reply_format]
     return opening + escape(sql, reply_format) + closing
 
 

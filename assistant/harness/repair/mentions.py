@@ -107,9 +107,6 @@ def _is_a_fact(schema: SchemaIndex, name: Name, read: set[Name]) -> bool:
     facts = [column for column in table.column_names if column not in keys]
     if Name(table) not in read or name.column not in facts:
         return False
-    is_label = words(name.column) == ["name"] or (name.column == facts[0] and _is_one_word_of_text(name))
+    stems = words(name.column)
+    is_label = stems == ["name"] or (name.column == facts[0] and name.is_text and len(stems) == 1)
     return not (is_label and any(Name(table, column) in read for column in facts))
-
-
-def _is_one_word_of_text(name: Name) -> bool:
-    return name.is_text and len(words(name.column or "")) == 1

@@ -108,9 +108,8 @@ class ToolRpc:
         if self._completions > MAX_COMPLETIONS:
             raise WorkerError(f"called the model more than {MAX_COMPLETIONS} times")
         # Without the salt, a skill could leave a caller's values in the model's cache, and time it for the next.
-        request = Request(
-            (Message("user", prompt),), max_tokens=max_tokens, cache_salt=self._tools.clearance.fingerprint
-        )
+        salt = self._tools.clearance.fingerprint
+        request = Request((Message("user", prompt),), max_tokens=max_tokens, cache_salt=salt)
         try:
             return (await self._state.complete(request))[0].text
         except ContextOverflow:

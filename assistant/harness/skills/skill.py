@@ -121,9 +121,8 @@ def _parse(source: str) -> ast.Module:
         raise _MalformedSkill(f"it is longer than {MAX_BYTES >> 10} KiB or {MAX_LINES:,} lines. Split it.")
     for number, line in enumerate(source.split("\n"), 1):
         # Whoever approves the code must see what will run, and such characters can hide or reorder text.
-        if unseen := [character for character in line.expandtabs() if not character.isprintable()] or _BLANK.findall(
-            line
-        ):
+        unprintable = [character for character in line.expandtabs() if not character.isprintable()]
+        if unseen := unprintable or _BLANK.findall(line):
             raise _MalformedSkill(f"it holds the invisible character {unseen[0]!a}. Write that as an escape.", number)
     try:
         return ast.parse(source)

@@ -35,11 +35,9 @@ async def act(state: QuestionState, context: PromptContext, settings: ActSetting
     """The model's final answer or refusal; None if it gives neither in time."""
     loop = _ToolLoopState(_skills(state))
     system, *messages = conversation(state, context, "tool", "act", permissions=_permissions(state, context))
+    system = replace(system, content="\n".join([system.content, *map(_tool_description, loop.skills.values())]))
     request = Request(
-        (
-            replace(system, content="\n".join([system.content, *map(_tool_description, loop.skills.values())])),
-            *messages,
-        ),
+        (system, *messages),
         max_tokens=state.harness.stages.draft.max_tokens,
         stop=("</tool_call>",),
         cache_salt=state.tools.clearance.fingerprint,

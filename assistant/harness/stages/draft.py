@@ -1,7 +1,6 @@
 """Ask the model for the SQL that the question needs, without regard to the role."""
 
 import math
-from dataclasses import replace
 
 from assistant.harness.context import Draft, PromptContext, QuestionState, authorize
 from assistant.harness.prompting.conversation import conversation
@@ -26,21 +25,15 @@ def first_request(state: QuestionState, context: PromptContext) -> Request:
     )
 
 
-def samples_request(state: QuestionState, first: Request) -> Request:
-    settings = state.harness.stages.draft
-    return replace(first, n=settings.samples - 1, temperature=settings.temperature)
-
-
 async def write_drafts(state: QuestionState, request: Request) -> list[Draft | None]:
     """One authorized draft a completion; None where the model declined or wrote no query."""
     state.note("draft", f"{request.n} at temperature {request.temperature}")
-    completions = await state.complete(request)
-    return [
-        None
-        if (sql := query_in(state, request, completion)) is None
-        else authorize(state, sql, _likelihood(completion))
-        for completion in completions
-    ]
+    drafts = []
+    for completion in await state.complete(request):
+        sql = query_in(state, request, completion)
+        likelihood = math.exp(sum(completion.logprobs)) if completion.logprobs else None
+        drafts.append(None if sql is None else authorize(state, sql, likelihood))
+    return drafts
 
 
 def query_in(state: QuestionState, request: Request, completion: Completion) -> str | None:
@@ -49,7 +42,3 @@ def query_in(state: QuestionState, request: Request, completion: Completion) -> 
     state.usage.malformed += form == "malformed"
     state.usage.mended += form == "repaired"
     return None if form == "malformed" else reading.sql
-
-
-def _likelihood(completion: Completion) -> float | None:
-    return math.exp(sum(completion.logprobs)) if completion.logprobs else None

@@ -114,11 +114,9 @@ def _is_ambiguous(state: QuestionState, first: Draft, second: Draft) -> bool:
         tree.transform(lambda node: exp.Null() if isinstance(node, exp.Column) else node) for tree in trees if tree
     ]
     asked = set(words(state.question.text))
-    ours, theirs = (
-        set(first.verdict.reads) - set(second.verdict.reads),
-        set(second.verdict.reads) - set(first.verdict.reads),
-    )
-    named = [asked.intersection(words(" ".join(name.rpartition(".")[2] for name in names))) for names in (ours, theirs)]
+    ours, theirs = set(first.verdict.reads), set(second.verdict.reads)
+    differing = (" ".join(name.rpartition(".")[2] for name in names) for names in (ours - theirs, theirs - ours))
+    named = [asked.intersection(words(names)) for names in differing]
     return shapes[0] == shapes[1] and bool(named[0]) and named[0] == named[1]
 
 
