@@ -86,7 +86,7 @@ class LiveReleases:
         self.failures = {name: failure for name, failure in self.failures.items() if failure.chosen != chosen}
 
     async def follow(self) -> None:
-        """ReleaseSwitch to the store's choices."""
+        """Switch to the store's choices."""
         async with self._following:
             choices = await asyncio.to_thread(self._state.releases.chosen)
             for database, loaded in list(self.serving.items()):

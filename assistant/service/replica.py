@@ -58,15 +58,13 @@ class Replica:
             return live.active_policy.guard.catalog
 
     async def try_release(self, release_id: str | None) -> None:
-        """Raises if this stored release, or with None the configured one, does not load here."""
         await self.releases.try_out(release_id)
 
     async def refresh(self) -> None:
-        """Enforce the store's policies now, not at the next poll."""
         await self._policies.refresh()
 
     async def follow_releases(self) -> None:
-        """ReleaseSwitch to the store's choices, and report how that went."""
+        """Switch to the store's choices, and report how that went."""
         await self.releases.follow()
         for database, loaded in list(self.releases.serving.items()):
             failure = self.releases.failures.get(database)

@@ -97,18 +97,17 @@ def write_records(connection: Connection, *records: AuditRecord) -> None:
 class AuditLog:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._waiting: list[tuple[AuditRecord, asyncio.Future[None]]] = []
-        self._committing: asyncio.Task[None] | None = None
+        self._waiting: list[AuditRecord] = []
+        self._next_commit: asyncio.Task[None] | None = None
+        self._committing = asyncio.Lock()
         # Its own thread: slow queries that fill the default pool must not hold up every reply.
         self._thread = ThreadPoolExecutor(1, "audit")
 
     async def append(self, entry: AuditRecord) -> None:
         """Returns once the record is durable. Records that arrive during one commit share the next."""
-        durable = asyncio.get_running_loop().create_future()
-        self._waiting.append((entry, durable))
-        if self._committing is None or self._committing.done():
-            self._committing = asyncio.create_task(self._commit_waiting())
-        await durable
+        self._waiting.append(entry)
+        self._next_commit = self._next_commit or asyncio.create_task(self._commit_waiting())
+        await asyncio.shield(self._next_commit)  # A client that has gone still leaves its record.
 
     def write(self, *entries: AuditRecord) -> None:
         with self._store.write() as connection:
@@ -149,19 +148,9 @@ class AuditLog:
         self._thread.shutdown()
 
     async def _commit_waiting(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
-            entries = [entry for entry, _ in batch]
-            try:
-                await asyncio.get_running_loop().run_in_executor(self._thread, self.write, *entries)
-            except Exception as error:
-                for _, durable in batch:
-                    if not durable.done():
-                        durable.set_exception(error)
-            else:
-                for _, durable in batch:
-                    if not durable.done():  # A client that has gone leaves its record, and nobody to tell.
-                        durable.set_result(None)
+        async with self._committing:
+            batch, self._waiting, self._next_commit = self._waiting, [], None
+            await asyncio.get_running_loop().run_in_executor(self._thread, self.write, *batch)
 
     def _conditions(self, wanted: AuditFilter) -> list[ColumnElement[bool]]:
         columns = _table.c

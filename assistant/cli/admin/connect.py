@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 def connect_admin(config: Path, server: str | None, token: str | None) -> Iterator["AdminClient"]:
     refuse_unused_token(server, token)
     if server:
-        from assistant.cli.admin.remote import remote_client
-
-        opening = remote_client(config, server, token)
+        opening = _remote_client(config, server, token)
     else:
         from assistant.cli.admin.local import local_client
 
@@ -30,3 +28,15 @@ def connect_admin(config: Path, server: str | None, token: str | None) -> Iterat
             raise BadRequest(
                 "An argument holds bytes that are not valid text. Check the terminal's encoding."
             ) from None
+
+
+@contextmanager
+def _remote_client(config: Path, server: str, token: str | None) -> Iterator["AdminClient"]:
+    from assistant.cli.admin.client import AdminClient
+    from assistant.client import Client
+    from assistant.v1.admin_pb2_grpc import AdminServiceStub
+    from assistant.v1.policy_pb2_grpc import PolicyServiceStub
+
+    with Client(server, token=token, config_folder=config.parent) as client, client.errors():
+        stubs = PolicyServiceStub(client.channel), AdminServiceStub(client.channel)
+        yield AdminClient(*stubs, lambda method, request: method(request, metadata=client.metadata))
