@@ -90,11 +90,16 @@ class Table:
         """The columns of this name in any letter case. Each dialect narrows them by its own rule."""
         return self._folded.get(fold(name), ())
 
+    def spelled(self, names: Iterable[str]) -> tuple[str, ...]:
+        """These columns in their true spelling, or none if one of them is not there."""
+        found = [self.column(name) or next(iter(self.columns_like(name)), None) for name in names]
+        return tuple(column.name for column in found if column) if all(found) else ()
+
     @cached_property
     def sources(self) -> dict[str, frozenset[str]]:
         """Each generated column, with all that it is computed from, through other generated columns too."""
         direct = {column.name: column.computed_from for column in self.columns if column.computed_from}
-        return {name: frozenset(reachable(name, direct)) for name in direct}
+        return {name: frozenset(reachable([name], direct.get)[1:]) for name in direct}
 
     @cached_property
     def _folded(self) -> dict[str, tuple[Column, ...]]:
@@ -145,21 +150,18 @@ class Catalog:
 
     def ancestors(self, table: Table) -> list[Table]:
         """The tables that show this one's rows among their own: those that it inherits, at any depth."""
-        return [self._exact[key] for key in reachable(table.key, self._parents) if key in self._exact]
+        keys = reachable([table.key], lambda key: self._exact[key].parents if key in self._exact else ())
+        return [self._exact[key] for key in keys[1:] if key in self._exact]
 
     def descendants(self, table: Table) -> list[Table]:
-        return [self._exact[key] for key in reachable(table.key, self._children)]
-
-    @cached_property
-    def _parents(self) -> dict[TableKey, tuple[TableKey, ...]]:
-        return {table.key: table.parents for table in self.tables if table.parents}
+        return [self._exact[key] for key in reachable([table.key], self._children.get)[1:]]
 
     @cached_property
     def _children(self) -> dict[TableKey, list[TableKey]]:
         children: dict[TableKey, list[TableKey]] = {}
-        for child, parents in self._parents.items():
-            for parent in parents:
-                children.setdefault(parent, []).append(child)
+        for child in self.tables:
+            for parent in child.parents:
+                children.setdefault(parent, []).append(child.key)
         return children
 
     def label(self, table: Table, column: str | None = None) -> str:
@@ -182,15 +184,16 @@ class Catalog:
         return f"<Catalog of {len(self.tables)} {self.dialect} tables>"
 
 
-def reachable(start: _Key, edges: Mapping[_Key, Iterable[_Key]]) -> list[_Key]:
-    """All that the edges lead to from `start`, nearest first, without `start` itself."""
-    found, seen = [start], {start}
+def reachable(starts: Iterable[_Key], edges: Callable[[_Key], Iterable[_Key] | None]) -> list[_Key]:
+    """`starts`, and then all that the edges lead to from them, nearest first."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
     for node in found:
-        for target in edges.get(node, ()):
+        for target in edges(node) or ():
             if target not in seen:
                 seen.add(target)
                 found.append(target)
-    return found[1:]
+    return found
 
 
 def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, tuple[_Item, ...]]:

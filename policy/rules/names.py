@@ -206,7 +206,7 @@ class NameMatcher:
                     links[table].setdefault(old, set()).add(new)
         for table, linked in links.items():
             for name in linked:
-                names = (name, *reachable(name, linked))
+                names = reachable([name], linked.get)
                 if columns := {column.name for spelling in names for column in table.columns_like(spelling)}:
                     found.setdefault(name, {})[table.key] = columns
         return found

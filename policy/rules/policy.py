@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from policy.catalog import Catalog, reachable
 from policy.errors import UnknownRole
 from policy.nearest import suggestion
-
-if TYPE_CHECKING:
-    from policy.catalog import Catalog
 
 # Quoted text, comments and casts are matched only to be passed over.
 _ATTRIBUTE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*[^*]*\*/|::\w*|:([^\W\d]\w*)""")
@@ -100,7 +98,7 @@ class Policy:
         return read_policy(text, source)
 
     @classmethod
-    def from_grants(cls, sql: str, catalog: "Catalog | None" = None, source: str = "grants") -> "Policy":
+    def from_grants(cls, sql: str, catalog: Catalog | None = None, source: str = "grants") -> "Policy":
         """Read PostgreSQL's GRANT, REVOKE and row-level security statements. Comments in `text` say what was left out.
 
         With a catalog, ALL TABLES IN SCHEMA means today's tables, as in PostgreSQL. Without one it becomes `schema.*`.
@@ -122,15 +120,10 @@ class Policy:
 
     def held_by(self, roles: Iterable[str]) -> tuple[str, ...]:
         """These roles and all that they inherit, nearest first."""
-        held = list(dict.fromkeys(roles))
-        for name in held:
-            if name not in self.roles:
-                hint = suggestion(name[:200], self.roles) or " Use one that is listed under `roles` in the policy."
-                raise UnknownRole(f"unknown role {name[:200]!r}.{hint}")
-        seen = set(held)
-        for name in held:
-            for parent in self.roles[name].inherits:
-                if parent.text not in seen:
-                    seen.add(parent.text)
-                    held.append(parent.text)
-        return tuple(held)
+        return tuple(reachable(roles, self._parents))
+
+    def _parents(self, role: str) -> list[str]:
+        if role not in self.roles:
+            hint = suggestion(role[:200], self.roles) or " Use one that is listed under `roles` in the policy."
+            raise UnknownRole(f"unknown role {role[:200]!r}.{hint}")
+        return [parent.text for parent in self.roles[role].inherits]

@@ -89,15 +89,9 @@ def _foreign_key(
     target = exact or next(iter(alike), None)
     if target is None:
         return None
-    columns = _spelled(table, [column for column, _ in pairs])
+    columns = table.spelled(column for column, _ in pairs)
     named = [reference for _, reference in pairs if reference]
-    references = _spelled(target, named) if named else target.primary_key
+    references = target.spelled(named) if named else target.primary_key
     if len(columns) == len(references) == len(pairs):
         return ForeignKey(columns, target.schema, target.name, references)
     return None
-
-
-def _spelled(table: Table, names: list[str]) -> tuple[str, ...]:
-    if all(name in table.column_names for name in names):
-        return tuple(names)
-    return tuple(found[0].name for name in names if (found := table.columns_like(name)))

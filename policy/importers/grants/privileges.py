@@ -107,12 +107,6 @@ class Privileges:
         named = {schema for role in roles for schema, _ in (*role.tables, *role.columns)}
         return named.union(*(role.whole_schemas for role in roles))
 
-    def held_by(self, name: str) -> list[str]:
-        held = list(dict.fromkeys([name, PUBLIC]))
-        for role in held:
-            held += (parent for parent in self.role(role).parents if parent not in held)
-        return held
-
     def grant(self, role: DatabaseRole, table: TableKey, columns: Iterable[str] | None) -> None:
         if columns is None:
             role.tables[table] = None

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from policy.catalog import TableKey
+from policy.catalog import TableKey, reachable
 from policy.importers.grants.privileges import PUBLIC, DatabaseRole, Privileges
 from policy.importers.grants.row_security import SESSION_WORDS, RowPolicy
 
@@ -132,7 +132,7 @@ def _session_views(privileges: Privileges, secured: dict[TableKey, list[RowPolic
 def _rights(
     privileges: Privileges, name: str, secured: dict[TableKey, list[RowPolicy]], closed: set[TableKey]
 ) -> RoleRights:
-    held = privileges.held_by(name)
+    held = reachable([name, PUBLIC], lambda role: privileges.role(role).parents)
     rights = _granted(privileges, held)
     special = closed if privileges.role(name).bypasses_row_security else closed | secured.keys()
     narrowed = {table: right for table in sorted(special) if (right := rights.on(table))}
