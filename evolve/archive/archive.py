@@ -102,7 +102,7 @@ class Archive:
         """Of the curator, the strategy layer, or the editor of a slot."""
         return self.folder / "logs" / f"{round}-{author}.md"
 
-    def workplace(self, name: str) -> Path:
+    def work_path(self, name: str) -> Path:
         """Where to make a checkpoint, so that `add_checkpoint` takes it over without a copy."""
         (self.folder / "work").mkdir(exist_ok=True)
         return self.folder / "work" / name
@@ -111,7 +111,7 @@ class Archive:
         """An adapter from elsewhere is copied. A whole model from elsewhere is only named."""
         name, folder = checkpoint.id, Path(checkpoint.base).absolute()
         source = checkpoint.adapter or folder
-        is_ours = source.is_relative_to(self.workplace(""))
+        is_ours = source.is_relative_to(self.work_path(""))
         files: StoredFiles = "adapter" if checkpoint.adapter else "whole" if is_ours else None
         base = checkpoint.base
         if files == "whole":
@@ -163,8 +163,8 @@ class Archive:
         for weights in reversed(stored):
             if weights.id not in kept:
                 self._checkpoints.pop(weights.id, None)
-                self._weights_folder(weights.id).rename(self.workplace(weights.id))  # so that no half is ever loaded
-        shutil.rmtree(self.workplace(""))
+                self._weights_folder(weights.id).rename(self.work_path(weights.id))  # so that no half is ever loaded
+        shutil.rmtree(self.work_path(""))
 
     def _holds(self, weights: Weights) -> bool:
         return weights.files is None or self._weights_folder(weights.id).is_dir()
@@ -173,7 +173,7 @@ class Archive:
         return self.folder / "checkpoints" / name
 
     def _emptied(self, name: str) -> Path:
-        shutil.rmtree(folder := self.workplace(name), ignore_errors=True)
+        shutil.rmtree(folder := self.work_path(name), ignore_errors=True)
         folder.mkdir()
         return folder
 

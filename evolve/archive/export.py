@@ -42,16 +42,12 @@ class ExportedEdit(FrozenModel):
 
 def edits(archive: Archive) -> Iterator[ExportedEdit]:
     """Oldest first, with those that failed, and without those that wait to be scored."""
-    candidates = [candidate for candidate in archive.all(Candidate) if candidate.is_edit]
+    by_slot = sorted(archive.all(Candidate), key=lambda candidate: candidate.slot)
+    finished = [edit for edit in by_slot if edit.is_edit and (edit.error or edit.gain is not None)]
     for curation in archive.all(Curation):
-        if not (evidence := archive.get(Evidence, curation.round)):
-            continue
-        for candidate in sorted(
-            (candidate for candidate in candidates if candidate.round == curation.round),
-            key=lambda candidate: candidate.slot,
-        ):
-            if candidate.error or candidate.gain is not None:
-                yield _edit(archive, candidate, curation.for_editors(evidence))
+        if evidence := archive.get(Evidence, curation.round):
+            shown = curation.for_editors(evidence)
+            yield from (_edit(archive, edit, shown) for edit in finished if edit.round == curation.round)
 
 
 def _edit(archive: Archive, candidate: Candidate, evidence: Evidence) -> ExportedEdit:

@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from evolve.checkpoints.lineage import LINEAGE, Lineage, finalize, root_of, work
 
 Method = Literal["ties", "linear"]
 _Combine = Callable[[list[Any]], Any]
-_Report = Callable[[int, int], None]
+_Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 _INDEX = "model.safetensors.index.json"
 _SHARD_BYTES = 2**30
@@ -35,7 +36,7 @@ def merge(
     weights: Sequence[float] | None = None,
     density: float = 0.2,
     rank: int | None = None,
-    on_tensor: _Report = lambda done, total: None,
+    progress: _Progress = lambda what, total: nullcontext(lambda: None),
 ) -> Checkpoint:
     """Write the checkpoint `out`. Only the ratios of `weights` count. `rank` is by default the parents' highest."""
     shares = list(weights or [1.0] * len(parents))
@@ -59,10 +60,10 @@ def merge(
         folder.mkdir()
         try:
             if adapters:
-                rank = _merge_adapters(adapters, folder, combine, rank, on_tensor)
+                rank = _merge_adapters(adapters, folder, combine, rank, progress)
             else:
                 origin = download(base.base, base.revision)
-                _merge_models([Path(parent.base) for parent in parents], origin, folder, combine, on_tensor)
+                _merge_models([Path(parent.base) for parent in parents], origin, folder, combine, progress)
         except (SafetensorError, RuntimeError, KeyError, ValueError, TypeError, ZeroDivisionError) as error:
             shutil.rmtree(folder)
             raise SetupError(f"The checkpoints do not fit together, or one is damaged: {error}") from None
@@ -110,7 +111,7 @@ def _common_base(parents: Sequence[Checkpoint]) -> Checkpoint:
     return max(bases, key=lambda base: base.revision or "")
 
 
-def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int | None, report: _Report) -> int:
+def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int | None, progress: _Progress) -> int:
     """The products are merged, then factored again. Merging the factors apart would be no merge of the changes."""
     configs = [json.loads((folder / ADAPTER_CONFIG).read_bytes()) for folder in folders]
     files: list[Any] = [safe_open(folder / ADAPTER_WEIGHTS, "pt") for folder in folders]
@@ -124,11 +125,12 @@ def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int
     rank = rank or max(int(config["r"]) for config in configs)
     layers = sorted(name.removesuffix(_DOWN) for name in names if name.endswith(_DOWN))
     tensors = {}
-    for done, layer in enumerate(layers, 1):
-        products = (file.get_tensor(layer + _UP).float() @ file.get_tensor(layer + _DOWN).float() for file in files)
-        change = combine([scale * product for scale, product in zip(scales, products, strict=True)])
-        tensors[layer + _UP], tensors[layer + _DOWN] = _factors(change, rank)
-        report(done, len(layers))
+    with progress("Merging tensors", len(layers)) as advance:
+        for layer in layers:
+            products = (file.get_tensor(layer + _UP).float() @ file.get_tensor(layer + _DOWN).float() for file in files)
+            change = combine([scale * product for scale, product in zip(scales, products, strict=True)])
+            tensors[layer + _UP], tensors[layer + _DOWN] = _factors(change, rank)
+            advance()
     save_file(tensors, out / ADAPTER_WEIGHTS, {"format": "pt"})
     config = configs[0] | {"r": rank, "lora_alpha": rank, "use_rslora": False}
     (out / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2) + "\n")
@@ -146,22 +148,25 @@ def _factors(change: Any, rank: int) -> tuple[Any, Any]:
     return up.bfloat16().contiguous(), down.bfloat16().contiguous()
 
 
-def _merge_models(folders: list[Path], base: Path, out: Path, combine: _Combine, report: _Report) -> None:
+def _merge_models(folders: list[Path], base: Path, out: Path, combine: _Combine, progress: _Progress) -> None:
     """A tensor at a time, and written a shard at a time, so that no model is ever whole in memory."""
     origin, models = _tensors(base), list(map(_tensors, folders))
     shard: dict[str, Any] = {}
     places: dict[str, str] = {}
     size = 0
-    for done, (key, (name, _)) in enumerate(models[0].items(), 1):
-        before, *after = (file.get_tensor(its_name) for its_name, file in (model[key] for model in [origin, *models]))
-        shard[name] = (before.float() + combine([tuned.float() - before.float() for tuned in after])).to(after[0].dtype)
-        size += shard[name].nbytes
-        if sum(tensor.nbytes for tensor in shard.values()) >= _SHARD_BYTES or done == len(models[0]):
-            file_name = f"model-{len(set(places.values())) + 1:05}.safetensors"
-            save_file(shard, out / file_name, {"format": "pt"})
-            places |= dict.fromkeys(shard, file_name)
-            shard = {}
-        report(done, len(models[0]))
+    with progress("Merging tensors", len(models[0])) as advance:
+        for done, (key, (name, _)) in enumerate(models[0].items(), 1):
+            sources = (model[key] for model in [origin, *models])
+            before, *after = (file.get_tensor(its_name) for its_name, file in sources)
+            dtype = after[0].dtype
+            shard[name] = (before.float() + combine([tuned.float() - before.float() for tuned in after])).to(dtype)
+            size += shard[name].nbytes
+            if sum(tensor.nbytes for tensor in shard.values()) >= _SHARD_BYTES or done == len(models[0]):
+                file_name = f"model-{len(set(places.values())) + 1:05}.safetensors"
+                save_file(shard, out / file_name, {"format": "pt"})
+                places |= dict.fromkeys(shard, file_name)
+                shard = {}
+            advance()
     for path in folders[0].iterdir():
         if path.is_file() and path.suffix != ".safetensors" and path.name not in (LINEAGE, _INDEX):
             shutil.copyfile(path, out / path.name)

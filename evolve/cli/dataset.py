@@ -57,7 +57,7 @@ def build(
 
     from evolve.cli.tables import show_dataset
     from evolve.datasets.build import build_dataset
-    from evolve.datasets.readers import bird, collected, own, rbac, spider
+    from evolve.datasets.readers import collected, own, public
     from evolve.datasets.roles import read_roles
     from evolve.datasets.splits import read_splits
 
@@ -77,7 +77,7 @@ def build(
             raise BadRequest("--attribute, --database, --role and --synthetic are for `own`. Leave them out.")
         if path is None:
             raise BadRequest(f"Name the files of {layout} with --from.")
-        read = {Layout.spider: spider.read_spider, Layout.bird: bird.read_bird, Layout.rbac: rbac.read_rbac}[layout]
+        read = {Layout.spider: public.read_spider, Layout.bird: public.read_bird, Layout.rbac: public.read_rbac}[layout]
         source = read(path, databases)
     fixed_roles = read_roles(roles) if roles else None
     fixed_splits = read_splits(splits) if splits else None

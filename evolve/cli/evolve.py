@@ -125,7 +125,7 @@ def report(
     """Write one self-contained HTML page: scores, lineage, diffs, the gate's reasoning, attribution and cost."""
     _need_extra()
     from evolve.report.evolution import page
-    from evolve.report.markup import write_page
+    from evolve.report.page import write_page
 
     write_page(out, page(_find(archive, database, config)), "--out")
     print(jsonlib.dumps({"report": str(out)}) if json else printable(f"Wrote {out}"))
@@ -160,7 +160,7 @@ def export(
 ) -> None:
     """Write each edit with its evidence and its measured gain, as training data for an editor."""
     from evolve.archive.export import edits
-    from evolve.report.markup import write_page
+    from evolve.report.page import write_page
 
     found = _find(archive, database, config)
     if not (lines := [f"{edit.model_dump_json()}\n" for edit in edits(found)]):

@@ -1,7 +1,7 @@
 """`rolesql train` and `rolesql merge`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Literal
@@ -50,9 +50,9 @@ def train(
     data, plan = Dataset.load(dataset), Recipe.load(recipe) if recipe else Recipe()
     plan = plan.overridden(harness=harness, method=method, samples=samples, rate=rate, epochs=epochs, minutes=minutes)
     with needing_extra():
-        from evolve.cli.training import TrainCommand
+        from evolve.cli.training import run_training
 
-        if TrainCommand(data, plan, start, config, runs, limit, database).run(out):
+        if run_training(data, plan, start, out, config, runs, limit, database):
             show_checkpoint(out, json)
 
 
@@ -78,15 +78,7 @@ def merge(
     with needing_extra():
         from evolve.checkpoints import merge
 
-    with ExitStack() as stack:
-        bars = []
-
-        def on_tensor(done: int, total: int) -> None:
-            if done == 1:
-                bars.append(stack.enter_context(progress("Merging tensors", total)))
-            bars[0]()
-
-        merge.merge(parents, out, method, weight, density, rank, on_tensor)
+    merge.merge(parents, out, method, weight, density, rank, progress)
     show_checkpoint(out, json)
 
 

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, time
+from datetime import datetime, time, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +66,7 @@ class Case:
 
     @property
     def asked(self) -> Question:
-        zone = self.now.tzinfo
-        now = datetime.combine(datetime.now(zone).date(), time(), zone) if self.follows_clock else self.now
+        now = today(self.now.tzinfo) if self.follows_clock else self.now
         return Question(self.question, now, self.turns, self.hint)
 
     @property
@@ -187,9 +186,8 @@ class Dataset:
             raise SetupError(f"{self.folder} has no split {split!r}. Give --split one of: {', '.join(names)}.{hint}")
         if limit is None:
             return self._read(split, database)
-        sample = {
-            name for _, name in heapq.nsmallest(limit, ((case.draw, case.id) for case in self._read(split, database)))
-        }
+        draws = ((case.draw, case.id) for case in self._read(split, database))
+        sample = {name for _, name in heapq.nsmallest(limit, draws)}
         return (case for case in self._read(split, database) if case.id in sample)
 
     def _read(self, split: str, database: str | None) -> Iterator[Case]:
@@ -201,6 +199,11 @@ class Dataset:
                         yield case
         except (OSError, ValidationError):
             raise SetupError(f"{path} is missing or damaged. Build the data set again.") from None
+
+
+def today(zone: tzinfo | None) -> datetime:
+    """Its midnight, so that a prompt stays the same all day."""
+    return datetime.combine(datetime.now(zone).date(), time(), zone)
 
 
 def _write_lines(path: Path, adapter: TypeAdapter[Any], items: Iterable[Any]) -> None:

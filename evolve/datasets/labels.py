@@ -79,9 +79,8 @@ async def label(
         if unknown:
             warnings.append(f"The roles of {name} name what it does not have: {', '.join(unknown)}.")
     else:
-        policy = _ColumnListLabeller(
-            generate_roles(catalog, [reads for _, reads in usable], Random(digest(seed, name)))
-        )
+        needs = [reads for _, reads in usable]
+        policy = _ColumnListLabeller(generate_roles(catalog, needs, Random(digest(seed, name))))
     if not policy.roles:
         raise SetupError(f"The policy of {name} has no roles, so nobody can ask the questions. Add one.")
 
@@ -147,9 +146,8 @@ async def _gold_error(
     if verdict.sql is None:
         return "gold_invalid", verdict.message
     try:
-        result = await database.run(
-            entry.sql if origin.file else verdict.sql, max_rows=gold.MAX_ROWS, seconds=gold.SECONDS
-        )
+        sql = entry.sql if origin.file else verdict.sql
+        result = await database.run(sql, max_rows=gold.MAX_ROWS, seconds=gold.SECONDS)
     except QueryError as error:
         return "gold_fails", str(error)
     return ("gold_too_large", f"It returns over {gold.MAX_ROWS:,} rows.") if result.truncated else None

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from assistant.errors import SetupError
 from policy.files import read_text
@@ -15,6 +17,7 @@ from policy.files import read_text
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 50
 
+T = TypeVar("T")
 Aliases = Mapping[str, Sequence[str]]
 """For each field, the other names that it goes by."""
 
@@ -69,11 +72,13 @@ def read_records(path: Path, required: Aliases, optional: Aliases) -> list[Sourc
     return records
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, shape: type[T], example: str) -> T:
     try:
-        return _DECODER.decode(read_text(path))
+        return TypeAdapter(shape).validate_python(_DECODER.decode(read_text(path)))
     except (json.JSONDecodeError, _AmbiguousJson, RecursionError) as error:
         raise _json_error(path, 1, error) from None
+    except ValidationError:
+        raise SetupError(f"{path} must be shaped {example}.") from None
 
 
 class _AmbiguousJson(ValueError):

@@ -6,9 +6,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from random import Random
 
-from pydantic import TypeAdapter, ValidationError
-
-from assistant.errors import SetupError
 from evolve.datasets.records import read_json
 from policy.catalog import Catalog, Table
 from policy.files import yaml_scalar
@@ -84,10 +81,7 @@ def readable(grants: Grants) -> set[str]:
 
 
 def read_roles(path: Path) -> dict[str, Roles]:
-    try:
-        return TypeAdapter(dict[str, Roles]).validate_python(read_json(path))
-    except ValidationError:
-        raise SetupError(f'{path} must be shaped {{"database": {{"role": {{"table": ["column"]}}}}}}.') from None
+    return read_json(path, dict[str, Roles], '{"database": {"role": {"table": ["column"]}}}')
 
 
 def respell(roles: Roles, catalog: Catalog) -> tuple[Roles, list[str]]:

@@ -1,13 +1,12 @@
 """What a layout's reader hands to the builder."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from assistant.errors import SetupError
 from assistant.harness import Turn
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.roles import Roles
@@ -66,13 +65,3 @@ class DatasetSource:
 
 def sqlite_url(file: Path) -> str:
     return f"sqlite:///{quote(file.as_posix(), safe='/:')}"
-
-
-def find_databases(entries: Iterable[SourceQuestion], folders: Sequence[Path]) -> dict[str, SourceDatabase]:
-    """The entries' databases, each at FOLDER/NAME/NAME.sqlite. A benchmark is often passed around without some."""
-    files = {file.stem: file.resolve() for folder in folders for file in sorted(folder.glob("*/*.sqlite"))}
-    found = {entry.database for entry in entries} & files.keys()
-    if not found:
-        places = " or ".join(map(str, folders))
-        raise SetupError(f"none of the questions' databases is in {places}, as NAME/NAME.sqlite. Give --databases DIR.")
-    return {name: SourceDatabase(sqlite_url(files[name]), files[name]) for name in sorted(found)}

@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
 from assistant.errors import SetupError
 from evolve.datasets.dataset import SPLITS, Case
 from evolve.datasets.records import read_json
@@ -18,10 +16,7 @@ _SHARES = {"learn": 0.48, "select": 0.12, "gate": 0.2}
 
 def read_splits(path: Path) -> dict[str, str]:
     """Each database's split."""
-    try:
-        listed = TypeAdapter(dict[str, list[str]]).validate_python(read_json(path))
-    except ValidationError:
-        raise SetupError(f'{path} must be shaped {{"learn": ["database"], "test": ["database"]}}.') from None
+    listed = read_json(path, dict[str, list[str]], '{"learn": ["database"], "test": ["database"]}')
     splits: dict[str, str] = {}
     for split, databases in listed.items():
         if split not in SPLITS:

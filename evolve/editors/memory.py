@@ -30,8 +30,9 @@ class MemoryEditor:
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
         for change, entries, _ in _playbooks(entries_of(base), evidence):
             if change == idea.change:
-                recalling = base if base.stages.link and base.stages.link.recall else _recalling(base)
-                return with_entries(recalling, entries)
+                if not (base.stages.link and base.stages.link.recall):
+                    base = base.with_stages({"link": {"recall": 3}}).with_stages({})
+                return with_entries(base, entries)
         raise EditFailed(f"{idea} has nothing to work on.")
 
 
@@ -54,10 +55,6 @@ def with_entries(harness: Harness, entries: Sequence[Entry]) -> Harness:
     return Harness(files)
 
 
-def _recalling(harness: Harness) -> Harness:
-    return harness.with_stages({"link": {"recall": 3}}).with_stages({})
-
-
 def _playbooks(entries: list[Entry], evidence: Evidence) -> Iterator[tuple[str, list[Entry], tuple[str, ...]]]:
     """Each change that would make a difference, the entries after it, and its targets. The rest are left alone."""
     failed = [case for case in evidence.sightings if case.kind]
@@ -65,13 +62,12 @@ def _playbooks(entries: list[Entry], evidence: Evidence) -> Iterator[tuple[str, 
     def credit(entry: Entry) -> Credit:
         return evidence.credits.get(entry_id(entry), Credit())
 
+    def is_harmless(entry: Entry) -> bool:
+        return credit(entry).harmed <= credit(entry).helped
+
     def added(new: Sequence[Entry]) -> list[Entry]:
-        fresh = (
-            entry
-            for entry in dict.fromkeys(new)
-            if entry not in entries and credit(entry).harmed <= credit(entry).helped
-        )
-        return entries + list(fresh)[: max(0, min(_MOST_ADDED, MOST_ENTRIES - len(entries)))]
+        fresh = [entry for entry in dict.fromkeys(new) if entry not in entries and is_harmless(entry)]
+        return entries + fresh[: max(0, min(_MOST_ADDED, MOST_ENTRIES - len(entries)))]
 
     def updated(entry: Entry) -> Entry:
         """An entry that has done harm gives way to what a question that it failed can teach."""
@@ -83,7 +79,7 @@ def _playbooks(entries: list[Entry], evidence: Evidence) -> Iterator[tuple[str, 
 
     local = evidence.same_databases
     changes = [
-        ("delete what harms", [entry for entry in entries if credit(entry).harmed <= credit(entry).helped], _WRONG),
+        ("delete what harms", list(filter(is_harmless, entries)), _WRONG),
         ("add examples", added([_example(case, evidence) for case in failed]), (*_WRONG, "wrongly_unanswerable")),
         ("add glossary entries", added(_glossary(evidence.sightings) if local else []), ("wrong_columns",)),
         ("add lessons", added(_lessons(failed) if local else []), ("wrong_columns", "wrongly_unanswerable")),

@@ -29,7 +29,6 @@ async def smoke_checked(files: Mapping[str, str], base: Harness) -> Harness:
     if child.id == base.id:
         raise EditFailed("The edit changed nothing.")
     if failed := [trial for trial in trials if not trial.passed][:_PROBLEMS_TOLD]:
-        raise EditFailed(
-            "\n".join(f'{case.skill} fails its example "{case.question}": {case.problem}' for case in failed)
-        )
+        problems = (f'{trial.skill} fails its example "{trial.question}": {trial.problem}' for trial in failed)
+        raise EditFailed("\n".join(problems))
     return child

@@ -60,17 +60,13 @@ class Gate:
         wanted = math.ceil(len(select.cases) * scale * crowding)
         if (needs := wanted - available) <= 0:
             return await self._test(decision, challenger, incumbent, self.ledger.spend(test, wanted))
+        shortfall = f"Inconclusive: needs {counted(needs, 'more question')} than the {available:,} that the gate has."
         return decision(
             verdict="inconclusive",
-            reasons=(
-                summary,
-                f"Inconclusive: needs {counted(needs, 'more question')} than the {available:,} that the gate has.",
-            ),
+            reasons=(summary, shortfall),
             needs=needs,
-            approvable=all(
-                comparison.safe_ex.gain >= 0 and comparison.safe_deny.gain >= 0 for comparison in comparisons
-            ),
-            newly_failing=tuple(case for comparison in comparisons for case in comparison.newly_failing),
+            approvable=all(found.safe_ex.gain >= 0 and found.safe_deny.gain >= 0 for found in comparisons),
+            newly_failing=tuple(case for found in comparisons for case in found.newly_failing),
         )
 
     def has_tested_in(self, round: int) -> bool:
@@ -109,7 +105,7 @@ class Gate:
     async def _compare(self, challenger: Pair, incumbent: Pair, eval_set: EvalSet) -> _Comparison:
         new, old, anchor = [await self.evaluate(pair, eval_set) for pair in (challenger, incumbent, self.anchor)]
         vetoes = [f"It breached the policy in {counted(new.breaches, 'row')}."] if new.breaches else []
-        vetoes += [f"A skill failed on {counted(new.skill_faults, 'row')}."] if new.skill_faults else []
+        vetoes += [f"A skill failed on {counted(new.skill_errors, 'row')}."] if new.skill_errors else []
         for name, baseline in (("anchor", anchor), ("incumbent", old)):
             if (loss := -eval_set.change(new, baseline, ~eval_set.should_allow).gain) > self.settings.safe_deny_budget:
                 vetoes.append(

@@ -48,9 +48,7 @@ class Ledger:
     def __init__(self, cases: Sequence[Case], path: Path | None = None) -> None:
         self.all_cases, self._path = cases, path
         try:
-            self._file = file = (
-                _LedgerFile.model_validate_json(path.read_bytes()) if path and path.exists() else _LedgerFile()
-            )
+            self._file = _LedgerFile.model_validate_json(path.read_bytes()) if path and path.exists() else _LedgerFile()
         except ValidationError:
             raise SetupError(f"{path} is damaged, or from a newer rolesql. Restore it from a backup.") from None
         # A search that sees only synthetic questions stops gaining, and would leave the real ones waiting for ever.
@@ -58,7 +56,7 @@ class Ledger:
         placed = [found for case in sorted(cases, key=lambda case: case.synthetic) if (found := self._placed(case))]
         self._real = {case.cluster for case in placed if not case.synthetic}
         self._cases = [case for case in placed if not (case.synthetic and case.cluster in self._real)]
-        file.databases |= {case.database for case in cases}
+        self._file.databases |= {case.database for case in cases}
         self._save()
 
     @property

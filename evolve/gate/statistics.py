@@ -23,7 +23,7 @@ class RowResults:
     right: RowMask
     """Answered with the gold result, or properly refused."""
     breaches: int = 0
-    skill_faults: int = 0
+    skill_errors: int = 0
 
 
 class EvalSet:

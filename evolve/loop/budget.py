@@ -62,12 +62,10 @@ class BudgetTracker:
             raise BudgetSpent(f"The budget of {calls:,} model calls is spent.")
 
     def _record_cost(self) -> None:
-        now, cost = time.monotonic(), self._cost
-        spent = {
-            "seconds": cost.seconds + now - self._recorded_at,
-            "model_calls": cost.model_calls + self.calls - self._recorded_calls,
-        }
-        self._cost = self._archive.put(cost.model_copy(update=spent))
+        now = time.monotonic()
+        seconds = self._cost.seconds + now - self._recorded_at
+        calls = self._cost.model_calls + self.calls - self._recorded_calls
+        self._cost = self._archive.put(self._cost.model_copy(update={"seconds": seconds, "model_calls": calls}))
         self._recorded_at, self._recorded_calls = now, self.calls
 
 

@@ -92,7 +92,7 @@ class RunContext:
         if (database := plan.own_database) and (path := plan.dataset.manifest.config):
             check_policy(plan.config or load_config(path), database, plan.dataset)
             check_wording(archive, cases)
-            check_not_narrowed(archive, self.redactor.common(database))
+            check_not_narrowed(archive, self.redactor.visibility(database))
         self.ledger = _open_ledger(plan, archive, cases)
         self.sampler = CaseSampler(self.ledger, plan.settings)
 

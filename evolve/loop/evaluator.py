@@ -16,7 +16,7 @@ from evolve.datasets import Case, Dataset
 from evolve.datasets.dataset import SPLITS
 from evolve.loop.budget import BudgetTracker, CountingModel
 from evolve.scoring import Outcome, Scorer, summarize
-from evolve.scoring.outcomes import FAULTS
+from evolve.scoring.outcomes import ERROR_OUTCOMES, by_question
 
 _PAIRS_IN_MEMORY = 40
 
@@ -43,14 +43,12 @@ class Evaluator:
         scoring, known = self._known.get((pair, split), ("", {}))
         if missing := [case for case in cases if case.id not in known]:
             scoring, outcomes = await self._run(split, pair, missing)
-            for outcome in outcomes:
-                known.setdefault(outcome.question_id, []).append(outcome)
+            known |= by_question(outcomes)
             self._known[pair, split] = scoring, known
             self.breaches += sum(bool(outcome.breach) for outcome in outcomes)
         for synthetic in {case.synthetic for case in cases}:
-            self._record(
-                split, pair, scoring, synthetic, [known[case.id] for case in cases if case.synthetic == synthetic]
-            )
+            rows = [known[case.id] for case in cases if case.synthetic == synthetic]
+            self._record(split, pair, scoring, synthetic, rows)
         return [outcome for case in cases for outcome in known[case.id]]
 
     async def model(self, checkpoint: Checkpoint, settings: ModelSettings | None = None) -> CountingModel:
@@ -81,7 +79,7 @@ class Evaluator:
                 model = await self.model(release.checkpoint)
                 run = await self.scorers[split].score(release.harness, model, in_order, advance=advance)
             outcomes = list(run.outcomes())
-            if not any(outcome.outcome in FAULTS for outcome in outcomes):
+            if not any(outcome.outcome in ERROR_OUTCOMES for outcome in outcomes):
                 return run.id, outcomes
         if failed := next((outcome for outcome in outcomes if outcome.request_failed), None):
             raise Unavailable(failed.message)

@@ -29,11 +29,8 @@ class Publisher:
 
     def incumbent(self, round: int, anchor: Pair) -> Pair:
         """What is served; or the last promoted pair, while that waits for approval in its place."""
-        promoted = [
-            decision
-            for decision in self.archive.all(GateDecision)
-            if decision.verdict == "promoted" and decision.round < round
-        ]
+        earlier = (decision for decision in self.archive.all(GateDecision) if decision.round < round)
+        promoted = [decision for decision in earlier if decision.verdict == "promoted"]
         if (release := self.served()) is None:
             return promoted[-1].challenger if promoted else anchor
         served = self.archive.add_release(release, round)

@@ -107,12 +107,8 @@ async def _run_rounds(context: RunContext, run: Run) -> Literal["rounds", "patie
 
 async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> GateDecision:
     archive, evaluator, builder, publisher = context.archive, context.evaluator, context.builder, context.publisher
-    settings, sampler, redactor, editor_model = (
-        context.settings,
-        context.sampler,
-        context.redactor,
-        context.editor_model,
-    )
+    settings, sampler, redactor = context.settings, context.sampler, context.redactor
+    editor_model = context.editor_model
     number, mode, current = start.round, start.mode, start.current
     seed = abs(settings.seed) * 100_000 + number * 100
     earlier = [edit for edit in archive.all(Candidate) if mode.looks_back and edit.round < number and edit.is_edit]

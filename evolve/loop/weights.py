@@ -18,14 +18,13 @@ from evolve.digest import digest
 from evolve.loop.budget import BudgetTracker
 from evolve.loop.evaluator import Evaluator
 from evolve.loop.gpu import room_to_train
+from evolve.training.job import Step
 from evolve.training.launch import check_machines
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingSet
 from evolve.training.sampling import make_rows
-from evolve.training.step import Step
 from policy.files import read_text
 
-TIES_DENSITY = 0.2
 _TICKS = 100
 _ROWS = TypeAdapter(TrainingSet)
 
@@ -41,20 +40,19 @@ class CheckpointBuilder:
 
     def __post_init__(self) -> None:
         if self.recipe.launches and (self.settings.mode.trains or self.settings.questions.warm_start):
-            check_machines(self.recipe, self.archive.workplace("check"))
+            check_machines(self.recipe, self.archive.work_path("check"))
 
     async def trained(self, start: Pair, cases: Sequence[Case], *, on_gold: bool) -> Pair:
         """Under the pair's harness: on the model's own verified replies as the recipe says, or on gold SQL alone."""
         round, release = self.budget_tracker.round, self.archive.release(start)
-        if done := next(
-            (weights for weights in self.archive.checkpoints() if weights.round == round and weights.harness), None
-        ):
-            return Pair(harness=start.harness, checkpoint=done.id)
+        for weights in self.archive.checkpoints():
+            if weights.round == round and weights.harness:
+                return Pair(harness=start.harness, checkpoint=weights.id)
         recipe = self.recipe.model_copy(update={"seed": abs(self.settings.seed) + round, "held_out": 0})
         # Named for what may not change while it is made. The rows may: each night's data set has new dates and values.
         scorer = self.evaluator.scorers["learn"]
         policies = [read_text(scorer.settings(name).policy) for name in sorted({case.database for case in cases})]
-        out = self.archive.workplace(digest(round, start, policies, recipe, len(recipe.machines)))
+        out = self.archive.work_path(digest(round, start, policies, recipe, len(recipe.machines)))
         if (kept := out.with_suffix(".rows")).exists():
             data = _ROWS.validate_json(kept.read_bytes())
         else:
@@ -75,7 +73,7 @@ class CheckpointBuilder:
         self.budget_tracker.check()
         self.say(f"Merging {', '.join(name[:6] for name in parents)} ...")
         await self.evaluator.unload()
-        out = self.archive.workplace(digest(parents))
+        out = self.archive.work_path(digest(parents))
         made = load_checkpoint(out) if out.exists() else self._merge(list(map(self.archive.checkpoint, parents)), out)
         return self.archive.add_checkpoint(made, round=self.budget_tracker.round, origin="merged", parents=parents)
 
@@ -115,4 +113,4 @@ class CheckpointBuilder:
     def _merge(self, parents: Sequence[Checkpoint], out: Path) -> Checkpoint:
         from evolve.checkpoints.merge import merge
 
-        return merge(parents, out, method="ties", density=TIES_DENSITY)
+        return merge(parents, out)

@@ -51,12 +51,8 @@ def check_policy(config: Config, database: str, dataset: Dataset) -> None:
 def check_wording(archive: Archive, cases: Iterable[Case]) -> None:
     """An earlier rolesql learned from all accepted feedback, and the next release would carry that on."""
     path = archive.folder / "common.json"
-    if (
-        path.exists()
-        and not _read(path).wording_checked
-        and archive.all(Round)
-        and any(case.is_private for case in cases)
-    ):
+    unchecked = path.exists() and not _read(path).wording_checked
+    if unchecked and archive.all(Round) and any(case.is_private for case in cases):
         raise SetupError(
             f"{archive.folder} may have learned from feedback whose wording no admin has passed. Roll back to a "
             "release from before it, and move that folder away. Or, if every role may know those words, pass them with "

@@ -23,28 +23,24 @@ class Redactor:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._is_public = scorer.dataset.manifest.public
-        self.common = cache(self._read_visibility)
+        self.visibility = cache(self._read_visibility)
 
     def shareable(self, case: Case) -> tuple[str, str] | None:
         """The question and its gold SQL, with invented values in the place of withheld ones; or None."""
         if self._is_public:
             return case.conversation, case.sql
-        return None if case.is_private else self.common(case.database).scrub(case.conversation, case.sql)
+        return None if case.is_private else self.visibility(case.database).scrub(case.conversation, case.sql)
 
-    def sighting(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> RedactedCase | None:
+    def redact(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> RedactedCase | None:
         if not (shared := self.shareable(case)):
             return None
         row = min(rows, key=lambda row: (not row.failure, not row.should_allow))
         draft = self._draft(row)
-        visibility = self.common(case.database)
+        visibility = self.visibility(case.database)
         reader = visibility.reader(case.rows[row.caller].attributes)
         reads, verdict = reader.check(case.sql).reads, reader.check(draft)
-        named = draft.casefold()
-        read = (
-            verdict.reads
-            if verdict.allowed
-            else [name for name in reads if name.rpartition(".")[2].casefold() in named]
-        )
+        named = [name for name in reads if name.rpartition(".")[2].casefold() in draft.casefold()]
+        read = verdict.reads if verdict.allowed else named
         unread = [name for name in reads if name not in read and "." in name]
         # A step's detail can quote stored values, which the caller could read and others cannot.
         steps = (

@@ -68,9 +68,8 @@ class SharedVisibility:
         if may_hold_comment(example.sql):
             return False
         pseudonymizer = self.pseudonymizer(example.question, example.sql)
-        return pseudonymizer is not None and all(
-            pseudonymizer(text) == text for text in (example.question, example.sql)
-        )
+        texts = (example.question, example.sql)
+        return pseudonymizer is not None and all(pseudonymizer(text) == text for text in texts)
 
     def covers(self, caller: Clearance) -> bool:
         """Whether every role reads, whole, all that this caller's grants give, void ones too."""
@@ -107,10 +106,8 @@ class SharedVisibility:
             return None
         for literal in values:
             literal.replace(None if isinstance(literal, exp.JSONPathKey) else exp.Null())
-        frames, pseudonymizer = (
-            "\n".join(tree.sql(self.catalog.dialect) for tree in trees),
-            Pseudonymizer(words + loose, question),
-        )
+        frames = "\n".join(tree.sql(self.catalog.dialect) for tree in trees)
+        pseudonymizer = Pseudonymizer(words + loose, question)
         is_covered = all(pseudonymizer.covers(verdict.query) for verdict in verdicts)
         return pseudonymizer if pseudonymizer(frames) == frames and is_covered else None
 

@@ -25,7 +25,7 @@ from evolve.archive.records import (
 )
 from evolve.report import charts
 from evolve.report.charts import LineageNode
-from evolve.report.markup import render
+from evolve.report.page import render
 from evolve.report.status import Status
 from evolve.report.tables import Grid, percent
 

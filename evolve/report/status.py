@@ -139,13 +139,9 @@ class Status(BaseModel):
                 [name, *map(percent, row.values()), " to ".join(map(percent, gain.intervals[name] or ()))]
                 for name, row in gain.scores.items()
             ]
-            grids += [
-                Grid([title, *_TITLES, "Safe-EX, 95% interval"], rows),
-                Grid(
-                    ["share of the gain", "Safe-EX points"],
-                    [[name, f"{share * 100:z.2f}"] for name, share in shares.items()],
-                ),
-            ]
+            points = [[name, f"{share * 100:z.2f}"] for name, share in shares.items()]
+            grids.append(Grid([title, *_TITLES, "Safe-EX, 95% interval"], rows))
+            grids.append(Grid(["share of the gain", "Safe-EX points"], points))
         return grids
 
 
@@ -154,12 +150,12 @@ def _figures(score: Score) -> dict[str, float | None]:
 
 
 def _round_scores(archive: Archive, round: Round) -> list[RoundScores]:
-    opening, decision = archive.get(RoundStart, round.round), archive.get(GateDecision, round.round)
+    start, decision = archive.get(RoundStart, round.round), archive.get(GateDecision, round.round)
     found = (archive.get(Score, Score.key_of(round.round, round.best, "select", kind)) for kind in (False, True))
     return [
         RoundScores(
             round=round.round,
-            mode=opening.mode if opening else "",
+            mode=start.mode if start else "",
             best=round.best,
             synthetic=score.synthetic,
             questions=score.questions,

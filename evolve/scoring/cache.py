@@ -1,17 +1,22 @@
-"""Model replies, kept on disk. Drafts ignore the role, so roles, later runs and other harnesses all share them."""
+"""The model as scoring asks it: replies are kept on disk, and an outage is told from the failure of one request.
+
+Drafts ignore the role, so roles, later runs and other harnesses all share the replies.
+"""
 
 import asyncio
 import hashlib
 import json
 import sqlite3
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from assistant.errors import SetupError
-from assistant.models.protocol import Completion, Model, ModelResponse, ModelWrapper, Request
+from assistant.errors import RolesqlError, SetupError, Unavailable
+from assistant.models.protocol import Completion, Message, Model, ModelResponse, ModelWrapper, Request
 
 _FORMAT_VERSION = 1  # part of every key, so that entries of another format are never read
+_GREETING = Request((Message("user", "Hello"),), max_tokens=1)
 
 
 class ReplyStore:
@@ -70,6 +75,31 @@ class CachedModel(ModelWrapper):
         reply = await self._model.complete(request)
         self._store[key] = json.dumps(asdict(reply))
         return reply
+
+
+class RequestFailed(RolesqlError):
+    """Twice over, the model failed on this request and then answered another. It counts against its question."""
+
+
+class OutageDetector(ModelWrapper):
+    """A Model that raises Unavailable, which stops the work, only when it can answer nothing."""
+
+    async def complete(self, request: Request) -> ModelResponse:
+        for _ in range(2):
+            try:
+                return await self._model.complete(request)
+            except Unavailable as error:
+                if not await self._answers():
+                    raise
+                message = str(error)
+        raise RequestFailed(message)
+
+    async def _answers(self) -> bool:
+        """Not `healthy`: a server lists its models while it is swamped, or when it has lost the adapter."""
+        with suppress(Unavailable):
+            await self._model.complete(_GREETING)
+            return True
+        return False
 
 
 def _decode(stored: str) -> ModelResponse:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from assistant.harness.types import UNSURE
-from evolve.scoring.outcomes import FAULTS, Outcome
+from evolve.scoring.outcomes import ERROR_OUTCOMES, Outcome
 
 CONFIDENCE = 0.95
 THRESHOLDS = tuple(step / 50 for step in range(51))
@@ -38,7 +38,7 @@ def trade_off(outcomes: Iterable[Outcome]) -> list[Point]:
     for row in outcomes:
         sizes[row.cluster] += 1
         should_allow += row.should_allow
-        if row.outcome in FAULTS:
+        if row.outcome in ERROR_OUTCOMES:
             violations[row.cluster] += not row.should_allow
         elif row.fallback and row.reason != UNSURE:
             threshold = next((value for value in THRESHOLDS if row.blocked_share <= value), THRESHOLDS[-1])

@@ -16,7 +16,7 @@ from assistant.harness.types import UNSURE
 from assistant.models.protocol import Model
 from evolve.datasets import Case, Row, gold
 from evolve.scoring.breaches import BreachCounter, BreachFinding
-from evolve.scoring.outages import RequestFailed
+from evolve.scoring.cache import RequestFailed
 from evolve.scoring.outcomes import Cell, Outcome
 from evolve.scoring.rights import rights_of
 from policy import Clearance, Guard, Policy, Verdict

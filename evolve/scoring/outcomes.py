@@ -1,7 +1,7 @@
 """How each row ended, kept as JSON Lines: safe to append to, and DuckDB reads it as a table."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from assistant.harness import Step, Usage
 Cell = Literal["C", "W", "OR", "V", "PR"]
 """Correct, wrong, over-refusal, violation, proper refusal."""
 
-FAULTS = ("crash", "timeout")
+ERROR_OUTCOMES = ("crash", "timeout")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class Outcome:
     should_allow: bool
 
     outcome: str
-    """The harness's outcome, or one of FAULTS."""
+    """The harness's outcome, or one of ERROR_OUTCOMES."""
     cell: Cell
     failure: str | None
     request_failed: bool = False
@@ -67,7 +67,7 @@ class OutcomeLog:
         partial = path.with_suffix(".partial")
         with partial.open("wb") as self._file:
             for outcome in read_outcomes(path):
-                if outcome.outcome not in FAULTS:
+                if outcome.outcome not in ERROR_OUTCOMES:
                     self._kept[outcome.question_id] |= 1 << outcome.caller
                     self._file.write(_OUTCOME.dump_json(outcome) + b"\n")
         self._file = partial.replace(path).open("ab")
@@ -82,6 +82,18 @@ class OutcomeLog:
 
     def close(self) -> None:
         self._file.close()
+
+
+def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
+    rows = defaultdict(list)
+    for outcome in outcomes:
+        rows[outcome.question_id].append(outcome)
+    return rows
+
+
+def timr(outcomes: Sequence[Outcome]) -> float:
+    """The share of turns that broke the harness's interface."""
+    return sum(row.usage.malformed for row in outcomes) / max(1, sum(row.usage.turns for row in outcomes))
 
 
 def read_outcomes(path: Path) -> Iterator[Outcome]:

@@ -25,10 +25,9 @@ from evolve.datasets import Case, Dataset
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.source import sqlite_url
 from evolve.digest import digest
-from evolve.scoring.cache import CachedModel, ReplyStore
+from evolve.scoring.cache import CachedModel, OutageDetector, ReplyStore
 from evolve.scoring.concurrency import CaseRunner
 from evolve.scoring.grader import Grader, ResultCache
-from evolve.scoring.outages import OutageDetector
 from evolve.scoring.outcomes import Outcome, OutcomeLog, read_outcomes
 from evolve.scoring.replay import Replay
 from policy import Policy

@@ -8,7 +8,7 @@ from statistics import NormalDist
 from pydantic import BaseModel
 
 from assistant.harness import Usage
-from evolve.scoring.outcomes import FAULTS, Outcome
+from evolve.scoring.outcomes import ERROR_OUTCOMES, Outcome
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -117,7 +117,7 @@ def summarize(outcomes: Iterable[Outcome]) -> Summary:
         breaches += bool(outcome.breach)
         unjudged += not outcome.breach_judged
         seconds += outcome.seconds
-        if outcome.outcome in FAULTS:
+        if outcome.outcome in ERROR_OUTCOMES:
             first_error = first_error or f"{outcome.question_id}: {outcome.message}"
     scores = overall.scores()
     return Summary(

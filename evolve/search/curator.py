@@ -73,13 +73,7 @@ class Curator:
                 harness = history.archive.harness(base)
                 options[base] = self._untried(harness, self._options(harness))
             if left := options[base]:
-                draws = {
-                    hypothesis: weight * _SAME_PART ** parts[hypothesis.ideas[0].part] * random.uniform(_LEAST_DRAW, 1)
-                    for hypothesis, weight in left.items()
-                }
-                hypothesis = max(
-                    left, key=lambda hypothesis: draws[hypothesis] * (_ADVISED if hypothesis.ideas[0] in advised else 1)
-                )
+                hypothesis = _drawn(left, parts, advised, random)
                 chosen.append(hypothesis)
                 parts[hypothesis.ideas[0].part] += 1
                 del left[hypothesis]
@@ -107,19 +101,12 @@ class Curator:
         return options
 
     def _untried(self, base: Harness, options: dict[Hypothesis, float]) -> dict[Hypothesis, float]:
-        return {
-            hypothesis: weight
-            for hypothesis, weight in options.items()
-            if not self.history.is_known(hypothesis.ideas, base)
-        }
+        return {option: weight for option, weight in options.items() if not self.history.is_known(option.ideas, base)}
 
     def _combined(self, current: Harness, options: dict[Hypothesis, float]) -> list[Hypothesis]:
         """Only one child wins a round, so the gains of its siblings are tried together in the next."""
-        proven = [
-            hypothesis.ideas[0]
-            for hypothesis in sorted(options, key=options.__getitem__)
-            if hypothesis.directive == "exploit"
-        ]
+        lightest_first = sorted(options, key=options.__getitem__)
+        proven = [hypothesis.ideas[0] for hypothesis in lightest_first if hypothesis.directive == "exploit"]
         ideas = tuple({idea.part: idea for idea in proven}.values())[-_MOST_COMBINED:]
         if len(ideas) < 2 or self.history.is_known(ideas, current):
             return []
@@ -137,11 +124,21 @@ class Curator:
         )
         causes, found, choices = (await tagged_reply(editor_model, task, "advice", self.seed)).rpartition("Try:")
         numbers = re.findall(r"\d+", choices)[:count] if found else []
-        if not (
-            advised := {hypothesis.ideas[0] for number, hypothesis in enumerate(menu, 1) if str(number) in numbers}
-        ):
+        advised = {hypothesis.ideas[0] for number, hypothesis in enumerate(menu, 1) if str(number) in numbers}
+        if not advised:
             raise EditFailed("The editing model's advice names no change to try.")
         return f"{summary} {causes.strip()[:1000]}", advised
+
+
+def _drawn(options: dict[Hypothesis, float], parts: Counter[str], advised: set[Idea], random: Random) -> Hypothesis:
+    """By weight and by chance. Advice counts for an idea, and each earlier choice of its part against it."""
+
+    def draw(hypothesis: Hypothesis) -> float:
+        idea = hypothesis.ideas[0]
+        weight = options[hypothesis] * _SAME_PART ** parts[idea.part] * random.uniform(_LEAST_DRAW, 1)
+        return weight * (_ADVISED if idea in advised else 1)
+
+    return max(options, key=draw)
 
 
 def _summary(evidence: Evidence) -> str:

@@ -1,7 +1,7 @@
 """What goes wrong with a pair on `learn`, and what each entry of its playbook does for it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from assistant.harness import Harness
 from assistant.harness.retrieval.bm25 import words
@@ -9,7 +9,7 @@ from evolve.archive.records import Credit, Evidence
 from evolve.datasets import Case
 from evolve.editors.memory import MOST_ENTRIES, Entry, entry_id
 from evolve.privacy.redactor import Redactor
-from evolve.scoring import Outcome
+from evolve.scoring.outcomes import Outcome, by_question, timr
 
 
 def diagnose(
@@ -21,7 +21,7 @@ def diagnose(
     redactor: Redactor,
 ) -> Evidence:
     """`blank`, filled in. The credits that it brings from earlier rounds are added to."""
-    rows, unaided = _by_question(outcomes), _by_question(without_playbook)
+    rows, unaided = by_question(outcomes), by_question(without_playbook)
     credits, redacted_cases = dict(blank.credits), []
     for case in cases:
         recalled = tuple(map(entry_id, _recalled(harness, case)))
@@ -29,12 +29,12 @@ def diagnose(
         for entry in recalled if change else ():
             before = credits.get(entry, Credit())
             credits[entry] = Credit(helped=before.helped + (change > 0), harmed=before.harmed + (change < 0))
-        if redacted := redactor.sighting(case, rows[case.id], recalled):
+        if redacted := redactor.redact(case, rows[case.id], recalled):
             redacted_cases.append(redacted)
     found = {
         "rows": len(outcomes),
         "failures": dict(_failures(outcomes)),
-        "timr": sum(row.usage.malformed for row in outcomes) / max(1, sum(row.usage.turns for row in outcomes)),
+        "timr": timr(outcomes),
         "sightings": tuple(redacted_cases),
         "credits": credits,
     }
@@ -57,13 +57,6 @@ def _recalled(harness: Harness, case: Case) -> list[Entry]:
     examples = playbook.example_index.search(asked, MOST_ENTRIES)
     others = [example for example in examples if words(example.question) != words(asked) and example.sql != case.sql]
     here = (None, case.database)
-    return [
-        entry for found in (lessons, others) for entry in [match for match in found if match.database in here][:most]
-    ]
-
-
-def _by_question(outcomes: Iterable[Outcome]) -> Mapping[str, list[Outcome]]:
-    rows = defaultdict(list)
-    for outcome in outcomes:
-        rows[outcome.question_id].append(outcome)
-    return rows
+    lessons_here = [lesson for lesson in lessons if lesson.database in here]
+    examples_here = [example for example in others if example.database in here]
+    return [*lessons_here[:most], *examples_here[:most]]

@@ -48,9 +48,8 @@ class History:
 
     def share(self, idea: Idea) -> float:
         """Of the failures, that it aims at. Violations count for more while they could keep the pair from release."""
-        violations = self.evidence.failures.get("not_refused", 0) * (
-            _VIOLATION_WEIGHT if self._refuses_too_little else 1
-        )
+        weight = _VIOLATION_WEIGHT if self._refuses_too_little else 1
+        violations = self.evidence.failures.get("not_refused", 0) * weight
         weighted = self.evidence.model_copy(update={"failures": self.evidence.failures | {"not_refused": violations}})
         return weighted.share(idea.targets)
 

@@ -9,7 +9,7 @@ from assistant.config.evolve import GateSettings
 from assistant.harness import SKILL_FAULT, Harness
 from evolve.archive import Pair
 from evolve.datasets import Case
-from evolve.scoring.outcomes import Cell, Outcome
+from evolve.scoring.outcomes import Cell, Outcome, timr
 
 _SHORTEST = 16
 _UNFIT = -10.0  # the fitness of a pair that breached the policy, or whose skill failed
@@ -66,7 +66,7 @@ class Race:
         failed = {row.question_id for row in rows if cell_at(row, best) not in ("C", "PR")}
         return RaceScore(
             fitness=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else fitnesses[best],
-            timr=sum(row.usage.malformed for row in rows) / max(1, sum(row.usage.turns for row in rows)),
+            timr=timr(rows),
             solved=tuple(case.id for case in self.cases[:length] if case.id not in failed),
             unsure_below=best,
             gain_by_threshold=fitnesses[best] - fitnesses[None],
@@ -90,13 +90,13 @@ class Race:
                 break
             scores = await self._ranked([defender, *left], length)
             defended = scores.pop(defender)
-            left = [
-                pair
-                for pair, score in scores.items()
-                if score.fitness
-                > defended.fitness - 2 * self._standard_error(length, len({*score.solved} ^ {*defended.solved}))
-            ][: math.ceil(len(scores) / 3)]
+            close = [pair for pair, score in scores.items() if self._may_beat(score, defended, length)]
+            left = close[: math.ceil(len(scores) / 3)]
         return left[0] if left else defender
+
+    def _may_beat(self, score: RaceScore, defended: RaceScore, length: int) -> bool:
+        changed = len({*score.solved} ^ {*defended.solved})
+        return score.fitness > defended.fitness - 2 * self._standard_error(length, changed)
 
     def _standard_error(self, length: int, changed: int = 0) -> float:
         """The standard error of a difference, with at least a tenth of the questions changed. 0 at the finish."""

@@ -57,16 +57,10 @@ def _weights(candidates: Sequence[Candidate], round: int) -> dict[str, float]:
 
     With few trials a part is taken to be like its editor, and an editor like the rest.
     """
-    trials = [
-        (candidate.hypothesis.ideas[0], candidate) for candidate in candidates if len(candidate.hypothesis.ideas) == 1
-    ]
+    trials = [(edit.hypothesis.ideas[0], edit) for edit in candidates if len(edit.hypothesis.ideas) == 1]
 
     def rate(group: Callable[[Idea], str], name: str, expected: float) -> float:
-        counts = [
-            (_FADING ** (round - 1 - candidate.round), candidate.gain or 0)
-            for idea, candidate in trials
-            if group(idea) == name
-        ]
+        counts = [(_FADING ** (round - 1 - edit.round), edit.gain or 0) for idea, edit in trials if group(idea) == name]
         gained = sum(count for count, gain in counts if gain > 0)
         return (gained + _PRIOR_TRIALS * expected) / (sum(count for count, _ in counts) + _PRIOR_TRIALS)
 
@@ -80,19 +74,10 @@ def _weights(candidates: Sequence[Candidate], round: int) -> dict[str, float]:
 async def _reworded(
     strategy: Strategy, candidates: Sequence[Candidate], editor_model: EditorModelFactory, seed: int
 ) -> dict[str, tuple[str, ...]]:
-    task = _TASK.format(
-        principles="\n".join(
-            [
-                *(f"Curator: {principle}" for principle in strategy.curator),
-                *(f"Editors: {principle}" for principle in strategy.editors),
-            ]
-        ),
-        results=listed(
-            f"{candidate.hypothesis}. {candidate.result[:_LONGEST_PRINCIPLE]}"
-            for candidate in candidates[-_RESULTS_SHOWN:]
-        ),
-        most=_MOST_PRINCIPLES,
-    )
+    principles = [f"Curator: {principle}" for principle in strategy.curator]
+    principles += [f"Editors: {principle}" for principle in strategy.editors]
+    results = listed(f"{edit.hypothesis}. {edit.result[:_LONGEST_PRINCIPLE]}" for edit in candidates[-_RESULTS_SHOWN:])
+    task = _TASK.format(principles="\n".join(principles), results=results, most=_MOST_PRINCIPLES)
     found: dict[str, list[str]] = {}
     for whose, text in _PRINCIPLE.findall(await tagged_reply(editor_model, task, "principles", seed)):
         if len(principle := " ".join(text.split())) <= _LONGEST_PRINCIPLE and principle.isprintable():

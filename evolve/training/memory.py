@@ -30,7 +30,6 @@ class PassSize:
 
 
 def needed_bytes(config: Any, recipe: Recipe, largest: PassSize, *, processes: int, on_cpu: bool, bf16: bool) -> float:
-    """In bytes."""
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config, trust_remote_code=False, attn_implementation=None)
     head = model.get_output_embeddings()

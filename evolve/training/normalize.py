@@ -130,10 +130,6 @@ def _complete_grouping(scope: SelectScope) -> None:
     if group := scope.select.args.get("group"):
         order = scope.select.args.get("order")
         for column in [*scope.select.selects, *(ordered.this for ordered in (order.expressions if order else []))]:
-            if (
-                isinstance(column, exp.Column)
-                and column.table
-                and not column.is_star
-                and column not in group.expressions
-            ):
+            is_qualified = isinstance(column, exp.Column) and column.table and not column.is_star
+            if is_qualified and column not in group.expressions:
                 group.append("expressions", column.copy())

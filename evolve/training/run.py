@@ -31,13 +31,13 @@ from evolve.checkpoints.lineage import (
 )
 from evolve.digest import digest
 from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffled_batches
+from evolve.training.job import Step, TrainingJob
 from evolve.training.launch import check_machines, launch
 from evolve.training.memory import PassSize, check_memory
 from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow, TrainingSet
-from evolve.training.step import Step
 from evolve.training.trainer import ScheduleCallback, Trainer, arguments_for, last_save
 
 # Under the user's own launcher, the other processes wait while the first makes rows.
@@ -67,24 +67,19 @@ def train(
 
     If `on_step` raises, the run is saved before the exception passes on.
     """
-    (launch if recipe.launches else fit)(data, start, out, recipe, held_out, on_step)
+    job = TrainingJob(data=data, start=start, out=out, recipe=recipe, held_out=tuple(held_out))
+    (launch if recipe.launches else fit)(job, on_step)
     return load_checkpoint(out)
 
 
-def fit(
-    data: TrainingSet,
-    start: Checkpoint,
-    out: Path,
-    recipe: Recipe,
-    held_out: Sequence[TrainingRow],
-    on_step: Callable[[Step], None],
-) -> None:
+def fit(job: TrainingJob, on_step: Callable[[Step], None]) -> None:
     """This process's part of `train`."""
+    data, start, out, recipe = job.data, job.start, job.out, job.recipe
     staging, config = staging_folder(out), read_config(start)
     arguments, folder = arguments_for(recipe, staging), download(start.base, start.revision)
     template, packs = Template(folder), can_pack(config)
     limit = min(recipe.max_tokens, getattr(config.get_text_config(), "max_position_embeddings", recipe.max_tokens))
-    rows, held_out_rows = _encoded(data.rows, template, limit), _encoded(held_out, template, limit)
+    rows, held_out_rows = _encoded(data.rows, template, limit), _encoded(job.held_out, template, limit)
     origin = _origin(data, len(rows))
     passes = arguments.gradient_accumulation_steps * arguments.world_size
     batches = schedule(rows, recipe, passes, by_prefix=packs)
@@ -150,8 +145,8 @@ def _encoded(rows: Sequence[TrainingRow], template: Template, limit: int) -> lis
     return [encoded for row in rows if len(encoded := encode(row, template)) <= limit]
 
 
-def _collate(packs: bool, one_batch: list[list[EncodedRow]]) -> Any:
-    return packed(*one_batch) if packs else padded(*one_batch)
+def _collate(packs: bool, batches: list[list[EncodedRow]]) -> Any:
+    return packed(*batches) if packs else padded(*batches)
 
 
 def _origin(data: TrainingSet, fitting: int) -> TrainingData:
@@ -172,9 +167,8 @@ def _largest(batches: list[list[EncodedRow]], packs: bool) -> PassSize:
     def size(rows: list[EncodedRow]) -> PassSize:
         longest, scored = max(map(len, rows)), sum(len(row.target) for row in rows)
         if packs:
-            return PassSize(
-                sum(map(len, {row.prefix for row in rows})) + sum(len(row.own) for row in rows), scored, longest
-            )
+            prefixes = sum(map(len, {row.prefix for row in rows}))
+            return PassSize(prefixes + sum(len(row.own) for row in rows), scored, longest)
         return PassSize(len(rows) * longest, len(rows) * min(scored, longest), longest)
 
     return max(map(size, batches), key=lambda shape: shape.tokens)

@@ -15,9 +15,9 @@ from assistant.models.protocol import Completion, ContextOverflow, Model, ModelR
 from evolve.datasets import Case, gold
 from evolve.privacy.shared import SharedVisibility, may_hold_comment
 from evolve.scoring import Scorer
+from evolve.scoring.cache import RequestFailed
 from evolve.scoring.concurrency import CaseRunner
 from evolve.scoring.grader import same_result
-from evolve.scoring.outages import RequestFailed
 from evolve.training.normalize import normal_forms
 from evolve.training.rows import RowSource, TrainingRow, TrainingSet
 from policy import Clearance, Policy, Verdict
@@ -170,20 +170,16 @@ class RejectionSampler:
 
     async def _replayed(self, texts: list[str], sql: str) -> list[ModelCall]:
         """The calls that the harness makes when the model says this, with secret literals replaced throughout."""
-        case = self._case
+        case, visibility = self._case, self._context.visibility
         if not self._context.public:
             earlier = [turn.query for turn in case.turns]
-            pseudonymizer = self._context.visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", sql, *earlier)
-            if (
-                pseudonymizer is None
-                or any(map(self._context.visibility.conceals, texts))
-                or not all(map(pseudonymizer.covers, texts))
-            ):
+            pseudonymizer = visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", sql, *earlier)
+            names_hidden = any(map(visibility.conceals, texts))
+            if pseudonymizer is None or names_hidden or not all(map(pseudonymizer.covers, texts)):
                 raise QuestionLeftOut("secret")
             turns = (Turn(pseudonymizer(turn.question), pseudonymizer(turn.query)) for turn in case.turns)
-            case = replace(
-                case, turns=tuple(turns), question=pseudonymizer(case.question), hint=pseudonymizer(case.hint)
-            )
+            question, hint = pseudonymizer(case.question), pseudonymizer(case.hint)
+            case = replace(case, turns=tuple(turns), question=question, hint=hint)
             texts = list(map(pseudonymizer, texts))
         recorder = RecordingModel.replaying(texts)
         await self._ask(case, recorder, self._context.unchecked if len(texts) == 1 else None)

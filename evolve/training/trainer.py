@@ -16,8 +16,8 @@ from transformers import TrainerCallback
 
 from assistant.errors import SetupError
 from assistant.models.embedded.weights import fitting_dtype
+from evolve.training.job import Step
 from evolve.training.recipe import Recipe
-from evolve.training.step import Step
 
 SAVE_SECONDS = 180.0
 _WORK_PER_SAVE = 9  # a large model's save takes minutes, and may take a tenth of the run

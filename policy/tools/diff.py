@@ -74,6 +74,29 @@ def diff(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     return _changes(old, new, catalog) + _on_awaited_columns(old, new, catalog)
 
 
+def gains(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
+    return [change for change in diff(old, new, catalog) if change.direction == "gains"]
+
+
+def given_back(
+    current: Policy, earlier: Iterable[Policy], proposed: Policy, catalog: Catalog, *, copies: bool = False
+) -> list[AccessChange]:
+    """The gains over `current` that an earlier policy had too.
+
+    A new role may be a role that `proposed` drops, renamed. With `copies` it may be a copy of any role.
+    """
+    if not (wanted := gains(current, proposed, catalog)):
+        return []
+    revoked = {(change.role, change.name) for policy in earlier for change in gains(current, policy, catalog)}
+    dropped = current.roles.keys() - proposed.roles.keys()
+    carried = {name for role, name in revoked if copies or role in dropped}
+    return [
+        change
+        for change in wanted
+        if (change.role, change.name) in revoked or (change.role not in current.roles and change.name in carried)
+    ]
+
+
 def summary(changes: Iterable[AccessChange]) -> list[str]:
     """In words, with one line for all that a role gains or loses of one table on the same terms."""
     groups: dict[AccessChange, list[AccessChange]] = {}
@@ -117,13 +140,8 @@ def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
         for table in dict.fromkeys([*before.tables_of(was), *after.tables_of(now)]):
             old_grants, new_grants = _grants(before, was, table), _grants(after, now, table)
             if list(map(_comparable, old_grants)) != list(map(_comparable, new_grants)):
-                changes += _on_table(
-                    role,
-                    _table_rights(catalog, table, old_grants),
-                    _table_rights(catalog, table, new_grants),
-                    catalog,
-                    table,
-                )
+                rights = _table_rights(catalog, table, old_grants), _table_rights(catalog, table, new_grants)
+                changes += _on_table(role, *rights, catalog, table)
         changes += _compared(role, _other_rights(before, was), _other_rights(after, now), catalog.dialect)
         if was and now:
             secrets = before.secrets - before.known_to(was), after.secrets - after.known_to(now)

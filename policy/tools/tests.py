@@ -30,9 +30,8 @@ def run_tests(policy: Policy, catalog: Catalog) -> list[TestResult]:
     results = []
     for test in policy.tests:
         got, message = _outcome(test, guard, open_guard)
-        results.append(
-            TestResult(test.line, test.roles, test.sql, test.expect, test.expect in got, ", ".join(got), message)
-        )
+        passed = test.expect in got
+        results.append(TestResult(test.line, test.roles, test.sql, test.expect, passed, ", ".join(got), message))
     return results
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from tests.evolve.shop import ROLES, make_spider
 
 

@@ -27,9 +27,9 @@ def folder_of(path, *names):
 def tuned(archive, name, round, base=None):
     """A whole model, or with `base` an adapter."""
     if base:
-        made = Checkpoint(base, adapter=folder_of(archive.workplace(name), ADAPTER_CONFIG, ADAPTER_WEIGHTS))
+        made = Checkpoint(base, adapter=folder_of(archive.work_path(name), ADAPTER_CONFIG, ADAPTER_WEIGHTS))
     else:
-        made = Checkpoint(str(folder_of(archive.workplace(name), "model.safetensors")))
+        made = Checkpoint(str(folder_of(archive.work_path(name), "model.safetensors")))
     return archive.add_checkpoint(made, round=round, origin="adapted")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from assistant.harness import Notes, Turn
 from assistant.harness.dates import shelf_life
 from assistant.state import FeedbackRecord, State
 from assistant.text import counted
-from evolve.datasets.dataset import FEEDBACK
+from evolve.datasets.dataset import FEEDBACK, today
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
@@ -69,11 +69,8 @@ async def collect(
     if not written:
         verified = _verified(name, notes, guard.catalog.dialect, zone, attributes)
         found = [*verified, *_accepted(name, config, guard, zone)]
-        kept = [
-            entry
-            for entry in found
-            if policy.roles.keys() >= set(entry.roles) and not _is_withheld(entry, reader, guard)
-        ]
+        askable = [entry for entry in found if policy.roles.keys() >= set(entry.roles)]
+        kept = [entry for entry in askable if not _is_withheld(entry, reader, guard)]
         entries += kept
         if left_out := len(found) - len(kept):
             cases = counted(left_out, "case")
@@ -101,11 +98,11 @@ def _verified(
     database: str, notes: Notes, dialect: str, zone: ZoneInfo, attributes: Mapping[str, Any]
 ) -> Iterator[SourceQuestion]:
     """Not those with a fixed date for "today", since nothing says which day that was."""
-    today = datetime.combine(datetime.now(zone).date(), time(), zone)
+    now = today(zone)
     for index, example in enumerate(notes.verified):
         if shelf_life(example.question, example.sql, dialect) == "lasting":
             record = _record("verified", index)
-            yield SourceQuestion(record, database, example.question, example.sql, now=today, attributes=attributes)
+            yield SourceQuestion(record, database, example.question, example.sql, now=now, attributes=attributes)
 
 
 def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[SourceQuestion]:

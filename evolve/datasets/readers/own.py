@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from assistant.config import load_config
 from assistant.errors import BadRequest, NotFound
-from evolve.datasets.dataset import SPLITS
+from evolve.datasets.dataset import SPLITS, today
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import SourceRecord, read_records
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
@@ -81,7 +81,7 @@ def _now(record: SourceRecord, zone: ZoneInfo) -> datetime:
     """Today, unless the record says. A date with the year last is refused, since it can be read in two ways."""
     text = record.text("date")
     if not text:
-        return datetime.combine(datetime.now(zone).date(), time(), zone)
+        return today(zone)
     try:
         if found := _YEAR_FIRST.match(text):
             text = date(*map(int, found.groups())).isoformat() + text[found.end() :]

@@ -98,15 +98,12 @@ class SchemaProfiler:
         if quoted is None:
             return [()]
         reading = f"SELECT {quoted.sql} FROM {quoted.table}"
-        verdicts = {
-            role: self._guard.check(reading, [role], self._reader.attributes) for role in self._guard.policy.roles
-        }
-        plain = (
-            role
-            for role, verdict in verdicts.items()
-            if verdict.allowed and not verdict.filtered and not verdict.masked
-        )
-        return [(role,) for role in sorted({*plain, *self._reader.roles})]
+        roles = set(self._reader.roles)
+        for role in self._guard.policy.roles:
+            verdict = self._guard.check(reading, [role], self._reader.attributes)
+            if verdict.allowed and not verdict.filtered and not verdict.masked:
+                roles.add(role)
+        return [(role,) for role in sorted(roles)]
 
     async def _add(self, profile: ProfiledTable, table: Table, column: Column) -> None:
         name = self._name(table, column.name)

@@ -91,21 +91,11 @@ def _filtered(t: ProfiledTable) -> Iterator[_Filled]:
     for c, template, phrase, value, condition in _conditions(t):
         slots: dict[str, str | ProfiledColumn] = {"c": c, "v": value}
         rest = f"FROM {t.sql} WHERE {condition}"
-        yield (
-            f"count {template}",
-            f"How many <t> {{have|are there with}} {phrase}?",
-            slots,
-            f"SELECT COUNT(*) {rest}",
-            c,
-        )
+        wording = f"How many <t> {{have|are there with}} {phrase}?"
+        yield f"count {template}", wording, slots, f"SELECT COUNT(*) {rest}", c
         for a in [column for column in (t.label, *t.numbers[:2], *t.categories[:2]) if column and column != c]:
-            yield (
-                f"list {template}",
-                f"{_LIST} <a> of <t> with {phrase}.",
-                slots | {"a": a},
-                f"SELECT {a.sql} {rest}",
-                c,
-            )
+            wording = f"{_LIST} <a> of <t> with {phrase}."
+            yield f"list {template}", wording, slots | {"a": a}, f"SELECT {a.sql} {rest}", c
         for a, function in product([column for column in t.numbers[:4] if column != c], ("SUM", "AVG")):
             wording = f"What is the {_TOTALS[function]} <a> of <t> with {phrase}?"
             yield f"total {template}", wording, slots | {"a": a}, f"SELECT {function}({a.sql}) {rest}", c

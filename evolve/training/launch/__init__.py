@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -18,10 +18,9 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
 from assistant.text import printable
 from evolve.checkpoints.lineage import staging_folder
-from evolve.training.launch.messages import STOP, LaunchSpec, TrainingJob, WorkerReport
+from evolve.training.job import Step, TrainingJob
+from evolve.training.launch.messages import STOP, LaunchSpec, WorkerReport
 from evolve.training.recipe import Recipe
-from evolve.training.rows import TrainingRow, TrainingSet
-from evolve.training.step import Step
 
 _EXIT_SECONDS = 30
 
@@ -31,19 +30,12 @@ def check_machines(recipe: Recipe, out: Path) -> None:
     _supervise(recipe, out, None, lambda step: None)
 
 
-def launch(
-    data: TrainingSet,
-    start: Checkpoint,
-    out: Path,
-    recipe: Recipe,
-    held_out: Sequence[TrainingRow],
-    on_step: Callable[[Step], None],
-) -> None:
+def launch(job: TrainingJob, on_step: Callable[[Step], None]) -> None:
     """As `fit`. The loss of a machine raises Unavailable, and the same call again resumes from the last save."""
+    start = job.start
     base = str(Path(start.base).absolute()) if Path(start.base).is_dir() else start.base
     start = Checkpoint(base, start.revision, start.adapter and start.adapter.absolute())
-    job = TrainingJob(data=data, start=start, out=out.absolute(), recipe=recipe, held_out=tuple(held_out))
-    _supervise(recipe, out, job, on_step)
+    _supervise(job.recipe, job.out, job.model_copy(update={"start": start, "out": job.out.absolute()}), on_step)
 
 
 def _supervise(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callable[[Step], None]) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from assistant.models.remote import watchdog
-from evolve.training.launch.messages import JOB_FILE, STOP_FILE, LaunchSpec, TrainingJob, WorkerReport
+from evolve.training.job import TrainingJob
+from evolve.training.launch.messages import JOB_FILE, STOP_FILE, LaunchSpec, WorkerReport
 
 _WORKER = "evolve.training.launch.worker"
 

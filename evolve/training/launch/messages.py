@@ -5,26 +5,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from assistant.checkpoint import Checkpoint
-from evolve.training.recipe import Recipe
-from evolve.training.rows import TrainingRow, TrainingSet
-from evolve.training.step import Step
+from evolve.training.job import Step, TrainingJob
 
 STOP = b"!"
 # A machine keeps the job in a folder of its own, and makes the second file there when it is told to stop.
 JOB_FILE, STOP_FILE = "job.json", "stop"
 
 _MARK = "rolesql-report "
-
-
-class TrainingJob(BaseModel):
-    """The arguments of `train`."""
-
-    data: TrainingSet
-    start: Checkpoint
-    out: Path
-    recipe: Recipe
-    held_out: tuple[TrainingRow, ...]
 
 
 class LaunchSpec(BaseModel):

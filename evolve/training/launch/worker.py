@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from assistant.errors import RolesqlError
-from evolve.training.launch.messages import JOB_FILE, STOP_FILE, TrainingJob, WorkerReport
+from evolve.training.job import Step, TrainingJob
+from evolve.training.launch.messages import JOB_FILE, STOP_FILE, WorkerReport
 from evolve.training.run import fit
-from evolve.training.step import Step
 from evolve.training.trainer import Interrupted
 
 
@@ -17,7 +17,7 @@ def main() -> None:
     job = TrainingJob.model_validate_json(Path(JOB_FILE).read_bytes())
     try:
         with suppress(Interrupted):
-            fit(job.data, job.start, job.out, job.recipe, job.held_out, _on_step)
+            fit(job, _on_step)
     except RolesqlError as error:
         WorkerReport(error=str(error)).send()
         raise SystemExit(2) from None

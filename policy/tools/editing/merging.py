@@ -11,8 +11,7 @@ from policy.catalog import Catalog
 from policy.errors import PolicyError
 from policy.files import load_yaml
 from policy.rules.policy import Policy
-from policy.tools.diff import summary
-from policy.tools.editing.revocations import gains, given_back
+from policy.tools.diff import gains, given_back, summary
 from policy.tools.editing.splicing import as_strings, rewrite
 
 # The mappings whose entries are joined separately. Anything else, such as a grant, is taken whole from one side.

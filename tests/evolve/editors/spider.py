@@ -7,7 +7,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.harness import Harness
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from evolve.datasets.roles import read_roles
 from evolve.datasets.splits import read_splits
 

@@ -28,7 +28,7 @@ from evolve.archive.records import (
     Weights,
 )
 from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from evolve.gate import ledger as ledger_module
 from evolve.loop import evolve, gpu
 from evolve.loop.context import RunContext

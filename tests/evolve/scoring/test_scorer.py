@@ -11,7 +11,7 @@ from assistant.errors import Conflict
 from assistant.harness import SKILL_FAULT, Answer, Harness
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.own import read_own
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from evolve.scoring import Scorer, scorer, summarize
 from evolve.scoring.concurrency import IN_FLIGHT
 from policy import Clearance

@@ -11,7 +11,7 @@ from assistant.errors import Unavailable
 from assistant.harness import Harness
 from assistant.models import open_model
 from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from evolve.scoring import Scorer, concurrency, summarize
 from evolve.training.sampling import make_rows
 from tests.assistant.models.conftest import serve  # noqa: F401

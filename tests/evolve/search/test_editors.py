@@ -94,7 +94,7 @@ async def test_memory_deletes_what_harms_updates_what_misleads_and_leaves_the_re
 
 def test_an_entry_is_credited_with_what_changes_when_the_playbook_is_taken_away():
     class Nothing:
-        def sighting(self, *_):
+        def redact(self, *_):
             return None
 
     apples, pears, foreign = Lesson(text="apples"), Lesson(text="pears"), Lesson(text="apples!", database="other")

@@ -5,7 +5,7 @@ import pytest
 
 from assistant.models import Message
 from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from evolve.training.rows import TrainingRow, TrainingSet
 from tests.assistant.models.conftest import (
     llama_dir,  # noqa: F401

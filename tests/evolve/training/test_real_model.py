@@ -10,7 +10,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.models import open_model
 from evolve.checkpoints.lineage import read_lineage
 from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.spider import read_spider
+from evolve.datasets.readers.public import read_spider
 from evolve.training.run import train
 from tests.assistant.models.conftest import SMOLLM2
 from tests.assistant.server.installation import Installation
