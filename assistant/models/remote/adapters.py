@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import SetupError
@@ -23,12 +23,8 @@ class AdapterRefused(ServerError):
     """This server cannot use the adapter, and will not until something is changed."""
 
 
-class _Logprobs(BaseModel):
-    token_logprobs: list[float]
-
-
 class _Choice(BaseModel):
-    logprobs: _Logprobs
+    logprobs: list[float] = Field(validation_alias=AliasPath("logprobs", "token_logprobs"))
 
 
 class _Continuations(BaseModel):
@@ -63,7 +59,7 @@ async def _probe(server: ModelServer, model: str) -> list[float]:
     """Of the likeliest next tokens. Asking for a prompt's own crashes a vLLM that has LoRA and other work to do."""
     body = {"model": model, "prompt": _PROBES, "logprobs": 1, "max_tokens": 1, "temperature": 0}
     answer = await server.post("completions", body, _Continuations)
-    return [logprob for choice in answer.choices for logprob in choice.logprobs.token_logprobs]
+    return [logprob for choice in answer.choices for logprob in choice.logprobs]
 
 
 def _distance(first: list[float], second: list[float]) -> float:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
 from assistant.models.protocol import Completion, ContextOverflow, ModelResponse, Request
 from assistant.models.remote.servers import ModelServer, RequestRejected, ServerError
@@ -23,10 +23,6 @@ class TokenLogprob(BaseModel):
     logprob: float
 
 
-class _Logprobs(BaseModel):
-    content: list[TokenLogprob] | None = None
-
-
 class _Message(BaseModel):
     content: str | None = None
 
@@ -34,39 +30,25 @@ class _Message(BaseModel):
 class ChatChoice(BaseModel):
     message: _Message
     finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
+    tokens: list[TokenLogprob] | None = Field(None, validation_alias=AliasPath("logprobs", "content"))
 
     @property
     def text(self) -> str:
         return self.message.content or ""
 
     @property
-    def tokens(self) -> list[TokenLogprob]:
-        return (self.logprobs and self.logprobs.content) or []
-
-    @property
     def finished(self) -> bool:
         return self.finish_reason not in ("length", "content_filter", "repetition")
 
 
-class _PromptDetails(BaseModel):
-    cached_tokens: int | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    prompt_tokens_details: _PromptDetails | None = None
-
-
 class ChatResponse(BaseModel):
     choices: list[ChatChoice] = Field(min_length=1)
-    usage: _Usage | None = None
+    prompt: int = Field(0, validation_alias=AliasPath("usage", "prompt_tokens"))
+    cached: int | None = Field(None, validation_alias=AliasPath("usage", "prompt_tokens_details", "cached_tokens"))
+    output: int = Field(0, validation_alias=AliasPath("usage", "completion_tokens"))
 
     def reply(self, completion: Callable[[ChatChoice], Completion]) -> ModelResponse:
-        usage = self.usage or _Usage()
-        cached = (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
-        return ModelResponse(tuple(map(completion, self.choices)), usage.prompt_tokens, cached, usage.completion_tokens)
+        return ModelResponse(tuple(map(completion, self.choices)), self.prompt, self.cached or 0, self.output)
 
 
 def chat_body(model: str, request: Request) -> dict[str, Any]:

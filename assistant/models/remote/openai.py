@@ -130,10 +130,11 @@ def _completion(request: Request, choice: ChatChoice) -> Completion:
         if text.startswith(space := request.prefill[len(request.prefill.rstrip()) :], start):
             start += len(space)
     end = min((at for stop in request.stop if (at := text.find(stop, start)) >= 0), default=None)
-    ends = accumulate(len(token.token) for token in choice.tokens)
+    tokens = choice.tokens or []
+    ends = accumulate(len(token.token) for token in tokens)
     logprobs = tuple(
         token.logprob
-        for token, token_end in zip(choice.tokens, ends, strict=True)
+        for token, token_end in zip(tokens, ends, strict=True)
         if token_end > start and (end is None or token_end - len(token.token) <= end)
     )
     return Completion(text[start:end], logprobs, choice.finished or end is not None)

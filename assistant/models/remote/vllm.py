@@ -132,4 +132,4 @@ def _body(model: str, request: Request) -> dict[str, Any]:
 
 
 def _completion(choice: ChatChoice) -> Completion:
-    return Completion(choice.text, tuple(token.logprob for token in choice.tokens), choice.finished)
+    return Completion(choice.text, tuple(token.logprob for token in choice.tokens or ()), choice.finished)
