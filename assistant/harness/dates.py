@@ -54,7 +54,7 @@ def reads_clock(sql: str) -> bool:
     return bool(_CLOCK.search(sql))
 
 
-def shelf_life(question: str, sql: str, dialect: str, written: datetime | None = None) -> ValidityPeriod:
+def validity_period(question: str, sql: str, dialect: str, written: datetime | None = None) -> ValidityPeriod:
     """How long the SQL answers the question: for good, or only on the day or at the moment that it was `written`.
 
     Without `written`, the SQL is an admin's, and a date counts as meant unless the question speaks from the present.

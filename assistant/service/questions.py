@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from assistant.config import Limits
 from assistant.errors import BadRequest
 from assistant.harness import Notes, Question, Turn
-from assistant.harness.dates import shelf_life
+from assistant.harness.dates import validity_period
 from assistant.harness.notes import AcceptedExample
 from assistant.messages import Ask
 from assistant.service.request import RequestContext
@@ -44,7 +44,7 @@ async def notes_for(question: Question, context: RequestContext, state: State) -
 
 def _holds_at(now: datetime, feedback: FeedbackRecord, dialect: str) -> bool:
     then = feedback.asked_at
-    lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, then or feedback.time)
+    lasts = validity_period("\n".join(feedback.questions), feedback.right_sql, dialect, then or feedback.time)
     if lasts == "lasting" or then is None:
         return lasts == "lasting"
     return then.utcoffset() == now.utcoffset() and (then.date() == now.date() if lasts == "day" else then == now)

@@ -1,7 +1,7 @@
 """The notes and the playbook's entries that match a question, as far as its asker may see them."""
 
 import re
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from assistant.harness import literals
 from assistant.harness.context import QuestionState
-from assistant.harness.dates import shelf_life
+from assistant.harness.dates import validity_period
 from assistant.harness.notes import AcceptedExample, Example, Lesson, PlaybookExample
 from assistant.harness.repair.quoting import DATE_MODIFIER
 from assistant.harness.retrieval.bm25 import words
@@ -90,7 +90,7 @@ class _EntryFilter:
 
     def __init__(self, tools: Toolbox) -> None:
         self._tools = tools
-        self._found: dict[Hashable, bool] = {}
+        self._found: dict[tuple[Name, type, str], bool] = {}
 
     def excludes(self, example: Example) -> bool:
         return bool(self._tools.exclude and self._tools.exclude(example))
@@ -103,7 +103,7 @@ class _EntryFilter:
         if isinstance(example, AcceptedExample):
             if verdict.allowed and example.is_cleared:
                 return True
-        elif shelf_life(example.question, example.sql, self._tools.dialect) != "lasting":
+        elif validity_period(example.question, example.sql, self._tools.dialect) != "lasting":
             return False
         is_generic = _is_generic(example, verdict)
         if not (verdict.allowed or is_generic):

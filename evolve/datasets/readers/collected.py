@@ -12,7 +12,7 @@ from assistant.config import Config, load_config
 from assistant.databases import open_database
 from assistant.errors import SetupError
 from assistant.harness import Notes, Turn
-from assistant.harness.dates import shelf_life
+from assistant.harness.dates import validity_period
 from assistant.state import FeedbackRecord, State
 from assistant.text import counted
 from evolve.datasets.dataset import FEEDBACK, today
@@ -100,7 +100,7 @@ def _verified(
     """Not those with a fixed date for "today", since nothing says which day that was."""
     now = today(zone)
     for index, example in enumerate(notes.verified):
-        if shelf_life(example.question, example.sql, dialect) == "lasting":
+        if validity_period(example.question, example.sql, dialect) == "lasting":
             record = _record("verified", index)
             yield SourceQuestion(record, database, example.question, example.sql, now=now, attributes=attributes)
 
@@ -148,7 +148,7 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
 def _asked_as_of(feedback: FeedbackRecord, dialect: str, zone: ZoneInfo) -> datetime | None:
     """A time at which its SQL is the right answer. None if that time was not recorded."""
     sent = feedback.asked_at or feedback.time.astimezone(zone)
-    lasts = shelf_life("\n".join(feedback.questions), feedback.right_sql, dialect, sent) == "lasting"
+    lasts = validity_period("\n".join(feedback.questions), feedback.right_sql, dialect, sent) == "lasting"
     return sent if lasts else feedback.asked_at
 
 

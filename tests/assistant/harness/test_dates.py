@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from assistant.harness.dates import shelf_life
+from assistant.harness.dates import validity_period
 
 WRITTEN = datetime(2026, 3, 14, 10, 30, tzinfo=UTC)
 
@@ -42,10 +42,10 @@ WRITTEN = datetime(2026, 3, 14, 10, 30, tzinfo=UTC)
 )
 def test_how_long_a_query_answers_its_question(question, condition, as_feedback, as_note):
     asked = question, f"SELECT id FROM t WHERE {condition}", "postgres"
-    assert (shelf_life(*asked, WRITTEN), shelf_life(*asked)) == (as_feedback, as_note)
+    assert (validity_period(*asked, WRITTEN), validity_period(*asked)) == (as_feedback, as_note)
 
 
 @pytest.mark.parametrize(("question", "lasts"), [("from 2026 until today", "day"), ("in 2026", "lasting")])
 def test_on_the_years_last_day_the_words_decide(question, lasts):
     sql = "SELECT id FROM t WHERE hired BETWEEN '2026-01-01' AND '2026-12-31'"
-    assert shelf_life(question, sql, "sqlite", WRITTEN.replace(month=12, day=31)) == lasts
+    assert validity_period(question, sql, "sqlite", WRITTEN.replace(month=12, day=31)) == lasts
