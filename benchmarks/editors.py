@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path
 
 from assistant.checkpoint import Checkpoint
+from assistant.cli.progress import progress
 from assistant.config.evolve import EvolveSettings
 from assistant.models import Model, ModelResponse, ModelSettings, Request, open_model
 from evolve.archive import Archive
 from evolve.archive.records import Candidate, Curation, GateDecision, Run, Strategy
-from evolve.cli.progress import progress
 from evolve.cli.tables import show_status
 from evolve.datasets import Dataset
 from evolve.loop import Plan, evolve

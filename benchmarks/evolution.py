@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from assistant.checkpoint import Checkpoint
 from assistant.cli.demo.files import write_company
+from assistant.cli.progress import progress
 from assistant.config import load_config
 from assistant.config.evolve import EvolveSettings, Mode, Questions
 from assistant.harness import Harness
@@ -25,7 +26,6 @@ from assistant.models import Model, ModelSettings, open_model
 from evolve.archive import Archive
 from evolve.archive.records import Cost, Round, Run
 from evolve.checkpoints.lineage import load_checkpoint
-from evolve.cli.progress import progress
 from evolve.cli.tables import show_rows, show_status
 from evolve.datasets import Case, Dataset
 from evolve.datasets.build import build_dataset

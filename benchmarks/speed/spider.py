@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from assistant import starter
+from assistant.cli.progress import progress
 from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, Request, open_model
-from evolve.cli.progress import progress
 from evolve.datasets import Case, Dataset
 from evolve.scoring import Outcome, Scorer
 from tests.scripted import ScriptedModel

@@ -14,8 +14,8 @@ from assistant.cli.options import (
     JsonOption,
     parse_attributes,
 )
+from assistant.cli.progress import progress
 from assistant.errors import BadRequest
-from evolve.cli.progress import progress
 
 app = typer.Typer(help="Make data sets to score on.", no_args_is_help=True)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from assistant.cli.progress import progress
 from assistant.config import Config
 from assistant.errors import NotFound, SetupError, Unavailable
 from assistant.harness import Harness
@@ -14,7 +15,6 @@ from assistant.models import Model, ModelSettings, open_model
 from assistant.state import State
 from assistant.text import printable
 from evolve.cli.options import find_config
-from evolve.cli.progress import progress
 from evolve.datasets import Case, Dataset
 from evolve.report import Result, check_reportable
 from evolve.scoring import Replay, Scorer, ScoringRun, summarize

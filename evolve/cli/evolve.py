@@ -13,10 +13,10 @@ from urllib.parse import quote
 import typer
 
 from assistant.cli.options import JsonOption
+from assistant.cli.progress import progress
 from assistant.errors import BadRequest, Conflict, NotFound, RolesqlError, SetupError, Unavailable
 from assistant.text import counted, printable
 from evolve.cli.options import ConfigOption, DatasetArgument, find_config
-from evolve.cli.progress import progress
 
 if TYPE_CHECKING:
     from evolve.archive import Archive

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 import typer
 
 from assistant.cli.options import JsonOption
+from assistant.cli.progress import progress
 from assistant.errors import SetupError
 from evolve.cli.options import ConfigOption, DatabaseOption, DatasetArgument, HarnessOption, LimitOption, RunsOption
-from evolve.cli.progress import progress
 
 OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder for the checkpoint.")]
 

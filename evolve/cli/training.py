@@ -13,12 +13,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from assistant.checkpoint import Checkpoint
+from assistant.cli.progress import LOG_SECONDS, progress
 from assistant.errors import NotFound
 from assistant.harness import Harness
 from assistant.models import open_model
 from evolve.checkpoints.lineage import load_checkpoint, staging_folder
 from evolve.cli.options import find_config
-from evolve.cli.progress import LOG_SECONDS, progress
 from evolve.datasets import Dataset
 from evolve.scoring import Scorer
 from evolve.training.job import Step
