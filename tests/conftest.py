@@ -8,6 +8,9 @@ import pytest
 
 from tests.servers import MariaDB, MySQL, Postgres
 
+# Few tests need the embedding model, and those unset this.
+os.environ["ROLESQL_EMBEDDING_MODEL"] = "none"
+
 
 @pytest.fixture(scope="session")
 def postgres() -> Iterator[Postgres]:
