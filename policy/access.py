@@ -99,6 +99,10 @@ class Access:
         """Whether reading these columns together may leave rows out."""
         return any(_all_filtered(self.granting(column)) for column in (None, *columns))
 
+    def is_whole(self, column: str) -> bool:
+        """Whether every cell of this column can be read as it is stored."""
+        return any(grant.rows is None and column not in grant.masks for grant in self.granting(column))
+
     def is_masked(self, column: str) -> bool:
         grants = self.granting(column)
         plain = [grant for grant in grants if column not in grant.masks]

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -31,20 +31,36 @@ def fold(name: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """`computed_from` names the columns of its table that a generated column's expression reads."""
+    """`computed_from` names the columns of its table that a generated column's expression reads.
+
+    `base_type` is what a domain stands for. `labels` are an enum's, in their order, also in an array or a domain.
+    `collation` is set where a column of PostgreSQL has one of its own.
+    """
 
     name: str
     type: str = ""
     comment: str = ""
     computed_from: tuple[str, ...] = ()
+    base_type: str = ""
+    labels: tuple[str, ...] = ()
+    collation: str = ""
+
+    @property
+    def stored_type(self) -> str:
+        return self.base_type or self.type
+
+    @property
+    def type_name(self) -> str:
+        """`type`, less the labels that it may spell out."""
+        return re.sub(r"\(.*\)", "", self.type, flags=re.DOTALL) if self.labels else self.type
 
     @property
     def holds_text(self) -> bool:
-        return _TEXT_TYPE.fullmatch(self.type) is not None
+        return _TEXT_TYPE.fullmatch(self.stored_type) is not None
 
     @property
     def holds_numbers(self) -> bool:
-        return _NUMBER_TYPE.fullmatch(self.type) is not None
+        return _NUMBER_TYPE.fullmatch(self.stored_type) is not None
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,10 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class Table:
-    """A table or a view. `view_sql` is a view's query, where it is known. `parents` are the tables that it inherits."""
+    """A table or a view. `view_sql` is a view's query, where it is known. `parents` are the tables that it inherits.
+
+    `unique_keys` are the other sets of columns that no two rows share, by a constraint or an index over all rows.
+    """
 
     schema: str
     name: str
@@ -70,6 +89,7 @@ class Table:
     view_sql: str | None = None
     is_view: bool = False
     parents: tuple[TableKey, ...] = ()
+    unique_keys: tuple[tuple[str, ...], ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -89,6 +109,10 @@ class Table:
     def columns_like(self, name: str) -> tuple[Column, ...]:
         """The columns of this name in any letter case. Each dialect narrows them by its own rule."""
         return self._folded.get(fold(name), ())
+
+    def is_unique(self, columns: Collection[str]) -> bool:
+        """Whether these columns hold a declared key."""
+        return any(key and set(key).issubset(columns) for key in (self.primary_key, *self.unique_keys))
 
     def spelled(self, names: Iterable[str]) -> tuple[str, ...]:
         """These columns in their true spelling, or none if one of them is not there."""

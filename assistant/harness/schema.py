@@ -12,8 +12,9 @@ from cachetools import LRUCache, cached
 
 from assistant.harness.notes import Notes
 from assistant.harness.retrieval.bm25 import Index
+from assistant.profile.joins import Join, declared_joins
 from policy import Catalog, Clearance, Table, Verdict
-from policy.catalog import fold
+from policy.catalog import TableKey, fold
 
 _LONGEST_PATH = 3
 _MOST_DOTS = 16  # in a schema's and a table's name together
@@ -38,12 +39,12 @@ class Name:
 
     def _has_type(self, pattern: re.Pattern[str]) -> bool:
         column = self.table.column(self.column or "")
-        return column is not None and bool(pattern.search(column.type))
+        return column is not None and bool(pattern.search(column.stored_type))
 
 
 @dataclass(frozen=True, slots=True)
 class JoinKey:
-    """A foreign key, seen from either end. Each pair is a column of `near` and its match in `far`."""
+    """A foreign key, declared or not, seen from either end. Each pair is a column of `near` and its match in `far`."""
 
     near: Table
     far: Table
@@ -51,15 +52,27 @@ class JoinKey:
 
 
 class SchemaIndex:
-    def __init__(self, catalog: Catalog, descriptions: Mapping[str, str]) -> None:
+    """`joins` count as foreign keys beside the declared ones, and `rejected` ones of either kind do not."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        descriptions: Mapping[str, str],
+        joins: Iterable[Join] = (),
+        rejected: Iterable[Join] = (),
+    ) -> None:
         self.catalog = catalog
         self._descriptions = {fold(label): text for label, text in descriptions.items()}
         self._keys: defaultdict[Table, list[JoinKey]] = defaultdict(list)
-        for table in catalog.tables:
-            for key in table.foreign_keys:
-                if other := catalog.table(key.table, key.schema):
-                    self._keys[table].append(JoinKey(table, other, _pairs(key.columns, key.references)))
-                    self._keys[other].append(JoinKey(other, table, _pairs(key.references, key.columns)))
+        self._outgoing: defaultdict[TableKey, list[JoinKey]] = defaultdict(list)
+        seen = {join.ends for join in rejected}
+        for join in (*declared_joins(catalog), *joins):
+            table, target = (catalog.table(name, schema) for schema, name in (join.table, join.target))
+            if table and target and join.ends not in seen:
+                seen.add(join.ends)
+                self._outgoing[table.key].append(key := JoinKey(table, target, _pairs(join.columns, join.references)))
+                self._keys[table].append(key)
+                self._keys[target].append(JoinKey(target, table, _pairs(join.references, join.columns)))
 
     def label(self, name: Name) -> str:
         return self.catalog.label(name.table, name.column)
@@ -78,6 +91,10 @@ class SchemaIndex:
 
     def keys(self, table: Table) -> list[JoinKey]:
         return self._keys.get(table, [])
+
+    def foreign_keys(self, table: Table) -> list[JoinKey]:
+        """Those of its keys by which it points at a table."""
+        return self._outgoing.get(table.key, [])
 
     def key_columns(self, table: Table) -> set[str]:
         return {*table.primary_key, *(near for key in self.keys(table) for near, _ in key.pairs)}

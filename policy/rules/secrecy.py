@@ -10,7 +10,7 @@ from policy.rules.binding import Secrets
 
 
 class VisibleCatalog:
-    """A catalog without these hidden names, and without the keys and comments that would give them away."""
+    """A catalog without these hidden names, and without the keys, labels and comments that would give them away."""
 
     def __init__(self, whole: Catalog, secrets: Secrets, other_databases: Secrets) -> None:
         self._whole = whole
@@ -65,6 +65,7 @@ class VisibleCatalog:
             columns=columns,
             primary_key=table.primary_key if self._knows(table.key, table.primary_key) else (),
             foreign_keys=keys,
+            unique_keys=tuple(key for key in table.unique_keys if self._knows(table.key, key)),
             comment="" if self.conceals(table.comment) else table.comment,
             view_sql=None,
             parents=tuple(parent for parent in table.parents if self._knows(parent, ())),
@@ -74,6 +75,10 @@ class VisibleCatalog:
     def _visible_column(self, table: Table, column: Column) -> Column:
         if column.computed_from and not self._knows(table.key, column.computed_from):
             column = replace(column, computed_from=())
+        if any(map(self.conceals, column.labels)):
+            # MySQL and DuckDB spell the labels out in the type.
+            labels = tuple(label for label in column.labels if not self.conceals(label))
+            column = replace(column, type=column.type_name, labels=labels)
         return replace(column, comment="") if self.conceals(column.comment) else column
 
     def _knows(self, table: TableKey, columns: Iterable[str]) -> bool:
