@@ -61,3 +61,8 @@ def typed_attribute(text: str) -> Any:
         return value
     exact = isinstance(value, int | float) and json.dumps(value) == text and text.lstrip("-") not in ("NaN", "Infinity")
     return value if exact else text
+
+
+def wording(question: str) -> str:
+    """Equal for questions in the same words, whatever their letter case, spacing and last punctuation mark."""
+    return " ".join(unicodedata.normalize("NFKC", question).casefold().rstrip(" ?.!。").split())
