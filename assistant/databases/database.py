@@ -20,7 +20,7 @@ _CLOSED = "The connection to the database has been closed. Try again."
 
 def open_database(url: str, *, time_zone: str = "UTC") -> "Database":
     """Check the URL and its driver. Connections are made when needed, and again after they are lost."""
-    return Database(open_engine(url, time_zone))
+    return Database(open_engine(url, time_zone), time_zone)
 
 
 class Database:
@@ -30,8 +30,9 @@ class Database:
     raises Unavailable. Cancelling the task that waits for a query stops the engine's work on it.
     """
 
-    def __init__(self, engine: Engine[Any]) -> None:
+    def __init__(self, engine: Engine[Any], time_zone: str) -> None:
         self.dialect = engine.dialect
+        self.time_zone = time_zone
         self._engine = engine
         self._workers = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="rolesql-query")
         # Pings have a thread of their own: a busy database is not a dead one.
