@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from assistant.errors import SetupError
@@ -11,24 +11,37 @@ from assistant.errors import SetupError
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_DIALECTS = {
-    "postgresql": "postgres",
-    "postgres": "postgres",
-    "mysql": "mysql",
-    "mariadb": "mysql",
-    "sqlite": "sqlite",
-    "duckdb": "duckdb",
-}
-_FORMS = "postgresql://USER:PASSWORD@HOST/NAME, mysql://USER:PASSWORD@HOST/NAME, sqlite:///FILE or duckdb:///FILE"
+
+class DatabaseKind(NamedTuple):
+    """What must be known of an engine before its driver is imported."""
+
+    dialect: str  # also the name of its module in `engines`, and of the extra that holds its driver
+    engine: str  # the class in that module
+    schemes: tuple[str, ...]
+    form: str  # what follows the scheme
+
+    @property
+    def is_file(self) -> bool:
+        return self.form == "/FILE"
 
 
-def dialect_of(url: str) -> str:
+_KINDS = (
+    DatabaseKind("postgres", "Postgres", ("postgresql", "postgres"), "USER:PASSWORD@HOST/NAME"),
+    DatabaseKind("mysql", "MySQL", ("mysql", "mariadb"), "USER:PASSWORD@HOST/NAME"),
+    DatabaseKind("sqlite", "SQLite", ("sqlite",), "/FILE"),
+    DatabaseKind("duckdb", "DuckDB", ("duckdb",), "/FILE"),
+)
+_FORMS = " or ".join(", ".join(f"{kind.schemes[0]}://{kind.form}" for kind in _KINDS).rsplit(", ", 1))
+
+
+def kind_of(url: str) -> DatabaseKind:
     scheme = re.match(r"(\w+)(\+\w+)?://", url)
     if not scheme:
         raise SetupError(f"The database's address is not a URL. Write {_FORMS}.")
-    if scheme[1].lower() not in _DIALECTS:
-        raise SetupError(f"rolesql does not support {scheme[1]} databases. Write {_FORMS}.")
-    return _DIALECTS[scheme[1].lower()]
+    for kind in _KINDS:
+        if scheme[1].lower() in kind.schemes:
+            return kind
+    raise SetupError(f"rolesql does not support {scheme[1]} databases. Write {_FORMS}.")
 
 
 def file_of(url: str) -> Path:
@@ -41,7 +54,7 @@ def file_of(url: str) -> Path:
 
 
 def server_of(url: str) -> "URL":
-    """A PostgreSQL or MySQL URL, taken apart."""
+    """A server's URL, taken apart."""
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
 

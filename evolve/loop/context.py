@@ -13,7 +13,7 @@ from assistant import sandbox
 from assistant.checkpoint import Checkpoint
 from assistant.config import Config, load_config
 from assistant.config.evolve import EditorName, EvolveSettings
-from assistant.databases.urls import dialect_of, file_of
+from assistant.databases.urls import file_of, kind_of
 from assistant.errors import BadRequest, SetupError
 from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
@@ -198,4 +198,4 @@ def _private(dataset: Dataset, config: Config | None) -> Iterator[Path | None]:
         yield from config.secret_files
         yield from (path for database in databases for path in (database.policy, database.notes))
         urls = (config.state, *(database.url for database in databases))
-        yield from (file_of(url) for url in urls if dialect_of(url) in ("sqlite", "duckdb"))
+        yield from (file_of(url) for url in urls if kind_of(url).is_file)

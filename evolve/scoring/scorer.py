@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from assistant.config import Config, DatabaseSettings, load_config
 from assistant.databases import Database, open_database
-from assistant.databases.urls import dialect_of, file_of, server_of
+from assistant.databases.urls import file_of, kind_of, server_of
 from assistant.errors import Conflict, SetupError
 from assistant.harness import Harness, Notes
 from assistant.models import Model, ModelSettings
@@ -182,7 +182,7 @@ def _unscored(cases: Iterable[Case], log: OutcomeLog, run: ScoringRun, advance: 
 def _state(settings: DatabaseSettings) -> object:
     """Changes when a database's answers could. A server's data cannot be watched, so it is trusted for the day."""
     data: object
-    if dialect_of(settings.url) in ("sqlite", "duckdb"):
+    if kind_of(settings.url).is_file:
         parts = (Path(f"{file_of(settings.url)}{suffix}") for suffix in ("", "-wal", ".wal"))
         data = [(s.st_size, s.st_mtime_ns) for s in (part.stat() for part in parts if part.exists()) if s.st_size]
     else:

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.repair.scopes import SelectScope, SelectSource, scopes
+from policy.dialects import DIALECTS
 
 
 def normal_forms(sql: str, writer: SchemaWriter) -> list[str]:
@@ -90,7 +91,8 @@ def _is_text(column: exp.Column, writer: SchemaWriter) -> bool:
     """SQLite reads a name in double quotes that matches nothing as text."""
     aliases = {alias.alias.casefold() for alias in column.root().find_all(exp.Alias)}
     quoted = isinstance(column.this, exp.Identifier) and column.this.quoted and not column.table
-    return writer.schema.catalog.dialect == "sqlite" and quoted and column.name.casefold() not in aliases
+    may_be_text = DIALECTS[writer.schema.catalog.dialect].double_quotes == "name or else string"
+    return may_be_text and quoted and column.name.casefold() not in aliases
 
 
 def _reorder_joins(scope: SelectScope) -> None:

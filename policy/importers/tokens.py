@@ -9,14 +9,11 @@ from collections.abc import Container, Iterator
 from functools import cache
 from typing import NamedTuple, NoReturn
 
-from policy.dialects import postgres_name
+from policy.dialects import Dialect, dialect_named
+from policy.dialects.scripts import ScriptRules
 from policy.errors import error_at
 from policy.files import clean
 
-_PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'"
-_ESCAPED_STRING = r"'(?:[^'\\]++|\\.|'')*+'"
-_DOUBLE_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
-_BACKTICKED = r"`[^`]*+(?:``[^`]*+)*+`"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": ""}
 _CLIENT_COMMAND = re.compile(r"(?:\\|\.[a-z]|source\s)[^\n]*|DELIMITER[ \t]+(?P<delimiter>\S+)[^\n]*", re.IGNORECASE)
 _END_OF_COPY = re.compile(r"^\\\.$", re.MULTILINE)
@@ -45,18 +42,22 @@ class Token(NamedTuple):
             return text[tag:-tag]
         return text[text.index(text[-1]) + 1 : -1].replace(text[-1] * 2, text[-1]) if self.kind == "string" else text
 
+    def name(self, dialect: Dialect) -> str:
+        return dialect.stored_name(self.value, self.kind != "word")
+
 
 class SqlScript:
     def __init__(self, text: str, dialect: str, source: str) -> None:
         self.text = clean(text)
-        self.dialect = dialect
+        self.dialect = dialect_named(dialect)
+        self.rules = self.dialect.script
         self.source = source
 
     def fail(self, position: int, message: str) -> NoReturn:
         raise error_at(self.source, self.text.count("\n", 0, position) + 1, message)
 
     def statements(self) -> Iterator["Clause"]:
-        text, pattern = self.text, _token_pattern(self.dialect)
+        text, pattern = self.text, _token_pattern(self.rules)
         tokens: list[Token] = []
         position, delimiter = 0, ";"
         while position < len(text):
@@ -83,7 +84,7 @@ class SqlScript:
             yield Clause(self, tokens)
 
     def _comment_end(self, start: int) -> int:
-        nests, depth = self.dialect in ("postgres", "duckdb"), 1
+        nests, depth = self.rules.nests_comments, 1
         for edge in _COMMENT_EDGE.finditer(self.text, start + 2):
             depth += -1 if edge[0] == "*/" else nests
             if depth == 0:
@@ -98,18 +99,9 @@ class SqlScript:
 
 
 @cache
-def _token_pattern(dialect: str) -> re.Pattern[str]:
-    space, strings, quoted = r"\s+|--[^\n]*", _PLAIN_STRING, _DOUBLE_QUOTED
-    if dialect == "mysql":
-        # mysqldump writes whole views inside /*!50001 ... */, so only those marks are passed over.
-        space += r"|#[^\n]*|/\*!(?!999999)\d*|\*/"
-        strings, quoted = _ESCAPED_STRING + "|" + _ESCAPED_STRING.replace("'", '"'), _BACKTICKED
-    elif dialect == "sqlite":
-        quoted += rf"|{_BACKTICKED}|\[[^\]]*\]"
-    else:
-        strings += rf"|[Ee]{_ESCAPED_STRING}|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
+def _token_pattern(rules: ScriptRules) -> re.Pattern[str]:
     return re.compile(
-        rf"(?P<space>{space})|(?P<comment>/\*)|(?P<string>{strings})|(?P<quoted>{quoted})"
+        rf"(?P<space>{rules.space})|(?P<comment>/\*)|(?P<string>{rules.string})|(?P<quoted>{rules.quoted_name})"
         r"""|(?P<word>[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*)|(?P<unclosed>['"])|(?P<mark>.)""",
         re.DOTALL,
     )
@@ -218,13 +210,13 @@ class Clause:
 
     def string(self) -> str:
         token = self.token("a string")
-        if token.kind == "string" and (self.script.dialect == "mysql" or token.text[0] in "Ee"):
+        if token.kind == "string" and (self.script.rules.escapes_by_backslash or token.text[0] in "Ee"):
             return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token.value, flags=re.DOTALL)
         return "" if token.word == "NULL" else token.value
 
     def name(self) -> str:
         """A name as the engine stores it."""
-        return stored_name(self.token(), self.script.dialect)
+        return self.token().name(self.script.dialect)
 
     def names(self) -> tuple[str, ...]:
         """The first name of each part of a bracket, which leaves out DESC, COLLATE and a key's length."""
@@ -240,8 +232,5 @@ class Clause:
         # A string is not quoted back: it may be a password.
         token = self._tokens[self._index] if self else None
         found = "the end" if token is None else "a string" if token.kind == "string" else repr(token.text[:60])
-        self.fail(f"expected {what} and found {found}. Check the statement, and that it is {self.script.dialect} SQL.")
-
-
-def stored_name(token: Token, dialect: str) -> str:
-    return postgres_name(token.value, quoted=token.kind != "word") if dialect == "postgres" else token.value
+        dialect = self.script.dialect.name
+        self.fail(f"expected {what} and found {found}. Check the statement, and that it is {dialect} SQL.")

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from policy.access import BLANK_MASKS, MASK_ORDER, Rule
 from policy.catalog import Catalog, Table, TableKey
+from policy.dialects import DIALECTS
 from policy.errors import PolicyError
 from policy.rules.masks import mask_sql
 from policy.rules.names import NameMatcher, NameSelection
@@ -163,7 +164,7 @@ class Binding:
     def other_databases(self) -> Secrets:
         """A MySQL catalog spans the server, so the tables of other applications are secret without being named."""
         catalog = self.catalog
-        if catalog.dialect != "mysql" or not catalog.schema:
+        if not DIALECTS[catalog.dialect].spans_server or not catalog.schema:
             return frozenset()
         others = (table for table in catalog.tables if table.schema != catalog.schema)
         return frozenset((table.key, None) for table in others if not self.hidden.has_table(table))

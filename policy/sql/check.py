@@ -57,7 +57,7 @@ def _check(sql: str, permissions: Permissions) -> Verdict:
 def _refuse_truth_aliases(resolver: Resolver) -> None:
     """In SQLite an alias named TRUE or FALSE takes the word's place in every subquery, a row filter included."""
     read_log = resolver.read_log
-    restricted = resolver.dialect.name == "sqlite" and (read_log.filtered or read_log.masked)
+    restricted = resolver.dialect.truths_may_be_columns and (read_log.filtered or read_log.masked)
     if restricted and any(label.lower() in ("true", "false") for label in read_log.labels):
         raise unsupported("A column named TRUE or FALSE, beside a row filter or a mask,")
 

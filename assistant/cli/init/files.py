@@ -12,7 +12,7 @@ from assistant.cli.init.policy import first_policy
 from assistant.config import expand_variables
 from assistant.config.model import ModelSettings
 from assistant.databases import open_database
-from assistant.databases.urls import dialect_of, file_of
+from assistant.databases.urls import file_of, kind_of
 from assistant.errors import SetupError
 from assistant.secret_folder import SECRETS, make_secret_folder
 from policy.files import yaml_scalar
@@ -39,7 +39,7 @@ def write_setup(url: str, config: Path, name: str | None, say: Callable[[str], N
         raise SetupError("The database has no tables that this login can see. Check its name in the URL.")
 
     secrets: dict[str, str] = {}
-    if dialect_of(live_url) in ("sqlite", "duckdb"):
+    if kind_of(live_url).is_file:
         name = name or file_of(live_url).stem
         url = url if "${" in url else _file_url(url, folder)
     else:
@@ -63,7 +63,7 @@ def _file_url(url: str, folder: Path) -> str:
     with suppress(ValueError):
         path = path.relative_to(folder)
     escaped = re.sub(r"[%?$]", lambda character: quote(character[0]), path.as_posix())
-    return f"{dialect_of(url)}:///{escaped}"
+    return f"{kind_of(url).dialect}:///{escaped}"
 
 
 def _without_passwords(url: str) -> tuple[str, dict[str, str]]:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from assistant.databases.errors import DatabaseUnavailable
 from assistant.databases.introspection.listing import SchemaListing
 from assistant.databases.rows import Row
-from assistant.databases.urls import dialect_of
+from assistant.databases.urls import kind_of
 from assistant.errors import SetupError
 
 CONNECTIONS = 16
@@ -23,7 +23,6 @@ MAX_ROW_BYTES = 16 << 20
 SERVER_GRACE_SECONDS = 2
 
 UNKNOWN_ZONE = "Give the server its time zone data, or choose another `time_zone`."
-_CLASSES = {"postgres": "Postgres", "mysql": "MySQL", "sqlite": "SQLite", "duckdb": "DuckDB"}
 
 Connection = TypeVar("Connection")
 
@@ -61,16 +60,17 @@ class Engine(ABC, Generic[Connection]):
 
 
 def open_engine(url: str, time_zone: str) -> Engine[Any]:
-    dialect = dialect_of(url)
+    kind = kind_of(url)
+    dialect = kind.dialect
     try:
         module = import_module(f"{__name__}.{dialect}")
     except ImportError as error:
-        if dialect not in ("postgres", "mysql"):
+        if kind.is_file:  # its driver is no extra
             raise
         raise SetupError(
             f"The driver for {dialect} is missing. Run `pip install '.[{dialect}]'` in rolesql's source folder."
         ) from error
-    engine: Engine[Any] = getattr(module, _CLASSES[dialect])(url, time_zone)
+    engine: Engine[Any] = getattr(module, kind.engine)(url, time_zone)
     return engine
 
 

@@ -20,13 +20,14 @@ from urllib.parse import parse_qsl
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
+from assistant.databases import errors
 from assistant.databases.engines import MAX_ROW_BYTES, Engine, file_identity
-from assistant.databases.errors import NOT_A_QUERY, TOO_LARGE, DatabaseUnavailable, QueryError, query_error
-from assistant.databases.introspection.duckdb import read_listing
-from assistant.databases.introspection.listing import SchemaListing
+from assistant.databases.errors import DatabaseUnavailable, QueryError, error_for_text
+from assistant.databases.introspection.listing import SchemaListing, view_query
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import SetupError
+from policy.importers.ddl.generated import names_in_text
 
 # A reader's lock shuts out every writer, so the file is let go soon after the last query.
 _LINGER_SECONDS = 1.0
@@ -37,6 +38,26 @@ _SPILL_TIMES = 16
 _SPARE_BYTES = (384 << 20) + (16 << 20) * (os.cpu_count() or 1)
 
 _numbers = count()
+_ERRORS = {
+    errors.NOT_GRANTED: "Permission Error",
+    errors.NO_FUNCTION: r"Catalog Error: \w+ Function|Binder Error: (No function matches|Could not choose a best)",
+    errors.NO_NAME: (
+        "Catalog Error: (Table|Schema)|"
+        r"Binder Error: (Referenced (column|table)|(Table|Values list) \S+ does not have)"
+    ),
+    errors.AMBIGUOUS: "Binder Error: Ambiguous reference",
+    errors.UNGROUPED: "Binder Error: column .* must appear in the GROUP BY",
+    errors.MISPLACED: r"Binder Error: (\w+( BY)? clause cannot contain|aggregate function)",
+    errors.BAD_TERM: "Binder Error: ((ORDER|GROUP BY) term|Could not ORDER)",
+    errors.WRONG_WIDTH: "Binder Error: (Set operations can only|Subquery returns)",
+    errors.SEVERAL_ROWS: "Invalid Input Error: More than one row",
+    errors.MIXED_TYPES: "Binder Error: Cannot (compare|mix|deduce)|Mismatch Type Error",
+    errors.DIVISION_BY_ZERO: "(Invalid Input|Out of Range) Error: Division by zero",
+    errors.OUT_OF_RANGE: "Out of Range Error",
+    errors.BAD_VALUE: "Conversion Error|Invalid Input Error",
+    errors.TOO_LARGE: "Out of Memory Error",
+    errors.BAD_SYNTAX: "Parser Error|Not implemented Error",
+}
 
 
 class _DuckDBError(Exception):
@@ -149,7 +170,7 @@ class DuckDB(Engine[_WorkerSession]):
                     session.call("close_cursor")
         except _DuckDBError as error:
             if not str(error).startswith("FATAL"):
-                raise query_error(str(error)) from None
+                raise error_for_text(str(error), _ERRORS) from None
             file.worker.stop()
             raise self.unavailable("DuckDB met an internal error", "Try again.") from None
         except (EOFError, OSError):
@@ -208,19 +229,19 @@ class DuckDB(Engine[_WorkerSession]):
     def select(self, connection: _WorkerSession, sql: str, seconds: float) -> Generator[Row, None, None]:
         labels = connection.call("select", sql)
         if labels is None:
-            raise QueryError(NOT_A_QUERY)
+            raise QueryError(errors.NOT_A_QUERY)
         yield tuple(labels)
         while rows := connection.call("fetch_some", MAX_ROW_BYTES):
             for row in rows:
                 if row is None:
-                    raise QueryError(TOO_LARGE)
+                    raise QueryError(errors.TOO_LARGE)
                 yield pickle.loads(row)
 
     def interrupt(self, connection: _WorkerSession) -> None:
         connection.worker.call("interrupt", connection.number)
 
     def listing(self, connection: _WorkerSession) -> SchemaListing:
-        return read_listing(connection, _SPARE_NAME)
+        return _read_listing(connection, _SPARE_NAME)
 
     def close(self) -> None:
         with self._lock:
@@ -236,3 +257,40 @@ def _memory_limit(url: str) -> int:
         return int(TypeAdapter(ByteSize).validate_python(text))
     except ValidationError:
         raise SetupError("The memory_limit in the DuckDB URL is not a size. Write one such as 4GB.") from None
+
+
+_HERE = "database_name = current_database()"
+_TABLES = f"""
+    SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() WHERE {_HERE}
+    UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() WHERE {_HERE} AND NOT internal
+    ORDER BY 1, 2"""
+_COLUMNS = f"""
+    SELECT schema_name, table_name, column_name, data_type, comment FROM duckdb_columns()
+    WHERE {_HERE} AND NOT internal AND column_name IS NOT NULL ORDER BY 1, 2, column_index"""
+_GENERATED = """
+    SELECT table_schema, table_name, column_name, coalesce(generation_expression, '') FROM information_schema.columns
+    WHERE table_catalog = current_database() AND is_generated = 'ALWAYS' ORDER BY 1, 2, 3"""
+_KEYS = f"""
+    SELECT schema_name, table_name, constraint_name, constraint_column_names, referenced_table, referenced_column_names
+    FROM duckdb_constraints() WHERE {_HERE} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
+    ORDER BY 1, 2, constraint_index"""
+
+
+def _read_listing(connection: Any, spare_name: str) -> SchemaListing:
+    """A database attached as `spare_name` has no name of its own."""
+    tables = [
+        (schema, name, comment, sql is not None, sql and view_query(sql))
+        for schema, name, comment, sql in connection.execute(_TABLES).fetchall()
+    ]
+    keys = [
+        (schema, table, key, column, schema, target, references[position] if target else None)
+        for schema, table, key, columns, target, references in connection.execute(_KEYS).fetchall()
+        for position, column in enumerate(columns)
+    ]
+    generated = [
+        (schema, table, column, names_in_text(sql, "duckdb"))
+        for schema, table, column, sql in connection.execute(_GENERATED).fetchall()
+    ]
+    [(alias,)] = connection.execute("SELECT current_database()").fetchall()
+    name = None if alias == spare_name else alias
+    return SchemaListing("main", name, tables, connection.execute(_COLUMNS).fetchall(), keys, generated, [])

@@ -1,5 +1,6 @@
 """MySQL and MariaDB servers."""
 
+import re
 import ssl
 from collections.abc import Generator
 from contextlib import suppress
@@ -15,14 +16,16 @@ from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 from sqlalchemy import URL
 
+from assistant.databases import errors
 from assistant.databases.engines import CATALOG_SECONDS, CONNECT_SECONDS, MAX_ROW_BYTES, SERVER_GRACE_SECONDS
 from assistant.databases.engines.pooled import PooledEngine
-from assistant.databases.errors import NOT_A_QUERY, TOO_LARGE, QueryError, query_error
+from assistant.databases.errors import QueryError, error_for_code
 from assistant.databases.introspection.listing import SchemaListing
-from assistant.databases.introspection.mysql import read_listing
 from assistant.databases.rows import Row
 from assistant.databases.urls import server_of
 from assistant.errors import RolesqlError
+from policy.catalog import fold
+from policy.importers.ddl.generated import names_in_text
 
 Connection = Any  # PyMySQL has no types
 
@@ -43,6 +46,24 @@ _LOAD_ZONES = (
     "Load its time zone tables, with `mysql_tzinfo_to_sql /usr/share/zoneinfo | mysql -u root mysql`, "
     "or choose a `time_zone` whose offset never changes, such as UTC."
 )
+_ERRORS = {
+    errors.NOT_A_QUERY: "1792",
+    errors.NOT_GRANTED: "1044|1142|1143|1227|1370",
+    errors.NO_FUNCTION: "1305|1582|1630",
+    errors.NO_NAME: "1049|1054|1146|1356",
+    errors.AMBIGUOUS: "1052",
+    errors.UNGROUPED: "1055|1140",
+    errors.MISPLACED: "1056|1111|3593|4015|4016",
+    errors.BAD_TERM: "3065",
+    errors.WRONG_WIDTH: "1222|1241",
+    errors.SEVERAL_ROWS: "1242",
+    errors.MIXED_TYPES: "1267|1271|4078",
+    errors.DIVISION_BY_ZERO: "1365",
+    errors.OUT_OF_RANGE: "1690",
+    errors.BAD_VALUE: "1210|1139|1292|1300|1525",
+    errors.TOO_LARGE: "1038|1114|1153|1301|3170|3636",
+    errors.BAD_SYNTAX: "1064|1235",
+}
 
 
 class MySQL(PooledEngine[Connection]):
@@ -78,14 +99,14 @@ class MySQL(PooledEngine[Connection]):
         cursor.execute(sql)
         if cursor.description is None:
             self.discard(connection)
-            raise QueryError(NOT_A_QUERY)
+            raise QueryError(errors.NOT_A_QUERY)
         try:
             yield tuple(column[0] for column in cursor.description)
             yield from iter(cursor.fetchone, None)  # not the cursor itself, which `yield from` would close
             if cursor.warning_count and any(code in _CUT_SHORT for _, code, _ in connection.show_warnings()):
-                raise QueryError(TOO_LARGE)
+                raise QueryError(errors.TOO_LARGE)
         except UnicodeDecodeError:  # utf8mb4 admits halves of characters
-            raise query_error(str(ER.INVALID_CHARACTER_STRING)) from None
+            raise error_for_code(str(ER.INVALID_CHARACTER_STRING), _ERRORS) from None
         finally:
             # The protocol cannot decline the remaining rows, and PyMySQL would read them all: hang up instead.
             if cursor._result.unbuffered_active:
@@ -105,11 +126,11 @@ class MySQL(PooledEngine[Connection]):
             return self.lost()
         if number in (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, ER.TABLE_DEF_CHANGED):
             return self.contended()
-        return query_error(str(number))
+        return error_for_code(str(number), _ERRORS)
 
     def listing(self, connection: Connection) -> SchemaListing:
         _pin(connection, CATALOG_SECONDS)
-        return read_listing(connection)
+        return _read_listing(connection)
 
 
 def _with_tls_as_meant(address: URL) -> URL:
@@ -142,7 +163,7 @@ def _limit_packets(connection: Connection) -> None:
 
     def read_unless_huge(size: int) -> Any:
         if size >= min(MAX_ROW_BYTES, MAX_PACKET_LEN):
-            raise QueryError(TOO_LARGE)
+            raise QueryError(errors.TOO_LARGE)
         return read(size)
 
     connection._read_bytes = read_unless_huge
@@ -159,3 +180,61 @@ def _pin(connection: Connection, seconds: float) -> None:
     cursor.execute(f"{_PIN}, {limits}, group_concat_max_len = {_CONCAT_BYTES}")
     # For the session, because a statement such as DROP would first commit a read-only transaction.
     cursor.execute("SET SESSION TRANSACTION READ ONLY")
+
+
+_QUOTED = re.compile("`((?:[^`]|``)+)`")
+_OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
+_TABLES = f"""
+    SELECT table_schema, table_name, table_comment, table_type = 'VIEW' FROM information_schema.tables
+    WHERE {_OWN} AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'VIEW') ORDER BY 1, 2"""
+_VIEWS = f"SELECT table_schema, table_name, view_definition FROM information_schema.views WHERE {_OWN}"
+# One query, so that a column is never seen without its expression.
+_COLUMNS = f"""
+    SELECT table_schema, table_name, column_name, column_type, column_comment,
+        IF(extra REGEXP '(VIRTUAL|STORED) GENERATED', COALESCE(generation_expression, ''), NULL)
+    FROM information_schema.columns
+    WHERE {_OWN} AND extra NOT LIKE '%INVISIBLE%' ORDER BY 1, 2, ordinal_position"""
+_KEYS = f"""
+    SELECT table_schema, table_name, constraint_name, column_name,
+        referenced_table_schema, referenced_table_name, referenced_column_name
+    FROM information_schema.key_column_usage
+    WHERE {_OWN} AND (constraint_name = 'PRIMARY' OR referenced_table_name IS NOT NULL)
+    ORDER BY 1, 2, 3, ordinal_position"""
+
+
+def _read_listing(connection: Any) -> SchemaListing:
+    def rows(query: str) -> list[Any]:
+        cursor = connection.cursor()
+        cursor.execute(query)
+        return list(cursor)
+
+    [(default,)] = rows("SELECT DATABASE()")
+    # A view's query is empty for a login without SHOW VIEW.
+    views = {(schema, name): query or None for schema, name, query in rows(_VIEWS)}
+    tables = [
+        (schema, name, None if is_view else comment, is_view, views.get((schema, name)))
+        for schema, name, comment, is_view in rows(_TABLES)
+    ]
+    columns = rows(_COLUMNS)
+    is_mariadb = "MariaDB" in connection.get_server_info()
+    listed = {(schema, table, fold(name)) for schema, table, name, *_ in columns}
+
+    def names_in(schema: str, table: str, sql: str) -> tuple[str, ...] | None:
+        sql = sql if is_mariadb else _as_written(sql)
+        # A column that is invisible, or closed to this login, may itself be computed from any other.
+        is_clear = all((schema, table, fold(name.replace("``", "`"))) in listed for name in _QUOTED.findall(sql))
+        return names_in_text(sql, "mysql") if is_clear else None
+
+    generated = [
+        (schema, table, name, names_in(schema, table, sql))
+        for schema, table, name, _, _, sql in columns
+        if sql is not None
+    ]
+    return SchemaListing(default or "", default, tables, [column[:5] for column in columns], rows(_KEYS), generated, [])
+
+
+def _as_written(expression: str) -> str:
+    """MySQL gives an expression's UTF-8 bytes as Latin-1, and escapes it as if it were a string."""
+    with suppress(UnicodeError):
+        expression = expression.encode("latin-1").decode()
+    return re.sub(r"\\(.)", r"\1", expression)

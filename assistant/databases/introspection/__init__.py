@@ -1,1 +1,1 @@
-"""How each engine is asked for its schema. Each module has one function, `read_listing`."""
+"""What is made of an engine's account of its own schema and privileges."""

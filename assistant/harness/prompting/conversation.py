@@ -7,8 +7,7 @@ from assistant.harness.prompting.replies import write_reply
 from assistant.harness.settings import ReplyFormat
 from assistant.models.markers import MARKERS, is_tool_result
 from assistant.models.protocol import Message
-
-_DIALECTS = {"postgres": "PostgreSQL", "mysql": "MySQL", "sqlite": "SQLite", "duckdb": "DuckDB"}
+from policy.dialects import DIALECTS
 
 
 def conversation(
@@ -18,7 +17,7 @@ def conversation(
     harness, question = state.harness, state.question
     schema = state.writer.tables(context.tables)
     # In a system or assistant message, a back end takes tool tags for the harness's own, as those of `format` are.
-    fields = fields | {"dialect": _DIALECTS[state.tools.dialect], "schema": schema}
+    fields = fields | {"dialect": DIALECTS[state.tools.dialect].title, "schema": schema}
     fields = {name: text if name == "format" else MARKERS.quote_text(text) for name, text in fields.items()}
     messages = [Message("system", harness.prompt(system, **fields))]
     for turn in question.turns:

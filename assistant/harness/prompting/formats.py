@@ -10,20 +10,10 @@ from sqlglot import exp
 from assistant.harness.schema import Name, SchemaIndex
 from assistant.harness.settings import SchemaFormat
 from policy import Table
+from policy.dialects import DIALECTS
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LONGEST_DESCRIPTION = 240
-# sqlglot quotes the reserved words of MySQL and DuckDB by itself.
-_RESERVED_IN_BOTH = """all and as case check collate constraint create default deferrable distinct else except foreign
-from group having in intersect into isnull join limit not notnull null on or order primary references returning select
-table then to union unique using when where"""
-_RESERVED = {
-    "sqlite": f"""{_RESERVED_IN_BOTH} add alter between commit delete drop escape exists index insert is set transaction
-    update values""".split(),
-    "postgres": f"""{_RESERVED_IN_BOTH} analyze any array asc authorization binary both cast column cross desc do end
-    false fetch for full grant inner is leading left like natural offset only outer overlaps right similar some trailing
-    true user verbose window with""".split(),
-}
 
 
 @dataclass(frozen=True)
@@ -91,15 +81,14 @@ class SchemaWriter:
 
 
 def needs_quotes(name: str, dialect: str) -> bool:
-    # PostgreSQL would fold a bare name, so there a name with capitals keeps them, in quotes.
-    keeps_case = dialect == "postgres" and name != name.lower()
-    return keeps_case or not _PLAIN.fullmatch(name) or name.lower() in _RESERVED.get(dialect, ())
+    keeps_case = DIALECTS[dialect].folds_names and name != name.lower()
+    return keeps_case or not _PLAIN.fullmatch(name) or name.lower() in DIALECTS[dialect].reserved
 
 
 @lru_cache(maxsize=65536)
 def _identifier(name: str, dialect: str, lower_case: bool) -> str:
     quoted = needs_quotes(name, dialect)
-    # MySQL's table names are file names, and so may be told apart by case.
-    if lower_case and not quoted and dialect != "mysql":
+    table_key = DIALECTS[dialect].table_key
+    if lower_case and not quoted and table_key(name) == table_key(name.lower()):
         name = name.lower()
     return exp.to_identifier(name, quoted=quoted).sql(dialect, copy=False)

@@ -12,6 +12,7 @@ from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import WRAPPERS, escape
 from assistant.harness.settings import DraftSettings
 from policy import Table
+from policy.dialects import DIALECTS
 
 _KEYWORDS = """ALL AND ASC BETWEEN BY CASE CROSS CURRENT_DATE CURRENT_TIMESTAMP DESC DISTINCT ELSE END EXCEPT EXISTS
 FALSE FULL GROUP HAVING ILIKE IN INNER INTERSECT INTERVAL IS LEFT LIKE LIMIT NOT NULL OFFSET ON OR ORDER OUTER OVER
@@ -41,7 +42,7 @@ def names_grammar(
     end = json.dumps(closing) if closing else ""
     qualified = (f"{one_of([writer.identifier(table.name) + '.'])} {one_of(columns(table))}" for table in tables)
     # Spider's queries put text in double quotes, which only SQLite and MySQL take.
-    double_quotes = writer.schema.catalog.dialect in ("sqlite", "mysql") and settings.reply_format != "tool"
+    double_quotes = DIALECTS[writer.schema.catalog.dialect].double_quotes != "name" and settings.reply_format != "tool"
     rules = {
         "root": "reply",
         "reply": f"{start} gap (opener gap? | word gap)* word? {end}".strip(),

@@ -10,6 +10,7 @@ from assistant.harness.repair.names import repair_names
 from assistant.harness.repair.quoting import missing_column
 from assistant.harness.repair.scopes import parse
 from assistant.harness.schema import Name
+from policy.dialects import DIALECTS
 from policy.nearest import suggestion
 
 _PASSES = 2  # a repaired table can bring to light the errors in its columns
@@ -49,7 +50,8 @@ def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) 
 def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
     """The errors that other engines give, and SQLite does not. So they do not depend on the harness's stages."""
     schema = state.tools.schema
-    if not draft.usable or state.tools.dialect != "sqlite" or (tree := parse(draft, schema)) is None:
+    is_lenient = DIALECTS[state.tools.dialect].allows_ungrouped_columns
+    if not draft.usable or not is_lenient or (tree := parse(draft, schema)) is None:
         return draft
     read = schema.read_by(draft.verdict)
     if column := missing_column(tree, (name.column for name in read if name.column)):

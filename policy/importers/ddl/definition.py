@@ -15,7 +15,7 @@ _AFTER_TYPE = frozenset(
 )
 _OTHER_CONSTRAINTS = ("UNIQUE", "CHECK", "EXCLUDE USING", "EXCLUDE (", "PERIOD FOR", "NOT NULL")
 # Elsewhere these words are ordinary names of columns.
-_MYSQL_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL", "VECTOR KEY", "VECTOR INDEX", "PARTITION", "SYSTEM VERSIONING")
+
 
 ReadTableName = Callable[[Clause], TableKey]
 
@@ -79,7 +79,7 @@ class TableDefinition:
             columns = clause.names()
             clause.expect("REFERENCES")
             self.constraints[name] = self._add_foreign_key(columns, clause, table_name)
-        elif not (is_named or clause.take(*_OTHER_CONSTRAINTS, *_MYSQL_INDEXES * (clause.script.dialect == "mysql"))):
+        elif not (is_named or clause.take(*_OTHER_CONSTRAINTS, *clause.script.rules.index_words)):
             self.add_column(clause, table_name)
 
     def add_column(self, clause: Clause, table_name: ReadTableName, position: int | None = None) -> str:
@@ -95,9 +95,9 @@ class TableDefinition:
                 self._add_foreign_key((name,), clause, table_name)
             elif found == "COMMENT":
                 comment = clause.string()
-            elif clause.script.dialect == "mysql":
+            elif clause.script.rules.places_columns:
                 position = 0 if found == "FIRST" else self.position(clause, clause.name()) + 1
-        same = (lambda text: text) if clause.script.dialect == "postgres" else str.lower
+        same = clause.script.dialect.column_key
         if all(same(column.name) != same(name) for column in self.columns):
             column = Column(name, type_, comment, sources)
             self.columns.insert(len(self.columns) if position is None else position, column)

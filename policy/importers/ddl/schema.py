@@ -31,9 +31,9 @@ def read_ddl(ddl: str, dialect: str, schema: str | None = None, source: str = "D
 
 class _SchemaBuilder:
     def __init__(self, dialect: str, schema: str | None) -> None:
-        self._dialect = dialect
-        usual = dialect_named(dialect).default_schema
-        self._default = self._current = usual if schema is None else schema
+        self._dialect = dialect_named(dialect)
+        self._rules = self._dialect.script
+        self._default = self._current = self._dialect.default_schema if schema is None else schema
         self._tables: dict[TableKey, TableDefinition] = {}
 
     def read(self, statement: Clause) -> None:
@@ -77,7 +77,7 @@ class _SchemaBuilder:
         for table in self._tables.values():
             keys.setdefault(table.whole, []).extend(table.foreign_keys)
         tables = (self._finished(table, keys[table]) for table in self._tables.values() if not table.is_partition)
-        return Catalog(self._dialect, tables, default)
+        return Catalog(self._dialect.name, tables, default)
 
     def _create(self, statement: Clause) -> None:
         modifiers = set(iter(lambda: statement.take(*_MODIFIERS), ""))
@@ -89,7 +89,7 @@ class _SchemaBuilder:
             return
         may_exist = statement.take("IF NOT EXISTS")
         table = TableDefinition(*self._table_name(statement))
-        if self._dialect == "sqlite" and table.name.lower().startswith("sqlite_"):
+        if table.name.lower().startswith(self._rules.internal_prefixes):
             return
         if self._key(table.schema, table.name) in self._tables and "OR REPLACE" not in modifiers:
             if may_exist:
@@ -101,7 +101,9 @@ class _SchemaBuilder:
             statement.until(("(",))
             arguments = statement.bracket().split() if statement else ()
             table.columns = [Column(part.name()) for part in arguments if not part.has("=") and part.peek() != "+"]
-        elif kind == "VIEW" or (statement.has("AS") and (self._dialect != "mysql" or statement.peek() != "(")):
+        elif kind == "VIEW" or (
+            statement.has("AS") and not (self._rules.defines_beside_query and statement.peek() == "(")
+        ):
             self._define_by_query(table, statement, is_view=kind == "VIEW")
         else:
             self._define(table, statement)
@@ -125,7 +127,7 @@ class _SchemaBuilder:
             table.inherit(table.parents[0].columns)
             return
         for item in statement.bracket().split():
-            if self._dialect != "sqlite" and item.take("LIKE"):
+            if self._rules.has_like and item.take("LIKE"):
                 table.columns += self._copied_columns(item)
             else:
                 table.add(item, self._table_name)
@@ -140,7 +142,7 @@ class _SchemaBuilder:
 
     def _copied_columns(self, like: Clause) -> list[Column]:
         columns = self._existing(like).columns
-        if self._dialect == "postgres" and not like.has("INCLUDING ALL", "INCLUDING GENERATED"):
+        if not self._rules.like_copies_generated and not like.has("INCLUDING ALL", "INCLUDING GENERATED"):
             return [replace(column, computed_from=()) for column in columns]
         return list(columns)
 
@@ -180,7 +182,6 @@ class _SchemaBuilder:
                 action.fail("this alters a table that has not been created. Put its CREATE TABLE first.")
 
     def _act(self, table: TableDefinition, action: Clause) -> None:
-        is_mysql = self._dialect == "mysql"
         if verb := action.take("ADD COLUMN", "ADD"):
             for item in action.bracket().split() if action.peek() == "(" else [action]:
                 (table.add if verb == "ADD" else table.add_column)(item, self._table_name)
@@ -199,7 +200,7 @@ class _SchemaBuilder:
             action.take("IF EXISTS")
             table.drop_constraint(action.name())
         elif action.take("RENAME CONSTRAINT") or (
-            is_mysql and action.peek(1) in ("INDEX", "KEY", "CHECK", "PARTITION")
+            self._rules.index_words and action.peek(1) in ("INDEX", "KEY", "CHECK", "PARTITION")
         ):
             return
         elif action.take("DROP COLUMN", "DROP"):
@@ -248,7 +249,7 @@ class _SchemaBuilder:
 
     def _pass_down(self, table: TableDefinition, before: list[Column], only: bool) -> None:
         """Does to a table's descendants what one action did to its columns."""
-        if table.columns == before or self._dialect != "postgres":
+        if table.columns == before or not self._rules.alters_descendants:
             return
         for child in [other for other in self._tables.values() if table in other.parents]:
             its_before = list(child.columns)
@@ -353,7 +354,7 @@ class _SchemaBuilder:
 
     def _key(self, schema: str, name: str) -> TableKey:
         """Equal for names that the engine takes for the same table."""
-        return (schema, name) if self._dialect in ("postgres", "mysql") else (schema.lower(), name.lower())
+        return self._dialect.table_key(schema), self._dialect.table_key(name)
 
 
 def _spelled(table: TableDefinition, names: tuple[str, ...]) -> tuple[str, ...]:

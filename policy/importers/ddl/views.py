@@ -10,6 +10,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from policy.catalog import Column, fold
+from policy.dialects import Dialect
 
 ColumnsOf = Callable[[str, str], Sequence[Column] | None]
 
@@ -24,10 +25,10 @@ def indexes_another_table(statement: str) -> bool:
     return _INDEX_OF_ANOTHER.match(statement) is not None
 
 
-def query_columns(sql: str, dialect: str, columns_of: ColumnsOf) -> list[Column]:
+def query_columns(sql: str, dialect: Dialect, columns_of: ColumnsOf) -> list[Column]:
     """Empty when they cannot be worked out. `columns_of` takes a schema, or "", and a table."""
     try:
-        query = sqlglot.parse_one(sql, dialect)
+        query = sqlglot.parse_one(sql, dialect.name)
         if not isinstance(query, exp.Query):
             return []
         tables = {
@@ -42,7 +43,7 @@ def query_columns(sql: str, dialect: str, columns_of: ColumnsOf) -> list[Column]
         return []
 
 
-def _expanded(query: exp.Query, tables: dict[exp.Table, Sequence[Column]], dialect: str) -> list[exp.Expr]:
+def _expanded(query: exp.Query, tables: dict[exp.Table, Sequence[Column]], dialect: Dialect) -> list[exp.Expr]:
     """The select list with stars written out. sqlglot's resolution will do, since this decides no permission."""
     spellings = {fold(name.name): name.name for name in query.find_all(exp.Identifier)}
     spellings |= {fold(column.name): column.name for columns in tables.values() for column in columns}
@@ -50,24 +51,24 @@ def _expanded(query: exp.Query, tables: dict[exp.Table, Sequence[Column]], diale
         if not (output.is_star or isinstance(output, exp.Alias | exp.Column)):
             output.replace(exp.alias_(output.copy(), _label(output, dialect), quoted=True))
     schema: dict[str, object] = {
-        exp.to_identifier(_stored(table.this, dialect), quoted=True).sql(dialect): {
-            exp.to_identifier(column.name, quoted=True).sql(dialect): "text" for column in columns
+        exp.to_identifier(_stored(table.this, dialect), quoted=True).sql(dialect.name): {
+            exp.to_identifier(column.name, quoted=True).sql(dialect.name): "text" for column in columns
         }
         for table, columns in tables.items()
     }
     for node in query.find_all(exp.Table, exp.Column):
         node.set("db", None)
         node.set("catalog", None)
-    query = qualify(query, dialect, schema=MappingSchema(schema, dialect=dialect), validate_qualify_columns=False)
+    query = qualify(
+        query, dialect.name, schema=MappingSchema(schema, dialect=dialect.name), validate_qualify_columns=False
+    )
     if query.is_star:
         return []
     names = (output.output_name for output in query.selects)
-    return [
-        exp.column(name if dialect == "postgres" else spellings.get(fold(name), name), quoted=True) for name in names
-    ]
+    return [exp.column(name if dialect.folds_names else spellings.get(fold(name), name), quoted=True) for name in names]
 
 
-def _column(output: exp.Expr, sources: Sequence[Column], dialect: str) -> Column:
+def _column(output: exp.Expr, sources: Sequence[Column], dialect: Dialect) -> Column:
     inner = output.unalias()
     origins = [column for column in sources if isinstance(inner, exp.Column) and fold(column.name) == fold(inner.name)]
     types = {column.type for column in origins}
@@ -75,18 +76,16 @@ def _column(output: exp.Expr, sources: Sequence[Column], dialect: str) -> Column
     return Column(name, types.pop() if len(types) == 1 else "")
 
 
-def _label(output: exp.Expr, dialect: str) -> str:
+def _label(output: exp.Expr, dialect: Dialect) -> str:
     if isinstance(output, exp.Column):
         return _stored(output.this, dialect)
-    if dialect != "postgres":
-        return output.sql(dialect)
+    if dialect.labels != "last name":
+        return output.sql(dialect.name)
     if isinstance(output, exp.Cast | exp.Paren | exp.Window | exp.Filter):
         return _label(output.this, dialect)
-    function, bracket, _ = output.sql(dialect).partition("(")
+    function, bracket, _ = output.sql(dialect.name).partition("(")
     return function.lower() if bracket and isinstance(output, exp.Func) and function.isidentifier() else "?column?"
 
 
-def _stored(name: exp.Expr | None, dialect: str) -> str:
-    if not isinstance(name, exp.Identifier):
-        return ""
-    return name.name.lower() if dialect == "postgres" and not name.quoted else name.name
+def _stored(name: exp.Expr | None, dialect: Dialect) -> str:
+    return dialect.spelling(name) if isinstance(name, exp.Identifier) else ""

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from policy.catalog import TableKey
+from policy.dialects.postgres import POSTGRES
 from policy.importers.ddl.schema import OTHER_VERBS, RELATIONS
 from policy.importers.grants.privileges import PUBLIC, Privileges
 from policy.importers.grants.row_security import RowPolicy, read_condition
-from policy.importers.tokens import Clause, stored_name
+from policy.importers.tokens import Clause
 
 _REFUSED = (
     *("DO", "CALL", "EXECUTE", "ROLLBACK", "ABORT", "DROP OWNED", "ALTER POLICY", "ALTER GROUP"),
@@ -67,7 +68,7 @@ def _roles(clause: Clause, privileges: Privileges) -> list[str]:
         token = clause.token("a role")
         if token.kind == "string" or token.word in ("CURRENT_USER", "SESSION_USER", "CURRENT_ROLE"):
             clause.fail("a role must be given by its name, as in PostgreSQL's GRANT ... TO analyst.")
-        names.append(name := stored_name(token, "postgres"))
+        names.append(name := token.name(POSTGRES))
         privileges.role(name).spellings[PUBLIC if name == PUBLIC else token.value] = None
     return names
 

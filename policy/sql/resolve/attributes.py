@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from policy.dialects import ValueKind
 from policy.sql.limits import Refusal
-from policy.sql.resolve.kinds import NUMERIC, ValueKind
+from policy.sql.resolve.kinds import NUMERIC
 from policy.sql.resolve.reads import offset
 from policy.sql.resolve.slots import AttributeSlot
 from policy.sql.syntax.nodes import Membership
@@ -96,16 +97,17 @@ def _fitted(r: "Resolver", slot: AttributeSlot, value: object) -> str | None:
         return None if slot.is_ordered and not is_text else string
     if slot.kind is ValueKind.JSON:
         return string if is_text and not slot.is_ordered else None
-    if slot.kind is None or r.dialect.name == "postgres":  # which compares no two types that differ
+    comparison = r.dialect.mixed_comparison
+    if slot.kind is None or comparison == "fails":
         return as_given
     # What follows is right whether the other side turns out to be text or a number.
-    if r.dialect.name == "sqlite":
+    if comparison == "by affinity":
         if not slot.is_ordered or truth or _is_moment(r, ValueKind.DATE, text):
             return as_given
         return number and f"CAST({number} AS NUMERIC)"  # which makes numbers of the other side's digits too
-    if r.dialect.name == "duckdb" and slot.is_ordered and not is_text:
+    if comparison == "casts the string" and slot.is_ordered and not is_text:
         return as_given
-    if r.dialect.name == "duckdb":  # it would round '7.4' to match 7
+    if comparison == "casts the string":  # it would round '7.4' to match 7
         return string if _SMALL_INTEGER.fullmatch(text) or not _LIKE_A_NUMBER.fullmatch(text) else None
     return string if _SMALL_INTEGER.fullmatch(text) and not slot.is_ordered else None
 
@@ -118,7 +120,7 @@ def _text(value: object) -> str:
 
 def _is_moment(r: "Resolver", kind: ValueKind, text: str) -> bool:
     match = _MOMENTS[kind].fullmatch(text)
-    if match and not (match["zone"] and r.dialect.name == "mysql"):  # MariaDB would drop the offset
+    if match and not (match["zone"] and r.dialect.drops_utc_offsets):
         with suppress(ValueError):
             (datetime if kind is ValueKind.DATE else time).fromisoformat(text)
             return True

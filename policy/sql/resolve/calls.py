@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from policy.sql.functions import FUNCTIONS, STATISTICS
+from policy.dialects import words
+from policy.dialects.functions import STATISTICS
 from policy.sql.limits import unsupported
 from policy.sql.resolve import names, stars
 from policy.sql.resolve.scope import CatalogColumn
-from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Name, Operation, TypeName, Word
 
 if TYPE_CHECKING:
@@ -18,30 +18,14 @@ if TYPE_CHECKING:
 
 _PLAIN = re.compile(r"[a-z_][a-z0-9_]*")
 
-# For a catalog that was read from DDL, which lists no functions.
-_CITEXT = dict.fromkeys(
-    words.word_set("""max min regexp_match regexp_matches regexp_replace regexp_split_to_array regexp_split_to_table
-    replace split_part strpos translate"""),
-    True,
-)
-
-# In DuckDB these are names like any other, which a column or a caller's alias would capture, even in a row filter.
-_DUCKDB_CLOCK = {
-    "CURRENT_DATE": "system.main.current_date()",
-    "CURRENT_TIME": "system.main.get_current_time()",
-    "CURRENT_TIMESTAMP": "system.main.get_current_timestamp()",
-    "LOCALTIME": "system.main.current_localtime()",
-    "LOCALTIMESTAMP": "system.main.current_localtimestamp()",
-}
-
 
 def call(r: "Resolver", node: Call) -> str:
     if column := r.picked.get(id(node)):
         return r.read(column, node)
-    functions, function, scope = FUNCTIONS[r.dialect.name], node.function, r.scope
-    if r.dialect.name == "duckdb" and len(node.this.expressions) > 1 and not _is_qualified_function(r, node):
+    functions, function, scope = r.dialect.functions, node.function, r.scope
+    if r.dialect.has_method_calls and len(node.this.expressions) > 1 and not _is_qualified_function(r, node):
         _chain(node)
-    if r.dialect.name == "postgres" and function not in functions and (field := names.called_field(r, node)):
+    if r.dialect.fields_are_calls and function not in functions and (field := names.called_field(r, node)):
         return field
     name = function_name(r, node)
     # A function that the policy adds may be an aggregate, so it is handled as one.
@@ -63,8 +47,9 @@ def applied(r: "Resolver", node: Call, name: str) -> str:
     """The call's SQL, given the function's pinned name."""
     shown = len(r.read_log.shown)
     arguments = stars.listed(r, node.expressions)
-    if r.dialect.name == "postgres" and name.startswith("pg_catalog.") and len(node.this.expressions) == 1:
-        overloads = _CITEXT if r.catalog.overloads is None else r.catalog.overloads
+    usual = r.dialect.usual_overloads
+    if usual and name.startswith(f"{r.dialect.builtins[0]}.") and len(node.this.expressions) == 1:
+        overloads = dict.fromkeys(usual, True) if r.catalog.overloads is None else r.catalog.overloads
         if node.function in overloads and may_take_own_type(r, node, r.read_log.shown[shown:]):
             if not overloads[node.function]:
                 raise unsupported(f"{node.function}() on this type, which the database defines beside an extension,")
@@ -77,15 +62,15 @@ def may_take_own_type(r: "Resolver", node: exp.Expr, read: list[CatalogColumn]) 
     types = [column.type for table, name in read for column in table.columns_like(name)]
     for part in node.walk():
         r.budget.spend(1)
-        if isinstance(part, Call) and part.function not in FUNCTIONS["postgres"]:
+        if isinstance(part, Call) and part.function not in r.dialect.functions:
             return True
         if isinstance(part, TypeName):
             types.append(part.name)
-    return any(re.split(r"[ (\[]", name.lower())[0] not in words.TYPES["postgres"] for name in types)
+    return any(re.split(r"[ (\[]", name.lower())[0] not in r.dialect.types for name in types)
 
 
 def function_name(r: "Resolver", node: Call) -> str:
-    functions, function = FUNCTIONS[r.dialect.name], node.function
+    functions, function = r.dialect.functions, node.function
     parts = [r.dialect.spelling(part) for part in node.this.expressions]
     written, schema = ".".join(parts), tuple(part.lower() for part in parts[:-1])
     if r.permissions and written.lower() in r.permissions.functions and function not in functions.syntax:
@@ -105,7 +90,7 @@ def _as_written(r: "Resolver", parts: list[str]) -> str:
 
 
 def _is_plain(r: "Resolver", name: str) -> bool:
-    return bool(_PLAIN.fullmatch(name if r.dialect.name == "postgres" else name.lower()))
+    return bool(_PLAIN.fullmatch(r.dialect.column_key(name)))
 
 
 def _has_separator(function: str, argument: exp.Expr) -> bool:
@@ -136,7 +121,7 @@ def _chain(node: Call) -> None:
 
 def type_name(r: "Resolver", node: TypeName) -> str:
     """Types are listed too: a domain runs its check, and `regclass` or a table's row type probes the catalog."""
-    known = words.TYPES.get(r.dialect.name)  # in SQLite a type is only a hint
+    known = r.dialect.types
     for base in node.args["bases"].split():
         if r.permissions and known and base not in known and base not in r.permissions.functions:
             raise unsupported(f"A cast to the type {base[:40]}")
@@ -145,7 +130,7 @@ def type_name(r: "Resolver", node: TypeName) -> str:
 
 def word(r: "Resolver", node: Word) -> str:
     text: str = node.args["this"]
-    return _DUCKDB_CLOCK.get(text, text) if r.dialect.name == "duckdb" else text
+    return r.dialect.clock_calls.get(text, text)
 
 
 def lambda_(r: "Resolver", node: exp.Lambda) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def declare(r: "Resolver", node: exp.Expr) -> str:
     """Resolve the CTEs of a WITH, leave them visible, and give its SQL."""
-    engine, is_recursive = r.dialect.name, bool(node.args.get("recursive"))
+    seen, is_recursive = r.dialect.ctes_see, bool(node.args.get("recursive"))
     own: dict[str, Cte] = {}
     for definition in node.expressions:
         name = r.dialect.spelling(definition.args["alias"].this)
@@ -27,7 +27,7 @@ def declare(r: "Resolver", node: exp.Expr) -> str:
     for key, cte in own.items():
         r.budget.spend(len(everything) // 10)
         with_itself = earlier | {key: cte}
-        if engine == "sqlite" or (is_recursive and engine != "duckdb"):
+        if seen == "all" or (is_recursive and seen == "all if recursive"):
             cte.visible = everything
         else:
             cte.visible = with_itself if is_recursive else earlier
@@ -42,7 +42,7 @@ def outputs(r: "Resolver", cte: Cte) -> list[OutputColumn] | None:
     """A CTE's columns. None where DuckDB takes its name for a table's: before the UNION that makes it recursive."""
     if not cte.started:
         _resolve(r, cte)
-    if cte.outputs is None and r.dialect.name != "duckdb":
+    if cte.outputs is None and not r.dialect.cte_may_read_namesake:
         name = cte.node.args["alias"].name[:40]
         raise Refusal("syntax_error", f"The CTE {name!r} reads itself before a UNION. Rename it, or make it recursive.")
     return cte.outputs

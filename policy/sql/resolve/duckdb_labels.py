@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from sqlglot import exp
 
-from policy.dialects import Dialect
+from policy.dialects import Dialect, words
 from policy.sql.limits import StepBudget
-from policy.sql.syntax import nodes, words
+from policy.sql.syntax import nodes
 from policy.sql.syntax.printer import Methods, Printer
 
 # DuckDB quotes a name that is among its `duckdb_keywords()`.
@@ -96,7 +96,7 @@ class DuckDbLabels(Printer):
         return name if is_plain else self.dialect.quote(name)
 
     def word(self, node: nodes.Word) -> str:
-        return node.name.lower() if node.name in ("TRUE", "FALSE", *words.CLOCK["duckdb"]) else node.name
+        return node.name.lower() if node.name in ("TRUE", "FALSE", *self.dialect.clock) else node.name
 
     def type_name(self, node: nodes.TypeName) -> str:
         base, mark, rest = node.name.partition("(")
@@ -148,8 +148,8 @@ class DuckDbLabels(Printer):
                 return f"to_{unit.name.lower().rstrip('s')}s(CAST(trunc(CAST({texts[1]} AS DOUBLE)) AS INTEGER))"
             case [_, nodes.Membership(), *_]:
                 precedence = words.MATCH
-            case [_, nodes.Word(name=name), *_] if name in words.OPERATORS["duckdb"]:
-                precedence = words.OPERATORS["duckdb"][name].precedence
+            case [_, nodes.Word(name=name), *_] if name in self.dialect.operators:
+                precedence = self.dialect.operators[name].precedence
             case _:
                 return ("" if isinstance(node.parent, nodes.Subscript) else " ").join(texts)
         if texts[1].startswith(("NOT IN", "NOT BETWEEN")):

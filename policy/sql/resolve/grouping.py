@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from policy.dialects import ValueKind
 from policy.sql.resolve import kinds, tables
 from policy.sql.resolve.scope import FromSource, Scope, SourceColumn
 from policy.sql.syntax.nodes import unwrap
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 def dependent_columns(r: "Resolver", node: exp.Select, scope: Scope) -> str:
     """What must be added to GROUP BY."""
-    engine, sources = r.dialect.name, scope.relation.sources
-    if engine not in ("postgres", "mysql") or node.args["group"].args.get("rollup"):
+    dependence, sources = r.dialect.key_dependence, scope.relation.sources
+    if dependence is None or node.args["group"].args.get("rollup"):
         return ""
     needed, fixed = set(scope.ungrouped) - set(scope.grouped), set(scope.always_grouped)
-    if engine == "postgres":
+    if dependence == "own table":
         keyed = [source for source in sources if tables.is_subquery(r, source) and _is_keyed(r, source, fixed)]
         fixed = {column for source in keyed for column in source.fields}
         rows = [f"{source.alias}.*" for source in keyed if source in scope.ungrouped_rows]
@@ -76,5 +77,5 @@ def _equated(r: "Resolver", node: exp.Expr) -> list[tuple[SourceColumn, SourceCo
     match [r.targets.get(id(side)) for side in node.expressions[::2]]:
         case [[SourceColumn() as first], [SourceColumn() as second]]:
             kind, other = map(kinds.KindInference(r).of_target, (first, second))
-            return [(first, second), (second, first)] if kind is other is not kinds.ValueKind.UNKNOWN else []
+            return [(first, second), (second, first)] if kind is other is not ValueKind.UNKNOWN else []
     return []

@@ -39,7 +39,7 @@ class FromClause:
             right = self._joined(join.this, (), self._beside(left, done, current))
             if join.this.args.get("joins"):
                 right.text = ["(", *right.text, ")"]
-            if is_comma(join) and self._r.dialect.name != "sqlite":  # elsewhere a comma binds more weakly than JOIN
+            if is_comma(join) and not self._r.dialect.comma_is_join:
                 done, current = self._beside(done, current, Relation(text=[", "])), right
             else:
                 current = self._join(join, current, right, self._beside(left, done))
@@ -102,10 +102,10 @@ class FromClause:
 
     def _condition(self, on: exp.Expr, both: Relation, left: Relation) -> Callable[[], str]:
         r, printed = self._r, []
-        if r.dialect.name == "sqlite":
+        if r.dialect.on_sees_whole_select:
             self._waiting.append(lambda: printed.append(r.sql(on)))
         else:
-            with r.inside(Scope(Scope(r.scope, left) if r.dialect.name == "duckdb" else r.scope, both)):
+            with r.inside(Scope(Scope(r.scope, left) if r.dialect.is_always_lateral else r.scope, both)):
                 printed.append(r.sql(on))
         return lambda: f" ON {printed[0]}"
 
@@ -116,7 +116,7 @@ class FromClause:
             if r.read_log.unresolved:
                 return first.fields + second.fields, ""
             raise unsupported("USING or NATURAL beside a PIVOT")
-        if r.dialect.name == "mysql" and side == "RIGHT":  # it turns the join around, columns and all
+        if r.dialect.mirrors_right_join and side == "RIGHT":
             first, second, side = second, first, "LEFT"
         merged: dict[SourceColumn, SourceColumn] = {}
         dropped, conditions = set(), []
@@ -130,9 +130,10 @@ class FromClause:
             conditions[-1][1] = ">="
         rest = [column for column in second.fields if column not in dropped]
         condition = " AND ".join(map(" ".join, conditions)) or "1 = 1"
-        if r.dialect.name in ("sqlite", "duckdb"):
+        if r.dialect.using_columns == "in place":
             return [merged.get(column, column) for column in first.fields] + rest, condition
-        order = merged if r.dialect.name == "postgres" else [column for column in first.fields if column in merged]
+        is_as_listed = r.dialect.using_columns == "first"
+        order = merged if is_as_listed else [column for column in first.fields if column in merged]
         own = [column for column in first.fields if column not in merged]
         return [merged[column] for column in order] + own + rest, condition
 
@@ -148,7 +149,7 @@ class FromClause:
         r, key = self._r, self._r.dialect.column_key(name)
         r.budget.spend(1 + len(relation.fields) // 20)
         matches = [column for column in relation.fields if column.key == key]
-        column = names.only(r, matches[:1] if r.dialect.name == "sqlite" else matches, name)
+        column = names.only(r, matches[:1] if r.dialect.using_takes_first_match else matches, name)
         return column or SourceColumn(name, key, r.unknown("column", name, (column.name for column in relation.fields)))
 
 

@@ -38,7 +38,7 @@ def clause(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> str | 
     if isinstance(node, exp.Distinct) and (on := node.args.get("on")):
         keys = [_past_unnest(r, _position(r, key, outputs), outputs) or r.sql(key) for key in on.expressions]
         return f"DISTINCT ON ({', '.join(keys)})"
-    if isinstance(node, exp.Where) and r.dialect.name == "duckdb":
+    if isinstance(node, exp.Where) and r.dialect.has_star_options:
         conditions = stars.each(r, node.this)
         return "WHERE " + (conditions[0] if len(conditions) == 1 else " AND ".join(f"({sql})" for sql in conditions))
     return None
@@ -54,7 +54,7 @@ def _ordered(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> list
 def _without_collation(r: "Resolver", key: exp.Expr) -> tuple[exp.Expr, str]:
     """SQLite and DuckDB see a bare name through its COLLATE."""
     parts = key.expressions if isinstance(key, Operation) else []
-    if r.dialect.name in ("sqlite", "duckdb") and len(parts) == 2 and isinstance(parts[1], Collation):
+    if r.dialect.sorts_leniently and len(parts) == 2 and isinstance(parts[1], Collation):
         return parts[0], f" {r.sql(parts[1])}"
     return key, ""
 
@@ -72,13 +72,14 @@ def _position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str 
     fold = r.dialect.column_key
     wanted = fold(name)
     matches = [output for output in outputs if fold(output.label) == wanted]
-    if r.dialect.name != "postgres":
+    choice = r.dialect.sorts_by_label
+    if choice != "only":
         matches = [output for output in matches if output.is_aliased] or matches
     if not matches:
         return None
-    if r.dialect.name in ("postgres", "mysql") and len({output.sql for output in matches}) > 1:
+    if choice in ("only", "only alias") and len({output.sql for output in matches}) > 1:
         r.read_log.note(Unresolved("column", name[:MAX_QUOTED], ambiguous=True))
-    output = matches[-1] if r.dialect.name == "duckdb" and matches[0].is_aliased else matches[0]
+    output = matches[-1] if choice == "last alias" and matches[0].is_aliased else matches[0]
     if output.position:
         return str(output.position)
     is_number = output.sql.strip("()").isdecimal()  # which would be taken for a position, even in parentheses
@@ -87,7 +88,7 @@ def _position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str 
 
 def _past_unnest(r: "Resolver", key: str | None, outputs: list[OutputColumn]) -> str | None:
     """DuckDB's unnest of a struct gives several columns and shifts the later ones, which so must go by their names."""
-    if r.dialect.name != "duckdb" or not key or not key.isdecimal():
+    if not r.dialect.has_structs or not key or not key.isdecimal():
         return key
     *earlier, output = outputs[: int(key)]
     if not any(column.sql.lstrip("(").startswith("UNNEST(") for column in earlier):
@@ -119,7 +120,7 @@ def _group_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str
 def grouped_expressions(r: "Resolver", node: exp.Select, outputs: list[OutputColumn]) -> list[OutputColumn]:
     """The computed columns that a MySQL query groups by. It takes them again in ORDER BY only whole, or aggregated."""
     group = node.args["group"]
-    if r.dialect.name != "mysql" or group.args.get("rollup") or node.args.get("distinct"):
+    if not r.dialect.sorts_by_whole_group_keys or group.args.get("rollup") or node.args.get("distinct"):
         return []
     r.budget.spend(len(outputs) * len(group.expressions) // 10)
     keys = group.meta["keys"]
@@ -139,7 +140,7 @@ def with_tail(r: "Resolver", node: exp.Expr, query: ResolvedQuery) -> str:
 def _sorted(r: "Resolver", query: ResolvedQuery, items: list[exp.Expr]) -> str:
     sql, keys = query.sql, [_output_key(r, item.this, query.outputs) for item in items]
     if None in keys:
-        if r.dialect.name not in ("mysql", "duckdb"):
+        if not r.dialect.sorts_union_by_expression:
             raise Refusal("syntax_error", "ORDER BY in this place takes only the result's columns. Use a subquery.")
         # An expression needs names, and a bare one could reach a table's column. A subquery gives them a qualifier.
         result = sources.derived(r, f"({sql})", query.outputs, None, "")
@@ -168,7 +169,7 @@ def _output_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> st
 def _matching_position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> int | None:
     """By label, or as SQLite and DuckDB also do, by the text of the expression in any of the queries."""
     fold, printer = r.dialect.column_key, Printer(r.dialect)
-    lenient = r.dialect.name in ("sqlite", "duckdb")
+    lenient = r.dialect.sorts_leniently
     columns = [(output.position, twin) for output in outputs for twin in (output, *output.twins * lenient)]
     r.budget.spend(10 * len(columns))
     if (name := _bare(r, key)) is not None and (

@@ -2,33 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from policy.catalog import Column
+from policy.dialects import Dialect, ValueKind, words
+from policy.dialects.words import word_set
 from policy.sql.resolve.scope import OutputColumn, SourceColumn
-from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Collation, Conversion, Items, Membership, Operation, Prefix, Word
-from policy.sql.syntax.words import word_set
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
-
-
-class ValueKind(Enum):
-    """An array has the kind of its items."""
-
-    TEXT = auto()
-    NUMBER = auto()
-    BOOLEAN = auto()
-    FLAG = auto()  # a number that may stand for a boolean: 0, 1 or MySQL's tinyint(1)
-    BITS = auto()  # MySQL's BIT
-    DATE = auto()  # with or without a time
-    TIME = auto()
-    JSON = auto()  # in MySQL, which compares it by type, while MariaDB compares it as text
-    UNKNOWN = auto()
 
 
 NUMERIC = frozenset({ValueKind.NUMBER, ValueKind.BOOLEAN, ValueKind.FLAG, ValueKind.BITS})
@@ -42,8 +27,6 @@ _TYPES = {
     **dict.fromkeys(word_set("time timetz"), ValueKind.TIME),
     **dict.fromkeys(word_set("signed unsigned dec year"), ValueKind.NUMBER),
 }
-_MYSQL_TYPES = {**_TYPES, **dict.fromkeys(word_set("blob uuid inet4 inet6"), ValueKind.TEXT)}
-_MYSQL_TYPES |= {"bit": ValueKind.BITS, "json": ValueKind.JSON}
 
 TAKE_TEXT = word_set("btrim concat concat_ws lcase lower ltrim replace reverse rtrim trim ucase upper")
 TAKE_NUMBERS = word_set("""abs acos asin atan atan2 avg bit_and bit_or bit_xor ceil ceiling cos cot degrees exp floor ln
@@ -55,7 +38,10 @@ _CHOICES = {
     **dict.fromkeys(word_set("if iif"), slice(1, None)),
     "unnest": slice(1),
 }
+_BITWISE = ("&", "|", "<<", ">>")
 _RESULTS = {
+    **dict.fromkeys(("||", "#>>", "->>"), ValueKind.TEXT),
+    **dict.fromkeys(_BITWISE, ValueKind.NUMBER),
     **dict.fromkeys(TAKE_TEXT, ValueKind.TEXT),
     **dict.fromkeys(TAKE_NUMBERS, ValueKind.NUMBER),
     **dict.fromkeys(
@@ -87,18 +73,17 @@ _RESULTS = {
     ),
     **dict.fromkeys(word_set("curtime maketime sec_to_time time timediff utc_time"), ValueKind.TIME),
 }
-_MYSQL_RESULTS = {**_RESULTS, "json_value": ValueKind.TEXT, "uuid": ValueKind.TEXT, "json_extract": ValueKind.JSON}
-_BITWISE = ("&", "|", "<<", ">>")
 
 
-def of_type(name: str, dialect: str) -> ValueKind:
+def of_type(name: str, dialect: Dialect) -> ValueKind:
     name = name.lower().replace("[]", "")
-    if dialect == "mysql" and name.startswith("tinyint(1)"):
+    if name.startswith(dialect.flag_types):
         return ValueKind.FLAG
     column = Column("", name)
     if column.holds_text or column.holds_numbers:
         return ValueKind.TEXT if column.holds_text else ValueKind.NUMBER
-    return (_MYSQL_TYPES if dialect == "mysql" else _TYPES).get(re.split(r"\W", name)[0], ValueKind.UNKNOWN)
+    base = re.split(r"\W", name)[0]
+    return dialect.type_kinds.get(base) or _TYPES.get(base, ValueKind.UNKNOWN)
 
 
 def common(kinds: Iterable[ValueKind | None]) -> ValueKind | None:
@@ -133,11 +118,11 @@ def operator_of(r: "Resolver", node: exp.Expr) -> words.Operator | None:
     """The first of an operation's operators, which all have one precedence."""
     second = node.expressions[1] if isinstance(node, Operation) and len(node.expressions) > 1 else None
     text = "IN" if isinstance(second, Membership) else "COLLATE" if isinstance(second, Collation) else None
-    return words.OPERATORS[r.dialect.name].get(second.name if isinstance(second, Word) else text or "")
+    return r.dialect.operators.get(second.name if isinstance(second, Word) else text or "")
 
 
 def operands(r: "Resolver", node: exp.Expr) -> list[exp.Expr]:
-    operators = words.OPERATORS[r.dialect.name]
+    operators = r.dialect.operators
     return [part for part in node.expressions if not (isinstance(part, Word) and part.name in operators)]
 
 
@@ -186,11 +171,11 @@ class KindInference:
 
     def _of_definition(self, definition: Column | exp.Expr | None) -> ValueKind | None:
         if isinstance(definition, Column):
-            return of_type(definition.type, self._r.dialect.name)
+            return of_type(definition.type, self._r.dialect)
         return ValueKind.UNKNOWN if definition is None else self.of(definition)
 
     def _infer(self, node: exp.Expr, position: int) -> ValueKind | None:
-        dialect = self._r.dialect.name
+        dialect = self._r.dialect
         if options := choices(node):
             return common(self.of(option, position) for option in options)
         if targets := self._r.targets.get(id(node)):
@@ -210,29 +195,25 @@ class KindInference:
                 return {"NOT": ValueKind.BOOLEAN, "!": ValueKind.BOOLEAN, "BINARY": ValueKind.TEXT}.get(
                     node.text("operator"), ValueKind.NUMBER
                 )
-            case Call() if node.function == "convert" and dialect == "mysql" and node.expressions:
+            case Call() if node.function in dialect.type_arguments and node.expressions:
                 return of_type(node.expressions[-1].name, dialect)
             case Call():
-                return (_MYSQL_RESULTS if dialect == "mysql" else _RESULTS).get(node.function, ValueKind.UNKNOWN)
+                return dialect.result_kinds.get(node.function) or _RESULTS.get(node.function, ValueKind.UNKNOWN)
             case Operation() if operator := operator_of(self._r, node):
                 return self._of_operation(node, operator)
         return ValueKind.UNKNOWN
 
     def _of_operation(self, node: exp.Expr, operator: words.Operator) -> ValueKind:
-        dialect = self._r.dialect.name
+        dialect = self._r.dialect
         if operator.precedence <= words.MATCH:
             return ValueKind.BOOLEAN
         if operator.precedence == words.OTHER:
             last = node.expressions[-2].name
-            if last == "->" and dialect == "mysql":
-                return ValueKind.JSON
-            if last in ("||", "#>>") or (last == "->>" and dialect != "sqlite"):
-                return ValueKind.TEXT
-            return ValueKind.NUMBER if last in _BITWISE and dialect != "postgres" else ValueKind.UNKNOWN
+            return dialect.result_kinds.get(last) or _RESULTS.get(last, ValueKind.UNKNOWN)
         if not is_arithmetic(operator):
             return ValueKind.UNKNOWN
         parts = operands(self._r, node)
-        if dialect in ("mysql", "sqlite"):
+        if dialect.coerces_operands:
             return ValueKind.DATE if any(map(is_interval, parts)) else ValueKind.NUMBER
         return ValueKind.NUMBER if common(map(self.of, parts)) in NUMERIC else ValueKind.UNKNOWN
 

@@ -35,11 +35,11 @@ _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 def before(r: "Resolver", item: exp.Expr) -> str:
     """The label as far as the text alone gives it."""
     node = unwrap(item)
-    if r.dialect.name == "duckdb":
+    if r.dialect.labels == "reprinted":
         is_name = isinstance(node, nodes.Name)
         return node.expressions[-1].name if is_name else r.copied(DuckDbLabels(r.dialect, r.budget).sql(item))
     text: str = item.meta["text"]
-    if r.dialect.name != "mysql":
+    if r.dialect.labels != "trimmed text":
         return text
     if isinstance(node, nodes.Name):
         return str(node.expressions[-1].name)
@@ -49,10 +49,10 @@ def before(r: "Resolver", item: exp.Expr) -> str:
 
 def after(r: "Resolver", item: exp.Expr, label: str) -> str:
     """The label once the item is resolved, which leaves the names of its columns and subqueries to be found."""
-    if r.dialect.name == "postgres":
+    if r.dialect.labels == "last name":
         return _postgres(r.dialect, item)[0]
     node = unwrap(item)
-    if isinstance(node, nodes.Name) and r.dialect.name != "mysql":
+    if isinstance(node, nodes.Name) and r.dialect.labels != "trimmed text":
         [target] = r.targets.get(id(node), [None])
         return target.name if isinstance(target, SourceColumn) else label
     return str(node.meta.get("label", label)) if isinstance(node, exp.PositionalColumn) else label
@@ -104,12 +104,11 @@ def unique(dialect: Dialect, labels: list[str]) -> list[str]:
     """Names for a subquery's columns: its labels, with a number after each repeat, as SQLite and DuckDB give one."""
     names, taken = [], dict[str, int]()
     for position, label in enumerate(labels, 1):
-        is_unfit = dialect.name == "mysql" and (len(label) > _MYSQL_COLUMN or label.strip() != label or not label)
-        name = f"Name_exp_{position}" if is_unfit else label
+        is_unfit = len(label) > _MYSQL_COLUMN or label.strip() != label or not label
+        name = f"Name_exp_{position}" if is_unfit and dialect.labels == "trimmed text" else label
         while (key := dialect.column_key(name)) in taken:
             taken[key] += 1
-            numbered = {"sqlite": f"{name}:{taken[key]}", "duckdb": f"{name}_{taken[key]}"}
-            name = numbered.get(dialect.name, f"#{position}.{taken[key]}")
+            name = dialect.repeated_label.format(name=name, position=position, count=taken[key])
         taken[key] = 0
         names.append(name)
     return names

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.catalog import Column
-from policy.sql.functions import FUNCTIONS, ROW_FUNCTIONS
+from policy.dialects import ValueKind
+from policy.dialects.functions import ROW_FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, unsupported
 from policy.sql.resolve import kinds, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, Scope, SourceColumn
@@ -56,20 +57,22 @@ def spelled(r: "Resolver", node: exp.Expr) -> list[str]:
 
 def find(r: "Resolver", parts: list[str]) -> NameMatch | None:
     """Look a name up from the innermost scope outward. Reads nothing."""
-    engine = r.dialect.name
+    dialect = r.dialect
     for scope in r.scopes():
         for length in range(min(len(parts) - 1, 3), 0, -1):
             rest = parts[length + 1 :]
             sources = sources_named(r, scope, parts[:length])
-            if not sources or (rest and engine != "duckdb"):
+            if not sources or (rest and not dialect.has_fields):
                 continue
             if column := column_of(r, sources, parts[length], parts[length - 1]):
                 return NameMatch(column, scope, rest)
-            if engine == "postgres":  # the nearest table of that name is the only one tried
-                return NameMatch(sources[0], scope, parts[-1:]) if parts[-1] in ROW_FUNCTIONS else None
-        if (len(parts) == 1 or engine == "duckdb") and (target := _unqualified(r, scope, parts)):
+            if dialect.fields_are_calls and parts[-1] in ROW_FUNCTIONS:
+                return NameMatch(sources[0], scope, parts[-1:])
+            if dialect.stops_at_nearest_table:
+                return None
+        if (len(parts) == 1 or dialect.has_fields) and (target := _unqualified(r, scope, parts)):
             return NameMatch(target, scope, parts[1:])
-    if engine == "postgres":  # a whole row is meant only when no scope has such a column
+    if dialect.whole_row == "record":  # a whole row is meant only when no scope has such a column
         return next(
             (NameMatch(source, scope, []) for scope in r.scopes() for source in sources_named(r, scope, parts)), None
         )
@@ -79,7 +82,7 @@ def find(r: "Resolver", parts: list[str]) -> NameMatch | None:
 def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> SourceColumn | OutputColumn | FromSource | None:
     key = r.dialect.column_key(parts[0])
     alias = scope.aliases.get(key) if len(parts) == 1 and scope.clause in r.dialect.alias_clauses else None
-    having = scope.clause == "having" and r.dialect.name != "sqlite" and not scope.open_aggregates
+    having = scope.clause == "having" and r.dialect.having_prefers_groups and not scope.open_aggregates
     if having and (grouped := next((column for column in scope.grouped if column.key == key), alias)):
         return grouped
     sources = scope.relation.sources
@@ -92,7 +95,7 @@ def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> SourceColumn 
         return None if column and is_table and not _may_have_fields(r, column) else column
     if column:
         return column
-    if r.dialect.name == "duckdb" and (rows := sources_named(r, scope, parts)):
+    if r.dialect.whole_row == "struct" and (rows := sources_named(r, scope, parts)):
         return rows[0]
     if known := (tables.row_id(r, sources[0], key) if len(sources) == 1 else None) or alias:
         return known
@@ -114,7 +117,7 @@ def _may_have_fields(r: "Resolver", column: SourceColumn) -> bool:
             seen.add(id(definition))
             if targets := r.targets.get(id(definition)):
                 pending += kinds.definitions(r, targets[0])
-            elif definition is None or kinds.KindInference(r).of(definition) is kinds.ValueKind.UNKNOWN:
+            elif definition is None or kinds.KindInference(r).of(definition) is ValueKind.UNKNOWN:
                 return True
     return False
 
@@ -150,7 +153,7 @@ def _unlisted(r: "Resolver", sources: list[FromSource], name: str) -> SourceColu
 def _unmatched(r: "Resolver", node: Name, parts: list[str]) -> str:
     *qualifier, name = parts
     is_double_quoted = not qualifier and r.text[node.expressions[0].meta["start"]] == '"'
-    if is_double_quoted and r.dialect.name == "sqlite" and r.permissions:
+    if is_double_quoted and r.dialect.double_quotes == "name or else string" and r.permissions:
         # SQLite reads it as a string. Deciding that here makes a hidden column behave as if it were not there.
         # Never in the policy's own SQL, where a renamed column would turn a row filter into a constant.
         return r.dialect.string(name)
@@ -171,11 +174,12 @@ def _alias(r: "Resolver", output: OutputColumn, scope: Scope) -> str:
     if scope is not r.scope and output.has_aggregate:
         raise unsupported("An aggregate's alias inside a subquery")
     scope.aggregates_seen += output.has_aggregate
-    if r.dialect.name == "mysql" and scope is r.scope and scope.clause == "having" and not scope.open_aggregates:
-        return r.dialect.quote(output.name)  # there MySQL sees the select list, and not the tables
+    is_outside_aggregates = scope is r.scope and not scope.open_aggregates
+    if r.dialect.having_sees_only_outputs and is_outside_aggregates and scope.clause == "having":
+        return r.dialect.quote(output.name)
     r.budget.spend(len(output.origins))
     r.read_log.shown += output.origins
-    is_key = output in scope.grouped_outputs and scope is r.scope and not scope.open_aggregates
+    is_key = output in scope.grouped_outputs and is_outside_aggregates
     return f"{'MIN' * is_key}({r.copied(output.sql)})"
 
 
@@ -190,7 +194,7 @@ def whole_row(r: "Resolver", source: FromSource, at: exp.Expr, expanded: bool = 
         return columns[0][1]
     if source.is_open:
         return source.alias
-    if r.dialect.name == "duckdb":
+    if r.dialect.whole_row == "struct":
         return "{" + ", ".join(f"{r.dialect.string(name)}: {sql}" for name, sql in columns) + "}"
     if not source.alias:
         raise unsupported("The whole row of a join")
@@ -213,17 +217,17 @@ def row_named(r: "Resolver", node: exp.Expr) -> FromSource | None:
 
 def member(r: "Resolver", node: Member) -> str:
     part = node.expression
-    if r.dialect.name == "duckdb" and isinstance(method := _called(part), Call):
+    if r.dialect.has_method_calls and isinstance(method := _called(part), Call):
         method.set("expressions", [node.this, *method.expressions])
         return r.sql(part)
     if not isinstance(part, exp.Identifier):
         raise unsupported("This use of a dot")
     name = r.dialect.spelling(part)
-    if r.dialect.name == "duckdb":
+    if r.dialect.has_fields:
         return _row_field(r, node, name) or _struct_fields(r, r.sql(node.this), [name])
     # PostgreSQL reads `(x).f` as `f(x)` when x has no such field, and the catalog lists no composite's fields.
     call = unwrap(node.this)
-    fields = FUNCTIONS["postgres"].table.get(call.function, ()) if isinstance(call, Call) else ()
+    fields = r.dialect.functions.table.get(call.function, ()) if isinstance(call, Call) else ()
     if len(fields) > 1 and name in fields:
         return f"({r.sql(call)}).{r.dialect.quote(name)}"
     if (source := row_named(r, node.this)) is None:
@@ -250,7 +254,7 @@ def _called(node: exp.Expr) -> exp.Expr:
 
 def subscript(r: "Resolver", node: Subscript) -> str:
     index = node.expression
-    column = _row_field(r, node, index.name) if r.dialect.name == "duckdb" and index.is_string else ""
+    column = _row_field(r, node, index.name) if r.dialect.has_structs and index.is_string else ""
     return column or r.fill(node, EXPRESSIONS[Subscript])
 
 

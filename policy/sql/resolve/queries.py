@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from policy.dialects import ValueKind
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, stars
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
@@ -36,7 +37,7 @@ def query(
     r.budget.spend(20)
     if not (in_from and isinstance(node, exp.Values)) and any(map(node.args.get, ("alias", "pivots"))):
         raise unsupported("An alias on a query in this place")
-    if node.args.get("sample") and (r.dialect.name != "duckdb" or not isinstance(node, exp.Select)):
+    if node.args.get("sample") and (not r.dialect.has_query_samples or not isinstance(node, exp.Select)):
         raise unsupported("A sample in this place")
     if node.args.get("joins") and not node.args.get("from_") and not (in_from and isinstance(node, exp.Values)):
         raise unsupported("JOIN without FROM")
@@ -61,15 +62,15 @@ def _without_tail(
         if inner is node.this and isinstance(inner, exp.Select) and not any(map(inner.args.get, _TAIL)):
             for key in _TAIL:  # `(SELECT ...) ORDER BY x` is one query, whose ORDER BY sees its tables
                 inner.set(key, node.args.pop(key, None))
-        elif node.args.get("order") and r.dialect.name in ("postgres", "duckdb"):  # here, even past a LIMIT
+        elif node.args.get("order") and r.dialect.outer_order_sees_tables:
             inner.meta.setdefault("outer_orders", []).append(node.args["order"])
         result = query(r, node.this, is_top=is_top, on_first=on_first)
         return ResolvedQuery(f"({result.sql})", result.outputs)
     if isinstance(node, exp.Values):
         return _values(r, node)
-    if r.dialect.name == "duckdb" and isinstance(node, exp.Pivot):
+    if r.dialect.has_pivot and isinstance(node, exp.Pivot):
         return pivots.statement(r, node)
-    if r.dialect.name == "duckdb" and type(node) in _DESCRIPTIONS:
+    if r.dialect.has_describe and type(node) in _DESCRIPTIONS:
         return _description(r, node)
     raise Refusal("syntax_error", "A query was expected. A query starts with SELECT or WITH.")
 
@@ -77,7 +78,7 @@ def _without_tail(
 def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
     from_clause = joins.FromClause(r)
     first = node.args.get("from_")
-    if r.dialect.name == "mysql" and first and first.this.name.upper() == "DUAL" and not node.args.get("joins"):
+    if r.dialect.has_dual and first and first.this.name.upper() == "DUAL" and not node.args.get("joins"):
         first = None
     scope = Scope(r.scope, from_clause.read(first.this, node.args.get("joins") or ()) if first else Relation())
     printed = {"with_": "", "joins": ""}
@@ -97,7 +98,7 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
         if "group" in printed:
             printed["group"] += grouping.dependent_columns(r, node, scope)
     if (
-        r.dialect.name == "postgres"
+        r.dialect.whole_row == "record"
         and node.parent is None
         and printed.keys().isdisjoint(("distinct", "group", "order"))
     ):
@@ -105,7 +106,7 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
         rows = {f"COALESCE({source.alias}.*)" for source in scope.relation.sources if source.table and source.whole_row}
         for output in outputs:
             output.sql += "::text" if output.sql in rows else ""
-    if is_top and r.dialect.name == "mysql" and not isinstance(node.parent, Compound):
+    if is_top and r.dialect.sends_bits_as_bytes and not isinstance(node.parent, Compound):
         _count_bits(r, outputs)
     printed["expressions"] = ", ".join(
         [output.sql if output.is_open else f"{output.sql} AS {r.dialect.quote(output.name)}" for output in outputs]
@@ -125,7 +126,7 @@ def _count_bits(r: "Resolver", outputs: list[OutputColumn]) -> None:
         [column, *_] = r.targets.get(id(output.node), [output.copy_of])
         base = column.base if isinstance(column, SourceColumn) else None
         is_stored = base and not (r.permissions and r.permissions.access(base[0]).is_masked(base[1]))
-        if not is_stored and inferred.of_target(output) is kinds.ValueKind.BITS:
+        if not is_stored and inferred.of_target(output) is ValueKind.BITS:
             output.sql = f"({output.sql}) + 0"
 
 
@@ -189,9 +190,8 @@ def _values(r: "Resolver", node: exp.Values) -> ResolvedQuery:
     r.check_width(len(rows[0]))
     origins = frozenset(r.read_log.shown[shown:])
     outputs = _named(r, [OutputColumn(f"{stem}{n}", "", origins=origins) for n in range(start, start + len(rows[0]))])
-    if r.dialect.name != "mysql":
+    if r.dialect.has_values:
         return ResolvedQuery("VALUES " + ", ".join(f"({', '.join(row)})" for row in rows), outputs)
-    # MySQL and MariaDB write VALUES differently, and name its columns differently.
     rows[0] = [f"{cell} AS {r.dialect.quote(output.name)}" for cell, output in zip(rows[0], outputs, strict=True)]
     return ResolvedQuery(" UNION ALL ".join(f"SELECT {', '.join(row)}" for row in rows), outputs)
 

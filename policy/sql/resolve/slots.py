@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from policy.dialects import ValueKind, words
+from policy.dialects.words import word_set
 from policy.sql.resolve import kinds
-from policy.sql.resolve.kinds import NUMERIC, KindInference, ValueKind
+from policy.sql.resolve.kinds import NUMERIC, KindInference
 from policy.sql.resolve.reads import offset
-from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Call, Compound, Conversion, Membership, Operation, Prefix
-from policy.sql.syntax.words import word_set
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -140,12 +140,12 @@ class _SlotFinder:
         first, *rest = parts = kinds.operands(r, operation)
         if operator.text in _EQUALITY or operator.precedence == words.COMPARISON or "BETWEEN" in operator.text:
             return self._compared(rest if node is first else [first], position, operator.text not in _EQUALITY)
-        if operator.precedence == words.MATCH or (operator.text == "||" and r.dialect.name == "sqlite"):
+        if operator.precedence == words.MATCH or (operator.text == "||" and r.dialect.coerces_operands):
             return self._within(operation, ValueKind.TEXT)
         if not kinds.is_arithmetic(operator):
             return self._within(operation, None)
         if any(map(kinds.is_interval, parts)):
-            return AttributeSlot(ValueKind.DATE if r.dialect.name == "mysql" else None)
+            return AttributeSlot(ValueKind.DATE if r.dialect.coerces_operands else None)
         return self._within(operation, ValueKind.NUMBER if self._kinds.of(operation) is ValueKind.NUMBER else None)
 
     def _selected(self, node: exp.Expr) -> AttributeSlot:

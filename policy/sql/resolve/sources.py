@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from policy.sql.functions import FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
 from policy.sql.resolve import calls, ctes, labels, queries, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, Relation, Scope, SourceColumn
@@ -28,7 +27,7 @@ def single(r: "Resolver", node: exp.Expr, lateral: Scope) -> Relation:
     if is_lateral:
         node = inner
     body = node.this if isinstance(node, exp.Subquery | exp.Table) else node
-    with r.inside(lateral if is_lateral or r.dialect.name == "duckdb" else r.scope):
+    with r.inside(lateral if is_lateral or r.dialect.is_always_lateral else r.scope):
         query = queries.query(r, body, in_from=True)
     return derived(r, f"{'LATERAL ' if is_lateral else ''}({query.sql})", query.outputs, alias, "unnamed_subquery")
 
@@ -41,8 +40,7 @@ def derived(r: "Resolver", sql: str, outputs: Sequence[OutputColumn], alias: exp
     source.is_open = len(listed) < len(outputs)
     if source.is_open and alias and alias.args.get("columns"):
         raise Refusal("unknown_column", "Columns that are not known beforehand cannot be given new names.")
-    # PostgreSQL keeps both of two columns that share a label. The others number the second.
-    names = [output.label if r.dialect.name == "postgres" else output.name for output in listed]
+    names = [output.label if r.dialect.keeps_repeated_labels else output.name for output in listed]
     printed = [output.name for output in listed]
     column_list = ""
     if alias and alias.args.get("columns"):
@@ -58,7 +56,7 @@ def derived(r: "Resolver", sql: str, outputs: Sequence[OutputColumn], alias: exp
 
 def _derived_sql(r: "Resolver", source: FromSource, sql: str, column_list: str) -> str:
     sql = f"{sql} AS {source.alias}{column_list}"
-    is_counted = source.whole_row and r.dialect.name == "duckdb"
+    is_counted = source.whole_row and r.dialect.whole_row == "struct"
     return f"(SELECT *, 1 AS {tables.PRESENCE} FROM {sql}) AS {source.alias}" if is_counted else sql
 
 
@@ -84,28 +82,27 @@ def _named(r: "Resolver", node: exp.Table, alias: exp.Expr | None) -> Relation:
     prefix, columns = f"{source.alias}.", table.column_names
     source.fields = [
         SourceColumn(name, key, prefix + quoted, (table, name))
-        for name, key, quoted in zip(columns, *tables.spellings(r.dialect.name, columns), strict=True)
+        for name, key, quoted in zip(columns, *tables.spellings(r.dialect, columns), strict=True)
     ]
     if alias and alias.args.get("columns"):
         for column, name in zip(source.fields, _renamed(r, list(columns), alias), strict=True):
             column.name, column.key = name, r.dialect.column_key(name)
-    is_postgres = r.dialect.name == "postgres"
-    only = bool(node.args.get("only")) and is_postgres
-    # PostgreSQL samples only a table, so the clause must go inside any subquery that stands for one.
-    sample = f" TABLESAMPLE {r.sql(node.args.pop('sample'))}" if node.args.get("sample") and is_postgres else ""
+    only = bool(node.args.get("only")) and r.dialect.has_only
+    is_sampled = node.args.get("sample") and r.dialect.samples_only_tables
+    sample = f" TABLESAMPLE {r.sql(node.args.pop('sample'))}" if is_sampled else ""
     return Relation([source], list(source.fields), [lambda: tables.table_sql(r, source, table, only, sample)])
 
 
 def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation:
     """A function, or several side by side in PostgreSQL's ROWS FROM."""
     members = node.args.get("rows_from") or ()
-    if members and (r.dialect.name != "postgres" or not all(map(_is_bare_call, members))):
+    if members and (not r.dialect.has_rows_from or not all(map(_is_bare_call, members))):
         raise unsupported("This form of ROWS FROM")
     shown = len(r.read_log.shown)
     called = [pair for member in members or [node] for pair in _calls(r, member)]
     function, sql = called[0]
     source = _source(r, alias, function)
-    known = FUNCTIONS[r.dialect.name].table
+    known = r.dialect.functions.table
     if len(called) > 1:
         sql = f"ROWS FROM ({', '.join(text for _, text in called)})"
     names = [column for name, _ in called for column in known.get(name) or [name if called[1:] else source.name]]
@@ -117,24 +114,20 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
     if types and len(types) == len(listed):
         names = [r.dialect.spelling(column.this) for column in listed]
     else:
-        if function not in known or (function == "unnest" and r.dialect.name == "postgres"):
+        if function not in known or (function == "unnest" and r.dialect.has_rows_from):
             names += [function] * (len(listed) - len(names))  # only the alias says how many columns it has
         names = _renamed(r, names, alias)
     source.is_scalar = len(names) == 1 and not types
     printed = labels.unique(r.dialect, names)
     source.fields = [_field(r, source, *pair) for pair in zip(names, printed, strict=True)]
-    if r.dialect.name == "duckdb" and not known.get(function) and names[0] != function:
+    if r.dialect.keeps_function_column_name and not known.get(function) and names[0] != function:
         source.extras = [_field(r, source, function, printed[0])]
     # Listing the columns makes sure that they exist: PostgreSQL would read a missing `t.f` as the call `f(t)`.
     columns = [r.dialect.quote(name) + kind for name, kind in zip_longest(printed, types, fillvalue="")]
-    column_list = "" if r.dialect.name == "sqlite" else f"({', '.join(columns)})"
+    column_list = f"({', '.join(columns)})" if r.dialect.has_function_column_lists else ""
     may_have_more = bool(column_list and not types) and any(
-        name not in FUNCTIONS[r.dialect.name]
-        or (
-            name == "unnest"
-            and r.dialect.name == "postgres"
-            and calls.may_take_own_type(r, node, r.read_log.shown[shown:])
-        )
+        name not in r.dialect.functions
+        or (name == "unnest" and r.dialect.has_rows_from and calls.may_take_own_type(r, node, r.read_log.shown[shown:]))
         for name, _ in called
     )
 
@@ -160,11 +153,11 @@ def _calls(r: "Resolver", node: exp.Expr) -> list[tuple[str, str]]:
     call.this.set("expressions", [*filter(None, map(node.args.get, ("catalog", "db"))), *call.this.expressions])
     if not all(isinstance(part, exp.Identifier) for part in call.this.expressions):
         raise unsupported("This way of naming a function")
-    function, functions = call.function, FUNCTIONS[r.dialect.name]
-    name, is_postgres = calls.function_name(r, call), r.dialect.name == "postgres"
-    if function not in functions.table and function in functions and (not is_postgres or function in functions.syntax):
+    function, functions = call.function, r.dialect.functions
+    name, takes_any = calls.function_name(r, call), r.dialect.has_rows_from
+    if function not in functions.table and function in functions and (not takes_any or function in functions.syntax):
         raise unsupported(f"{function}() as a table")
-    if function == "unnest" and is_postgres and len(call.expressions) > 1:
+    if function == "unnest" and takes_any and len(call.expressions) > 1:
         return [(function, f"{name}({r.sql(array)})") for array in call.expressions]
     return [(function, calls.applied(r, call, name))]
 

@@ -69,8 +69,8 @@ def _output(r: "Resolver", value: SourceColumn | exp.Expr, at: exp.Expr, label: 
 
 def as_value(r: "Resolver", node: Stars) -> str:
     """A star inside an expression: PostgreSQL's `ROW(t.*)`, or DuckDB's `count(t.*)`."""
-    is_count = r.dialect.name == "duckdb" and isinstance(node.parent, Call) and node.parent.function == "count"
-    if not (is_count or r.dialect.name == "postgres") or not node.expressions or any(node.this.args.values()):
+    is_count = r.dialect.whole_row == "struct" and isinstance(node.parent, Call) and node.parent.function == "count"
+    if not (is_count or r.dialect.whole_row == "record") or not node.expressions or any(node.this.args.values()):
         raise unsupported("A star inside an expression")
     if (source := _source(r, node)) is None:
         return "NULL"
@@ -129,7 +129,7 @@ def _all_columns(r: "Resolver", node: exp.Expr) -> list[SourceColumn]:
     if not node.expressions:
         return r.scope.relation.fields if r.scope else []
     qualifier = names.spelled(r, node)
-    if r.dialect.name == "duckdb" and not any(names.sources_named(r, scope, qualifier) for scope in r.scopes()):
+    if r.dialect.has_structs and not any(names.sources_named(r, scope, qualifier) for scope in r.scopes()):
         found = names.find(r, qualifier)
         if found and isinstance(struct := found.target, SourceColumn) and not found.rest:
             # The catalog lists no struct's fields.
@@ -199,7 +199,7 @@ def _is_columns(node: exp.Expr) -> bool:
 
 def _picks(r: "Resolver", node: exp.Expr, unpack: bool = False) -> dict[int, list[SourceColumn]]:
     """The columns that each COLUMNS(...) in an expression stands for."""
-    if r.dialect.name != "duckdb" or not r.mentions_columns:
+    if not r.dialect.has_star_options or not r.mentions_columns:
         return {}
     found = []
     for inner in node.walk(prune=lambda inner: isinstance(inner, exp.Query) or _is_columns(inner)):

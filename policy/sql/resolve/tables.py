@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from policy.access import Access
 from policy.catalog import Table
-from policy.dialects import DIALECTS
+from policy.dialects import Dialect
 from policy.sql.limits import unsupported
 from policy.sql.resolve.scope import FromSource, SourceColumn
 
@@ -32,17 +32,18 @@ def is_in(r: "Resolver", table: Table, qualifier: list[str]) -> bool:
         return table.schema == catalog.schema
     in_schema = key(qualifier[-1]) == key(table.schema)
     if len(qualifier) == 1:
-        by_database = r.dialect.name == "duckdb" and key(qualifier[0]) == key(catalog.name or "memory")
+        unnamed = r.dialect.unnamed_database
+        by_database = bool(unnamed) and key(qualifier[0]) == key(catalog.name or unnamed)
         return in_schema or (by_database and table.schema == catalog.schema)
     # A catalog read from DDL has no name. Any is taken then, since none is printed.
     in_database = catalog.name is None or key(qualifier[0]) == key(catalog.name)
-    return in_schema and in_database and len(qualifier) == 2 and r.dialect.name in ("postgres", "duckdb")
+    return in_schema and in_database and len(qualifier) == 2 and r.dialect.has_database_qualifier
 
 
 def row_id(r: "Resolver", source: FromSource, key: str) -> SourceColumn | None:
     """SQLite's rowid, where it is another name for an INTEGER PRIMARY KEY. Elsewhere no policy could grant it."""
     table = source.table
-    if key not in ("rowid", "_rowid_", "oid") or r.dialect.name != "sqlite" or table is None:
+    if key not in r.dialect.row_ids or table is None:
         return None
     keys = [column for column in table.columns if column.name in table.primary_key]
     if [column.type.upper() for column in keys] != ["INTEGER"]:
@@ -61,8 +62,7 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
         if _is_narrowed(access):
             condition = access.row_filter(used)
             masks = {column: mask for column in used if (mask := access.cell(column))}
-        # SQLite reads TRUE as a column where there is one of that name.
-        keys = spellings(r.dialect.name, access.table.column_names)[0] if r.dialect.name == "sqlite" else ()
+        keys = spellings(r.dialect, access.table.column_names)[0] if r.dialect.truths_may_be_columns else ()
         shadows_truth = "true" in keys or "false" in keys
     if not (condition or masks or shadows_truth or source.whole_row):
         return f"{name} AS {source.alias}{sample}"
@@ -70,23 +70,22 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
         raise unsupported("TABLESAMPLE on a table with a row filter")
 
     r.budget.spend(10 * len(masks))
-    presence = [f"1 AS {PRESENCE}"] if not used or (source.whole_row and r.dialect.name == "duckdb") else []
+    presence = [f"1 AS {PRESENCE}"] if not used or (source.whole_row and r.dialect.whole_row == "struct") else []
     cells = list(presence)
     for column in used:
         cell = f"{quote(table.name)}.{quote(column)}"
         if column in masks:
             cell = masks[column].sql(r.dialect.name, copy=False)
             r.read_log.masked[table, column] = None
-        elif condition and r.dialect.name == "postgres":
-            cell = f"COALESCE({cell})"  # or the planner tries the caller's operators on statistics of hidden rows
+        elif condition:
+            cell = r.dialect.opaque_cell.format(cell)
         cells.append(f"{cell} AS {quote(column)}")
     sql = f"SELECT {', '.join(cells)} FROM {name}{sample}"
     if condition:
         sql += f" WHERE {condition.sql(r.dialect.name, copy=False)} {r.dialect.optimizer_fence}"
         r.read_log.filtered[table] = None
-    if used and (condition or masks) and r.dialect.name == "duckdb":
-        # Its planner prunes by the least and greatest of all cells, hidden ones too. No such range passes through TRY.
-        opaque = [f"TRY({source.alias}.{quote(column)}) AS {quote(column)}" for column in used]
+    if used and (condition or masks) and (wrapper := r.dialect.opaque_result):
+        opaque = [f"{wrapper.format(f'{source.alias}.{name}')} AS {name}" for name in map(quote, used)]
         sql = f"SELECT {', '.join(presence + opaque)} FROM ({sql}) AS {source.alias}"
     return f"({r.copied(sql)}) AS {source.alias}"
 
@@ -96,15 +95,14 @@ def _is_narrowed(access: Access) -> bool:
 
 
 @lru_cache(4096)
-def spellings(engine: str, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def spellings(dialect: Dialect, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """A table's column names as the dialect compares them, and quoted."""
-    dialect = DIALECTS[engine]
     return tuple(map(dialect.column_key, names)), tuple(map(dialect.quote, names))
 
 
 def _full_name(r: "Resolver", table: Table) -> tuple[str, ...]:
-    database = r.catalog.name
-    if r.dialect.name == "duckdb" and database and table.schema.lower() in (database.lower(), "system", "temp"):
+    database, dialect = r.catalog.name, r.dialect
+    if dialect.unnamed_database and database and table.schema.lower() in (database.lower(), *dialect.system_databases):
         return database, table.schema, table.name  # with two parts, the first could be a database's name
     return (table.schema, table.name) if table.schema else (table.name,)
 

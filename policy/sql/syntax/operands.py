@@ -8,9 +8,8 @@ from sqlglot import exp
 from sqlglot.helper import decode_unicode_escapes
 from sqlglot.tokenizer_core import Token, TokenType
 
-from policy.dialects import DIALECTS
+from policy.dialects import DIALECTS, words
 from policy.sql.limits import unsupported
-from policy.sql.syntax import words
 from policy.sql.syntax.nodes import (
     Braces,
     Call,
@@ -42,7 +41,7 @@ _STRINGS = (
 _NUMBERS = (TokenType.NUMBER, TokenType.HEX_STRING, TokenType.BIT_STRING)
 # The words that may open an operand other than a name or a call.
 _OPENING_WORDS = words.word_set("NULL TRUE FALSE CASE INTERVAL ARRAY MAP UNPACK ? @ @@ $ #").union(
-    *words.CLOCK.values(), (name.upper() for names in words.LITERAL_TYPES.values() for name in names)
+    words.CLOCK, (name.upper() for dialect in DIALECTS.values() for name in dialect.literal_types)
 )
 _NEVER_CALLS = frozenset({"AND", "OR", "FROM", "WHERE", "WHEN", "THEN", "ELSE", "SELECT", "VALUES", "ON", "AS", "IN"})
 
@@ -52,7 +51,7 @@ class OperandParser(OperatorParser):
         node = self._primary()
         while node is not None:
             kind = self._curr.token_type
-            if kind == TokenType.DCOLON and self.engine in ("postgres", "duckdb"):
+            if kind == TokenType.DCOLON and self.engine.has_colon_casts:
                 self._advance()
                 node = Conversion(this=node, to=self._type_name(), form="::")
             elif kind == TokenType.L_BRACKET:
@@ -69,13 +68,13 @@ class OperandParser(OperatorParser):
         kind = token.token_type
         if kind == TokenType.VAR and word not in _OPENING_WORDS:
             return self._name_or_call()  # the commonest operand
-        if kind in _STRINGS and not (self.engine == "sqlite" and self._next.token_type == TokenType.DOT):
+        if kind in _STRINGS and not (self.engine.strings_may_be_names and self._next.token_type == TokenType.DOT):
             return self._string()
         if kind in _NUMBERS or (kind == TokenType.DOT and self._next.token_type == TokenType.NUMBER):
             return self._number()
         if kind == TokenType.L_PAREN:
             return self._parse_paren()
-        if word in ("NULL", "TRUE", "FALSE") or word in words.CLOCK[self.engine]:
+        if word in ("NULL", "TRUE", "FALSE") or word in self.engine.clock:
             return self._constant(word)
         if self._take("CASE"):
             return self._parse_case()
@@ -107,9 +106,9 @@ class OperandParser(OperatorParser):
                 raise self._make_error("Expected valid Unicode escapes") from None
         self._advance()
         # Neighbouring strings are one string, except in SQLite, where the second is an alias.
-        while self.engine != "sqlite" and self._match(TokenType.STRING):
+        while not self.engine.strings_may_be_names and self._match(TokenType.STRING):
             text += self._prev.text
-        if NOT_TEXT.search(text.replace("\0", "") if self.engine == "mysql" else text):
+        if NOT_TEXT.search(text.replace("\0", "") if self.engine.strings_may_hold_nul else text):
             raise unsupported("An escape for NUL or for half a character")
         return exp.Literal(this=text, is_string=True)
 
@@ -125,14 +124,14 @@ class OperandParser(OperatorParser):
 
     def _constant(self, word: str) -> exp.Expr:
         self._advance()
-        if word in words.CLOCK[self.engine] and self._take("("):
+        if word in self.engine.clock and self._take("("):
             word += "" if self._curr.token_type == TokenType.R_PAREN else f"({self._number().name})"
             self._need(")")
         return Word(this=word)
 
     def _stars(self, qualifier: list[exp.Expr]) -> exp.Expr:
         self._advance()
-        if self.engine != "duckdb":
+        if not self.engine.has_star_options:
             return Stars(expressions=qualifier, this=exp.Star().update_positions(self._prev))
         if word_of(self._curr) == "COLUMNS" and self._next.token_type == TokenType.L_PAREN:
             return self._unpacked()
@@ -145,42 +144,43 @@ class OperandParser(OperatorParser):
         return columns
 
     def _interval(self) -> exp.Expr | None:
-        if word_of(self._curr) != "INTERVAL" or self.engine == "sqlite":
+        if word_of(self._curr) != "INTERVAL" or not self.engine.interval_units:
             return None
-        # Only MySQL reserves the word. Elsewhere it is a column's name unless a literal follows.
-        starts = _STRINGS if self.engine == "postgres" else (*_STRINGS, TokenType.NUMBER, TokenType.L_PAREN)
-        if self.engine != "mysql" and self._next.token_type not in starts:
+        # Where the word is not reserved, it is a column's name unless a literal follows.
+        form = self.engine.interval_amount
+        starts = _STRINGS if form == "string" else (*_STRINGS, TokenType.NUMBER, TokenType.L_PAREN)
+        if form != "expression" and self._next.token_type not in starts:
             return None
         self._advance()
-        amount = self._required(words.OTHER) if self.engine == "mysql" else self._expect(self._primary(), "an amount")
+        amount = self._required(words.OTHER) if form == "expression" else self._expect(self._primary(), "an amount")
         parts = [Word(this="INTERVAL"), amount]
-        if word_of(self._curr) in words.INTERVAL_UNITS[self.engine]:
+        if word_of(self._curr) in self.engine.interval_units:
             parts.append(self._unit())
             if self._take("TO"):
                 parts += [Word(this="TO"), self._unit()]
         return Operation(expressions=parts)
 
     def _unit(self) -> exp.Expr:
-        if word_of(self._curr) not in words.INTERVAL_UNITS[self.engine]:
+        if word_of(self._curr) not in self.engine.interval_units:
             raise self._make_error("Expected a unit of time")
         self._advance()
         return Word(this=word_of(self._prev))
 
     def _collection(self) -> exp.Expr | None:
-        if self.engine not in ("postgres", "duckdb"):
+        if not self.engine.has_arrays:
             return None
         if (keyword := self._take("ARRAY [")) or self._take("["):
             items = self._parse_csv(self._operation)
-            is_comprehension = self.engine == "duckdb" and len(items) == 1 and self._take("FOR")
+            is_comprehension = self.engine.has_lambda_keyword and len(items) == 1 and self._take("FOR")
             value = self._comprehension(items[0]) if is_comprehension else Items(keyword=keyword, expressions=items)
             self._need("]")
             return value
-        if self.engine != "duckdb":
-            return None
-        if (is_map := self._take("MAP {")) or self._take("{"):
+        if self.engine.has_structs and ((is_map := self._take("MAP {")) or self._take("{")):
             pairs = self._parse_csv(lambda: self._pair(is_map))
             self._need("}")
             return Braces(map=is_map, expressions=pairs)
+        if not self.engine.has_star_options:
+            return None
         if self._take("UNPACK ("):
             columns = self._unpacked()
             self._need(")")
@@ -222,7 +222,7 @@ class OperandParser(OperatorParser):
         return Member(this=value, expression=self._call([name]) if self._curr.token_type == TokenType.L_PAREN else name)
 
     def _typed_literal(self) -> exp.Expr | None:
-        if word_of(self._curr).partition(" ")[0].lower() not in words.LITERAL_TYPES[self.engine]:
+        if word_of(self._curr).partition(" ")[0].lower() not in self.engine.literal_types:
             return None
         if self._next.token_type != TokenType.STRING and word_of(self._next) not in ("WITH", "WITHOUT"):
             return None
@@ -238,9 +238,9 @@ class OperandParser(OperatorParser):
             raise self._make_error("Expected a type")
         base = bases = text.partition(" ")[0].lower()
         self._advance()
-        if base == "interval" and word_of(self._curr) in words.INTERVAL_UNITS[self.engine]:
+        if base == "interval" and word_of(self._curr) in self.engine.interval_units:
             text += f" {self._unit().name}" + (f" TO {self._unit().name}" if self._take("TO") else "")
-        if self.engine == "duckdb" and base in ("struct", "map") and self._take("("):
+        if self.engine.has_structs and base in ("struct", "map") and self._take("("):
             members = self._parse_csv(lambda: self._member_type(is_named=base == "struct"))
             text += f"({', '.join(member.name for member in members)})"
             bases = " ".join([base, *(member.args["bases"] for member in members)])
@@ -257,7 +257,7 @@ class OperandParser(OperatorParser):
         name = self._expect(self._parse_id_var(), "a field's name").name if is_named else None
         member = self._type_name()
         if name is not None:
-            member.set("this", f"{DIALECTS[self.engine].quote(name)} {member.name}")
+            member.set("this", f"{self.engine.quote(name)} {member.name}")
         return member
 
     def _name_or_call(self) -> exp.Expr | None:
@@ -301,11 +301,11 @@ class OperandParser(OperatorParser):
 
     def _argument_parts(self, function: str, position: int) -> list[exp.Expr]:
         """One argument with the keywords around it, as in `DISTINCT x ORDER BY y` or `BOTH 'x' FROM y`."""
-        if self.engine == "mysql" and position == 0 and function in ("timestampadd", "timestampdiff"):
+        if self.engine.unit_arguments.get(function) == position:
             return [self._unit()]
-        if self.engine == "mysql" and position == 1 and function == "convert":
+        if self.engine.type_arguments.get(function) == position:
             return [self._type_name()]
-        has_sides = function == "trim" and self.engine != "sqlite"  # there BOTH would be a column's name
+        has_sides = function == "trim" and self.engine.has_trim_sides
         leading = ("BOTH", "LEADING", "TRAILING") if has_sides else ("DISTINCT", "ALL")
         parts: list[exp.Expr] = [Word(this=word) for word in leading if position == 0 and self._take(word)]
         if function == "extract" and _PLAIN.fullmatch(word_of(self._curr)) and word_of(self._next) == "FROM":
@@ -324,14 +324,14 @@ class OperandParser(OperatorParser):
         return parts
 
     def _named(self) -> exp.Expr | None:
-        if self.engine not in ("postgres", "duckdb") or word_of(self._next) not in (":=", "=>"):
+        if not self.engine.has_named_arguments or word_of(self._next) not in (":=", "=>"):
             return None
         name = self._expect(self._parse_id_var(), "a name")
         self._advance()
         return Named(this=name, expression=self._required())
 
     def _lambda(self) -> exp.Expr | None:
-        if self.engine != "duckdb" or not _PLAIN.fullmatch(word_of(self._next)) or not self._take("LAMBDA"):
+        if not self.engine.has_lambda_keyword or not _PLAIN.fullmatch(word_of(self._next)) or not self._take("LAMBDA"):
             return None
         parameters = self._parse_csv(self._parse_id_var)
         self._need(":")

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 
-from policy.sql.syntax import words
+from policy.dialects import Dialect, words
 from policy.sql.syntax.nodes import Collation, Membership, Operation, Prefix, Stars, Word
 
 _NO_WORDS = frozenset(kind for kind in TokenType if kind.name.endswith(("STRING", "IDENTIFIER", "SENTINEL")))
@@ -22,12 +22,12 @@ def word_of(token: Token) -> str:
 
 
 @cache
-def _beginnings(dialect: str) -> frozenset[str]:
-    return frozenset(text[:end] for text in words.OPERATORS[dialect] for end in range(1, len(text) + 1))
+def _beginnings(dialect: Dialect) -> frozenset[str]:
+    return frozenset(text[:end] for text in dialect.operators for end in range(1, len(text) + 1))
 
 
 class OperatorParser(Parser):
-    engine: str  # the dialect's name
+    engine: Dialect  # `dialect` is sqlglot's own
 
     def _operand(self) -> exp.Expr | None:
         raise NotImplementedError
@@ -69,7 +69,7 @@ class OperatorParser(Parser):
 
     def _prefixed(self) -> exp.Expr | None:
         word = word_of(self._curr)
-        precedence = words.PREFIXES[self.engine].get(word)
+        precedence = self.engine.prefixes.get(word)
         if precedence is None:
             return self._operand()
         self._advance()
@@ -77,7 +77,7 @@ class OperatorParser(Parser):
 
     def _take_operator(self, weakest: int) -> words.Operator | None:
         """The longest operator that the next tokens spell."""
-        operators, beginnings = words.OPERATORS[self.engine], _beginnings(self.engine)
+        operators, beginnings = self.engine.operators, _beginnings(self.engine)
         found, length = None, 0
         text, end = word_of(self._curr), self._index + 1
         while text in beginnings:
@@ -98,8 +98,8 @@ class OperatorParser(Parser):
         if operator.is_postfix:
             return [word]
         if operator.text in ("IN", "NOT IN"):
-            if self.engine == "duckdb" and self._curr.token_type != TokenType.L_PAREN:
-                return [word, self._required(stronger)]  # membership of a list value
+            if self.engine.bare_in == "list" and self._curr.token_type != TokenType.L_PAREN:
+                return [word, self._required(stronger)]
             return [self._membership(negate=operator.text != "IN")]
         if "BETWEEN" in operator.text:
             low = self._required(stronger)
@@ -110,7 +110,7 @@ class OperatorParser(Parser):
         return [word, self._required(stronger)]
 
     def _membership(self, negate: bool = False, labelled: bool = False) -> exp.Expr:
-        if self.engine == "sqlite" and self._curr.token_type != TokenType.L_PAREN:
+        if self.engine.bare_in == "table" and self._curr.token_type != TokenType.L_PAREN:
             everything = Stars(this=exp.Star().update_positions(self._curr))
             table = exp.From(this=self._parse_table_parts())
             return Membership(negate=negate, expressions=[exp.Select(expressions=[everything], from_=table)])
@@ -137,7 +137,7 @@ class OperatorParser(Parser):
         return self._operation(words.OTHER)
 
     def _parse_term(self, parse_mod: bool = True) -> exp.Expr | None:
-        if not parse_mod and self.engine == "duckdb" and word_of(self._next) == "%":
+        if not parse_mod and self.engine.has_query_samples and word_of(self._next) == "%":
             after = self._tokens[self._index + 2 : self._index + 3]
             if not after or word_of(after[0]) in (")", "OFFSET"):
                 return self._operand()  # LIMIT 10%

@@ -12,9 +12,9 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 from sqlglot.tokens import Tokenizer
 
+from policy.dialects import DIALECTS, words
 from policy.sql import limits
 from policy.sql.limits import Refusal, StepBudget, not_read_only, too_deep
-from policy.sql.syntax import words
 from policy.sql.syntax.nodes import Compound, Operation, PivotClause, Stars, Word
 from policy.sql.syntax.operands import NOT_TEXT, OperandParser
 from policy.sql.syntax.operators import word_of
@@ -112,7 +112,7 @@ _tokenizers = _Tokenizers()
 @cache
 def _parser_class(dialect: str) -> Any:
     bases = (_QueryParser, _sqlglot_dialect(dialect).parser_class)
-    literal = {"engine": dialect, "ADD_JOIN_ON_TRUE": False, "JOINS_HAVE_EQUAL_PRECEDENCE": False}
+    literal = {"engine": DIALECTS[dialect], "ADD_JOIN_ON_TRUE": False, "JOINS_HAVE_EQUAL_PRECEDENCE": False}
     return type(f"{dialect.title()}QueryParser", bases, literal)
 
 
@@ -131,9 +131,12 @@ class _QueryParser(OperandParser):
 
     def _parse_statement(self) -> exp.Expr | None:
         word = word_of(self._curr).partition(" ")[0]
-        if self.engine == "duckdb" and word in (*_IS_UNPIVOT, "DESCRIBE", "DESC"):
+        if self.engine.has_pivot and word in _IS_UNPIVOT:
             self._advance()
-            return self._parse_simplified_pivot(_IS_UNPIVOT[word]) if word in _IS_UNPIVOT else self._parse_describe()
+            return self._parse_simplified_pivot(_IS_UNPIVOT[word])
+        if self.engine.has_describe and word in ("DESCRIBE", "DESC"):
+            self._advance()
+            return self._parse_describe()
         if word in words.COMMANDS:
             raise not_read_only(word)
         follows_ctes = self._prev.token_type == TokenType.R_PAREN
@@ -152,8 +155,8 @@ class _QueryParser(OperandParser):
         return exp.Describe(this=self._parse_select() or self._expect(self._parse_table(), "a table or a query"))
 
     def _parse_projections(self) -> tuple[list[exp.Expr], None]:
-        if self.engine == "postgres" and word_of(self._curr) in ("FROM", "WHERE"):
-            return [], None  # as in EXISTS (SELECT FROM t)
+        if self.engine.allows_empty_select and word_of(self._curr) in ("FROM", "WHERE"):
+            return [], None
         items = self._parse_csv(self._projection)
         self._expect(items[0] if items else None, "a column or an expression")
         return items, None
@@ -163,7 +166,7 @@ class _QueryParser(OperandParser):
         item = self._parse_expression()
         if item is not None:
             item.meta["text"] = self._source(first, self._prev)  # its label in SQLite and MySQL
-        elif self.engine != "duckdb":
+        elif not self.engine.allows_trailing_comma:
             raise self._make_error("Expected a column or an expression")
         return item
 
@@ -203,7 +206,7 @@ class _QueryParser(OperandParser):
         return values
 
     def _parse_ordered(self, parse_method: Callable[[], exp.Expr | None] | None = None) -> Any:
-        key = Word(this="ALL") if self.engine == "duckdb" and self._take("ALL") else self._required()
+        key = Word(this="ALL") if self.engine.has_star_options and self._take("ALL") else self._required()
         direction = [word for word in _DIRECTIONS if self._take(word)]
         return exp.Ordered(this=key, desc=Word(this=" ".join(direction)) if direction else None)
 
@@ -218,7 +221,7 @@ class _QueryParser(OperandParser):
     ) -> exp.Join | None:
         if self._take(","):
             comma = exp.Join(this=self._expect(self._parse_table(alias_tokens=alias_tokens), "a table"))
-            if self.engine == "sqlite":  # there a comma is a JOIN like any other
+            if self.engine.comma_is_join:
                 comma.set("on", self._required() if self._take("ON") else None)
                 comma.set("using", self._parse_using_identifiers() if self._take("USING") else None)
             return comma
@@ -228,14 +231,14 @@ class _QueryParser(OperandParser):
         join = super()._parse_join(skip_join_token, parse_bracket, alias_tokens)
         if join is not None and join.kind == "CROSS" and first == "JOIN":
             join.set("kind", "INNER")  # in SQLite, CROSS would fix the order of the tables
-        if join is not None and self.engine == "postgres" and join.args.get("using") and self._take("AS"):
+        if join is not None and self.engine.has_using_alias and join.args.get("using") and self._take("AS"):
             join.set("alias", self._expect(self._parse_id_var(), "a name"))
         return join
 
     def _parse_function_parameter(self) -> exp.Expr | None:
         """A column of an alias, with the type that PostgreSQL needs for a function that gives records."""
         name = self._parse_id_var()
-        if name is None or self.engine != "postgres" or word_of(self._curr) in (",", ")"):
+        if name is None or not self.engine.has_rows_from or word_of(self._curr) in (",", ")"):
             return name
         return exp.ColumnDef(this=name, kind=self._type_name())
 
@@ -246,7 +249,7 @@ class _QueryParser(OperandParser):
         return Operation(expressions=[self._expect(this, "a column"), self._membership(labelled=True)])
 
     def _parse_pivot(self) -> Any:
-        if self.engine != "duckdb":
+        if not self.engine.has_pivot:
             return None
         forms = ("PIVOT", "UNPIVOT", "UNPIVOT INCLUDE NULLS", "UNPIVOT EXCLUDE NULLS")
         keyword = next((form for form in forms if self._take(f"{form} (")), None)

@@ -186,7 +186,7 @@ class Printer:
 
     def identifier(self, node: exp.Expr) -> str:
         name: str = node.args["this"]
-        if not name and self.dialect.name != "sqlite":
+        if not name and not self.dialect.strings_may_be_names:
             raise unsupported("An empty name")
         return name if not node.args.get("quoted") and _BARE.fullmatch(name) else self.dialect.quote(name)
 
@@ -220,11 +220,11 @@ class Printer:
 
     def fetch_options(self, node: exp.LimitOptions) -> str:
         if isinstance(node.parent, exp.Limit):
-            return self.fill(node, {"percent": "%"} if self.dialect.name == "duckdb" else {})
+            return self.fill(node, {"percent": "%"} if self.dialect.has_query_samples else {})
         return self.fill(node, {"rows": None, "with_ties": "ROWS WITH TIES"}) or "ROWS ONLY"
 
     def sample(self, node: exp.TableSample) -> str:
-        percent = " ({} PERCENT)" if self.dialect.name == "duckdb" else " ({})"
+        percent = " ({} PERCENT)" if self.dialect.has_query_samples else " ({})"
         return self.fill(node, {"method": "{}", "percent": percent, "size": " ({} ROWS)", "seed": " REPEATABLE ({})"})
 
     def join(self, node: exp.Join) -> str:

@@ -299,7 +299,7 @@ async def test_giving_way_to_a_lock_is_no_fault_of_the_query(instance):
 @pytest.mark.parametrize("limit", ["CONNECT_SECONDS", "CATALOG_SECONDS"])
 def test_a_catalog_behind_a_lock_is_unavailable(instance, monkeypatch, limit):
     """A replica then edits policies against the last catalog, so that a migration cannot block a revocation."""
-    monkeypatch.setattr(f"assistant.databases.introspection.postgres.{limit}", 0.05)
+    monkeypatch.setattr(f"assistant.databases.engines.postgres.{limit}", 0.05)
     instance.execute("CREATE TABLE t (a INT); CREATE VIEW v AS SELECT a FROM t")
     with instance.database._engine.connect() as migration:
         migration.execute("LOCK TABLE t")

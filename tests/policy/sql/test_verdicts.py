@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from policy import Catalog, Guard, Policy
-from policy.sql.functions import FUNCTIONS
+from policy.dialects.postgres import POSTGRES
 from policy.verdict import Reference, Unresolved
 from tests.policy.sql.engines import DIALECTS, POLICY, SCHEMA
 
@@ -111,7 +111,7 @@ def test_no_comment_reaches_the_engine(check):
 
 @pytest.mark.parametrize("engine", ["postgres"], indirect=True)
 def test_no_function_of_postgresql_has_effects_or_gives_a_catalog_type(engine):
-    functions = FUNCTIONS["postgres"]
+    functions = POSTGRES.functions
     names = ", ".join(f"'{name}'" for name in (*functions.scalar, *functions.aggregate, *functions.table))
     suspects = engine.run(
         f"""SELECT DISTINCT proname::text FROM pg_proc WHERE proname IN ({names})
