@@ -3,6 +3,7 @@
 from typing import Self
 
 from assistant.state.audit import AuditFilter, AuditLog, AuditRecord
+from assistant.state.corrections import CorrectionStore
 from assistant.state.feedback import FeedbackQueue, FeedbackRecord
 from assistant.state.releases import ReleaseStore
 from assistant.state.reports import Report, ReportStore
@@ -24,6 +25,7 @@ class State:
         self.audit = AuditLog(self._store)
         self.feedback = FeedbackQueue(self._store, self.audit)
         self.releases = ReleaseStore(self._store)
+        self.corrections = CorrectionStore(self._store)
         self.reports = ReportStore(self._store)
 
     def close(self) -> None:

@@ -179,3 +179,10 @@ evolution_reports = Table(
     Column("time", Instant, nullable=False),
     *_required(AnyText, "summary", "release", "html"),
 )
+
+corrections = Table(
+    "corrections",
+    metadata,
+    *(Column(name, AnyText, primary_key=True) for name in ("database", "kind", "subject")),
+    Column("text", AnyText, nullable=False),
+)
