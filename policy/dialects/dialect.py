@@ -115,6 +115,10 @@ class Dialect:
     using_takes_first_match: bool = False  # elsewhere a second one is ambiguous
     mirrors_right_join: bool = False  # it turns the join around, columns and all
 
+    # How a profile samples a large table without scanning it. With neither, it reads ranges of a numeric primary key.
+    sample_clause: str = ""  # follows the table's name, with a {percent}
+    row_locator: str = ""  # a number that every row has, and is found by
+
     # ORDER BY and GROUP BY.
     sorts_by_label: Literal["only", "only alias", "first alias", "last alias"] = "only"  # among several of one name
     sorts_leniently: bool = False  # it sees a name through COLLATE, and matches a UNION's key by its text

@@ -99,6 +99,7 @@ DUCKDB = Dialect(
     allows_trailing_comma=True,
     bare_in="list",
     interval_amount="operand",
+    row_locator="rowid",
     default_schema="main",
     has_database_qualifier=True,
     unnamed_database="memory",

@@ -85,6 +85,7 @@ POSTGRES = Dialect(
     has_only=True,
     has_using_alias=True,
     allows_empty_select=True,
+    sample_clause="TABLESAMPLE SYSTEM ({percent}) REPEATABLE (0)",
     default_schema="public",
     has_database_qualifier=True,
     whole_row="record",

@@ -45,6 +45,7 @@ SQLITE = Dialect(
     strings_may_be_names=True,
     has_trim_sides=False,
     bare_in="table",
+    row_locator="rowid",
     default_schema="main",
     ctes_see="all",
     comma_is_join=True,
