@@ -41,7 +41,8 @@ def serve(
     async def run() -> None:
         web = WebServer(console) if console else None
         async with AsyncExitStack() as stack:
-            address = await stack.enter_async_context(serving(settings, listen, metrics_listen=metrics, web=web))
+            server = serving(settings, listen, metrics_listen=metrics, web=web, refresh_profiles=True)
+            address = await stack.enter_async_context(server)
             if settings.identity.uses_owner_token:
                 log.info("callers and the console need the token in %s", settings.folder / TOKEN_FILE)
             if anonymous := settings.identity.anonymous:

@@ -55,6 +55,7 @@ class Config(Section):
     databases: dict[str, DatabaseSettings] = Field(min_length=1)
     model: ModelSettings = ModelSettings()
     state: DatabaseUrl = Field(default="sqlite:///.rolesql/state.db", validate_default=True, repr=False)
+    profiles: ConfigPath = Field(default=Path(".rolesql/profiles"), validate_default=True)
     identity: IdentitySettings = IdentitySettings()
     audit: AuditSettings = AuditSettings()
     limits: Limits = Limits()

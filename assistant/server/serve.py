@@ -57,6 +57,7 @@ async def serving(
     metrics_listen: str | None = None,
     web: WebServer | None = None,
     opener: ModelOpener = open_model,
+    refresh_profiles: bool = False,
 ) -> AsyncIterator[str]:
     """Serve while the block runs, and give the address, in which port 0 has become a real one.
 
@@ -81,7 +82,7 @@ async def serving(
         if not (credentials or address.is_loopback):
             log.warning("no TLS on %s: tokens and rows travel in the clear unless a proxy encrypts them", address)
 
-        replica = await stack.enter_async_context(running_replica(config, opener))
+        replica = await stack.enter_async_context(running_replica(config, opener, refresh_profiles=refresh_profiles))
         metrics.watch(replica)
         prober = HealthProber(replica, metrics)
         await prober.update()

@@ -26,6 +26,7 @@ _HEARTBEAT_SECONDS = 60
 _POLL_SECONDS = 0.5
 _MODEL_RETRY_SECONDS = 1
 _SCHEMA_SECONDS = 2
+_PROFILE_SECONDS = 2
 
 
 class Replica:
@@ -81,13 +82,15 @@ class Replica:
                 )
                 self._reported[database] = status, now
 
-    async def follow(self) -> None:
+    async def follow(self, *, refresh_profiles: bool) -> None:
         """Runs until cancelled. Each job has its own loop, so that none waits for a slow or broken other."""
         async with asyncio.TaskGroup() as jobs:
             jobs.create_task(_repeat("reading policies", self._policies.refresh, _POLL_SECONDS))
             jobs.create_task(_repeat("following releases", self.follow_releases, _POLL_SECONDS))
             jobs.create_task(_repeat("closing unused models", self.releases.close_unused, _POLL_SECONDS))
             jobs.create_task(_repeat("pruning the audit trail", self._prune, 3600))
+            if refresh_profiles:
+                jobs.create_task(_repeat("refreshing profiles", self._refresh_profiles, _PROFILE_SECONDS, rest_ratio=4))
             for name, live in self.databases.items():
                 load = partial(self.releases.start, name)
                 jobs.create_task(_repeat(f"loading the model of {name}", load, _MODEL_RETRY_SECONDS))
@@ -116,6 +119,12 @@ class Replica:
         for loaded in map(self.releases.serving.get, self.databases):
             if not (loaded and await loaded.model.healthy()):
                 raise Unavailable
+
+    async def _refresh_profiles(self) -> None:
+        """One after another, so that many databases cost no more memory than one."""
+        for name, live in self.databases.items():
+            if live.active_policy:
+                await self.service.profiles[name].refresh(live.active_policy.guard)
 
     async def _prune(self) -> None:
         await asyncio.to_thread(self.state.audit.prune, self.config.audit.retention_days)
@@ -154,7 +163,7 @@ async def local_service(config: Config) -> AsyncIterator[Service]:
 
 @asynccontextmanager
 async def running_replica(
-    config: Config, opener: ModelOpener = open_model, *, wait_for_model: bool = True
+    config: Config, opener: ModelOpener = open_model, *, wait_for_model: bool = True, refresh_profiles: bool = False
 ) -> AsyncIterator[Replica]:
     """Loads everything first, the slow model last, so that an error in the set-up shows before the first call.
 
@@ -173,7 +182,7 @@ async def running_replica(
                     for name in databases:
                         await releases.start(name)
             replica = Replica(config, state, databases, policies, releases, service)
-            following = asyncio.create_task(replica.follow())
+            following = asyncio.create_task(replica.follow(refresh_profiles=refresh_profiles))
             try:
                 yield replica
             finally:

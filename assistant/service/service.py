@@ -15,10 +15,12 @@ from assistant.databases import DatabaseUnavailable
 from assistant.errors import BadRequest, Conflict, Forbidden, SetupError, Unavailable
 from assistant.identity import Caller
 from assistant.messages import Ask, Feedback, Reply, RequestScope, Schema, Statement, joined
+from assistant.service.corrections import notes_in_force
 from assistant.service.database import LiveDatabase
 from assistant.service.limits import GuardThreads, QuestionQueue, RateLimiter
 from assistant.service.listing import list_tables
 from assistant.service.policy_sources import PolicySource
+from assistant.service.profiles.live import LiveProfile
 from assistant.service.releases import LiveReleases, LoadedRelease
 from assistant.service.request import Action, Decision, Outcome, RequestContext, Trial
 from assistant.state import AuditRecord, State
@@ -58,6 +60,7 @@ class Service:
         self._guard_threads = GuardThreads()
         # One for each question, so that those which wait for an index hold up nothing else.
         self._index_threads = ThreadPoolExecutor(config.limits.concurrent_questions, "index")
+        self.profiles = {name: LiveProfile(config, name) for name in databases}
         self.queue = QuestionQueue(config.limits)
         self.decisions: Counter[tuple[str, str, str]] = Counter()  # by database, action and outcome
         self.tokens: Counter[str] = Counter()
@@ -105,7 +108,7 @@ class Service:
     async def describe(self, caller: Caller, scope: RequestScope) -> Schema:
         with self._rate_limiter.spend(caller.name):
             context = await self._authorize(caller, "describe", scope)
-            descriptions = context.live.notes().descriptions
+            descriptions = (await notes_in_force(context.live, self._state)).descriptions
             tables = await self._guard_threads.run(caller.name, list_tables, context.clearance, descriptions)
             reply = await self._audit(Decision(context, "allowed"))
             return Schema(reply.dialect, tables, reply.request_id, reply.policy_revision)
@@ -210,9 +213,19 @@ class Service:
         caller, live = context.caller, context.live
         database = live.database if caller.reads_data else None
         hold = partial(live.connections.hold, caller.name)
-        tools = harness.Toolbox(loaded.model, context.clearance, database, notes, name=live.name, connection_turn=hold)
-        # On a large schema this takes seconds, the first time.
-        await asyncio.get_running_loop().run_in_executor(self._index_threads, lambda: tools.schema.index)
+        off_loop = partial(asyncio.get_running_loop().run_in_executor, self._index_threads)
+        profile = await off_loop(self.profiles[live.name].current)
+        tools = harness.Toolbox(
+            loaded.model,
+            context.clearance,
+            database,
+            notes,
+            live.name,
+            connection_turn=hold,
+            stored_profile=profile,
+            waits_for_embeddings=False,
+        )
+        await off_loop(lambda: tools.schema.index)  # on a large schema this takes seconds, the first time
         with _hide_cause(caller, Unavailable, SetupError):
             answer = await harness.answer(loaded.release.harness, question, tools, lambda step: on_stage(step.stage))
         usage = answer.usage

@@ -14,6 +14,7 @@ from assistant.errors import RolesqlError, Unavailable
 from assistant.harness import SKILL_FAULT, Answer, Harness, Notes, Toolbox, Usage, answer
 from assistant.harness.types import UNSURE
 from assistant.models.protocol import Model
+from assistant.profile import Profile
 from evolve.datasets import Case, Row, gold
 from evolve.scoring.breaches import BreachCounter, BreachFinding
 from evolve.scoring.cache import RequestFailed
@@ -37,10 +38,13 @@ class ResultCache:
 class Grader:
     """`is_benchmark` runs gold SQL as it is written. A customer's gold runs with each caller's filters and masks."""
 
-    def __init__(self, database: Database, policy: Policy, notes: Notes, *, is_benchmark: bool) -> None:
+    def __init__(
+        self, database: Database, policy: Policy, notes: Notes, profile: Profile, *, is_benchmark: bool
+    ) -> None:
         catalog = database.catalog()
         self._database = database
         self._notes = notes
+        self._profile = profile
         self._is_benchmark = is_benchmark
         self._guard = Guard(catalog, policy)
         self._breaches = BreachCounter(catalog)
@@ -67,7 +71,9 @@ class Grader:
         try:
             clearance = self._guard.clearance(row.roles, row.attributes)
             excluded = partial(gold.gives_away, case, clearance.catalog.dialect)
-            tools = Toolbox(model, clearance, self._database, self._notes, case.database, excluded)
+            tools = Toolbox(
+                model, clearance, self._database, self._notes, case.database, excluded, stored_profile=self._profile
+            )
             async with asyncio.timeout(seconds):
                 reply = await answer(harness, case.asked, tools)
             taken = time.monotonic() - start

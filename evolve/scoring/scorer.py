@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
+from urllib.parse import quote
 
+from cachetools import LRUCache
 from filelock import FileLock, Timeout
 
 from assistant.config import Config, DatabaseSettings, load_config
@@ -21,6 +23,11 @@ from assistant.databases.urls import file_of, kind_of, server_of
 from assistant.errors import Conflict, SetupError
 from assistant.harness import Harness, Notes
 from assistant.models import Model, ModelSettings
+from assistant.profile import Profile
+from assistant.service.corrections import with_corrections
+from assistant.service.profiles.file import ProfileFile
+from assistant.state import State
+from assistant.state.corrections import Corrections
 from evolve.datasets import Case, Dataset
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.source import sqlite_url
@@ -32,6 +39,8 @@ from evolve.scoring.outcomes import Outcome, OutcomeLog, read_outcomes
 from evolve.scoring.replay import Replay
 from policy import Policy
 from policy.files import read_text
+
+_PROFILES_KEPT = 8
 
 
 @dataclass
@@ -65,6 +74,7 @@ class Scorer:
         self.model_settings = config.model if config else ModelSettings()
         built_with = dataset.manifest.config
         self._config = (config or load_config(built_with)) if built_with else None
+        self._profiles: LRUCache[Path, Profile] = LRUCache(_PROFILES_KEPT)
 
     async def score(
         self,
@@ -87,6 +97,7 @@ class Scorer:
         identity = {
             "dataset": self.dataset.manifest.id,
             "databases": digest([_state(self.settings(name)) for name in self.dataset.manifest.databases]),
+            "corrections": digest([vars(self._corrections(name)) for name in self.dataset.manifest.databases]),
             "harness": harness.id,
             "model": model.identity,
             "code": code_version(),
@@ -141,7 +152,29 @@ class Scorer:
         """One of the data set's databases, for the caller to close."""
         settings = self.settings(name)
         policy, notes = Policy.from_yaml(read_text(settings.policy), str(settings.policy)), Notes.load(settings.notes)
+        notes = with_corrections(notes, self._corrections(name))
         return open_database(settings.url, time_zone=settings.time_zone), policy, notes
+
+    def profile(self, name: str, *, every_role: bool = False) -> Profile:
+        """Made when first needed, and again when the data may have changed. This blocks.
+
+        With `every_role` it holds only what every role reads, and so what may enter a release.
+        """
+        settings = self.settings(name)
+        path = self.folder / "profiles" / f"{quote(name, safe='')}{'@shared' * every_role}.sqlite"
+        source = digest([_state(settings), code_version()])
+        if (profile := self._profiles.get(path)) is None or profile.facts.source != source:
+            with self._writing():
+                file = ProfileFile(path=path, settings=settings, source=source)
+            policy = Policy.from_yaml(read_text(settings.policy), str(settings.policy))
+            profile = self._profiles[path] = file.refresh(policy, max_age=timedelta.max, every_role=every_role)
+        return profile
+
+    def _corrections(self, name: str) -> Corrections:
+        if not self._config:
+            return Corrections()
+        with State(self._config.state) as state:
+            return state.corrections.of(name)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -152,7 +185,8 @@ class Scorer:
             raise SetupError(f"cannot write in {self.folder}: {error.strerror}. Give --runs DIR.") from None
 
     def _grader(self, name: str) -> Grader:
-        return Grader(*self.open(name), is_benchmark=self._config is None)
+        profile = self.profile(name)
+        return Grader(*self.open(name), profile, is_benchmark=self._config is None)
 
 
 async def _ask(

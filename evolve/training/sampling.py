@@ -12,6 +12,7 @@ from assistant.harness import Answer, Example, Harness, Notes, Toolbox, Turn, an
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import read_reply, read_tool_call, write_reply
 from assistant.models.protocol import Completion, ContextOverflow, Model, ModelResponse, Request
+from assistant.profile import Profile
 from evolve.datasets import Case, gold
 from evolve.privacy.shared import SharedVisibility, may_hold_comment
 from evolve.scoring import Scorer
@@ -49,7 +50,8 @@ async def make_rows(
     left_out: Counter[str] = Counter()
 
     def open_context(name: str) -> SamplingContext:
-        return SamplingContext(*scorer.open(name), harness, public=manifest.public)
+        profile = scorer.profile(name, every_role=not manifest.public)  # a row's prompt holds its values
+        return SamplingContext(*scorer.open(name), profile, harness, public=manifest.public)
 
     async def rows_of(sampler: RejectionSampler) -> list[TrainingRow]:
         for attempt in range(samples):
@@ -80,8 +82,10 @@ class QuestionLeftOut(Exception):
 class SamplingContext:
     """What the questions about one database share."""
 
-    def __init__(self, database: Database, policy: Policy, notes: Notes, harness: Harness, *, public: bool) -> None:
-        self.database, self.notes, self.public = database, notes, public
+    def __init__(
+        self, database: Database, policy: Policy, notes: Notes, profile: Profile, harness: Harness, *, public: bool
+    ) -> None:
+        self.database, self.notes, self.profile, self.public = database, notes, profile, public
         self.visibility = SharedVisibility(database.catalog(), policy, notes)
         # No change here touches a prompt. A stage skill could call the model, and its call be taken for the draft.
         harness = harness if harness.stages.act else harness.without_skills()
@@ -189,7 +193,15 @@ class RejectionSampler:
 
     async def _ask(self, case: Case, recorder: "RecordingModel", harness: Harness | None = None) -> Answer:
         context = self._context
-        tools = Toolbox(recorder, self._caller, context.database, context.notes, case.database, self._excludes)
+        tools = Toolbox(
+            recorder,
+            self._caller,
+            context.database,
+            context.notes,
+            case.database,
+            self._excludes,
+            stored_profile=context.profile,
+        )
         return await answer(harness or context.harness, case.asked, tools)
 
     def _excludes(self, example: Example) -> bool:

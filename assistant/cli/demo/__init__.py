@@ -31,6 +31,7 @@ def demo(
     import tempfile
 
     from assistant.cli.demo.files import write_company
+    from assistant.cli.profile import first_profile
     from assistant.config import load_config
     from assistant.config.model import ModelSettings
     from assistant.errors import BadRequest
@@ -40,13 +41,14 @@ def demo(
             raise BadRequest("--write starts nothing. In its folder, run `rolesql serve --console 127.0.0.1:8080`.")
         if model:
             raise BadRequest("--write runs no model. Leave out --model, and set `model` in the written rolesql.yaml.")
-        write_company(write)
+        first_profile(load_config(write_company(write)))
         print(f"Wrote the demo company. Try:\n  cd {shlex.quote(str(write))}")
         print('  rolesql check "SELECT name, email FROM customers" --role support --execute --max-rows 5')
         print('  rolesql ask "How many customers are there?" --role sales --attribute country=Korea --execute')
         return
     with tempfile.TemporaryDirectory(prefix="rolesql-demo-") as folder:
         config = load_config(write_company(Path(folder)))
+        first_profile(config)
         if model:
             config = config.model_copy(update={"model": ModelSettings(name=model)})
         if console:

@@ -49,7 +49,7 @@ async def running_console(config: Config, opener: ModelOpener = open_model) -> A
         "demo-app": KeySettings(sha256=app_digest, roles=roles),
     }
     config, web = config.model_copy(update={"identity": IdentitySettings(keys=keys)}), WebServer("127.0.0.1:0")
-    async with serving(config, "127.0.0.1:0", web=web, opener=opener) as address:
+    async with serving(config, "127.0.0.1:0", web=web, opener=opener, refresh_profiles=True) as address:
         async with AsyncClient(address, token=app_key) as app:
             await _make_calls(app)
         yield DemoConsole(web.url, web.one_time_link(admin_key), app_key)

@@ -22,11 +22,14 @@ def init(
         str | None, typer.Option("--database", metavar="NAME", help="What callers will call the database.")
     ] = None,
 ) -> None:
-    """Write rolesql.yaml and a policy.yaml to edit, from a live database."""
+    """Write rolesql.yaml and a policy.yaml to edit, from a live database, and profile it."""
     from assistant.cli.init.files import write_setup
     from assistant.cli.init.policy import ROLE
+    from assistant.cli.profile import first_profile
+    from assistant.config import load_config
 
     write_setup(url, config, database, lambda line: print(line, file=sys.stderr))
+    first_profile(load_config(config))
     where = "" if config == DEFAULT_CONFIG else f" --config {shlex.quote(str(config))}"
     print(f"Next:\n  rolesql policy explain --role {ROLE}{where}")
     print(f'  rolesql ask "YOUR QUESTION" --role {ROLE} --execute{where}')

@@ -1,0 +1,1 @@
+"""Keeps each database's profile up to date, and hands it to questions."""
