@@ -26,6 +26,7 @@ from policy.catalog import TableKey
 FORMAT = 1
 
 _VALUES_PER_PART = 8  # of one column: a word that more of its values hold finds the shortest
+_LABEL_WORDS = 10  # more make a sentence, whose words name nothing
 _SCHEMA = f"""
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -65536;
@@ -111,7 +112,15 @@ class ProfileWriter:
         """`labels` are the texts by which a question finds it."""
         number = len(self.facts.columns)
         self.facts.columns.append((key, column))
-        texts = list(enumerate(sorted(labels, key=lambda label: (len(label), label)), self.facts.values))
+        texts = list(
+            enumerate(
+                sorted(
+                    (label for label in labels if label.count(" ") < _LABEL_WORDS),
+                    key=lambda label: (len(label), label),
+                ),
+                self.facts.values,
+            )
+        )
         self.facts.values += len(texts)
         uses: Counter[str] = Counter()
         terms = []

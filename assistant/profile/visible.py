@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -88,19 +88,20 @@ class VisibleProfile:
 
     def find_values(self, text: str, limit: int = 50) -> list[ValueMatch]:
         """The stored values that `text` mentions, whole or in part, best first. This blocks for some milliseconds."""
-        places: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        places: defaultdict[str, list[dict[int, int]]] = defaultdict(list)
         for term, lengths in question_terms(text):
-            places[term] = places[term] or lengths
-        covered: defaultdict[tuple[ColumnKey, str, int], dict[int, int]] = defaultdict(dict)
+            places[term].append(lengths)
+        held: defaultdict[tuple[ColumnKey, str, int], list[str]] = defaultdict(list)
         for term, key, value, size in self._profile.holders(places, self._reads_whole, _HOLDERS_PER_TERM):
-            covered[key, value, size].update(places[term])
-        matches = []
-        for ((key, column), value, size), lengths in covered.items():
-            score = min(sum(lengths.values()) / size, 1) * (0.5 if size == 1 or value.isdigit() else 1)
-            if score >= _LEAST_SCORE and (table := self._table(key)):
-                matches.append(ValueMatch(table, column, value, score, frozenset(lengths)))
-        matches.sort(key=lambda match: (-match.score, -len(match.words), match.table.key, match.column, match.value))
-        return matches[:limit]
+            held[key, value, size].append(term)
+        found: defaultdict[ColumnKey, list[ValueMatch]] = defaultdict(list)
+        for (key, value, size), terms in held.items():
+            letters = sum({at: length for term in terms for at, length in places[term][0].items()}.values())
+            score = min(letters / size, 1) * (1 if size > 1 and any(map(str.isalpha, value)) else 0.5)
+            if score >= _LEAST_SCORE and (table := self._table(key[0])):
+                words = frozenset(at for term in terms for place in places[term] for at in place)
+                found[key].append(ValueMatch(table, key[1], value, score, words))
+        return sorted((match for rivals in found.values() for match in _unbeaten(rivals)), key=_rank)[:limit]
 
     @cached_property
     def _originals(self) -> dict[TableKey, Table]:
@@ -138,6 +139,18 @@ class VisibleProfile:
             whole = (grant.columns - grant.masks.keys() for grant in grants if grant.rows is None)
             self._whole[key] = frozenset().union(*whole)
         return self._whole[key]
+
+
+def _unbeaten(rivals: list[ValueMatch]) -> Iterator[ValueMatch]:
+    """Of one column's values. Where "United States" is mentioned whole, "United Kingdom" is not meant."""
+    whole = {match.words for match in rivals if match.score == 1}
+    for match in rivals:
+        if not any(match.words < words or (match.words == words and match.score < 1) for words in whole):
+            yield match
+
+
+def _rank(match: ValueMatch) -> tuple[object, ...]:
+    return -match.score, -len(match.words), match.table.is_view, match.table.key, match.column, match.value
 
 
 def visible_profile(profile: Profile, clearance: Clearance) -> VisibleProfile:

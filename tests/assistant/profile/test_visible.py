@@ -98,7 +98,7 @@ async def test_a_child_table_does_not_go_round_its_parent(instance, tmp_path):  
 
 
 LABELS = ["PG-13", "Sci-Fi", "Helmets", "Accessory", "São Paulo", "Straße", "서울", "강남구", "東京", "US", "A", "2013"]
-LABELS += ["Mountain-200 Black, 38", "Kite Grocer", "On Hold", "ＡＢＣ", "Łódź"]
+LABELS += ["Mountain-200 Black, 38", "Kite Grocer", "On Hold", "ＡＢＣ", "Łódź", "PG", "Kite Cafe"]
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +112,8 @@ def labels(tmp_path_factory):
     ("question", "found"),
     [
         ("rated PG13", ["PG-13"]),
+        ("PG-13 or PG", ["PG", "PG-13"]),
+        ("Kite Grocer's orders", ["Kite Grocer"]),
         ("scifi or sci fi", ["Sci-Fi"]),
         ("Is a helmet one of the accessories?", ["Accessory", "Helmets"]),
         ("SAO PAULO, strasse and Lodz", ["São Paulo", "Straße", "Łódź"]),
@@ -121,7 +123,7 @@ def labels(tmp_path_factory):
         ("show us a list on it", []),
         ("orders on hold", ["On Hold"]),
         ("abc in 2013", ["ＡＢＣ", "2013"]),
-        ("the Mountain-200 for Kite", ["Mountain-200 Black, 38", "Kite Grocer"]),
+        ("the Mountain-200 for Kite", ["Mountain-200 Black, 38", "Kite Cafe", "Kite Grocer"]),
         ("'); DROP TABLE terms; -- \0 \ud800 %", []),
         ("", []),
     ],
@@ -130,8 +132,7 @@ def test_a_question_finds_the_value_as_it_is_stored(labels, question, found):
     assert [value for _, value, _ in labels.found(question)] == found
 
 
-async def test_a_whole_value_comes_before_the_many_that_share_a_word(tmp_path):
+async def test_a_whole_value_is_found_among_the_many_that_share_its_words(tmp_path):
     script = f"CREATE TABLE t (name TEXT); INSERT INTO t SELECT 'Road Bike ' || n FROM {numbers(3)}"
     found = (await profiled_script(script, tmp_path)).found("sales of road bike 777")
-    assert found[0] == ("name", "Road Bike 777", 1)
-    assert all(score < 1 for _, _, score in found[1:])
+    assert found == [("name", "Road Bike 777", 1)]
