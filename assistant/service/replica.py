@@ -12,6 +12,7 @@ from functools import partial
 from assistant.config import Config
 from assistant.errors import RolesqlError, Unavailable
 from assistant.models import open_model
+from assistant.service.active_policy import ActivePolicy
 from assistant.service.database import LiveDatabase
 from assistant.service.policy_sources import CommandPolicies, ReplicaPolicies
 from assistant.service.releases import LiveReleases, ModelOpener
@@ -57,6 +58,10 @@ class Replica:
             if live.active_policy is None:
                 raise
             return live.active_policy.guard.catalog
+
+    async def serving(self, database: str) -> tuple[LiveDatabase, ActivePolicy]:
+        live = self.databases[database]
+        return live, await self._policies.active(live)
 
     async def try_release(self, release_id: str | None) -> None:
         await self.releases.try_out(release_id)

@@ -2,11 +2,12 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from assistant.errors import Forbidden, RolesqlError
 from assistant.identity import Caller
-from assistant.messages import Reply, RequestScope
+from assistant.messages import Ask, Reply, RequestScope, Statement
 from assistant.service.active_policy import ActivePolicy
 from assistant.service.database import LiveDatabase
 from assistant.state import AuditRecord
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 
 _AUDITED_CHARS = 100_000
+_AUDITED_ROLES, _AUDITED_ROLE_CHARS = 100, 1000
 
 Action = Literal["ask", "check", "execute", "describe", "try"]
 Outcome = Literal["answered", "unclear", "unanswerable", "allowed", "invalid", "denied", "failed", "cancelled"]
@@ -55,6 +57,14 @@ class Decision:
         """The verdict, if its SQL may be shown and run."""
         is_ok = self.outcome in ("answered", "allowed")
         return self.verdict if is_ok and self.verdict and self.verdict.allowed else None
+
+    def interrupted(self, error: BaseException) -> "Decision":
+        """For the record only, which admins alone read: its reason is the cause that the caller may not be told."""
+        if not isinstance(error, Exception):
+            return replace(self, outcome="cancelled", reason="The caller left, or its deadline passed.")
+        cause = error.__cause__ if isinstance(error.__cause__, RolesqlError) else error
+        reason = str(cause) if isinstance(cause, RolesqlError) else f"{type(cause).__name__}; the server's log has more"
+        return replace(self, outcome="failed", reason=reason)
 
     def record(self, detail: Mapping[str, object]) -> AuditRecord:
         context, verdict = self.context, self.verdict or Verdict("invalid")
@@ -110,6 +120,23 @@ class Decision:
         if self.answer and (skills := [step.detail for step in self.answer.trace if step.stage == "skill"]):
             detail["skills"] = skills
         return detail
+
+
+def forbidden_record(
+    caller: Caller, action: Action, scope: RequestScope, database: str, error: Forbidden
+) -> AuditRecord:
+    """With the roles and attributes that were asked for, and not given."""
+    return AuditRecord(
+        action,
+        caller.name,
+        "forbidden",
+        database=database,
+        roles=[role[:_AUDITED_ROLE_CHARS] for role in scope.roles[:_AUDITED_ROLES]],
+        attributes=scope.attributes,
+        question=scope.question[:_AUDITED_CHARS] if isinstance(scope, Ask) else "",
+        query=scope.sql[:_AUDITED_CHARS] if isinstance(scope, Statement) else "",
+        reason=str(error)[:_AUDITED_CHARS],
+    )
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from assistant.config import Config
 from assistant.databases import DatabaseUnavailable
-from assistant.errors import BadRequest, Conflict, Forbidden, SetupError, Unavailable
+from assistant.errors import BadRequest, Conflict, Forbidden, Overloaded, SetupError, Unavailable
 from assistant.identity import Caller
 from assistant.messages import Ask, Feedback, Reply, RequestScope, Schema, Statement, joined
 from assistant.service.corrections import notes_in_force
@@ -22,8 +22,8 @@ from assistant.service.listing import list_tables
 from assistant.service.policy_sources import PolicySource
 from assistant.service.profiles.live import LiveProfile
 from assistant.service.releases import LiveReleases, LoadedRelease
-from assistant.service.request import Action, Decision, Outcome, RequestContext, Trial
-from assistant.state import AuditRecord, State
+from assistant.service.request import Action, Decision, Outcome, RequestContext, Trial, forbidden_record
+from assistant.state import State
 from policy import Verdict
 
 # The harness is imported at the first question, so that `rolesql check` starts without it.
@@ -121,7 +121,9 @@ class Service:
             asked = await asyncio.to_thread(self._state.feedback.asked_question, feedback.request_id, caller.name)
             reply, correction = None, ""
             if feedback.corrected_sql:
-                scope = RequestScope(database=asked.database, roles=asked.roles, attributes=asked.attributes)
+                scope = Statement(
+                    feedback.corrected_sql, database=asked.database, roles=asked.roles, attributes=asked.attributes
+                )
                 context = await self._authorize(caller, "check", scope)
                 reply = await self._audit(await self._decide(context, feedback.corrected_sql))
                 if not reply.ok:
@@ -166,8 +168,7 @@ class Service:
         try:
             return await self._context(caller, action, scope, live)
         except Forbidden as error:
-            attempt = AuditRecord(action, caller.name, "forbidden", database=live.name, detail={"error": str(error)})
-            await self._state.audit.append(attempt)
+            await self._state.audit.append(forbidden_record(caller, action, scope, live.name, error))
             raise
 
     async def _reauthorize(self, context: RequestContext) -> RequestContext:
@@ -194,16 +195,24 @@ class Service:
         from assistant.service.questions import notes_for, read_question
 
         question = read_question(ask, self._limits, context.live.settings.time_zone)
-        with _hide_cause(context.caller, Unavailable, SetupError):
-            await self._releases.start(context.live.name)
-        on_stage("queue")
-        async with self.queue.hold(context.caller.name):
-            context = await self._reauthorize(context)
-            notes = await notes_for(question, context, self._state)
-            with self._releases.borrow(context.live.name) as loaded:
-                async with self._audit_if_interrupted(context, question, loaded.release.id):
+        release = None
+        try:
+            with _hide_cause(context.caller, Unavailable, SetupError):
+                await self._releases.start(context.live.name)
+            on_stage("queue")
+            async with self.queue.hold(context.caller.name):
+                context = await self._reauthorize(context)
+                notes = await notes_for(question, context, self._state)
+                with self._releases.borrow(context.live.name) as loaded:
+                    release = loaded.release.id
                     answer = await self._run_harness(context, question, notes, loaded, on_stage)
-                    return await self._recheck(context, question, loaded.release.id, answer)
+                    return await self._recheck(context, question, release, answer)
+        except Overloaded:  # refused at once, so that load adds no writes
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            # Its drafts may have run, so a question leaves a record even when nobody waits for the answer.
+            await self._audit_interrupted(Decision(context, "failed", question=question, release=release), error)
+            raise
 
     async def _run_harness(
         self, context: RequestContext, question: "Question", notes: "Notes", loaded: LoadedRelease, on_stage: OnStage
@@ -267,18 +276,9 @@ class Service:
         log.info("decided", extra={"fields": {name: getattr(record, name) for name in fields}})
         return decision.reply()
 
-    @asynccontextmanager
-    async def _audit_if_interrupted(
-        self, context: RequestContext, question: "Question", release: str
-    ) -> AsyncIterator[None]:
-        """Its drafts may have run, so a question leaves a record even when nobody waits for the answer."""
-        try:
-            yield
-        except (Exception, asyncio.CancelledError) as error:
-            outcome: Outcome = "failed" if isinstance(error, Exception) else "cancelled"
-            with suppress(Unavailable):
-                await self._audit(Decision(context, outcome, question=question, release=release))
-            raise
+    async def _audit_interrupted(self, decision: Decision, error: BaseException) -> None:
+        with suppress(Unavailable):  # The first error says more.
+            await self._audit(decision.interrupted(error))
 
     # Step 4. Run: the SQL that the guard wrote, for as long as the policy in force would write the same.
 
@@ -296,14 +296,20 @@ class Service:
             max_bytes=min(max_bytes, limits.max_bytes),
             seconds=limits.query_seconds,
         )
-        with _hide_cause(context.caller, DatabaseUnavailable):
-            async with context.live.connections.hold(context.caller.name), aclosing(batches):
-                async for rows in batches:
-                    if (current := await self._reauthorize(context)) is not context:
-                        context = current
-                        if (await self._check(context, decision.statement)).sql != verdict.sql:
-                            raise Conflict("The policy or the schema changed while the query ran. Send it again.")
-                    yield replace(reply, columns=list(rows.columns), rows=rows.rows, truncated=rows.truncated)
+        try:
+            with _hide_cause(context.caller, DatabaseUnavailable):
+                async with context.live.connections.hold(context.caller.name), aclosing(batches):
+                    async for rows in batches:
+                        if (current := await self._reauthorize(context)) is not context:
+                            context = current
+                            if (await self._check(context, decision.statement)).sql != verdict.sql:
+                                raise Conflict("The policy or the schema changed while the query ran. Send it again.")
+                        yield replace(reply, columns=list(rows.columns), rows=rows.rows, truncated=rows.truncated)
+        except Exception as error:
+            # A second record under the same request id. The first stands, since rows may have been sent.
+            run = replace(context, action="try" if context.action == "try" else "execute")
+            await self._audit_interrupted(replace(decision, context=run, answer=None), error)
+            raise
 
 
 @contextmanager
@@ -317,4 +323,4 @@ def _hide_cause(caller: Caller, *errors: type[Exception]) -> Iterator[None]:
         log.warning("cause withheld", extra={"fields": {"caller": caller.name, "error": str(error)}})
         part = "database" if isinstance(error, DatabaseUnavailable) else "model"
         kind = Unavailable if isinstance(error, Unavailable) else SetupError
-        raise kind(f"The {part} cannot be used now. Try again, or have an admin read the server's log.") from None
+        raise kind(f"The {part} cannot be used now. Try again, or have an admin read the server's log.") from error

@@ -2,7 +2,8 @@
 
 from typing import Self
 
-from assistant.state.audit import AuditFilter, AuditLog, AuditRecord
+from assistant.state.audit import AuditLog, AuditRecord
+from assistant.state.audit_filter import AuditFilter
 from assistant.state.corrections import CorrectionStore
 from assistant.state.feedback import FeedbackQueue, FeedbackRecord
 from assistant.state.releases import ReleaseStore

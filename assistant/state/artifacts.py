@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, delete, select
 
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import NotFound, SetupError
@@ -85,6 +85,14 @@ class ArtifactStore:
             )
         return release
 
+    def remove(self, connection: Connection, release_id: str) -> None:
+        """In the caller's transaction. The adapter goes too, unless another release has it."""
+        manifests = dict(connection.execute(select(tables.releases)).all())
+        checkpoint = manifests.pop(release_id)["checkpoint"]
+        connection.execute(delete(tables.releases).filter_by(id=release_id))
+        if all(manifest["checkpoint"] != checkpoint for manifest in manifests.values()):
+            connection.execute(delete(_chunks).filter_by(checkpoint=checkpoint))
+
     def _unpack(self, manifest: ReleaseManifest) -> Path:
         """Into a cache that may be deleted at any time."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rolesql" / "adapters"
@@ -140,7 +148,12 @@ def new_code(served: Mapping[str, str], offered: Mapping[str, str]) -> NewCode |
         return None
     lines: list[str] = []
     for path in sorted(old.keys() | new.keys()):
-        before, after = (side[path].split("\n") if path in side else [] for side in (old, new))
-        names = f"a/{path}" if before else "/dev/null", f"b/{path}" if after else "/dev/null"
-        lines += unified_diff(before, after, *names, n=len(before), lineterm="")
+        lines += diff_lines(path, old.get(path), new.get(path), context=len(old.get(path, "")))
     return NewCode(files, "\n".join(lines))
+
+
+def diff_lines(path: str, old: str | None, new: str | None, context: int) -> list[str]:
+    """A unified diff. None is a file that is not there."""
+    before, after = ([] if text is None else text.split("\n") for text in (old, new))
+    names = f"a/{path}" if before else "/dev/null", f"b/{path}" if after else "/dev/null"
+    return list(unified_diff(before, after, *names, n=context, lineterm=""))

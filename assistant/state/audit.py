@@ -1,20 +1,18 @@
 """The audit log: every decision and every admin action, and never a result row."""
 
 import asyncio
-import csv
-import json
-import re
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from typing import Any, TextIO
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, delete, func, insert, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Date, delete, func, insert, select
 
 from assistant.state import tables
+from assistant.state.audit_filter import RESULT, AuditFilter, conditions
 from assistant.state.store import Store
 
 PRUNE_BATCH = 5000
@@ -24,22 +22,6 @@ _table = tables.audit
 OUTCOMES = (
     *("answered", "allowed", "denied", "forbidden", "invalid", "unclear", "unanswerable", "cancelled"),
     *("done", "rejected", "unchanged", "valid", "failed"),
-)
-
-COLUMNS = (
-    *("id", "time", "request_id", "action", "caller", "database", "roles", "attributes", "question", "query"),
-    *("outcome", "reason", "reads", "withheld", "rules", "revision", "release", "detail"),
-)
-
-# A spreadsheet may read anything else as a formula, a number, a date or a truth value.
-_PLAINLY_TEXT = re.compile(
-    r"""
-      (?!(?i:true|false)\s*\Z) [^\W\d_]   # a word
-    | [\[{] | \Z                          # JSON, or nothing
-    | \d{4}-\d\d-\d\dT                    # an ISO time
-    | (?=[0-9a-f]{12,}\Z) [0-9e]*[a-df]   # an id that is no number
-    """,
-    re.VERBOSE,
 )
 
 
@@ -65,25 +47,6 @@ class AuditRecord:
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     id: int = 0
     """Given by the store."""
-
-
-@dataclass(frozen=True)
-class AuditFilter:
-    """A record must match every field that is set."""
-
-    caller: str = ""
-    role: str = ""
-    column: str = ""
-    """Read or withheld: `table.column`, or a table for any of its columns."""
-    outcome: str = ""
-    action: str = ""
-    """One, or several with commas between."""
-    database: str = ""
-    request_id: str = ""
-    text: str = ""
-    """A part of the question or the query."""
-    since: datetime | None = None
-    until: datetime | None = None
 
 
 def write_records(connection: Connection, *records: AuditRecord) -> None:
@@ -115,18 +78,34 @@ class AuditLog:
 
     def search(self, wanted: AuditFilter, *, limit: int = 100, before: int = 0) -> list[AuditRecord]:
         """Newest first. For the next page, pass the last record's id as `before`."""
-        query = select(_table).where(*self._conditions(wanted)).order_by(_table.c.id.desc()).limit(limit)
+        # By time, so that one index serves the order, `since` and `until`.
+        query = select(_table).where(*self._conditions(wanted)).order_by(_table.c.time.desc(), _table.c.id.desc())
         if before:
-            query = query.where(_table.c.id < before)
+            time = select(_table.c.time).where(_table.c.id == before).correlate(None).scalar_subquery()
+            query = query.where(_table.c.time <= time, (_table.c.time < time) | (_table.c.id < before))
         with self._store.read() as connection:
-            return [AuditRecord(**row) for row in connection.execute(query).mappings()]
+            return [AuditRecord(**row) for row in connection.execute(query.limit(limit)).mappings()]
 
-    def withheld(self, wanted: AuditFilter, *, records: int) -> Counter[str]:
-        """How often each name was withheld, in the newest refusals that match. An admin's trials do not count."""
-        refusals = (_table.c.withheld != [], _table.c.action != "try", *self._conditions(wanted))
-        query = select(_table.c.withheld).where(*refusals).order_by(_table.c.id.desc()).limit(records)
-        with self._store.read() as connection:
-            return Counter(name for names in connection.scalars(query) for name in names)
+    def withheld(self, wanted: AuditFilter) -> Counter[str]:
+        """In how many of the matching records each name was refused."""
+        counts: Counter[str] = Counter()
+        for names, times in self._count(wanted, _table.c.withheld):
+            counts.update(dict.fromkeys(names, times))
+        return counts
+
+    def questions(self, wanted: AuditFilter) -> Counter[str]:
+        """How often each question was asked, in its commonest letter case."""
+        counts: Counter[str] = Counter()
+        spellings: dict[str, str] = {}
+        for question, times in self._count(wanted, _table.c.question):
+            counts[spellings.setdefault(question.lower(), question)] += times
+        return counts
+
+    def results_by_day(self, wanted: AuditFilter) -> Counter[tuple[date, str]]:
+        """The number of matching questions, by their day in UTC and their result."""
+        in_utc = _table.c.time if self._store.is_sqlite else func.timezone("UTC", _table.c.time)
+        rows = self._count(wanted, func.date(in_utc, type_=Date), RESULT)
+        return Counter({(day, result): times for day, result, times in rows})
 
     def prune(self, retention_days: int | None) -> int:
         """Deletes older records, in short transactions that let replies through, and records having done so."""
@@ -152,47 +131,12 @@ class AuditLog:
             batch, self._waiting, self._next_commit = self._waiting, [], None
             await asyncio.get_running_loop().run_in_executor(self._thread, self.write, *batch)
 
+    def _count(self, wanted: AuditFilter, *keys: ColumnElement[Any]) -> Sequence[Sequence[Any]]:
+        """Each value of the keys with its number of records, the commonest first."""
+        rows = select(*(key.label(None) for key in keys)).where(*self._conditions(wanted)).subquery()
+        query = select(rows, func.count()).group_by(*rows.c).order_by(func.count().desc(), *rows.c)
+        with self._store.read() as connection:
+            return connection.execute(query).all()
+
     def _conditions(self, wanted: AuditFilter) -> list[ColumnElement[bool]]:
-        columns = _table.c
-        position = func.instr if self._store.is_sqlite else func.strpos
-
-        def lists(column: ColumnElement[Any], json: str) -> ColumnElement[bool]:
-            return position(column, literal(json, Text)) > 0
-
-        exact = ("caller", "outcome", "database", "request_id")
-        conditions = [columns[name] == value for name in exact if (value := getattr(wanted, name))]
-        if wanted.action:
-            conditions.append(columns.action.in_(wanted.action.split(",")))
-        if wanted.role:
-            conditions.append(lists(columns.roles, tables.to_json(wanted.role)))
-        if wanted.column:
-            itself = tables.to_json(wanted.column)
-            forms = (itself, itself.removesuffix('"') + ".")
-            conditions.append(or_(*(lists(columns[name], form) for name in ("reads", "withheld") for form in forms)))
-        if wanted.text:
-            part = func.lower(literal(wanted.text, tables.AnyText))
-            conditions.append(or_(*(position(func.lower(columns[name]), part) > 0 for name in ("question", "query"))))
-        if wanted.since:
-            conditions.append(columns.time >= wanted.since)
-        if wanted.until:
-            conditions.append(columns.time < wanted.until)
-        return conditions
-
-
-def write_json_lines(records: Iterable[Mapping[str, Any]], out: TextIO) -> None:
-    out.writelines(json.dumps({column: record[column] for column in COLUMNS}, default=str) + "\n" for record in records)
-
-
-def write_csv(records: Iterable[Mapping[str, Any]], out: TextIO) -> None:
-    out.write("\ufeff")  # Without it, Excel does not read UTF-8.
-    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(record[column]) for column in COLUMNS] for record in records)
-
-
-def _cell(value: Any) -> str | int:
-    if isinstance(value, int):
-        return value
-    text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
-    text = "".join(c if c.isprintable() or c.isspace() else c.encode("unicode_escape").decode() for c in text)
-    return text if _PLAINLY_TEXT.match(text) else f"'{text}"
+        return conditions(wanted, is_sqlite=self._store.is_sqlite)

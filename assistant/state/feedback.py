@@ -1,16 +1,19 @@
 """What callers say about their answers. Nothing here is used until an admin accepts it."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, func, literal, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import tables
-from assistant.state.audit import AuditFilter, AuditLog, AuditRecord, write_records
+from assistant.state.audit import AuditLog, AuditRecord, write_records
+from assistant.state.audit_filter import AuditFilter
 from assistant.state.store import Store, changes
+from assistant.text import wording
 
 FeedbackStatus = Literal["pending", "accepted", "rejected"]
 
@@ -44,6 +47,11 @@ class FeedbackRecord:
     wording: Sequence[str]
     """Each of `questions` in the words that an admin has passed for every role. Empty until one has."""
     passed_by: str
+    outcome: str
+    """Of the answer. Unless that is `answered`, `query` is a draft that the sender never saw."""
+    reviewed_at: datetime | None
+    changed_at: datetime | None
+    """By an admin: a review, its undoing, or a pass."""
 
     @property
     def questions(self) -> list[str]:
@@ -56,36 +64,54 @@ class FeedbackRecord:
 
     @property
     def right_sql(self) -> str:
-        """What it says that the answer should be. Empty when it says only that the answer was wrong."""
-        return self.correction or (self.query if self.helpful else "")
+        """What it says that the answer should be. Empty when it only rates a wrong answer, or a refusal."""
+        return self.correction or (self.query if self.helpful and self.outcome == "answered" else "")
 
     @property
     def topic(self) -> tuple[str, ...]:
-        """Of several with the same one, the newest that is accepted counts."""
-        return self.question.lower(), tables.to_json([self.turns, self.attributes]), *self.roles
+        """The conversation, and as whom it was held. Of several entries with the same one, `counting` picks."""
+        return _topic(self.question, self.roles, self.attributes, self.turns)
+
+    def withdraws(self, other: "FeedbackRecord") -> bool:
+        """Whether it says that the other's SQL was a wrong answer, and has none to put in its place."""
+        return not (self.helpful or self.correction) and self.query == other.right_sql != ""
+
+
+def counting(accepted: Iterable[FeedbackRecord]) -> dict[tuple[str, ...], FeedbackRecord]:
+    """For each topic, its last correction or the complaint that withdrew it. Both are in the order of acceptance."""
+    found: dict[tuple[str, ...], FeedbackRecord] = {}
+    for feedback in accepted:
+        earlier = found.get(topic := feedback.topic)
+        stands = earlier and earlier.right_sql and not feedback.withdraws(earlier)
+        if feedback.right_sql or not (feedback.helpful or stands):
+            found.pop(topic, None)
+            found[topic] = feedback
+    return found
 
 
 class FeedbackQueue:
     def __init__(self, store: Store, audit: AuditLog) -> None:
         self._store = store
         self._audit = audit
+        self._in_force: dict[str, tuple[object, list[FeedbackRecord]]] = {}
 
     def asked_question(self, request_id: str, caller: str) -> AuditRecord:
         """The question that this caller asked under this id. Another caller's looks the same as none."""
         if not request_id:
             raise BadRequest("Feedback needs the `request_id` of the answer that it is about.")
-        if found := self._audit.search(AuditFilter(request_id=request_id, caller=caller, action="ask"), limit=1):
+        found = self._audit.search(AuditFilter(request_id=request_id, action="ask"), limit=1)
+        if found and found[0].caller == caller:  # not by the filter, which ignores letter case
             return found[0]
         raise NotFound("You asked no question with this `request_id`, or its record has passed the retention period.")
 
     def add(self, asked: AuditRecord, *, helpful: bool, comment: str = "", correction: str = "") -> FeedbackRecord:
         """Replaces earlier feedback on the same answer, unless that has been reviewed."""
-        copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query", "revision")
+        copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query", "revision", "outcome")
         values = {name: getattr(asked, name) for name in copied}
         values |= {"helpful": helpful, "comment": comment, "correction": correction}
         values |= {"turns": asked.detail.get("turns", []), "now": asked.detail.get("now", "")}
         waiting = (_table.c.request_id == asked.request_id) & (_table.c.status == "pending")
-        new = self._store.upsert(_table).values(**values, time=datetime.now(UTC), status="pending", reviewer="")
+        new = self._store.upsert(_table).values(**values, time=_now(), status="pending", reviewer="")
         with self._store.write() as connection:
             # The replacement gets a new id, so that an admin never accepts a text other than the one they read.
             connection.execute(_table.delete().where(waiting))
@@ -116,6 +142,23 @@ class FeedbackQueue:
         with self._store.read() as connection:
             return [FeedbackRecord(**row) for row in connection.execute(query).mappings()]
 
+    def accepted(self, database: str) -> list[FeedbackRecord]:
+        """In the order of acceptance."""
+        query = select(_table).filter_by(database=database, status="accepted")
+        with self._store.read() as connection:
+            rows = connection.execute(query.order_by(_table.c.reviewed_at, _table.c.id))
+            return [FeedbackRecord(**row) for row in rows.mappings()]
+
+    def in_force(self, database: str) -> list[FeedbackRecord]:
+        """The entry that counts for each topic, the last accepted first. It is the same list until one changes."""
+        # Whatever changes an accepted entry moves the time, and one that is undone lowers the count.
+        query = select(func.count(_table.c.id), func.max(_table.c.changed_at))
+        with self._store.read() as connection:
+            stamp = connection.execute(query.filter_by(database=database, status="accepted")).one()
+        if self._in_force.get(database, (None,))[0] != stamp:
+            self._in_force[database] = stamp, list(counting(self.accepted(database)).values())[::-1]
+        return self._in_force[database][1]
+
     def verified(
         self,
         database: str,
@@ -124,43 +167,58 @@ class FeedbackQueue:
         attributes: Mapping[str, Any],
         turns: Sequence[Mapping[str, str]] = (),
     ) -> FeedbackRecord | None:
-        """The newest accepted feedback on this question, after these turns.
-
-        Only for those who act as its sender did, since it may hold values that others cannot read.
-        """
-        query = select(_table).filter_by(database=database, status="accepted", roles=roles, attributes=attributes)
-        query = query.filter_by(turns=turns)
-        same = func.lower(_table.c.question) == func.lower(literal(question, tables.AnyText))
-        with self._store.read() as connection:
-            row = connection.execute(query.where(same).order_by(_table.c.id.desc()).limit(1)).mappings().first()
-        return FeedbackRecord(**row) if row else None
+        """The entry in force for this question, after these turns, for those who act as its sender did."""
+        topic = _topic(question, roles, attributes, turns)
+        return next((feedback for feedback in self.in_force(database) if feedback.topic == topic), None)
 
     def review(self, feedback_id: int, reviewer: str, *, accept: bool, correction: str = "") -> FeedbackRecord:
-        """`correction` takes the place of the sender's."""
-        change = update(_table).where(_has_id(feedback_id), _table.c.status == "pending")
-        change = change.values(status="accepted" if accept else "rejected", reviewer=reviewer)
-        if correction:
-            change = change.values(correction=correction)
-        with self._store.write() as connection:
-            if changes(connection, change):
-                feedback = _select_one(connection, _has_id(feedback_id))
-                write_records(
-                    connection, _audit_record("feedback.accept" if accept else "feedback.reject", reviewer, feedback)
-                )
-                return feedback
+        """`correction` takes the place of the sender's. An admin who repeats their own review changes nothing."""
+        status = "accepted" if accept else "rejected"
+        values = {"status": status, "reviewer": reviewer} | ({"correction": correction} if correction else {})
+        action = "feedback.accept" if accept else "feedback.reject"
+        if feedback := self._change(feedback_id, ["pending"], action, reviewer, **values, reviewed_at=_now()):
+            return feedback
         earlier = self.get(feedback_id)
-        raise Conflict(f"Feedback {feedback_id} was already {earlier.status} by {earlier.reviewer}.")
+        if values.items() <= {name: getattr(earlier, name) for name in values}.items():
+            return earlier
+        raise Conflict(f"Feedback {feedback_id} was already {earlier.status} by {earlier.reviewer}. Undo that first.")
+
+    def undo(self, feedback_id: int, admin: str) -> FeedbackRecord:
+        """Makes it pending again. Its SQL may then change, so its wording is no longer passed."""
+        unreviewed = {"status": "pending", "reviewer": "", "reviewed_at": None, "wording": [], "passed_by": ""}
+        undone = self._change(feedback_id, ["accepted", "rejected"], "feedback.undo", admin, **unreviewed)
+        return undone or self.get(feedback_id)
 
     def pass_wording(self, feedback_id: int, admin: str, wording: Sequence[str]) -> FeedbackRecord:
         """Lets accepted feedback enter a release in these words. Passing again replaces them."""
-        change = update(_table).where(_has_id(feedback_id), _table.c.status == "accepted")
-        with self._store.write() as connection:
-            if changes(connection, change.values(wording=wording, passed_by=admin)):
-                feedback = _select_one(connection, _has_id(feedback_id))
-                write_records(connection, _audit_record("feedback.pass", admin, feedback, wording=wording))
-                return feedback
+        if feedback := self._change(
+            feedback_id, ["accepted"], "feedback.pass", admin, wording=wording, passed_by=admin
+        ):
+            return feedback
         status = self.get(feedback_id).status
         raise Conflict(f"Feedback {feedback_id} is {status}. Only accepted feedback can have its wording passed.")
+
+    def _change(
+        self, feedback_id: int, statuses: Sequence[str], action: str, admin: str, **values: object
+    ) -> FeedbackRecord | None:
+        """On the record. None, and no change, unless the feedback has one of these statuses."""
+        change = update(_table).where(_has_id(feedback_id), _table.c.status.in_(statuses))
+        with self._store.write() as connection:
+            if not changes(connection, change.values(**values, changed_at=_now())):
+                return None
+            feedback = _select_one(connection, _has_id(feedback_id))
+            write_records(connection, _audit_record(action, admin, feedback))
+        return feedback
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _topic(
+    question: str, roles: Sequence[str], attributes: Mapping[str, Any], turns: Sequence[Mapping[str, str]]
+) -> tuple[str, ...]:
+    return wording(question), json.dumps([turns, attributes], sort_keys=True, default=str), *roles
 
 
 def _select_one(connection: Connection, condition: ColumnElement[bool]) -> FeedbackRecord:
@@ -171,6 +229,13 @@ def _has_id(feedback_id: int) -> ColumnElement[bool]:
     return _table.c.id == min(feedback_id, 2**63 - 1)  # The drivers fail on a larger number.
 
 
-def _audit_record(action: str, caller: str, feedback: FeedbackRecord, **more: object) -> AuditRecord:
-    detail = {"feedback": feedback.id, "about": feedback.request_id, "helpful": feedback.helpful, **more}
-    return AuditRecord(action, caller, database=feedback.database, query=feedback.correction, detail=detail)
+def _audit_record(action: str, caller: str, feedback: FeedbackRecord) -> AuditRecord:
+    detail = {"feedback": feedback.id, "about": feedback.request_id, "helpful": feedback.helpful}
+    return AuditRecord(
+        action,
+        caller,
+        database=feedback.database,
+        question=feedback.question,
+        query=feedback.right_sql,
+        detail=detail | ({"wording": feedback.wording} if feedback.wording else {}),
+    )

@@ -1,15 +1,16 @@
 """Which releases each database has, which one it should serve, and what the replicas made of that."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, exc, func, insert, select, tuple_, update
 
-from assistant.errors import BadRequest, Conflict
+from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import tables
 from assistant.state.artifacts import ArtifactStore, NewCode, ReleaseManifest, new_code
 from assistant.state.audit import AuditRecord, write_records
+from assistant.state.comparison import Comparison, read_comparison
 from assistant.state.store import Store, changes
 
 if TYPE_CHECKING:
@@ -31,7 +32,12 @@ class ReleaseOffer:
     author: str
     comment: str
     approver: str
-    """Empty while the release waits for approval."""
+    """Empty until the release is approved."""
+    decliner: str = ""
+
+    @property
+    def pending(self) -> bool:
+        return not (self.approver or self.decliner)
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,43 @@ class ReleaseStore:
             if changes(connection, new) or (comment and connection.execute(reworded).rowcount):
                 write_records(connection, AuditRecord("release.add", author, database=database, release=release.id))
 
+    def attach(self, database: str, release_id: str, comparison: Comparison) -> None:
+        """Keeps an offer's scores, in place of earlier ones."""
+        change = update(_offers).filter_by(database=database, release=release_id)
+        with self._store.write() as connection:
+            connection.execute(change.values(comparison=asdict(comparison)))
+
+    def comparison(self, database: str, release_id: str) -> Comparison | None:
+        with self._store.read() as connection:
+            stored = connection.scalar(select(_offers.c.comparison).filter_by(database=database, release=release_id))
+        return read_comparison(stored) if stored else None
+
+    def decline(self, database: str, release_id: str, admin: str) -> None:
+        """Ends its wait. It can still be approved, and adding it again does not offer it anew."""
+        waiting = update(_offers).filter_by(database=database, release=release_id, approver="", decliner="")
+        with self._store.write() as connection:
+            if changes(connection, waiting.values(decliner=admin)):
+                write_records(connection, AuditRecord("release.decline", admin, database=database, release=release_id))
+            elif approver := _locked_approver(connection, database, release_id):
+                raise Conflict(f"Release {release_id} was approved by {approver}. Roll it back, or delete it.")
+
+    def delete(self, database: str, release_id: str, admin: str) -> None:
+        """Rollbacks then pass over it. Its files go too, unless another database has it."""
+        own = {"database": database, "release": release_id}
+        with self._store.write() as connection:
+            _locked_approver(connection, database, release_id)
+            if _find_switch(connection, database).release == release_id:
+                raise Conflict(f"Release {release_id} is in service. Switch to another, or roll back, first.")
+            for number in connection.scalars(select(_switches.c.number).filter_by(**own)).all():
+                back = _find_switch(connection, database, number).rolls_back_to
+                later = update(_switches).filter_by(database=database, rolls_back_to=number)
+                connection.execute(later.values(rolls_back_to=back))
+            connection.execute(delete(_switches).filter_by(**own))
+            connection.execute(delete(_offers).filter_by(**own))
+            if not connection.scalar(select(func.count()).where(_offers.c.release == release_id)):
+                self._artifacts.remove(connection, release_id)
+            write_records(connection, AuditRecord("release.delete", admin, database=database, release=release_id))
+
     def load(self, release_id: str) -> "Release":
         return self._artifacts.load(release_id)
 
@@ -83,9 +126,9 @@ class ReleaseStore:
 
     def offers(self, database: str) -> list[ReleaseOffer]:
         """Newest first."""
-        query = select(_offers).where(_offers.c.database == database).order_by(_offers.c.time.desc())
+        query = select(*(_offers.c[field.name] for field in fields(ReleaseOffer))).filter_by(database=database)
         with self._store.read() as connection:
-            return [ReleaseOffer(**row) for row in connection.execute(query).mappings()]
+            return [ReleaseOffer(**row) for row in connection.execute(query.order_by(_offers.c.time.desc())).mappings()]
 
     def new_code(self, database: str, release_id: str) -> NewCode | None:
         """What needs reading before this release may serve: its skills, where they are not those served now.
@@ -136,6 +179,8 @@ class ReleaseStore:
         with self._store.read() as connection:
             current = _find_switch(connection, database)
             earlier = _find_switch(connection, database, current.rolls_back_to)
+            while earlier.number and earlier.release == current.release:  # what came between has been deleted
+                earlier = _find_switch(connection, database, earlier.rolls_back_to)
         if current.release is None and earlier.number == 0:
             raise BadRequest(f"{database} is on the release in rolesql.yaml, with none before it to roll back to.")
         return ReleaseSwitch(database, current.number + 1, earlier.release, earlier.rolls_back_to)
@@ -148,8 +193,10 @@ class ReleaseStore:
         waiting = update(_offers).filter_by(database=switch.database, release=switch.release, approver="")
         try:
             with self._store.write() as connection:
+                if switch.release:
+                    _locked_approver(connection, switch.database, switch.release)
                 connection.execute(insert(_switches), vars(switch))
-                connection.execute(waiting.values(approver=author))
+                connection.execute(waiting.values(approver=author, decliner=""))
                 write_records(connection, entry)
         except exc.IntegrityError:
             raise Conflict(f"Somebody else has just switched the release of {switch.database}. Look again.") from None
@@ -178,6 +225,15 @@ class ReleaseStore:
         query = select(_replicas).where(_replicas.c.database == database, alive).order_by(_replicas.c.name)
         with self._store.read() as connection:
             return [ReplicaStatus(**row) for row in connection.execute(query).mappings()]
+
+
+def _locked_approver(connection: Connection, database: str, release_id: str) -> str:
+    """The lock keeps a release from being deleted while it is switched to."""
+    query = select(_offers.c.approver).filter_by(database=database, release=release_id).with_for_update()
+    approver: str | None = connection.scalar(query)
+    if approver is None:
+        raise NotFound(f"Release {release_id} has been deleted. `rolesql release list` shows the others.")
+    return approver
 
 
 def _find_switch(connection: Connection, database: str, number: int | None = None) -> ReleaseSwitch:

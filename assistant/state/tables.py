@@ -123,6 +123,9 @@ feedback = Table(
     Column("revision", Integer, nullable=False, server_default="0"),
     Column("wording", Json, nullable=False, server_default="[]"),
     Column("passed_by", AnyText, nullable=False, server_default=""),
+    Column("outcome", AnyText, nullable=False, server_default="answered"),
+    Column("reviewed_at", Instant),
+    Column("changed_at", Instant),
     sqlite_autoincrement=True,
 )
 
@@ -150,6 +153,8 @@ offers = Table(
     Column("release", AnyText, ForeignKey("releases.id"), primary_key=True),
     Column("time", Instant, nullable=False),
     *_required(AnyText, "author", "comment", "approver"),
+    Column("decliner", AnyText, nullable=False, server_default=""),
+    Column("comparison", Json, nullable=False, server_default="null"),
 )
 
 # A database's newest row is in force. No release means the one in rolesql.yaml.

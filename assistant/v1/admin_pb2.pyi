@@ -122,10 +122,13 @@ class ListAuditRecordsRequest(_message.Message):
     UNTIL_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
     caller: _builtins.str
     role: _builtins.str
     column: _builtins.str
-    """Read or withheld: "table.column", or "table" for any of its columns."""
+    """Refused, or read by a statement that was allowed: "table.column", "table" or "column"."""
     outcome: _builtins.str
     action: _builtins.str
     database: _builtins.str
@@ -134,6 +137,14 @@ class ListAuditRecordsRequest(_message.Message):
     """A part of the question or the query."""
     page_size: _builtins.int
     page_token: _builtins.str
+    withheld: _builtins.str
+    """Refused, under this whole name."""
+    result: _builtins.str
+    """What became of a question: "answered", "wrong" (by feedback), "refused", "unsure", "unanswered" or "failed".
+    Several may have commas between.
+    """
+    question: _builtins.str
+    """The whole question."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp:
         """From this time on."""
@@ -157,10 +168,13 @@ class ListAuditRecordsRequest(_message.Message):
         until: _timestamp_pb2.Timestamp | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        withheld: _builtins.str = ...,
+        result: _builtins.str = ...,
+        question: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "caller", b"caller", "column", b"column", "database", b"database", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "request_id", b"request_id", "role", b"role", "since", b"since", "text", b"text", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "caller", b"caller", "column", b"column", "database", b"database", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "question", b"question", "request_id", b"request_id", "result", b"result", "role", b"role", "since", b"since", "text", b"text", "until", b"until", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -206,10 +220,11 @@ class Release(_message.Message):
     TIME_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
     APPROVER_FIELD_NUMBER: _builtins.int
+    DECLINER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A hash of the content."""
     status: _builtins.str
-    """"current" (the one that replicas should serve), "pending" (waiting for approval) or "ready"."""
+    """"current" (the one that replicas should serve), "pending" (waiting for approval), "declined" or "ready"."""
     configured: _builtins.bool
     """It is the one that rolesql.yaml describes."""
     harness: _builtins.str
@@ -222,6 +237,7 @@ class Release(_message.Message):
     """Who added it, when and why, and who approved it. Not set for the configured release."""
     comment: _builtins.str
     approver: _builtins.str
+    decliner: _builtins.str
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -238,10 +254,11 @@ class Release(_message.Message):
         time: _timestamp_pb2.Timestamp | None = ...,
         comment: _builtins.str = ...,
         approver: _builtins.str = ...,
+        decliner: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "author", b"author", "checkpoint", b"checkpoint", "comment", b"comment", "configured", b"configured", "harness", b"harness", "has_adapter", b"has_adapter", "id", b"id", "model", b"model", "status", b"status", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "author", b"author", "checkpoint", b"checkpoint", "comment", b"comment", "configured", b"configured", "decliner", b"decliner", "harness", b"harness", "has_adapter", b"has_adapter", "id", b"id", "model", b"model", "status", b"status", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -377,15 +394,26 @@ class GetReleaseResponse(_message.Message):
     HARNESS_FILES_FIELD_NUMBER: _builtins.int
     CODE_DIFF_FIELD_NUMBER: _builtins.int
     CODE_DIGEST_FIELD_NUMBER: _builtins.int
+    IN_SERVICE_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    COMPARISON_FIELD_NUMBER: _builtins.int
     code_diff: _builtins.str
     """For a pending release with new code: its skills against those served now, as a unified diff. Show it to the admin."""
     code_digest: _builtins.str
     """Identifies that diff. Approving the release needs it."""
+    in_service: _builtins.str
+    """The release in service, and all that differs from it."""
     @_builtins.property
     def release(self) -> Global___Release: ...
     @_builtins.property
     def harness_files(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """By path within the harness's folder."""
+
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___PartChange]: ...
+    @_builtins.property
+    def comparison(self) -> Global___Comparison:
+        """Set if evolution offered the release."""
 
     def __init__(
         self,
@@ -394,14 +422,151 @@ class GetReleaseResponse(_message.Message):
         harness_files: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         code_diff: _builtins.str = ...,
         code_digest: _builtins.str = ...,
+        in_service: _builtins.str = ...,
+        changes: _abc.Iterable[Global___PartChange] | None = ...,
+        comparison: Global___Comparison | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["release", b"release"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["comparison", b"comparison", "release", b"release"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_diff", b"code_diff", "code_digest", b"code_digest", "harness_files", b"harness_files", "release", b"release"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "code_diff", b"code_diff", "code_digest", b"code_digest", "comparison", b"comparison", "harness_files", b"harness_files", "in_service", b"in_service", "release", b"release"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetReleaseResponse: _TypeAlias = GetReleaseResponse  # noqa: Y015
+
+@_typing.final
+class PartChange(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
+    part: _builtins.str
+    """"model and weights", "settings", "prompt", "lessons and examples", "skill" or "file"."""
+    path: _builtins.str
+    """Within the harness's folder. Empty for the model."""
+    diff: _builtins.str
+    """The hunks of a unified diff."""
+    def __init__(
+        self,
+        *,
+        part: _builtins.str = ...,
+        path: _builtins.str = ...,
+        diff: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff", "part", b"part", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartChange: _TypeAlias = PartChange  # noqa: Y015
+
+@_typing.final
+class Comparison(_message.Message):
+    """How a release scored against the one that it was to replace. It holds only what every role may know."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGAINST_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
+    SYNTHETIC_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    UNLISTED_FIELD_NUMBER: _builtins.int
+    against: _builtins.str
+    """The id of the other release."""
+    questions: _builtins.int
+    synthetic: _builtins.int
+    """Of those, the ones that were made from templates."""
+    unlisted: _builtins.int
+    """Further changed answers: too many, or to questions that some role may not know."""
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreChange]: ...
+    @_builtins.property
+    def changed(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChangedAnswer]:
+        """Losses first."""
+
+    def __init__(
+        self,
+        *,
+        against: _builtins.str = ...,
+        questions: _builtins.int = ...,
+        synthetic: _builtins.int = ...,
+        scores: _abc.Iterable[Global___ScoreChange] | None = ...,
+        changed: _abc.Iterable[Global___ChangedAnswer] | None = ...,
+        unlisted: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "changed", b"changed", "questions", b"questions", "scores", b"scores", "synthetic", b"synthetic", "unlisted", b"unlisted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
+
+@_typing.final
+class ScoreChange(_message.Message):
+    """A share, from 0 to 1."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    before: _builtins.float
+    after: _builtins.float
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        before: _builtins.float = ...,
+        after: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreChange: _TypeAlias = ScoreChange  # noqa: Y015
+
+@_typing.final
+class ChangedAnswer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    SQL_BEFORE_FIELD_NUMBER: _builtins.int
+    SQL_AFTER_FIELD_NUMBER: _builtins.int
+    question: _builtins.str
+    role: _builtins.str
+    before: _builtins.str
+    """How each release did, such as "wrong" and "right"."""
+    after: _builtins.str
+    sql_before: _builtins.str
+    """With "?" in the place of values."""
+    sql_after: _builtins.str
+    def __init__(
+        self,
+        *,
+        question: _builtins.str = ...,
+        role: _builtins.str = ...,
+        before: _builtins.str = ...,
+        after: _builtins.str = ...,
+        sql_before: _builtins.str = ...,
+        sql_after: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "question", b"question", "role", b"role", "sql_after", b"sql_after", "sql_before", b"sql_before"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangedAnswer: _TypeAlias = ChangedAnswer  # noqa: Y015
 
 @_typing.final
 class AddReleaseRequest(_message.Message):
@@ -501,6 +666,7 @@ class SwitchReleaseRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     APPROVE_FIELD_NUMBER: _builtins.int
     CODE_DIGEST_FIELD_NUMBER: _builtins.int
+    REPLACING_FIELD_NUMBER: _builtins.int
     database: _builtins.str
     id: _builtins.str
     """With `approve`, empty is the only pending one."""
@@ -508,6 +674,8 @@ class SwitchReleaseRequest(_message.Message):
     """Needed for a pending release."""
     code_digest: _builtins.str
     """Needed to approve new code: GetRelease's `code_digest`, once the admin has read its `code_diff`."""
+    replacing: _builtins.str
+    """If set, the switch fails once another release is in service: GetRelease's `in_service`."""
     def __init__(
         self,
         *,
@@ -515,10 +683,11 @@ class SwitchReleaseRequest(_message.Message):
         id: _builtins.str = ...,
         approve: _builtins.bool = ...,
         code_digest: _builtins.str = ...,
+        replacing: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "code_digest", b"code_digest", "database", b"database", "id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "code_digest", b"code_digest", "database", b"database", "id", b"id", "replacing", b"replacing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -549,15 +718,19 @@ class RollbackReleaseRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DATABASE_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
     database: _builtins.str
+    to: _builtins.str
+    """If set, the call serves this release or changes nothing, however often it is sent."""
     def __init__(
         self,
         *,
         database: _builtins.str = ...,
+        to: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["database", b"database"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["database", b"database", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -586,6 +759,92 @@ class RollbackReleaseResponse(_message.Message):
 Global___RollbackReleaseResponse: _TypeAlias = RollbackReleaseResponse  # noqa: Y015
 
 @_typing.final
+class DeclineReleaseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATABASE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    database: _builtins.str
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        database: _builtins.str = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["database", b"database", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeclineReleaseRequest: _TypeAlias = DeclineReleaseRequest  # noqa: Y015
+
+@_typing.final
+class DeclineReleaseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELEASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def release(self) -> Global___Release: ...
+    def __init__(
+        self,
+        *,
+        release: Global___Release | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["release", b"release"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["release", b"release"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeclineReleaseResponse: _TypeAlias = DeclineReleaseResponse  # noqa: Y015
+
+@_typing.final
+class DeleteReleaseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATABASE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    database: _builtins.str
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        database: _builtins.str = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["database", b"database", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteReleaseRequest: _TypeAlias = DeleteReleaseRequest  # noqa: Y015
+
+@_typing.final
+class DeleteReleaseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELEASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def release(self) -> Global___Release:
+        """As it was."""
+
+    def __init__(
+        self,
+        *,
+        release: Global___Release | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["release", b"release"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["release", b"release"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteReleaseResponse: _TypeAlias = DeleteReleaseResponse  # noqa: Y015
+
+@_typing.final
 class Feedback(_message.Message):
     """What a caller said about an answer, with the question and the query as they were."""
 
@@ -608,6 +867,9 @@ class Feedback(_message.Message):
     NOW_FIELD_NUMBER: _builtins.int
     WORDING_FIELD_NUMBER: _builtins.int
     PASSED_BY_FIELD_NUMBER: _builtins.int
+    IN_FORCE_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     request_id: _builtins.str
     caller: _builtins.str
@@ -624,6 +886,12 @@ class Feedback(_message.Message):
     now: _builtins.str
     """The moment that the question's "today" referred to, in ISO form with the asker's offset. Empty if not recorded."""
     passed_by: _builtins.str
+    in_force: _builtins.bool
+    """Its SQL is what its sender now gets for its question, and that SQL runs."""
+    effect: _builtins.str
+    """For accepted feedback: what it now does, in words."""
+    outcome: _builtins.str
+    """Of the answer. Unless that is "answered", `query` is a draft that the sender never saw."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -656,10 +924,13 @@ class Feedback(_message.Message):
         now: _builtins.str = ...,
         wording: _abc.Iterable[_builtins.str] | None = ...,
         passed_by: _builtins.str = ...,
+        in_force: _builtins.bool = ...,
+        effect: _builtins.str = ...,
+        outcome: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "comment", b"comment", "correction", b"correction", "database", b"database", "helpful", b"helpful", "id", b"id", "now", b"now", "passed_by", b"passed_by", "query", b"query", "question", b"question", "request_id", b"request_id", "reviewer", b"reviewer", "roles", b"roles", "status", b"status", "time", b"time", "turns", b"turns", "wording", b"wording"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "comment", b"comment", "correction", b"correction", "database", b"database", "effect", b"effect", "helpful", b"helpful", "id", b"id", "in_force", b"in_force", "now", b"now", "outcome", b"outcome", "passed_by", b"passed_by", "query", b"query", "question", b"question", "request_id", b"request_id", "reviewer", b"reviewer", "roles", b"roles", "status", b"status", "time", b"time", "turns", b"turns", "wording", b"wording"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -750,6 +1021,51 @@ class ReviewFeedbackResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FEEDBACK_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def feedback(self) -> Global___Feedback: ...
+    @_builtins.property
+    def result(self) -> _assistant_pb2.AskResponse:
+        """Of the SQL that was accepted. It has the first rows, if the admin holds the sender's roles."""
+
+    def __init__(
+        self,
+        *,
+        feedback: Global___Feedback | None = ...,
+        result: _assistant_pb2.AskResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewFeedbackResponse: _TypeAlias = ReviewFeedbackResponse  # noqa: Y015
+
+@_typing.final
+class UndoReviewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoReviewRequest: _TypeAlias = UndoReviewRequest  # noqa: Y015
+
+@_typing.final
+class UndoReviewResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEEDBACK_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def feedback(self) -> Global___Feedback: ...
     def __init__(
@@ -763,7 +1079,7 @@ class ReviewFeedbackResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ReviewFeedbackResponse: _TypeAlias = ReviewFeedbackResponse  # noqa: Y015
+Global___UndoReviewResponse: _TypeAlias = UndoReviewResponse  # noqa: Y015
 
 @_typing.final
 class PassWordingRequest(_message.Message):

@@ -69,6 +69,16 @@ class AdminServiceStub:
                 request_serializer=assistant_dot_v1_dot_admin__pb2.RollbackReleaseRequest.SerializeToString,
                 response_deserializer=assistant_dot_v1_dot_admin__pb2.RollbackReleaseResponse.FromString,
                 _registered_method=True)
+        self.DeclineRelease = channel.unary_unary(
+                '/assistant.v1.AdminService/DeclineRelease',
+                request_serializer=assistant_dot_v1_dot_admin__pb2.DeclineReleaseRequest.SerializeToString,
+                response_deserializer=assistant_dot_v1_dot_admin__pb2.DeclineReleaseResponse.FromString,
+                _registered_method=True)
+        self.DeleteRelease = channel.unary_unary(
+                '/assistant.v1.AdminService/DeleteRelease',
+                request_serializer=assistant_dot_v1_dot_admin__pb2.DeleteReleaseRequest.SerializeToString,
+                response_deserializer=assistant_dot_v1_dot_admin__pb2.DeleteReleaseResponse.FromString,
+                _registered_method=True)
         self.ListFeedback = channel.unary_unary(
                 '/assistant.v1.AdminService/ListFeedback',
                 request_serializer=assistant_dot_v1_dot_admin__pb2.ListFeedbackRequest.SerializeToString,
@@ -78,6 +88,11 @@ class AdminServiceStub:
                 '/assistant.v1.AdminService/ReviewFeedback',
                 request_serializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackRequest.SerializeToString,
                 response_deserializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackResponse.FromString,
+                _registered_method=True)
+        self.UndoReview = channel.unary_unary(
+                '/assistant.v1.AdminService/UndoReview',
+                request_serializer=assistant_dot_v1_dot_admin__pb2.UndoReviewRequest.SerializeToString,
+                response_deserializer=assistant_dot_v1_dot_admin__pb2.UndoReviewResponse.FromString,
                 _registered_method=True)
         self.PassWording = channel.unary_unary(
                 '/assistant.v1.AdminService/PassWording',
@@ -95,7 +110,7 @@ class AdminServiceServicer:
     """
 
     def ListAuditRecords(self, request, context):
-        """Lists the records that match every field that is set.
+        """Lists the records that match every field that is set. Letter case is ignored.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -109,7 +124,7 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetRelease(self, request, context):
-        """Returns one release with its harness's files.
+        """Returns one release with its harness's files, its difference from the one in service, and its scores.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -136,6 +151,20 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeclineRelease(self, request, context):
+        """Ends a release's wait for approval. It can still be approved later.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteRelease(self, request, context):
+        """Deletes a release that is not in service. Rollbacks then pass over it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListFeedback(self, request, context):
         """Lists what callers sent with SendFeedback.
         """
@@ -144,7 +173,14 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReviewFeedback(self, request, context):
-        """Accepts or rejects feedback, once.
+        """Accepts or rejects pending feedback. Accepting runs its SQL first, and fails if that does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndoReview(self, request, context):
+        """Makes reviewed feedback pending again. What it had replaced or withdrawn is then in force.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -190,6 +226,16 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     request_deserializer=assistant_dot_v1_dot_admin__pb2.RollbackReleaseRequest.FromString,
                     response_serializer=assistant_dot_v1_dot_admin__pb2.RollbackReleaseResponse.SerializeToString,
             ),
+            'DeclineRelease': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeclineRelease,
+                    request_deserializer=assistant_dot_v1_dot_admin__pb2.DeclineReleaseRequest.FromString,
+                    response_serializer=assistant_dot_v1_dot_admin__pb2.DeclineReleaseResponse.SerializeToString,
+            ),
+            'DeleteRelease': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteRelease,
+                    request_deserializer=assistant_dot_v1_dot_admin__pb2.DeleteReleaseRequest.FromString,
+                    response_serializer=assistant_dot_v1_dot_admin__pb2.DeleteReleaseResponse.SerializeToString,
+            ),
             'ListFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.ListFeedback,
                     request_deserializer=assistant_dot_v1_dot_admin__pb2.ListFeedbackRequest.FromString,
@@ -199,6 +245,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.ReviewFeedback,
                     request_deserializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackRequest.FromString,
                     response_serializer=assistant_dot_v1_dot_admin__pb2.ReviewFeedbackResponse.SerializeToString,
+            ),
+            'UndoReview': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoReview,
+                    request_deserializer=assistant_dot_v1_dot_admin__pb2.UndoReviewRequest.FromString,
+                    response_serializer=assistant_dot_v1_dot_admin__pb2.UndoReviewResponse.SerializeToString,
             ),
             'PassWording': grpc.unary_unary_rpc_method_handler(
                     servicer.PassWording,
@@ -384,6 +435,60 @@ class AdminService:
             _registered_method=True)
 
     @staticmethod
+    def DeclineRelease(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/assistant.v1.AdminService/DeclineRelease',
+            assistant_dot_v1_dot_admin__pb2.DeclineReleaseRequest.SerializeToString,
+            assistant_dot_v1_dot_admin__pb2.DeclineReleaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteRelease(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/assistant.v1.AdminService/DeleteRelease',
+            assistant_dot_v1_dot_admin__pb2.DeleteReleaseRequest.SerializeToString,
+            assistant_dot_v1_dot_admin__pb2.DeleteReleaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListFeedback(request,
             target,
             options=(),
@@ -427,6 +532,33 @@ class AdminService:
             '/assistant.v1.AdminService/ReviewFeedback',
             assistant_dot_v1_dot_admin__pb2.ReviewFeedbackRequest.SerializeToString,
             assistant_dot_v1_dot_admin__pb2.ReviewFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoReview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/assistant.v1.AdminService/UndoReview',
+            assistant_dot_v1_dot_admin__pb2.UndoReviewRequest.SerializeToString,
+            assistant_dot_v1_dot_admin__pb2.UndoReviewResponse.FromString,
             options,
             channel_credentials,
             insecure,

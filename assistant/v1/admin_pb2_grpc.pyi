@@ -39,21 +39,27 @@ class AdminServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AdminServiceAsyncStub: ...
     ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListAuditRecordsRequest, _admin_pb2.ListAuditRecordsResponse]
-    """Lists the records that match every field that is set."""
+    """Lists the records that match every field that is set. Letter case is ignored."""
     ListReleases: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListReleasesRequest, _admin_pb2.ListReleasesResponse]
     """Lists a database's releases, and what each replica serves."""
     GetRelease: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetReleaseRequest, _admin_pb2.GetReleaseResponse]
-    """Returns one release with its harness's files."""
+    """Returns one release with its harness's files, its difference from the one in service, and its scores."""
     AddRelease: _grpc.StreamUnaryMultiCallable[_admin_pb2.AddReleaseRequest, _admin_pb2.AddReleaseResponse]
     """Keeps a release without serving it."""
     SwitchRelease: _grpc.UnaryUnaryMultiCallable[_admin_pb2.SwitchReleaseRequest, _admin_pb2.SwitchReleaseResponse]
     """Loads a release on this replica and, if that works, has every replica serve it."""
     RollbackRelease: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RollbackReleaseRequest, _admin_pb2.RollbackReleaseResponse]
     """Undoes the last switch. Doing so again goes further back."""
+    DeclineRelease: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeclineReleaseRequest, _admin_pb2.DeclineReleaseResponse]
+    """Ends a release's wait for approval. It can still be approved later."""
+    DeleteRelease: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteReleaseRequest, _admin_pb2.DeleteReleaseResponse]
+    """Deletes a release that is not in service. Rollbacks then pass over it."""
     ListFeedback: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListFeedbackRequest, _admin_pb2.ListFeedbackResponse]
     """Lists what callers sent with SendFeedback."""
     ReviewFeedback: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReviewFeedbackRequest, _admin_pb2.ReviewFeedbackResponse]
-    """Accepts or rejects feedback, once."""
+    """Accepts or rejects pending feedback. Accepting runs its SQL first, and fails if that does."""
+    UndoReview: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UndoReviewRequest, _admin_pb2.UndoReviewResponse]
+    """Makes reviewed feedback pending again. What it had replaced or withdrawn is then in force."""
     PassWording: _grpc.UnaryUnaryMultiCallable[_admin_pb2.PassWordingRequest, _admin_pb2.PassWordingResponse]
     """Says that every role may know the words of accepted feedback, so that evolution may put them into a release."""
 
@@ -68,21 +74,27 @@ class AdminServiceAsyncStub(AdminServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListAuditRecords: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListAuditRecordsRequest, _admin_pb2.ListAuditRecordsResponse]  # type: ignore[assignment]
-    """Lists the records that match every field that is set."""
+    """Lists the records that match every field that is set. Letter case is ignored."""
     ListReleases: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListReleasesRequest, _admin_pb2.ListReleasesResponse]  # type: ignore[assignment]
     """Lists a database's releases, and what each replica serves."""
     GetRelease: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetReleaseRequest, _admin_pb2.GetReleaseResponse]  # type: ignore[assignment]
-    """Returns one release with its harness's files."""
+    """Returns one release with its harness's files, its difference from the one in service, and its scores."""
     AddRelease: _aio.StreamUnaryMultiCallable[_admin_pb2.AddReleaseRequest, _admin_pb2.AddReleaseResponse]  # type: ignore[assignment]
     """Keeps a release without serving it."""
     SwitchRelease: _aio.UnaryUnaryMultiCallable[_admin_pb2.SwitchReleaseRequest, _admin_pb2.SwitchReleaseResponse]  # type: ignore[assignment]
     """Loads a release on this replica and, if that works, has every replica serve it."""
     RollbackRelease: _aio.UnaryUnaryMultiCallable[_admin_pb2.RollbackReleaseRequest, _admin_pb2.RollbackReleaseResponse]  # type: ignore[assignment]
     """Undoes the last switch. Doing so again goes further back."""
+    DeclineRelease: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeclineReleaseRequest, _admin_pb2.DeclineReleaseResponse]  # type: ignore[assignment]
+    """Ends a release's wait for approval. It can still be approved later."""
+    DeleteRelease: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteReleaseRequest, _admin_pb2.DeleteReleaseResponse]  # type: ignore[assignment]
+    """Deletes a release that is not in service. Rollbacks then pass over it."""
     ListFeedback: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListFeedbackRequest, _admin_pb2.ListFeedbackResponse]  # type: ignore[assignment]
     """Lists what callers sent with SendFeedback."""
     ReviewFeedback: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReviewFeedbackRequest, _admin_pb2.ReviewFeedbackResponse]  # type: ignore[assignment]
-    """Accepts or rejects feedback, once."""
+    """Accepts or rejects pending feedback. Accepting runs its SQL first, and fails if that does."""
+    UndoReview: _aio.UnaryUnaryMultiCallable[_admin_pb2.UndoReviewRequest, _admin_pb2.UndoReviewResponse]  # type: ignore[assignment]
+    """Makes reviewed feedback pending again. What it had replaced or withdrawn is then in force."""
     PassWording: _aio.UnaryUnaryMultiCallable[_admin_pb2.PassWordingRequest, _admin_pb2.PassWordingResponse]  # type: ignore[assignment]
     """Says that every role may know the words of accepted feedback, so that evolution may put them into a release."""
 
@@ -100,7 +112,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListAuditRecordsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListAuditRecordsResponse, _abc.Awaitable[_admin_pb2.ListAuditRecordsResponse]]:
-        """Lists the records that match every field that is set."""
+        """Lists the records that match every field that is set. Letter case is ignored."""
 
     @_abc_1.abstractmethod
     def ListReleases(
@@ -116,7 +128,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.GetReleaseRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.GetReleaseResponse, _abc.Awaitable[_admin_pb2.GetReleaseResponse]]:
-        """Returns one release with its harness's files."""
+        """Returns one release with its harness's files, its difference from the one in service, and its scores."""
 
     @_abc_1.abstractmethod
     def AddRelease(
@@ -143,6 +155,22 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Undoes the last switch. Doing so again goes further back."""
 
     @_abc_1.abstractmethod
+    def DeclineRelease(
+        self,
+        request: _admin_pb2.DeclineReleaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DeclineReleaseResponse, _abc.Awaitable[_admin_pb2.DeclineReleaseResponse]]:
+        """Ends a release's wait for approval. It can still be approved later."""
+
+    @_abc_1.abstractmethod
+    def DeleteRelease(
+        self,
+        request: _admin_pb2.DeleteReleaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DeleteReleaseResponse, _abc.Awaitable[_admin_pb2.DeleteReleaseResponse]]:
+        """Deletes a release that is not in service. Rollbacks then pass over it."""
+
+    @_abc_1.abstractmethod
     def ListFeedback(
         self,
         request: _admin_pb2.ListFeedbackRequest,
@@ -156,7 +184,15 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ReviewFeedbackRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ReviewFeedbackResponse, _abc.Awaitable[_admin_pb2.ReviewFeedbackResponse]]:
-        """Accepts or rejects feedback, once."""
+        """Accepts or rejects pending feedback. Accepting runs its SQL first, and fails if that does."""
+
+    @_abc_1.abstractmethod
+    def UndoReview(
+        self,
+        request: _admin_pb2.UndoReviewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.UndoReviewResponse, _abc.Awaitable[_admin_pb2.UndoReviewResponse]]:
+        """Makes reviewed feedback pending again. What it had replaced or withdrawn is then in force."""
 
     @_abc_1.abstractmethod
     def PassWording(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from assistant.config import Config
 from assistant.harness.release import Release, configured_release
 from assistant.state import Report, State
+from assistant.state.comparison import Comparison
 from evolve.archive import Archive, Pair
 from evolve.archive.records import GateDecision
 from evolve.report.evolution import page
@@ -60,6 +61,12 @@ class Publisher:
                 state.releases.commit(state.releases.plan_use(self.database, release.id), AUTHOR, "release.use")
         return release.id
 
+    def attach(self, release: str, comparison: Comparison) -> None:
+        if self.config:
+            with State(self.config.state) as state:
+                for database in self._databases(self.config):
+                    state.releases.attach(database, release, comparison)
+
     def file_report(self, run: str, summary: str, release: str) -> None:
         if self.config:
             html = page(self.archive)
@@ -71,7 +78,7 @@ class Publisher:
         if not (self.config and self.database):
             return False
         with State(self.config.state) as state:
-            pending = {offer.release for offer in state.releases.offers(self.database) if not offer.approver}
+            pending = {offer.release for offer in state.releases.offers(self.database) if offer.pending}
         return self.archive.release(pair).id in pending
 
     def _databases(self, config: Config) -> list[str]:

@@ -139,7 +139,7 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
     # Write into its harness the threshold at which it won, test it, and offer it to the service if it passes.
     best = (await step("fit", ThresholdFit, steps.fit_threshold, number, best, archive, race, gate)).pair
     decision = await step("gate", GateDecision, steps.challenge, number, best, archive, publisher, race, gate, redactor)
-    await step("publish", Round, steps.publish, decision, anchor, publisher)
+    await step("publish", Round, steps.publish, decision, anchor, publisher, race, redactor)
     return decision
 
 

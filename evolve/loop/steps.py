@@ -28,6 +28,7 @@ from evolve.editors.base import EditorModelFactory, logging_to
 from evolve.editors.memory import with_entries
 from evolve.gate import EvalSet, Gate
 from evolve.loop.cases import CaseSampler
+from evolve.loop.comparison import compare
 from evolve.loop.context import Plan
 from evolve.loop.evaluator import Evaluator
 from evolve.loop.proposer import Proposer
@@ -175,8 +176,13 @@ async def challenge(
     return decision.model_copy(update={"shown": {name: texts[0] for name, texts in shared.items() if texts}})
 
 
-async def publish(decision: GateDecision, anchor: Pair, publisher: Publisher) -> Round:
-    return Round(round=decision.round, best=decision.challenger, release=publisher.publish(decision, anchor))
+async def publish(decision: GateDecision, anchor: Pair, publisher: Publisher, race: Race, redactor: Redactor) -> Round:
+    """The offer's scores are those on `select`, since the gate's questions stay unseen."""
+    if release := publisher.publish(decision, anchor):
+        old, new = [await race.outcomes(pair, len(race.cases)) for pair in (decision.incumbent, decision.challenger)]
+        against = publisher.archive.release(decision.incumbent).id
+        publisher.attach(release, compare(against, race.cases, old, new, redactor))
+    return Round(round=decision.round, best=decision.challenger, release=release)
 
 
 async def attribute(first: Round, last: Round, sampler: CaseSampler, evaluator: Evaluator) -> Attribution:

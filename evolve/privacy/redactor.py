@@ -51,13 +51,18 @@ class Redactor:
             question=shared[0],
             gold=shared[1],
             kind=row.failure and ("malformed" if row.usage.malformed and not draft else row.failure),
-            draft=draft if self._is_public else _blanked(draft, visibility),
+            draft=self.shown_draft(case, row),
             trace=tuple(steps)[:_MOST_STEPS],
             reads=tuple(reads),
             unread=tuple(unread) if row.failure else (),
             joins=tuple(ends for ends in _keys(visibility.catalog) if {*ends} <= {*reads} and {*ends} & {*unread}),
             recalled=recalled,
         )
+
+    def shown_draft(self, case: Case, row: Outcome) -> str:
+        """The SQL that was written for the row, as every role may see it."""
+        draft = self._draft(row)
+        return draft if self._is_public else _blanked(draft, self.common(case.database))
 
     def _draft(self, row: Outcome) -> str:
         """On private data, none that a skill wrote or steered: its very shape could spell the rows that it read."""

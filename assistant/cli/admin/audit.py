@@ -23,6 +23,18 @@ if TYPE_CHECKING:
 _AGO = re.compile(r"([0-9]+)([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 _SHOWN_CHARACTERS = 100
+_TEXT_FILTERS = (
+    "caller",
+    "role",
+    "column",
+    "withheld",
+    "outcome",
+    "result",
+    "action",
+    "database",
+    "request_id",
+    "text",
+)
 
 app = typer.Typer(help="Search and export the audit log.", no_args_is_help=True)
 
@@ -34,7 +46,11 @@ class ExportFormat(StrEnum):
 
 CallerFilter = Annotated[str, typer.Option(help="Such as user:ada or key:dashboard.")]
 RoleFilter = Annotated[str, typer.Option(help="A role that the request acted as.")]
-ColumnFilter = Annotated[str, typer.Option(help="Read or withheld: table.column, or a table.")]
+ColumnFilter = Annotated[str, typer.Option(help="Refused or read: table.column, a table or a column.")]
+WithheldFilter = Annotated[str, typer.Option(help="Refused, and not merely read: a whole name such as table.column.")]
+ResultFilter = Annotated[
+    str, typer.Option(help="Of a question: answered, wrong, refused, unsure, unanswered or failed.")
+]
 OutcomeFilter = Annotated[str, typer.Option(help="Such as answered, allowed or denied.")]
 ActionFilter = Annotated[str, typer.Option(help="Such as ask, check or policy.update.")]
 DatabaseFilter = Annotated[str, typer.Option(metavar="NAME", help="By default, all.")]
@@ -47,10 +63,13 @@ TimeFilter = Annotated[
 
 @app.command("list")
 def list_records(
+    context: typer.Context,
     caller: CallerFilter = "",
     role: RoleFilter = "",
     column: ColumnFilter = "",
+    withheld: WithheldFilter = "",
     outcome: OutcomeFilter = "",
+    result: ResultFilter = "",
     action: ActionFilter = "",
     database: DatabaseFilter = "",
     request_id: RequestIdFilter = "",
@@ -64,7 +83,7 @@ def list_records(
     as_json: JsonOption = False,
 ) -> None:
     """List the newest records that match every option."""
-    wanted = _filter_fields(caller, role, column, outcome, action, database, request_id, text, since, until)
+    wanted = _filter_fields(context.params)
     with connect_admin(config, server, token) as client:
         records = list(client.audit_records(limit, **wanted))
     if as_json:
@@ -79,6 +98,7 @@ def list_records(
 
 @app.command()
 def export(
+    context: typer.Context,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, standard output.")] = None,
     file_format: Annotated[
         ExportFormat | None, typer.Option("--format", help="By default csv for a FILE.csv, and otherwise jsonl.")
@@ -86,7 +106,9 @@ def export(
     caller: CallerFilter = "",
     role: RoleFilter = "",
     column: ColumnFilter = "",
+    withheld: WithheldFilter = "",
     outcome: OutcomeFilter = "",
+    result: ResultFilter = "",
     action: ActionFilter = "",
     database: DatabaseFilter = "",
     request_id: RequestIdFilter = "",
@@ -98,22 +120,19 @@ def export(
     token: TokenOption = None,
 ) -> None:
     """Write every record that matches, newest first, as JSON Lines or CSV."""
-    from assistant.state.audit import write_csv, write_json_lines
+    from assistant.state.audit_export import write_csv, write_json_lines
 
-    wanted = _filter_fields(caller, role, column, outcome, action, database, request_id, text, since, until)
+    wanted = _filter_fields(context.params)
     as_csv = file_format is ExportFormat.csv if file_format else out is not None and out.suffix.lower() == ".csv"
     with connect_admin(config, server, token) as client, writing(out, private=True) as file:
         write = write_csv if as_csv else write_json_lines
         write(_with_progress(client.audit_records(None, **wanted)), file)
 
 
-def _filter_fields(*options: str) -> dict[str, Any]:
-    *texts, since, until = options
-    names = ("caller", "role", "column", "outcome", "action", "database", "request_id", "text")
-    wanted = dict(zip(names, texts, strict=True))
-    if wanted["outcome"]:
-        _check_outcome(wanted["outcome"])
-    return wanted | {"since": _time(since), "until": _time(until)}
+def _filter_fields(options: dict[str, Any]) -> dict[str, Any]:
+    if options["outcome"]:
+        _check_outcome(options["outcome"].lower())
+    return {name: options[name] for name in _TEXT_FILTERS} | {name: _time(options[name]) for name in ("since", "until")}
 
 
 def _check_outcome(outcome: str) -> None:
@@ -142,7 +161,13 @@ def _subject(record: "AuditRecord") -> str:
     subject = " ".join((subject or (f"revision {record.revision}" if record.revision else "")).split())
     if len(subject) > _SHOWN_CHARACTERS:
         subject = subject[:_SHOWN_CHARACTERS] + "..."
-    return f"{subject} [withheld: {', '.join(record.withheld)}]" if record.withheld else subject
+    if record.withheld:
+        return f"{subject} [withheld: {', '.join(record.withheld)}]"
+    return (
+        f"{subject} [{' '.join(record.reason.split())}]"
+        if record.reason and (record.question or record.query)
+        else subject
+    )
 
 
 def _with_progress(records: Iterator["AuditRecord"]) -> Iterator[dict[str, Any]]:

@@ -61,12 +61,21 @@ class AdminClient:
     def rollback_release(self, **fields: Any) -> pb.Release:
         return self._send(self._admin.RollbackRelease, pb.RollbackReleaseRequest(**fields)).release
 
+    def decline_release(self, **fields: Any) -> pb.Release:
+        return self._send(self._admin.DeclineRelease, pb.DeclineReleaseRequest(**fields)).release
+
+    def delete_release(self, **fields: Any) -> pb.Release:
+        return self._send(self._admin.DeleteRelease, pb.DeleteReleaseRequest(**fields)).release
+
     def feedback(self, limit: int, **fields: Any) -> Iterator[pb.Feedback]:
         pages = self._pages(self._admin.ListFeedback, pb.ListFeedbackRequest(**fields), limit)
         return islice((feedback for page in pages for feedback in page.feedback), limit)
 
-    def review_feedback(self, **fields: Any) -> pb.Feedback:
-        return self._send(self._admin.ReviewFeedback, pb.ReviewFeedbackRequest(**fields)).feedback
+    def review_feedback(self, **fields: Any) -> pb.ReviewFeedbackResponse:
+        return self._send(self._admin.ReviewFeedback, pb.ReviewFeedbackRequest(**fields))
+
+    def undo_review(self, **fields: Any) -> pb.Feedback:
+        return self._send(self._admin.UndoReview, pb.UndoReviewRequest(**fields)).feedback
 
     def pass_wording(self, **fields: Any) -> pb.Feedback:
         return self._send(self._admin.PassWording, pb.PassWordingRequest(**fields)).feedback

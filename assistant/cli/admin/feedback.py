@@ -7,7 +7,7 @@ import typer
 
 from assistant.cli.admin.connect import connect_admin
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, JsonOption, ServerOption, TokenOption
-from assistant.cli.output import message_object, say, when
+from assistant.cli.output import message_object, say, show, when
 from assistant.text import printable
 
 if TYPE_CHECKING:
@@ -47,9 +47,14 @@ def accept(
     token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Accept feedback as right. This does not pass its wording."""
+    """Run its SQL, show the first rows, and accept it as right. This does not pass its wording."""
+    from assistant.wire import read_answer
+
     with connect_admin(config, server, token) as client:
-        _report(client.review_feedback(id=feedback, accept=True, correction=sql), as_json)
+        reply = client.review_feedback(id=feedback, accept=True, correction=sql)
+    if reply.HasField("result") and not as_json:
+        show(read_answer(reply.result))
+    _report(reply.feedback, as_json)
 
 
 @app.command()
@@ -62,7 +67,20 @@ def reject(
 ) -> None:
     """Reject feedback. It stays on record."""
     with connect_admin(config, server, token) as client:
-        _report(client.review_feedback(id=feedback), as_json)
+        _report(client.review_feedback(id=feedback).feedback, as_json)
+
+
+@app.command()
+def undo(
+    feedback: IdArgument,
+    config: ConfigOption = DEFAULT_CONFIG,
+    server: ServerOption = None,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make reviewed feedback pending again. What it had replaced is in force once more."""
+    with connect_admin(config, server, token) as client:
+        _report(client.undo_review(id=feedback), as_json)
 
 
 @app.command("pass")
@@ -84,7 +102,8 @@ def pass_wording(
 
 
 def _report(feedback: "Feedback", as_json: bool) -> None:
-    say(json.dumps(message_object(feedback)) if as_json else f"Feedback {feedback.id} is {feedback.status}.")
+    news = f"Feedback {feedback.id} is {feedback.status}. {feedback.effect}".rstrip()
+    say(json.dumps(message_object(feedback)) if as_json else news)
 
 
 def _described(feedback: "Feedback") -> str:
@@ -93,6 +112,7 @@ def _described(feedback: "Feedback") -> str:
         *((name, getattr(feedback, name)) for name in ("question", "now", "query", "correction", "comment")),
         *(("passed as", question) for question in feedback.wording),
         ("passed by", feedback.passed_by),
+        ("in force" if feedback.in_force else "effect", feedback.effect),
     ]
     lines = [
         f"{feedback.id}  {feedback.status}  {'helpful' if feedback.helpful else 'not helpful'}  "

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ from assistant.service.admin.admin import Admin
 from assistant.state import State
 
 if TYPE_CHECKING:
+    from assistant.service.active_policy import ActivePolicy
+    from assistant.service.database import LiveDatabase
     from policy import Catalog
 
 
@@ -23,12 +25,28 @@ if TYPE_CHECKING:
 class LocalAdminBackend:
     config: Config
     state: State
+    stack: ExitStack
+    _opened: "dict[str, tuple[LiveDatabase, ActivePolicy]]" = field(default_factory=dict)
 
     async def catalog(self, database: str) -> "Catalog":
         from assistant.databases import open_database
 
         with open_database(self.config.databases[database].url) as opened:
             return opened.catalog()
+
+    async def serving(self, database: str) -> "tuple[LiveDatabase, ActivePolicy]":
+        """Under the stored policy, and not a file that has been edited since."""
+        from assistant.service.database import LiveDatabase
+        from policy import Policy
+        from policy.files import read_text
+
+        if database not in self._opened:
+            live = LiveDatabase(database, self.config.databases[database])
+            self.stack.callback(live.database.close)
+            stored = self.state.revisions.latest(database)
+            text, revision = (stored.text, stored.number) if stored else (read_text(live.settings.policy), 0)
+            self._opened[database] = live, await live.enforce(Policy.from_yaml(text), revision)
+        return self._opened[database]
 
     async def try_release(self, release_id: str | None) -> None:
         """Reads it back whole. Its model is for the replicas to load, and they report how that went."""
@@ -44,8 +62,8 @@ class LocalAdminBackend:
 @contextmanager
 def local_client(path: Path) -> Iterator[AdminClient]:
     config = load_config(path)
-    with State(config.state) as state, asyncio.Runner() as runner:
-        admin = Admin(LocalAdminBackend(config, state), Caller.operator())
+    with State(config.state) as state, ExitStack() as stack, asyncio.Runner() as runner:
+        admin = Admin(LocalAdminBackend(config, state, stack), Caller.operator())
         # A servicer has the methods of its stub, which `send` calls as gRPC would.
         servicers: tuple[Any, Any] = PolicyServicer(lambda: admin), AdminServicer(lambda: admin)
 

@@ -13,14 +13,17 @@ from assistant.cli.admin.connect import connect_admin
 from assistant.cli.options import DEFAULT_CONFIG, ConfigOption, DatabaseOption, JsonOption, ServerOption, TokenOption
 from assistant.cli.output import message_object, print_table, say, when
 from assistant.errors import BadRequest, SetupError
+from assistant.text import counted
 
 if TYPE_CHECKING:
     from assistant.cli.admin.client import AdminClient
-    from assistant.v1.admin_pb2 import GetReleaseResponse, Release
+    from assistant.v1.admin_pb2 import Comparison, GetReleaseResponse, Release
 
 PIECE_BYTES = 1 << 20
 
-app = typer.Typer(help="List, add, switch and roll back releases: a harness with a checkpoint.", no_args_is_help=True)
+IdArgument = Annotated[str, typer.Argument(help="An id or its beginning.")]
+
+app = typer.Typer(help="Add, review, switch and delete releases: a harness with a checkpoint.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -73,6 +76,30 @@ def show(
 
 
 @app.command()
+def diff(
+    release: IdArgument,
+    database: DatabaseOption = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    server: ServerOption = None,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how a release differs from the one in service: its parts, its scores and its answers."""
+    with connect_admin(config, server, token) as client:
+        reply = client.release(database=database, id=release)
+    if as_json:
+        print(json.dumps({name: message_object(reply)[name] for name in ("in_service", "changes", "comparison")}))
+        return
+    say(f"Release {reply.release.id} differs from {reply.in_service} in {counted(len(reply.changes), 'part')}.")
+    for change in reply.changes:
+        say(f"\n{change.part}: {change.path}".rstrip(": ") + f"\n{change.diff.expandtabs()}")
+    if reply.HasField("comparison"):
+        _show_comparison(reply.comparison)
+    else:
+        say(f"\nIt came with no scores. To measure it, run `rolesql eval DATASET --release {reply.release.id}`.")
+
+
+@app.command()
 def add(
     harness: Annotated[str, typer.Argument(help="A harness's folder, or a built-in one's name.")],
     adapter: Annotated[Path | None, typer.Option(metavar="DIR", help="A LoRA adapter, copied into the store.")] = None,
@@ -105,7 +132,7 @@ def add(
             pending=pending,
             adapter_bytes=sum(file.stat().st_size for file in files),
         )
-    next_step = f"rolesql release {'approve' if added.status == 'pending' else 'use'} {added.id}"
+    next_step = f"rolesql release {'approve' if added.status in ('pending', 'declined') else 'use'} {added.id}"
     _report(
         added, as_json, "is the current one already" if added.status == "current" else f"is kept. Next: {next_step}"
     )
@@ -113,7 +140,7 @@ def add(
 
 @app.command()
 def use(
-    release: Annotated[str, typer.Argument(help="An id or its beginning.")],
+    release: IdArgument,
     database: DatabaseOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
     server: ServerOption = None,
@@ -147,6 +174,7 @@ def approve(
 
 @app.command()
 def rollback(
+    to: Annotated[str, typer.Option(metavar="ID", help="Change nothing unless that serves this release.")] = "",
     database: DatabaseOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
     server: ServerOption = None,
@@ -155,7 +183,47 @@ def rollback(
 ) -> None:
     """Undo the last switch. Doing so again goes further back."""
     with connect_admin(config, server, token) as client:
-        _report(client.rollback_release(database=database), as_json)
+        _report(client.rollback_release(database=database, to=to), as_json)
+
+
+@app.command()
+def decline(
+    release: IdArgument,
+    database: DatabaseOption = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    server: ServerOption = None,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Decline a pending release. It is kept, and can still be approved."""
+    with connect_admin(config, server, token) as client:
+        _report(client.decline_release(database=database, id=release), as_json, "is declined.")
+
+
+@app.command()
+def delete(
+    release: IdArgument,
+    database: DatabaseOption = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    server: ServerOption = None,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete a release that is not in service, with its adapter. Rollbacks then pass over it."""
+    with connect_admin(config, server, token) as client:
+        _report(client.delete_release(database=database, id=release), as_json, "is deleted.")
+
+
+def _show_comparison(comparison: "Comparison") -> None:
+    questions = f"{counted(comparison.questions, 'question')}, {comparison.synthetic:,} of them synthetic"
+    say(f"\nScored against {comparison.against} on {questions}:\n")
+    scores = ((score.name, f"{score.before:.1%}", f"{score.after:.1%}") for score in comparison.scores)
+    print_table(("score", "before", "after"), scores, "")
+    print()
+    answers = ((answer.before, answer.after, answer.role, answer.question) for answer in comparison.changed)
+    print_table(("before", "after", "role", "question"), answers, "No changed answer is listed.")
+    if comparison.unlisted:
+        say(f"And {comparison.unlisted:,} more, which are too many or not for every role to see.")
 
 
 def _only_pending(client: "AdminClient", database: str | None) -> str:

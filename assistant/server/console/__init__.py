@@ -8,14 +8,10 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from assistant.errors import NotFound
-from assistant.server.console import audit, editing, feedback, releases, roles, trials
+from assistant.server.console import audit, editing, feedback, overview, releases, roles, trials
 from assistant.server.console.auth import ConsoleAuth, PageHandler, Sessions
 from assistant.server.console.page import PageContext
 from assistant.server.http.requests import HttpBackend
-
-
-async def _home(page: PageContext) -> Response:
-    return page.redirect("/roles")
 
 
 async def _missing(page: PageContext) -> Response:
@@ -24,7 +20,7 @@ async def _missing(page: PageContext) -> Response:
 
 # Only an admin reaches any of these, and a GET changes nothing.
 PAGES: dict[tuple[str, str], PageHandler] = {
-    ("GET", "/"): _home,
+    ("GET", "/"): overview.show,
     ("GET", "/roles"): roles.grid,
     ("POST", "/roles"): roles.toggle,
     ("GET", "/roles/grant"): roles.grant,

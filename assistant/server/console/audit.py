@@ -10,20 +10,31 @@ from starlette.responses import Response, StreamingResponse
 from assistant.errors import BadRequest
 from assistant.server.console.page import HEADERS, PageContext
 from assistant.server.http.requests import while_connected
+from assistant.service.admin.overview import UNANSWERED
 from assistant.state import AuditFilter
 from assistant.state.audit import OUTCOMES
 from assistant.text import utc_time
 
 _PAGE_SIZE = 50
 _MOST_REFUSED = 8
-_FILTERS = ("caller", "role", "column", "outcome", "text", "since", "until", "show")
+_TEXT_FILTERS = ("caller", "role", "column", "withheld", "outcome", "result", "text", "question")
+_FILTERS = (*_TEXT_FILTERS, "since", "until", "show")
+RESULT_NAMES = {
+    "answered": "Answered",
+    "wrong": "Marked wrong",
+    "refused": "Refused",
+    "unsure": "Unsure",
+    "unanswered": "Not understood",
+    "failed": "Failed",
+}
 # Each view's title and actions.
 _VIEWS = {
     "": ("Requests", "ask,check,execute,describe"),
+    "questions": ("Questions", "ask"),
     "changes": (
         "Changes",
         "policy.update,policy.rollback,release.add,release.use,release.approve,release.rollback,release.load,"
-        "feedback.accept,feedback.reject,feedback.pass",
+        "release.decline,release.delete,feedback.accept,feedback.reject,feedback.undo,feedback.pass",
     ),
     "trials": ("Admins' trials", "try"),
     "all": ("Everything, in all databases", ""),
@@ -33,8 +44,8 @@ _VIEWS = {
 async def search(page: PageContext) -> Response:
     wanted = _audit_filter(page)
     records = await page.admin.audit_records(wanted, limit=_PAGE_SIZE + 1, before=page.number("before"))
-    # Without the column, so that choosing one does not empty the chart that it was chosen from.
-    refused = await page.admin.most_withheld(replace(wanted, column=""))
+    # Its links set `withheld`, so that choosing a column does not empty the chart that it was chosen from.
+    refused = await page.admin.most_withheld(replace(wanted, withheld=""))
     return await page.render(
         "audit.html",
         records=records[:_PAGE_SIZE],
@@ -43,6 +54,7 @@ async def search(page: PageContext) -> Response:
         filters={name: page.text(name) for name in _FILTERS},
         views=_VIEWS,
         outcomes=OUTCOMES,
+        results=RESULT_NAMES | {UNANSWERED: "Unsure, not understood or failed"},
     )
 
 
@@ -68,7 +80,7 @@ async def export(page: PageContext) -> Response:
 def _audit_filter(page: PageContext) -> AuditFilter:
     _, actions = _VIEWS.get(page.text("show"), _VIEWS[""])
     return AuditFilter(
-        **{name: page.text(name).strip() for name in ("caller", "role", "column", "outcome", "text")},
+        **{name: page.text(name).strip() for name in _TEXT_FILTERS},
         action=actions,
         database=page.replica.config.database(page.database)[0] if actions else "",
         since=_time(page.text("since")),

@@ -17,7 +17,7 @@ from assistant.errors import BadRequest
 from assistant.identity import Caller
 from assistant.service.admin.console import ConsoleAdmin
 from assistant.service.replica import Replica
-from assistant.text import counted, printable
+from assistant.text import cell_text, counted, printable
 
 MALFORMED_FORM = "The form is not as its page wrote it. Open the page again."
 
@@ -101,6 +101,7 @@ _templates = Environment(
 _templates.filters |= {
     "when": _when,
     "count": counted,
+    "cell": cell_text,
     "json": lambda value: json.dumps(value, ensure_ascii=False, default=str),
     # A browser rewrites the line breaks in a form's value, so a name that must come back exactly travels as JSON.
     "packed": json.dumps,

@@ -1,8 +1,5 @@
 """What is serving, what evolution offers, and switching between them."""
 
-from collections.abc import Awaitable, Callable
-from functools import partial
-
 from starlette.responses import HTMLResponse, Response
 
 from assistant.errors import BadRequest
@@ -13,15 +10,19 @@ _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-sr
 
 
 async def overview(page: PageContext) -> Response:
+    """Offers are shown in full, and so is any other release that `open` names."""
     admin, database = page.admin, page.database
     entries, replicas = await admin.releases(database)
     reports = await admin.reports(database)
-    back = await admin.rollback_target(database)
+    opened = [
+        entry for entry in entries if not entry.current and (entry.status == "pending" or entry.id == page.text("open"))
+    ]
     return await page.render(
         "releases.html",
-        entries=entries,
         current=next(entry for entry in entries if entry.current),
-        back=next((entry for entry in entries if (entry.configured if back == "" else entry.id == back)), None),
+        reviews=[await admin.release(database, entry.id) for entry in opened],
+        others=[entry for entry in entries if not (entry.current or entry in opened)],
+        back=await admin.rollback_target(database),
         replicas=replicas,
         reports=reports,
         report=next((report for report in reports if report.run == page.text("run")), next(iter(reports), None)),
@@ -29,17 +30,22 @@ async def overview(page: PageContext) -> Response:
 
 
 async def switch(page: PageContext) -> Response:
-    admin = page.admin
-    approve = partial(admin.approve_release, code_digest=page.text("code_digest"))
-    actions: dict[str, Callable[[str, str], Awaitable[object]]] = {
-        "approve": approve,
-        "use": admin.use_release,
-        "rollback": admin.rollback_release_from,
-    }
-    if not ((action := actions.get(page.text("action"))) and page.text("release")):
-        raise BadRequest(MALFORMED_FORM)
-    await action(page.database, page.text("release"))
-    return page.redirect("/releases", switched=1)
+    """Each button names the release on its label, and the one that was in service when it was drawn."""
+    admin, database, release, replacing = page.admin, page.database, page.text("release"), page.text("replacing")
+    match action := release and page.text("action"):
+        case "approve":
+            await admin.approve_release(database, release, page.text("code_digest"), replacing)
+        case "use":
+            await admin.use_release(database, release, replacing)
+        case "rollback":
+            await admin.rollback_release(database, release)
+        case "decline":
+            await admin.decline_release(database, release)
+        case "delete":
+            await admin.delete_release(database, release)
+        case _:
+            raise BadRequest(MALFORMED_FORM)
+    return page.redirect("/releases", done=action)
 
 
 async def report(page: PageContext) -> Response:

@@ -1,7 +1,7 @@
 """AdminService over gRPC."""
 
 from collections.abc import AsyncIterator, Callable
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import UTC
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from assistant.errors import BadRequest
 from assistant.server.grpc.records import fill, page
-from assistant.service.admin.admin import Admin, ReleaseEntry
+from assistant.service.admin.admin import Admin
+from assistant.service.admin.feedback import FeedbackEntry
+from assistant.service.admin.releases import ReleaseEntry
 from assistant.state import AuditFilter
 from assistant.v1 import admin_pb2 as pb
 from assistant.v1.admin_pb2_grpc import AdminServiceServicer
@@ -37,8 +39,15 @@ class AdminServicer(AdminServiceServicer):
         )
 
     async def GetRelease(self, request: pb.GetReleaseRequest, context: object) -> pb.GetReleaseResponse:
-        entry = await self._admin().release(request.database, request.id)
-        reply = pb.GetReleaseResponse(release=_release(entry), harness_files=entry.manifest.files)
+        review = await self._admin().release(request.database, request.id)
+        entry = review.entry
+        reply = pb.GetReleaseResponse(
+            release=_release(entry),
+            harness_files=entry.manifest.files,
+            in_service=review.in_service,
+            changes=[fill(pb.PartChange, vars(change)) for change in review.changes],
+            comparison=fill(pb.Comparison, asdict(review.comparison)) if review.comparison else None,
+        )
         if entry.new_code:
             reply.code_diff, reply.code_digest = entry.new_code.diff, entry.new_code.digest
         return reply
@@ -61,26 +70,45 @@ class AdminServicer(AdminServiceServicer):
     async def SwitchRelease(self, request: pb.SwitchReleaseRequest, context: object) -> pb.SwitchReleaseResponse:
         admin = self._admin()
         if request.approve:
-            entry = await admin.approve_release(request.database, request.id, request.code_digest)
+            entry = await admin.approve_release(request.database, request.id, request.code_digest, request.replacing)
         else:
-            entry = await admin.use_release(request.database, request.id)
+            entry = await admin.use_release(request.database, request.id, request.replacing)
         return pb.SwitchReleaseResponse(release=_release(entry))
 
     async def RollbackRelease(self, request: pb.RollbackReleaseRequest, context: object) -> pb.RollbackReleaseResponse:
-        return pb.RollbackReleaseResponse(release=_release(await self._admin().rollback_release(request.database)))
+        entry = await self._admin().rollback_release(request.database, request.to)
+        return pb.RollbackReleaseResponse(release=_release(entry))
+
+    async def DeclineRelease(self, request: pb.DeclineReleaseRequest, context: object) -> pb.DeclineReleaseResponse:
+        entry = await self._admin().decline_release(request.database, request.id)
+        return pb.DeclineReleaseResponse(release=_release(entry))
+
+    async def DeleteRelease(self, request: pb.DeleteReleaseRequest, context: object) -> pb.DeleteReleaseResponse:
+        entry = await self._admin().delete_release(request.database, request.id)
+        return pb.DeleteReleaseResponse(release=_release(entry))
 
     async def ListFeedback(self, request: pb.ListFeedbackRequest, context: object) -> pb.ListFeedbackResponse:
         search = partial(self._admin().feedback, request.database, request.status)
-        feedback, token = await page(request, search, lambda record: fill(pb.Feedback, vars(record)), "id")
+        feedback, token = await page(request, search, _feedback, "id")
         return pb.ListFeedbackResponse(feedback=feedback, next_page_token=token)
 
     async def ReviewFeedback(self, request: pb.ReviewFeedbackRequest, context: object) -> pb.ReviewFeedbackResponse:
-        feedback = await self._admin().review_feedback(request.id, accept=request.accept, correction=request.correction)
-        return pb.ReviewFeedbackResponse(feedback=fill(pb.Feedback, vars(feedback)))
+        from assistant.wire import write_answer  # here, so that the other commands start without it
+
+        entry = await self._admin().review_feedback(request.id, accept=request.accept, correction=request.correction)
+        result = write_answer(entry.result) if entry.result else None
+        return pb.ReviewFeedbackResponse(feedback=_feedback(entry), result=result)
+
+    async def UndoReview(self, request: pb.UndoReviewRequest, context: object) -> pb.UndoReviewResponse:
+        return pb.UndoReviewResponse(feedback=_feedback(await self._admin().undo_review(request.id)))
 
     async def PassWording(self, request: pb.PassWordingRequest, context: object) -> pb.PassWordingResponse:
-        feedback = await self._admin().pass_wording(request.id, request.question, request.earlier)
-        return pb.PassWordingResponse(feedback=fill(pb.Feedback, vars(feedback)))
+        entry = await self._admin().pass_wording(request.id, request.question, request.earlier)
+        return pb.PassWordingResponse(feedback=_feedback(entry))
+
+
+def _feedback(entry: FeedbackEntry) -> pb.Feedback:
+    return fill(pb.Feedback, vars(entry) | vars(entry.feedback))
 
 
 def _filter(request: pb.ListAuditRecordsRequest) -> AuditFilter:
@@ -94,9 +122,8 @@ def _filter(request: pb.ListAuditRecordsRequest) -> AuditFilter:
 
 
 def _release(entry: ReleaseEntry) -> pb.Release:
-    status = "current" if entry.current else "pending" if entry.pending else "ready"
     values = vars(entry) | vars(entry.manifest) | (vars(entry.offer) if entry.offer else {})
-    return fill(pb.Release, values | {"status": status, "model": entry.manifest.base})
+    return fill(pb.Release, values | {"status": entry.status, "model": entry.manifest.base})
 
 
 async def _receive_adapter(

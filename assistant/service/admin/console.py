@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TextIO
 
-from assistant.errors import BadRequest, Conflict, Unavailable
+from assistant.errors import BadRequest, Unavailable
 from assistant.identity import Caller
-from assistant.service.admin.admin import Admin, ReleaseEntry
+from assistant.service.admin.admin import Admin
+from assistant.service.admin.feedback import FeedbackEntry
+from assistant.service.admin.overview import Overview, read_overview
 from assistant.service.policies.conflicts import merge_since
 from assistant.service.policies.impact import EditImpact, impact
 from assistant.service.replica import Replica
 from assistant.state import AuditFilter, Report, Revision
-from assistant.state.audit import write_csv
+from assistant.state.audit_export import write_csv
 from policy import Guard, Policy, PolicyError
 from policy.files import clean
 from policy.tools import Grid
 
 REPLAYED = 2000
 """The newest requests that an edit is tried on."""
-COUNTED = 10_000
-"""The newest refusals in which withheld names are counted."""
 _EXPORT_BATCH = 2000
 
 
@@ -85,9 +85,13 @@ class ConsoleAdmin(Admin):
             except PolicyError as error:
                 return EditPreview(text, current, merged, error=str(error))
 
+    async def overview(self, database: str, days: int) -> Overview:
+        async with self._audit_read("audit.overview", database, days=days) as name:
+            return await to_thread(read_overview, self._state.audit, name, days)
+
     async def most_withheld(self, wanted: AuditFilter) -> Counter[str]:
         async with self._audit_failure("audit.list", None):
-            return await to_thread(self._state.audit.withheld, wanted, records=COUNTED)
+            return await to_thread(self._state.audit.withheld, wanted)
 
     async def export_audit(self, wanted: AuditFilter, out: TextIO) -> None:
         """Every record that matches, as CSV."""
@@ -102,21 +106,16 @@ class ConsoleAdmin(Admin):
             await to_thread(write_csv, records(), out)
 
     async def rollback_target(self, database: str) -> str | None:
-        """The release that a rollback would serve: "" for the configured one, and None when there is no way back."""
+        """The release that a rollback would serve. None when there is no way back."""
         async with self._audit_failure("release.list", database) as name:
-            releases = self._state.releases
             try:
-                return (await to_thread(releases.plan_rollback, name)).release or ""
+                return self._reached(await to_thread(self._state.releases.plan_rollback, name))
             except BadRequest:
                 return None
 
-    async def rollback_release_from(self, database: str, seen: str) -> ReleaseEntry:
-        """Only while `seen` is current, so that a stale page or a second click does not go further back."""
-        async with self._audit_failure("release.rollback", database) as name:
-            switch = await to_thread(self._state.releases.plan_rollback, name)
-            if (current := await self._entry(name, "")).id != seen:
-                raise Conflict(f"The release is now {current.id}, not the one that you saw. Look again.")
-            return await self._switch("release.rollback", switch)
+    async def feedback_entry(self, feedback_id: int) -> FeedbackEntry:
+        async with self._audit_failure("feedback.list", None):
+            return await self._with_effect(await to_thread(self._state.feedback.get, feedback_id))
 
     async def reports(self, database: str) -> list[Report]:
         async with self._audit_failure("report.get", database) as name:

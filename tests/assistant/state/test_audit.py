@@ -11,7 +11,7 @@ import pytest
 
 from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import AuditFilter, AuditRecord, State, audit
-from assistant.state.audit import write_csv, write_json_lines
+from assistant.state.audit_export import write_csv, write_json_lines
 
 AWKWARD = ["\0", "a\ud800b", "\\u0000", "\\", "\\\0", "'; DROP TABLE x; --", "%_", ":name", "급여 😀", "x" * 100_000]
 NOW = datetime.now(UTC)
@@ -52,7 +52,8 @@ def test_search_paging_and_retention(state, monkeypatch):
         AuditRecord("check", "b", roles=["hr_eu", "HR"], reads=["emp.salary_band"], query="SELECT 100%", time=NOW),
         AuditRecord("check", "c", database="shop", reads=["employees"], request_id="r", time=NOW + timedelta(hours=1)),
     )
-    assert found(state, role="hr") == found(state, column="emp.salary") == found(state, text="top sal") == ["a"]
+    assert found(state, role="hr") == ["b", "a"]
+    assert found(state, column="emp.salary") == found(state, text="top sal") == ["a"]
     assert found(state, column="emp") == ["b", "a"]
     assert found(state, column="employees") == found(state, database="shop") == found(state, request_id="r") == ["c"]
     assert found(state, text="%") == ["b"]
@@ -61,12 +62,12 @@ def test_search_paging_and_retention(state, monkeypatch):
     first = state.audit.search(AuditFilter(), limit=2)
     assert [record.caller for record in state.audit.search(AuditFilter(), limit=2, before=first[-1].id)] == [
         "a",
-        "older",
+        "old",
     ]
 
     monkeypatch.setattr(audit, "PRUNE_BATCH", 1)
     assert [state.audit.prune(days) for days in (None, 30, 30)] == [0, 2, 0]
-    assert found(state) == ["rolesql", "rolesql", "c", "b", "a"]
+    assert found(state) == ["c", "rolesql", "rolesql", "b", "a"]
 
 
 def test_feedback_is_the_askers_alone_and_is_reviewed_once(state):
@@ -107,6 +108,8 @@ def exported(write, text):
     [
         *((text, f"'{text}") for text in ("=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "＝1", "'a", '"=1')),
         *((text, f"'{text}") for text in ("007", "1234567890e12", "1/2", "50%", "TRUE", "1 Jan", "$5", "#N/A")),
+        *((text, f"'{text}") for text in ("May 2026", "Jan-26", "janv. 26", "Май 2026", "Tue, May 5, 2026 3:00 PM")),
+        *((text, text) for text in ("user:42", "Who left in May 2026?", "abc123456789", "employees.salary")),
         *((text, text) for text in ("", 'a,"b"\n=c', "급여", "Who earns 5?", "9a542665c1ba", "2026-01-31T09:00:00Z")),
         ("a\0\x1b\ud800", r"a\x00\x1b\ud800"),
     ],
@@ -116,3 +119,15 @@ def test_exports_keep_text_as_text(text, cell):
     assert (row["question"], row["roles"], row["id"]) == (cell, '["영업"]', "7")
     [line] = exported(write_json_lines, text).splitlines()
     assert json.loads(line)["question"] == text
+
+
+def test_a_cell_is_cut_to_what_excel_holds_and_says_so():
+    for text, is_cut in (
+        ("x" * 32_767, False),
+        ("x" * 32_768, True),
+        ("x" + "😀" * 16_384, True),
+        ("1" * 32_767, True),
+    ):
+        [row] = csv.DictReader(io.StringIO(exported(write_csv, text), newline=""))
+        assert 32_766 <= len(row["question"].encode("utf-16-le")) / 2 <= 32_767
+        assert ("cut short" in row["question"]) == is_cut

@@ -33,7 +33,7 @@ def test_feedback_of_a_0002_store_is_kept_whole_and_its_wording_is_not_passed(ur
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(migrations.__file__).parent))
         command.upgrade(config, "0002")
-        write_records(connection, AuditRecord("ask", "user:ada", request_id="kept", revision=7))
+        write_records(connection, AuditRecord("ask", "user:ada", "answered", request_id="kept", revision=7))
         connection.execute(insert(feedback), [SENT | {"request_id": name} for name in ("pruned", "kept")])
         assert "turns" not in connection.execute(text("SELECT * FROM feedback")).mappings().first()
 

@@ -35,7 +35,7 @@ def test_verified_queries_and_accepted_feedback_become_cases_as_far_as_the_role_
     with State(f"sqlite:///{tmp_path}/.rolesql/state.db") as state:
         for question, (helpful, correction, accept) in sent.items():
             asker = {"roles": ["boss"], "question": question, "query": "SELECT id FROM staff"}
-            asked = AuditRecord("ask", "ada", request_id=question, database="shop", **asker)
+            asked = AuditRecord("ask", "ada", "answered", request_id=question, database="shop", **asker)
             feedback = state.feedback.add(asked, helpful=helpful, correction=correction)
             if accept is not None:
                 state.feedback.review(feedback.id, "admin", accept=accept)

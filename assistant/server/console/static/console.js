@@ -112,10 +112,15 @@ all("[data-address]").forEach(keepBase);
 all(".grid").forEach(moveByArrows);
 all(".editor").forEach(numberLines);
 all("form:has([data-wait])").forEach(showWaiting);
+// The reply to this form is its own page. Back and Reload then fetch that page, and send nothing again.
+all("form[data-reloads]").forEach((form) => history.replaceState(null, "", form.getAttribute("action")));
 all("[data-back]").forEach((button) => {
   button.hidden = history.length < 2;
   button.addEventListener("click", () => history.back());
 });
+
+// The second click of a double click may land on the next page, where another button has taken the place.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;

@@ -18,7 +18,7 @@ from tests.evolve.loop.sums import Sums
 REPORT = "<h1>Scores by round</h1><script>document.querySelector('h1').remove()</script>"
 
 
-async def sign_in(page, served, who="admin", path="/"):
+async def sign_in(page, served, who="admin", path="/roles"):
     await page.goto(served.web.url + path)
     await page.get_by_label("API key").fill(TOKENS[who])
     await press(page, "Sign in")
@@ -65,7 +65,7 @@ async def test_an_admins_day(site, served, page):
     await press(page, "Feedback", "link")
     await page.get_by_label("The right SQL").fill(f"{NAMES} DESC")
     await press(page, "Accept")
-    await expect(page.locator("main")).to_contain_text("Nothing waits for review")
+    await expect(page.locator("main")).to_contain_text("Its SQL answers this question")
     assert (await app.ask("Who works here?", roles=["staff"], execute=True)).rows == [("Cy",), ("Bo",), ("Ada",)]
 
     # Read evolution's report, approve its release, and take that back.
@@ -78,9 +78,6 @@ async def test_an_admins_day(site, served, page):
     assert (await app.ask("Who works here?", roles=["staff"])).release == offered.id
     await press(page, f"Roll back to {asked.release}")
     assert (await app.ask("Who works here?", roles=["staff"])).release == asked.release
-    again = await served.http("admin").post("/releases", data={"action": "use", "release": offered.id})
-    stale = await served.http("admin").post("/releases", data={"action": "rollback", "release": asked.release})
-    assert (again.status_code, stale.status_code) == (303, 409)
 
 
 @pytest.mark.slow
@@ -125,6 +122,8 @@ async def test_the_keyboard_alone_finds_and_revokes_a_column(site, served, page)
         raise AssertionError(f"Tab does not reach {name}")
 
     await page.goto(served.web.one_time_link(TOKENS["admin"]))
+    await page.get_by_role("link", name="Roles", exact=True).focus()
+    await enter()
     await keys("/", *"employees")
     await enter()
     await tab_to("Edit the grant of staff on employees")

@@ -210,7 +210,7 @@ async def test_an_admin_without_the_role_learns_the_verdict_and_no_data(site, se
         assert not re.search("Ada|9100|finds nothing", seen)
     trials = site.audit(action="try", caller="key:admin")
     assert [record.detail["execute"] for record in trials] == [False] * 4
-    assert "No column was refused" in words(await served.http("admin").get("/audit?show=all"))
+    assert "No column was refused" in words(await served.http("admin").get("/audit"))
 
 
 async def test_accepted_feedback_answers_the_same_question_for_the_same_roles_only(site, served):
@@ -219,15 +219,15 @@ async def test_accepted_feedback_answers_the_same_question_for_the_same_roles_on
     async def review(sql, verdict="accept"):
         asked = await served.app.ask("Who else is here?", roles=["staff"])
         await served.app.send_feedback(asked.request_id, helpful=False)
-        number = field(await admin.get("/feedback"), "id")
-        return await admin.post("/feedback", data={"id": number, "verdict": verdict, "sql": sql})
+        number = field(await admin.get("/feedback"), verdict)
+        return await admin.post("/feedback", data={verdict: number, f"sql.{number}": sql})
 
     async def answers():
         return [(await served.app.ask("who else is here?", roles=[role])).query for role in ("staff", "hr")]
 
     refused = await review(SALARIES)
     assert "The correction is refused for staff" in words(refused)
-    assert field(refused, "sql") == SALARIES
+    assert field(refused, "sql.1") == SALARIES
     await review(right, "reject")
     assert await answers() == [NAMES, NAMES]
     await review(right)
@@ -324,7 +324,7 @@ async def test_the_demo_opens_by_a_link_that_works_once(site, served, tmp_path):
 
     async with running_console(load_config(write_company(tmp_path / "demo")), scripted) as opened:
         first, second = served.http(follow_redirects=True), served.http(follow_redirects=True)
-        assert "Revision 1 is in force" in words(await first.get(opened.link))
+        assert "3 questions in the last 30 days" in words(await first.get(opened.link))
         assert "The largest office should come first" in words(await first.get(f"{opened.url}/feedback"))
         assert "This link has been used" in words(await second.get(opened.link))
         assert (await second.get(f"{opened.url}/roles")).status_code == 401
