@@ -31,6 +31,11 @@ class QuestionState:
         draft = self.harness.stages.draft
         return SchemaWriter(self.tools.schema, draft.schema_format, draft.lower_case, self.tools.clearance.conceals)
 
+    @cached_property
+    def brief_writer(self) -> SchemaWriter:
+        """It leaves out every description."""
+        return replace(self.writer, conceals=lambda _: True)
+
     def note(self, stage: str, detail: str) -> None:
         self.trace.append(Step(stage, detail))
         if self.on_step:
@@ -52,13 +57,19 @@ class QuestionState:
 
 @dataclass(frozen=True)
 class PromptContext:
-    """What the model is shown. It depends on the caller only through hidden names and what `recall` leaves out."""
+    """What the model is shown. It depends on the caller only through hidden names, `recall` and the profile."""
 
     tables: tuple[Table, ...]
     glossary: tuple[tuple[str, str], ...] = ()
     lessons: tuple[str, ...] = ()
     verified: tuple[Example, ...] = ()
     examples: tuple[Example, ...] = ()
+    brief: frozenset[Table] = frozenset()
+    """The tables whose descriptions there is no room for."""
+    values: tuple[str, ...] = ()
+    """Lines that say what columns hold."""
+    cache_salt: str | None = None
+    """Set when the profile had a say, even if it gave nothing: a hit in a shared cache would tell that of others."""
 
 
 @dataclass(frozen=True)

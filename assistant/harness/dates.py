@@ -50,6 +50,11 @@ class _FixedDate:
         return (self.day.month, self.day.day) == (1, 1)
 
 
+def is_relative(question: str) -> bool:
+    """Whether it speaks from the present, as "last month" does."""
+    return bool(_RELATIVE.search(question))
+
+
 def reads_clock(sql: str) -> bool:
     return bool(_CLOCK.search(sql))
 
@@ -59,8 +64,8 @@ def validity_period(question: str, sql: str, dialect: str, written: datetime | N
 
     Without `written`, the SQL is an admin's, and a date counts as meant unless the question speaks from the present.
     """
-    is_relative = bool(_RELATIVE.search(question))
-    if not (is_relative or written):
+    relative = is_relative(question)
+    if not (relative or written):
         return "lasting"
     try:
         literals = list(sqlglot.parse_one(sql, dialect).find_all(exp.Literal))
@@ -71,16 +76,16 @@ def validity_period(question: str, sql: str, dialect: str, written: datetime | N
         fixed
         for literal in literals
         if literal.name not in question
-        for fixed in _dates_in(literal, is_relative)
+        for fixed in _dates_in(literal, relative)
         if not _is_spelled(fixed, question, numbers)
     }
-    if written and not is_relative:
+    if written and not relative:
         dates = _unexplained(dates, numbers, written.date())
     else:
         dates = {fixed for fixed in dates if not (fixed.opens_year and fixed.day.year in numbers)}
     if any(fixed.has_time for fixed in dates):
         return "moment"
-    parts = (literal for literal in literals if is_relative and _is_calendar_part(literal))
+    parts = (literal for literal in literals if relative and _is_calendar_part(literal))
     return "day" if dates or any(int(part.name) not in numbers for part in parts) else "lasting"
 
 
@@ -103,13 +108,13 @@ def _is_spelled(fixed: _FixedDate, question: str, numbers: set[int]) -> bool:
     )
 
 
-def _dates_in(literal: exp.Literal, is_relative: bool) -> Iterator[_FixedDate]:
+def _dates_in(literal: exp.Literal, relative: bool) -> Iterator[_FixedDate]:
     text = literal.name
     if re.fullmatch(r"\d+", text):
         beside = _words_beside(literal)
         if re.fullmatch(_YEAR, text):
             # A column of years can have any name, but "this year" is never a threshold.
-            is_matched = is_relative and isinstance(literal.parent, exp.EQ | exp.In | exp.Between)
+            is_matched = relative and isinstance(literal.parent, exp.EQ | exp.In | exp.Between)
             is_age = isinstance(literal.parent, exp.Sub) and literal.arg_key == "this"  # as in `2026 - born`
             if beside & _YEAR_WORDS or is_matched or is_age:
                 yield _FixedDate(date(int(text), 1, 1))

@@ -28,7 +28,7 @@ async def answer(
     """Serving and scoring both call this. An answer's SQL has been allowed by the guard, whatever the harness."""
     state = QuestionState(harness, question, tools, on_step)
     recalled = await recall(state)
-    context = link(state, recalled)
+    context = await link(state, recalled)
     if refusal := recalled.refusal:
         decided = Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=1.0)
     elif recalled.known:  # a person has already answered this very question

@@ -29,6 +29,8 @@ class Request:
     thinking: bool = False
     cache_salt: str | None = None
     """Set when the prompt holds a caller's data, so that no other caller can time a cache to learn of it."""
+    shares_system: bool = False
+    """The system message holds nobody's data, so a back end may cache that part for everybody, whatever the salt."""
 
     def __post_init__(self) -> None:
         if not self.messages or self.n < 1 or self.max_tokens < 1 or not self.temperature >= 0 or "" in self.stop:

@@ -55,7 +55,10 @@ class CachedModel(ModelWrapper):
         """Requests that reached the model."""
 
     async def complete(self, request: Request) -> ModelResponse:
-        key = hashlib.sha256(json.dumps([_FORMAT_VERSION, self.identity, asdict(request)]).encode()).hexdigest()
+        # A salt changes no reply, and no caller can time this cache. So roles with the same prompt share its reply.
+        asked = asdict(request) | {"cache_salt": None}
+        del asked["shares_system"]
+        key = hashlib.sha256(json.dumps([_FORMAT_VERSION, self.identity, asked]).encode()).hexdigest()
         if (stored := self._store.get(key)) is not None:
             return _decode(stored)
         if key not in self._pending:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from assistant.harness.context import PromptContext, QuestionState
 from assistant.harness.prompting.replies import write_reply
+from assistant.harness.prompting.values import HEADING
 from assistant.harness.settings import ReplyFormat
 from assistant.models.markers import MARKERS, is_tool_result
 from assistant.models.protocol import Message
@@ -15,7 +16,9 @@ def conversation(
 ) -> tuple[Message, ...]:
     """The prompt named `system`, then the earlier turns, then the question with what was recalled for it."""
     harness, question = state.harness, state.question
-    schema = state.writer.tables(context.tables)
+    schema = "\n".join(
+        (state.brief_writer if table in context.brief else state.writer).table(table) for table in context.tables
+    )
     # In a system or assistant message, a back end takes tool tags for the harness's own, as those of `format` are.
     fields = fields | {"dialect": DIALECTS[state.tools.dialect].title, "schema": schema}
     fields = {name: text if name == "format" else MARKERS.quote_text(text) for name, text in fields.items()}
@@ -38,6 +41,8 @@ def _background(state: QuestionState, context: PromptContext) -> Iterator[str]:
     if state.harness.stages.draft.attributes and (attributes := sorted(state.tools.clearance.attribute_names)):
         names = ", ".join(f":{name}" for name in attributes)
         yield f'Only where the question says "my" or "me", use the asker\'s own {names}.'
+    if context.values:
+        yield from (HEADING, *context.values)
     yield from (f"{term}: {meaning}" for term, meaning in context.glossary)
     yield from context.lessons
     for example in context.verified + context.examples:

@@ -81,18 +81,24 @@ class Index(Generic[T]):
     def search(self, text: str, limit: int, visible: Callable[[T], bool] | None = None) -> list[T]:
         """The items that share a word with `text`, best first. Those that are not `visible` have no effect at all."""
         entries = [entry for entry in self._entries if visible(entry[0])] if visible else self._entries
-        documents = [document for _, document in entries]
-        holders: dict[str, list[int]] = {word: [] for word in words(text)}
-        for position, document in enumerate(documents):
-            for word in holders.keys() & document.weights.keys():
-                holders[word].append(position)
-        mean_length = sum(document.length for document in documents) / max(len(documents), 1)
-        scores: defaultdict[int, float] = defaultdict(float)
-        for word, positions in holders.items():
-            rarity = max(math.log((len(documents) - len(positions) + 0.5) / (len(positions) + 0.5)), _LEAST_RARITY)
-            for position in positions:
-                weight, length = documents[position].weights[word], documents[position].length
-                scores[position] += rarity * (
-                    weight * (_K1 + 1) / (weight + _K1 * (1 - _B + _B * length / mean_length))
-                )
+        scores = _scores(text, [document for _, document in entries])
         return [entries[position][0] for position in heapq.nlargest(limit, sorted(scores), key=scores.__getitem__)]
+
+    def scores(self, text: str) -> dict[int, float]:
+        """For each item that shares a word with `text`, by its position."""
+        return _scores(text, [document for _, document in self._entries])
+
+
+def _scores(text: str, documents: list[_Document]) -> dict[int, float]:
+    holders: dict[str, list[int]] = {word: [] for word in words(text)}
+    for position, document in enumerate(documents):
+        for word in holders.keys() & document.weights.keys():
+            holders[word].append(position)
+    mean_length = sum(document.length for document in documents) / max(len(documents), 1)
+    scores: defaultdict[int, float] = defaultdict(float)
+    for word, positions in holders.items():
+        rarity = max(math.log((len(documents) - len(positions) + 0.5) / (len(positions) + 0.5)), _LEAST_RARITY)
+        for position in positions:
+            weight, length = documents[position].weights[word], documents[position].length
+            scores[position] += rarity * weight * (_K1 + 1) / (weight + _K1 * (1 - _B + _B * length / mean_length))
+    return scores

@@ -10,7 +10,7 @@ from assistant.models.protocol import Completion, Request
 
 
 def first_request(state: QuestionState, context: PromptContext) -> Request:
-    """One greedy draft. Every role that knows the same names sends the very same request."""
+    """One greedy draft. Roles that know the same names, and are shown the same values, send the same prompt."""
     settings, tools = state.harness.stages.draft, state.tools
     grammar = None
     if settings.grammar and tools.model.takes_grammar and context.tables:
@@ -21,7 +21,8 @@ def first_request(state: QuestionState, context: PromptContext) -> Request:
         max_tokens=settings.max_tokens,
         grammar=grammar,
         logprobs=True,
-        cache_salt=tools.clearance.fingerprint if state.question.turns else None,
+        cache_salt=tools.clearance.fingerprint if state.question.turns else context.cache_salt,
+        shares_system=context.tables == tools.schema.catalog.tables,
     )
 
 

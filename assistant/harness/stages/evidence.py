@@ -29,8 +29,8 @@ async def check_evidence(state: QuestionState, context: PromptContext, draft: Dr
 
 
 async def _literals(state: QuestionState, context: PromptContext, draft: Draft, tree: exp.Expr) -> Draft:
-    glossary = "\n".join(meaning for _, meaning in context.glossary)
-    check = await check_literals(state, tree, glossary, partial=bool(draft.verdict.filtered or draft.verdict.masked))
+    told = "\n".join([*(meaning for _, meaning in context.glossary), *context.values])
+    check = await check_literals(state, tree, told, partial=bool(draft.verdict.filtered or draft.verdict.masked))
     if check.repairs and (sql := edited(draft.verdict.query, tree, state.tools.dialect)):
         draft = replace(revise(state, draft, sql), remarks=tuple(check.repairs))
     elif check.repairs:

@@ -1,76 +1,106 @@
-"""Choose what the model is shown: the tables that matter, beside what was recalled for the question."""
+"""Choose what the model is shown: the tables and stored values that matter, beside what was recalled."""
 
-from collections.abc import Iterator
+import asyncio
+import re
 from dataclasses import replace
 
 from assistant.harness.context import PromptContext, QuestionState
+from assistant.harness.prompting.formats import SchemaWriter
+from assistant.harness.prompting.values import ValueWriter
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.recall import RecalledNotes
+from assistant.harness.retrieval.search import SearchResult, search
+from assistant.harness.retrieval.tables import in_order
 from assistant.harness.schema import Name
 from assistant.harness.settings import LinkSettings
 from assistant.text import counted
 from policy import Table
+from policy.catalog import fold
 
 _BYTES_PER_TOKEN = 3  # on the low side for identifiers and for Korean, so that the budget holds for any tokenizer
-_SEARCHED = 30
-_NEIGHBOURS = 6
+_DESCRIPTIONS_SHARE = 0.3  # of the budget: one more table helps more than the descriptions of an unlikely one
+_MOST_MISFITS = 10
 
 
-def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
+async def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
     everything = state.tools.schema.catalog.tables
     context = PromptContext(everything, recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
     if (settings := state.harness.stages.link) is None:
         return context
-    tables = _choose_tables(state, context, settings)
+    context = await asyncio.to_thread(_choose, state, context, settings)
     notes = len(context.glossary + context.lessons + context.verified + context.examples)
-    known = counted(len(everything), "table")
-    state.note("link", f"{len(tables):,} of {known}, {counted(notes, 'note')}")
-    return replace(context, tables=tuple(tables))
+    shown = [f"{len(context.tables):,} of {counted(len(everything), 'table')}", counted(notes, "note")]
+    if context.values:
+        shown.append(f"values of {counted(len(context.values), 'column')}")
+    state.note("link", ", ".join(shown))
+    return context
 
 
-def _choose_tables(state: QuestionState, context: PromptContext, settings: LinkSettings) -> list[Table]:
+def _choose(state: QuestionState, context: PromptContext, settings: LinkSettings) -> PromptContext:
     """The whole schema where it fits, since every question then shares one cached prefix."""
-
-    def size(table: Table) -> int:
-        return len(state.writer.table(table).encode()) + 1
-
-    budget = settings.schema_tokens * _BYTES_PER_TOKEN
-    everything = state.tools.schema.catalog.tables
-    left = budget
-    if all((left := left - size(table)) >= 0 for table in everything):
-        return list(everything)
-
-    query = " ".join([state.question.said, *(meaning for _, meaning in context.glossary)])
-    chosen, left = [], budget
-    for table in dict.fromkeys(_ranked(state, query, context)):
-        if size(table) > budget // 2:
-            table = _narrowed(state, table, set(words(query)), budget // 2 / size(table))
-        if size(table) <= left:
-            chosen.append(table)
-            left -= size(table)
-    return sorted(chosen, key=lambda table: table.key)
+    profile, question = state.tools.profile, state.question
+    left = budget = settings.schema_tokens * _BYTES_PER_TOKEN
+    fits = all((left := left - _size(state.writer, table)) >= 0 for table in context.tables)
+    if fits and not (settings.value_tokens and profile.scope):
+        return context
+    found = search(state.tools, question, " ".join(meaning for _, meaning in context.glossary))
+    if not fits:
+        context = _cut(state, context, found, budget)
+    writer = ValueWriter(state.writer, profile, found, f"{question.text} {question.hint}")
+    values = writer.lines(context.tables, settings.value_tokens * _BYTES_PER_TOKEN)
+    return replace(context, values=values, cache_salt=profile.scope or None)
 
 
-def _ranked(state: QuestionState, query: str, context: PromptContext) -> Iterator[Table]:
-    schema = state.tools.schema
-    found = schema.index.search(query, _SEARCHED) or list(schema.catalog.tables[:_SEARCHED])
-    yield from found[:3]
-    for example in context.verified[:1]:
-        yield from (name.table for name in schema.read_by(state.tools.check(example.sql)))
-    for table in found[1:3]:
-        yield from (key.far for key in schema.path(found[:1], table) or [])
-    for table in found:
-        yield table
-        yield from schema.neighbours(table)[:_NEIGHBOURS]
+def _cut(state: QuestionState, context: PromptContext, found: SearchResult, budget: int) -> PromptContext:
+    """The likeliest tables, the descriptions of the first of them, and then more tables until the budget is spent."""
+    core, rest = in_order(state.tools.schema, found.scores, _known_tables(state, context, found))
+    rest = [table for table in rest if table not in found.redundant]
+    core = [_narrowed(state, found, table, budget // 2) for table in core]
+    chosen: dict[Table, int] = {}
+
+    def add(tables: list[Table], limit: float) -> None:
+        left, misfits = limit - sum(chosen.values()), 0
+        for table in (table for table in tables if table not in chosen):
+            if (size := _size(state.brief_writer, table)) <= left:
+                chosen[table], left = size, left - size
+            elif (misfits := misfits + 1) > _MOST_MISFITS:
+                break
+
+    add(core, budget)
+    add(rest, budget * (1 - _DESCRIPTIONS_SHARE))
+    described, left = set(), budget - sum(chosen.values())
+    for table, size in chosen.items():
+        if (more := _size(state.writer, table) - size) <= left:
+            described.add(table)
+            chosen[table], left = size + more, left - more
+    add(rest, budget)
+    tables = tuple(sorted(chosen, key=lambda table: table.key))
+    return replace(context, tables=tables, brief=frozenset(chosen.keys() - described))
 
 
-def _narrowed(state: QuestionState, table: Table, asked: set[str], share: float) -> Table:
-    """A very wide table with a share of its columns: its keys, then those nearest to the question."""
-    schema = state.tools.schema
-    keys = schema.key_columns(table)
+def _known_tables(state: QuestionState, context: PromptContext, found: SearchResult) -> list[Table]:
+    """Those of the last turn and the nearest verified query, and any copy or partition that the question names."""
+    schema, spelled = state.tools.schema, set(re.findall(r"\w+(?:\.\w+)*", fold(state.question.said)))
+    queries = [turn.query for turn in state.question.turns[-1:]] + [example.sql for example in context.verified[:1]]
+    named = [table for table in found.redundant if fold(schema.label(Name(table))) in spelled]
+    read = (name.table for query in queries for name in schema.read_by(state.tools.check(query)))
+    return [*sorted(named, key=lambda table: table.key), *dict.fromkeys(read)]
+
+
+def _narrowed(state: QuestionState, found: SearchResult, table: Table, limit: int) -> Table:
+    """A table that is over the limit keeps a share of its columns: its keys, then those nearest to the question."""
+    if (size := _size(state.brief_writer, table)) <= limit:
+        return table
+    keys, valued = state.tools.schema.key_columns(table), {value.name for value in found.values}
 
     def relevance(column: str) -> tuple[bool, int]:
-        return column in keys, len(asked.intersection(words(f"{column} {schema.describe(Name(table, column))}")))
+        name = Name(table, column)
+        asked = found.stems.intersection(words(f"{column} {state.tools.schema.describe(name)}"))
+        return column in keys, len(asked) + found.names(name) + (name in valued)
 
-    kept = set(sorted(table.column_names, key=relevance, reverse=True)[: max(int(len(table.columns) * share), 1)])
+    kept = set(sorted(table.column_names, key=relevance, reverse=True)[: max(len(table.columns) * limit // size, 1)])
     return replace(table, columns=tuple(column for column in table.columns if column.name in kept))
+
+
+def _size(writer: SchemaWriter, table: Table) -> int:
+    return len(writer.table(table).encode()) + 1

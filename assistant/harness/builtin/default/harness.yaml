@@ -1,7 +1,9 @@
 # For a capable instruction model, such as Qwen3.5.
 version: 1
 stages:
-  link: {}
+  link:
+    schema_tokens: 5500
+    value_tokens: 300
   draft:
     schema_format: ddl
     reply_format: fenced

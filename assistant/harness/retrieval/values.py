@@ -1,0 +1,104 @@
+"""The stored values that a question may mean: by its words, by their initials, or by what they mean."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from assistant.harness.retrieval.bm25 import words
+from assistant.harness.retrieval.corpus import SAME_NAME, Corpus, Nearness, listed_texts
+from assistant.harness.retrieval.phrases import OPERATIONS
+from assistant.harness.schema import Name
+from assistant.profile import ValueMatch
+
+LIKELY = 0.5
+"""A value that scores less is of interest only in a table that is likely for other reasons."""
+
+_SEARCHED = 200
+_UNLIKELY = 0.35
+_LEAST_COSINE = 0.78
+_RIVAL_MARGIN = 0.03  # values this close to a phrase's nearest are kept beside it
+_RIVALS = 3
+_ABBREVIATION = re.compile(r"(?<![A-Za-z])[A-Z]{2,5}(?![A-Za-z]{2}|[a-rt-z])")
+# Words in quotes, with a capital inside a sentence, with a digit, or in a script that has no capitals.
+_STRESSED = re.compile(r"""(?<!\w)['"“‘][^'"”’]+|(?<=[^.?!\n] )[A-Z]\w*(?: [A-Z]\w*)*|\w*[^\W_a-zA-Zà-ÿа-я]\w*""")
+
+
+@dataclass(frozen=True)
+class FoundValue:
+    name: Name
+    value: str
+    score: float
+    """1 where the question spells it out, and less where it may mean it."""
+    asked: frozenset[str]
+    """The question's stems that stand for it. Values that share them are rivals."""
+
+
+def find_values(corpus: Corpus, near: Nearness | None, question: str) -> list[FoundValue]:
+    """Best first. A view's value is left out where a table has it too."""
+    spelled = list(_by_words(corpus, near, question))
+    taken = frozenset().union(*(found.asked for found in spelled if found.score == 1))
+    meant = [*_by_initials(corpus, question), *(_by_meaning(corpus, near) if near else ())]
+    unexplained = (found for found in meant if not found.asked & taken or (found.score > 0.8 and found.asked - taken))
+    best: dict[tuple[Name, str], FoundValue] = {}
+    for found in sorted([*spelled, *unexplained], key=lambda found: -found.score):
+        best.setdefault((found.name, found.value), found)
+    in_tables = {found.value for found in best.values() if not found.name.table.is_view}
+    return [found for found in best.values() if not (found.name.table.is_view and found.value in in_tables)]
+
+
+def _by_words(corpus: Corpus, near: Nearness | None, question: str) -> Iterator[FoundValue]:
+    matches = [
+        match for match in corpus.profile.find_values(question, _SEARCHED) if match.table not in corpus.redundant
+    ]
+    whole = {match.words for match in matches if match.score == 1}
+    explained, stems = frozenset().union(*whole), set(words(question))
+    proper_nouns = {frozenset(words(text)) for text in _STRESSED.findall(question)}
+    stressed = frozenset().union(*proper_nouns)
+    general = OPERATIONS | corpus.name_stems  # as "sales" is, though a department has that name
+    if near:
+        naming = (phrase for phrase, name in zip(near.phrases, near.names, strict=True) if name >= SAME_NAME)
+        general |= frozenset(words(" ".join(phrase for phrase in naming if " " not in phrase)))
+
+    def score(match: ValueMatch, asked: frozenset[str]) -> float:
+        is_part = any(match.words < longer for longer in whole)
+        is_stressed, is_general = not asked.isdisjoint(stressed), asked <= general
+        is_listed = bool(listed_texts(corpus.profile.column(match.table, match.column)))
+        if all(stem.isdigit() and len(stem) < 3 for stem in asked) and (asked or match.score < 1):
+            return 0
+        if match.score == 1:
+            if is_part or (asked and is_general and not is_stressed and len(asked) == 1):
+                return _UNLIKELY
+            return 1 if is_stressed or is_listed or len(asked) != 1 else 0.6  # "long" is also somebody's name
+        if match.words <= explained or (is_general and not is_stressed):
+            return 0
+        if len(asked - general) > 1 or asked in proper_nouns:
+            return 0.45 + match.score / 3
+        return 0.3 + match.score / 3 if is_listed and not is_stressed else 0.15 + match.score / 3
+
+    for match in matches:
+        asked = frozenset(stems.intersection(words(match.value)))
+        if scored := score(match, asked):
+            yield FoundValue(Name(match.table, match.column), match.value, scored, asked or frozenset([match.value]))
+
+
+def _by_initials(corpus: Corpus, question: str) -> Iterator[FoundValue]:
+    """As "CEO" for 'Chief Executive Officer', which the model does not know."""
+    for abbreviation in dict.fromkeys(_ABBREVIATION.findall(question.replace("&", "").replace(".", ""))):
+        for value, names in corpus.by_initials.get(abbreviation, [])[:_RIVALS]:
+            yield from (FoundValue(name, value, 0.6, frozenset([abbreviation.casefold()])) for name in names)
+
+
+def _by_meaning(corpus: Corpus, near: Nearness) -> Iterator[FoundValue]:
+    """The values nearest to each phrase, unless a name or an operation is nearer still."""
+    others = np.maximum(near.names, near.operations[1:].max(axis=1))
+    for phrase, cosines, other in zip(near.phrases, near.values[1:], others, strict=True):
+        least = max(_LEAST_COSINE, cosines.max(initial=0) - _RIVAL_MARGIN, other)
+        asked = frozenset(words(phrase) or [phrase.casefold()])
+        for position in sorted(np.nonzero(cosines >= least)[0], key=lambda position: -cosines[position])[:_RIVALS]:
+            value, names = corpus.values[position]
+            cosine = float(cosines[position]) - 0.05 * (len(value.strip()) <= 3)  # a code is near to many words
+            if cosine >= _LEAST_COSINE:
+                score = min(_UNLIKELY + 3 * (cosine - _LEAST_COSINE), 0.9)
+                yield from (FoundValue(name, value, score, asked) for name in names)
