@@ -36,7 +36,7 @@ def report(what: str, run: Callable[[int], object], times: int) -> None:
 def main() -> None:
     text = policy_text()
     report("read the DDL", lambda _: Catalog.from_ddl(ddl(), "postgres"), 5)
-    report(f"read the policy ({len(text) // 1000} kB)", lambda _: Policy.from_yaml(text), 5)
+    report(f"read the policy ({len(text) // 1000} kB)", lambda run: Policy.from_yaml(f"{text}\n# {run}"), 5)
     catalog, policy = Catalog.from_ddl(ddl(), "postgres"), Policy.from_yaml(text)
     guard = Guard(catalog, policy)
     assert guard.check(QUERY, ["r0"], {"id": 0}).filtered

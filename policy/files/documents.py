@@ -26,6 +26,8 @@ _CONSTANTS = {"": None, "~": None} | {
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7})(?: |$)", re.MULTILINE)
 _FALSE_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000\ufeff]")
 _SPACE_HINT = "That only looks like a space: type the spaces of this line again."
 _STAR_HINT = 'A value that starts with * needs quotes, as in "*".'
@@ -62,6 +64,11 @@ def load_yaml(text: str, source: str) -> Any:
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise error_at(source, line, f"it holds the control character {found[0]!a}. Remove it, and save as UTF-8.")
+    if found := _CONFLICT_MARKER.search(text):
+        message = (
+            "a conflict is not settled. Keep the lines you want, and remove the <<<<<<<, ======= and >>>>>>> ones."
+        )
+        raise error_at(source, text.count("\n", 0, found.start()) + 1, message)
     return _ValueBuilder(text, source).document()
 
 
@@ -132,7 +139,7 @@ class _ValueBuilder:
         before = self._size
         if isinstance(event, yaml.ScalarEvent):
             self._grow(event, 1 + len(event.value) // 32)
-            if re.search("[\ud800-\udfff]", event.value):
+            if event.style and _SURROGATE.search(event.value):
                 raise self._error(event, "an escape here is half a character. Write the character itself.")
             value, spelling = (event.value if event.style else plain_value(event.value)), self._spelling(event)
         else:
@@ -208,6 +215,8 @@ def _filled_lines(text: str) -> int:
 
 def plain_value(spelling: str) -> Any:
     """What a scalar without quotes means."""
+    if spelling[:1].isalpha():
+        return _CONSTANTS.get(spelling, spelling)
     if _INTEGER.fullmatch(spelling):
         return int(spelling)
     return float(spelling) if _FLOAT.fullmatch(spelling) else _CONSTANTS.get(spelling, spelling)

@@ -139,12 +139,13 @@ class Binding:
         """This role's own rules for a whole schema, whichever tables they leave out."""
         return self._targets_of(role).schemas.get(schema, [])
 
-    def tables_of(self, roles: Iterable[str]) -> list[Table]:
-        """The tables that these roles' own rules reach, in the catalog's order."""
+    def tables_of(self, roles: Iterable[str], among: Iterable[Table] | None = None) -> list[Table]:
+        """The tables that these roles' own rules reach, in the order of `among`, or else of the catalog."""
         targets = [self._targets_of(role) for role in roles]
         tables = {key for target in targets for key in target.tables}
         schemas = {schema for target in targets for schema in target.schemas}
-        return [table for table in self.catalog.tables if table.key in tables or table.schema in schemas]
+        among = self.catalog.tables if among is None else among
+        return [table for table in among if table.key in tables or table.schema in schemas]
 
     @cached_property
     def hidden(self) -> NameSelection:

@@ -15,7 +15,7 @@ from policy.nearest import suggestion
 _ATTRIBUTE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*[^*]*\*/|::\w*|:([^\W\d]\w*)""")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SourceText:
     """A name or a piece of SQL, with its line in the policy."""
 

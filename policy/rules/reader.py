@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
@@ -20,7 +21,7 @@ _EXPECTATIONS = ("allow", "deny", "filtered", "masked")
 _LINE_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|/\*[^*]*\*/|(--|#(?![>-]))""")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _YamlNode:
     """A value of the file, and where it is."""
 
@@ -92,6 +93,7 @@ class _YamlNode:
 _EMPTY = "is empty. Fill it in, or remove it."
 
 
+@lru_cache(4)  # An edit, its review, its save and its enforcement all read one text, which may be large.
 def read_policy(text: str | bytes, source: str) -> Policy:
     text = decode(text, source) if isinstance(text, bytes) else clean(text)
     root = _YamlNode(source, "", 1, load_yaml(text, source))

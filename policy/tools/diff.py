@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import sqlglot
@@ -12,9 +12,9 @@ from sqlglot.errors import SqlglotError
 from policy.access import BLANK_MASKS, MASK_ORDER
 from policy.catalog import Catalog, Column, Table
 from policy.rules.binding import Binding, BoundGrant, Secrets
-from policy.rules.names import NameMatcher
 from policy.rules.policy import Policy
 from policy.sql.syntax.nodes import unwrap
+from policy.tools.reach import EditReach, edit_reach
 
 _LONGEST_FILTER = 2000  # characters; the comparison can take time that grows faster than the filters do
 _ALL_ROWS = "all rows"
@@ -71,7 +71,11 @@ _PLAIN = frozenset([_GrantTerms()])
 
 def diff(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
     """For each role, with what it inherits. A filter that is merely different is both a gain and a loss."""
-    return _changes(old, new, catalog) + _on_awaited_columns(old, new, catalog)
+    return bound_diff(Binding(catalog, old), Binding(catalog, new), edit_reach(old, new, catalog))
+
+
+def bound_diff(before: Binding, after: Binding, reach: EditReach) -> list[AccessChange]:
+    return _changes(before, after, reach) + _on_awaited_columns(before, after, reach)
 
 
 def gains(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
@@ -112,17 +116,20 @@ def _together(changes: list[AccessChange]) -> str:
     return changes[0].sentence(f"{table}: {', '.join(parts)}")
 
 
-def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
+def _on_awaited_columns(before: Binding, after: Binding, reach: EditReach) -> list[AccessChange]:
     """What differs for the columns that `renames` and `upcoming` announce, once they are there."""
     awaited: dict[Table, dict[Column, None]] = {}
-    for migration in (*NameMatcher(catalog, old).migrations, *NameMatcher(catalog, new).migrations):
+    for migration in (*before.names.migrations, *after.names.migrations):
         if (table := migration.table) and not table.columns_like(migration.new):
             awaited.setdefault(table, {})[Column(migration.new)] = None
     if not awaited:
         return []
+    catalog = after.catalog
     labels = {catalog.label(table, column.name) for table, columns in awaited.items() for column in columns}
     tables = (replace(table, columns=(*table.columns, *awaited.get(table, ()))) for table in catalog.tables)
-    changes = _changes(old, new, Catalog(catalog.dialect, tables, catalog.schema, catalog.name, catalog.overloads))
+    future = Catalog(catalog.dialect, tables, catalog.schema, catalog.name, catalog.overloads)
+    reach = replace(reach, tables=frozenset(future.tables))
+    changes = _changes(Binding(future, before.policy), Binding(future, after.policy), reach)
     return [
         replace(change, kind="unknown_name", table="")
         for change in changes
@@ -130,19 +137,26 @@ def _on_awaited_columns(old: Policy, new: Policy, catalog: Catalog) -> list[Acce
     ]
 
 
-def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
-    before, after = Binding(catalog, old), Binding(catalog, new)
+def _changes(before: Binding, after: Binding, reach: EditReach) -> list[AccessChange]:
+    old, new, catalog = before.policy, after.policy, after.catalog
+    reached = [table for table in catalog.tables if table in reach.tables]
+    own_rights = cache(_other_rights)
     changes: list[AccessChange] = []
+
+    def others(binding: Binding, roles: Iterable[str]) -> _Rights:
+        return {key: _PLAIN for role in roles for key in own_rights(binding, role)}
+
     for role in {**old.roles, **new.roles}:
-        if _inputs(old, role) == _inputs(new, role):
-            continue
         was, now = _held(old, role), _held(new, role)
-        for table in dict.fromkeys([*before.tables_of(was), *after.tables_of(now)]):
+        if not (edited := reach.roles.intersection(was + now)):
+            continue
+        for table in dict.fromkeys([*before.tables_of(was, reached), *after.tables_of(now, reached)]):
             old_grants, new_grants = _grants(before, was, table), _grants(after, now, table)
             if list(map(_comparable, old_grants)) != list(map(_comparable, new_grants)):
                 rights = _table_rights(catalog, table, old_grants), _table_rights(catalog, table, new_grants)
                 changes += _on_table(role, *rights, catalog, table)
-        changes += _compared(role, _other_rights(before, was), _other_rights(after, now), catalog.dialect)
+        if was != now or any(own_rights(before, name) != own_rights(after, name) for name in edited):
+            changes += _compared(role, others(before, was), others(after, now), catalog.dialect)
         if was and now:
             secrets = before.secrets - before.known_to(was), after.secrets - after.known_to(now)
             changes += _on_secrets(role, *secrets, catalog)
@@ -151,11 +165,6 @@ def _changes(old: Policy, new: Policy, catalog: Catalog) -> list[AccessChange]:
 
 def _held(policy: Policy, role: str) -> tuple[str, ...]:
     return policy.held_by([role]) if role in policy.roles else ()
-
-
-def _inputs(policy: Policy, role: str) -> object:
-    roles = [policy.roles[name] for name in _held(policy, role)]
-    return roles, policy.tags, policy.hidden, policy.functions, policy.renames, policy.upcoming
 
 
 def _grants(binding: Binding, roles: tuple[str, ...], table: Table) -> list[BoundGrant]:
@@ -205,10 +214,11 @@ def _on_table(role: str, before: _Rights, after: _Rights, catalog: Catalog, tabl
     return (replace(change, table=key[1]) for change in _compared(role, before, after, catalog.dialect))
 
 
-def _other_rights(binding: Binding, roles: tuple[str, ...]) -> _Rights:
+def _other_rights(binding: Binding, role: str) -> list[tuple[str, str]]:
+    """The kind and name of all that a role's own entry gives beyond today's tables."""
     policy, names = binding.policy, binding.names
-    keys = [("function", name) for role in roles for name in sorted(policy.functions | policy.roles[role].functions)]
-    for rule in (rule for role in roles for rule in policy.roles[role].grants):
+    keys = [("function", name) for name in sorted(policy.functions | policy.roles[role].functions)]
+    for rule in policy.roles[role].grants:
         if rule.is_schema_wide:
             schema = names.schema(rule.table.text)
             keys.append(("unknown_name", rule.table.text) if schema is None else ("later_tables", schema or "*"))
@@ -217,7 +227,7 @@ def _other_rights(binding: Binding, roles: tuple[str, ...]) -> _Rights:
             keys += (("unknown_name", binding.catalog.label(table, column)) for column in missing)
         else:
             keys.append(("unknown_name", rule.table.text))
-    return dict.fromkeys(keys, _PLAIN)
+    return keys
 
 
 def _on_secrets(role: str, before: Secrets, after: Secrets, catalog: Catalog) -> Iterator[AccessChange]:

@@ -1,6 +1,6 @@
 """Lint's warnings of a grant that shows what the role lacks elsewhere: through a view, an expression or a key."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from policy.catalog import Table
 from policy.rules.binding import Binding, BoundGrant
@@ -8,8 +8,19 @@ from policy.rules.names import NameSelection
 from policy.rules.policy import GrantRule
 from policy.rules.views import revealed
 
-Rights = Mapping[Table, Sequence[BoundGrant]]
 Exposure = tuple[GrantRule, str, str]  # the grant, the warning's code, and its message
+
+
+class RoleRights(dict[Table, list[BoundGrant]]):
+    """The grants that hold for a role on any table, inherited ones too. Each table's are found when asked for."""
+
+    def __init__(self, binding: Binding, role: str) -> None:
+        self._binding = binding
+        self.roles = binding.policy.held_by([role])
+
+    def __missing__(self, table: Table) -> list[BoundGrant]:
+        self[table] = [grant for role in self.roles for grant in self._binding.grants(role, table) if not grant.stale]
+        return self[table]
 
 
 class ExposureFinder:
@@ -19,19 +30,16 @@ class ExposureFinder:
         # A grant that many roles inherit is reported once, for the first.
         self._reported: set[object] = set()
 
-    def of_role(self, role: str, rights: Rights) -> Iterator[Exposure]:
-        """`rights` are the grants that hold for the role, on each table that its rules reach."""
-        for table, grants in rights.items():
-            if table.is_view:
-                yield from self._view_passed_over(role, table, rights)
-            if grants and table.is_view:
-                yield from self._view(role, table, rights)
-            if grants:
-                yield from self._generated(role, table, grants)
-                yield from self._inheritance(role, table, rights)
-                yield from self._unfiltered_child(role, table, rights)
+    def on_table(self, role: str, table: Table, rights: RoleRights) -> Iterator[Exposure]:
+        grants = rights[table]
+        if table.is_view:
+            yield from self._view(role, table, rights) if grants else self._view_passed_over(role, table)
+        if grants:
+            yield from self._generated(role, table, grants)
+            yield from self._inheritance(role, table, rights)
+            yield from self._unfiltered_child(role, table, rights)
 
-    def _view(self, role: str, view: Table, rights: Rights) -> Iterator[Exposure]:
+    def _view(self, role: str, view: Table, rights: RoleRights) -> Iterator[Exposure]:
         rule, label = rights[view][0].source, self._catalog.label(view)
         reads = revealed(view, frozenset(c for grant in rights[view] for c in grant.columns), self._catalog)
         if reads is None:
@@ -42,15 +50,15 @@ class ExposureFinder:
         exposed = sorted(
             self._catalog.label(table, column)
             for table, column in reads
-            if not any(other.gives_plainly(column) and other.rows is None for other in rights.get(table, ()))
+            if not any(other.gives_plainly(column) and other.rows is None for other in rights[table])
             and not any(self._binding.acknowledges(grant.source, table, column) for grant in rights[view])
         )
         if exposed and self._is_news(rule.table.line, view.key, *exposed):
             yield rule, "view_exposes", _exposes(f"the view {label}", exposed, role)
 
-    def _view_passed_over(self, role: str, view: Table, rights: Rights) -> Iterator[Exposure]:
+    def _view_passed_over(self, role: str, view: Table) -> Iterator[Exposure]:
         label = self._catalog.label(view)
-        for rule, shown in self._binding.passing_over(role, view) if not rights[view] else ():
+        for rule, shown in self._binding.passing_over(role, view):
             start, end = f"{rule.table.text} does not grant the view {label}", "Name it in `except`, or else"
             if shown is None:
                 message = f"{start}: what it shows cannot be worked out. {end} read it and add `exposes: [{label}]`."
@@ -72,7 +80,7 @@ class ExposureFinder:
                     what = f"the generated column {self._catalog.label(table, column)}"
                     yield grant.source, "view_exposes", _exposes(what, exposed, role)
 
-    def _inheritance(self, role: str, table: Table, rights: Rights) -> Iterator[Exposure]:
+    def _inheritance(self, role: str, table: Table, rights: RoleRights) -> Iterator[Exposure]:
         """A child's rows are its parent's too, so either one can go round what restricts the other."""
         catalog = self._catalog
         relatives = [(child, "parent_exposes", "the rows of its child") for child in catalog.descendants(table)]
@@ -81,7 +89,7 @@ class ExposureFinder:
         for relative, code, rows in relatives:
             for grant in rights[table]:
                 shared = [column for column in relative.column_names if column in grant.columns]
-                if others := rights.get(relative):
+                if others := rights[relative]:
                     exposed = [name for name in shared if not any(_covers(other, grant, name) for other in others)]
                 else:
                     restricted = withheld.columns_of(relative) - withheld.columns.get(table.key, set())
@@ -106,14 +114,14 @@ class ExposureFinder:
                     withheld.add(binding.names.select(name, None if name.tag else schema))
         return withheld
 
-    def _unfiltered_child(self, role: str, child: Table, rights: Rights) -> Iterator[Exposure]:
+    def _unfiltered_child(self, role: str, child: Table, rights: RoleRights) -> Iterator[Exposure]:
         catalog = self._catalog
         # Foreign keys are not inherited, though the rows that they describe are.
         holders = (child, *catalog.ancestors(child), *catalog.descendants(child))
         keys = (key for holder in holders for key in holder.foreign_keys if all(map(child.column, key.columns)))
         targets = dict.fromkeys(target for key in keys if (target := catalog.table(key.table, key.schema)))
         for parent in (parent for target in targets for parent in (target, *catalog.ancestors(target))):
-            if not rights.get(parent) or any(grant.rows is None for grant in rights[parent]):
+            if not rights[parent] or any(grant.rows is None for grant in rights[parent]):
                 continue
             for rule in (grant.source for grant in rights[child] if grant.rows is None):
                 if not self._binding.acknowledges(rule, parent) and self._is_news(rule.table.line, child, parent):

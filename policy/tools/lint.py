@@ -1,7 +1,7 @@
 """Lint: errors are names and SQL that do not resolve, and warnings are grants that give more than they seem to."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +10,7 @@ from policy.nearest import suggestion
 from policy.rules.binding import Binding, BoundGrant
 from policy.rules.names import ColumnMigration
 from policy.rules.policy import GrantRule, Policy, Role, SourceText
-from policy.tools.exposures import ExposureFinder
+from policy.tools.exposures import ExposureFinder, RoleRights
 
 _NAMES_SHOWN = 8
 
@@ -28,18 +28,26 @@ class Finding:
 
 def lint(policy: Policy, catalog: Catalog, previous: Catalog | None = None) -> list[Finding]:
     """In the order of the file. With `previous`, also what wildcards have come to grant since that catalog."""
-    return sorted(set(_Linter(Binding(catalog, policy), previous).findings()))
+    return Linter(Binding(catalog, policy), previous).run()
 
 
-class _Linter:
-    def __init__(self, binding: Binding, previous: Catalog | None) -> None:
+class Linter:
+    """With `tables`, the grants on all other tables are taken to be without findings."""
+
+    def __init__(self, binding: Binding, previous: Catalog | None = None, tables: Set[Table] | None = None) -> None:
         self._binding = binding
         self._catalog = binding.catalog
         self._names = binding.names
         self._previous = previous
+        self._tables = {table: None for table in self._catalog.tables if tables is None or table in tables}
         self._exposures = ExposureFinder(binding)
+        self.flagged: set[Table] = set()
+        """After `run`, the tables whose grants have findings."""
 
-    def findings(self) -> Iterator[Finding]:
+    def run(self) -> list[Finding]:
+        return sorted(set(self._findings()))
+
+    def _findings(self) -> Iterator[Finding]:
         policy = self._binding.policy
         for name in (*policy.hidden, *(name for members in policy.tags.values() for name in members)):
             for miss in self._names.select(name).unresolved:
@@ -49,8 +57,16 @@ class _Linter:
             yield from self._migration(migration)
         for role in policy.roles.values():
             for rule in role.grants:
-                yield from self._unknown_names(rule)
+                table = None if rule.is_schema_wide else self._names.table(rule.table.text)
+                if table is None or table in self._tables:
+                    yield from self._flagging(table, self._unknown_names(rule, table))
             yield from self._role(role)
+
+    def _flagging(self, table: Table | None, findings: Iterable[Finding]) -> Iterator[Finding]:
+        for finding in findings:
+            if table:
+                self.flagged.add(table)
+            yield finding
 
     def _migration(self, migration: ColumnMigration) -> Iterator[Finding]:
         table, old, new, line = migration.table, migration.old, migration.new, migration.written.line
@@ -79,30 +95,36 @@ class _Linter:
         return Finding(name.line, "error", "stale_name", message)
 
     def _role(self, role: Role) -> Iterator[Finding]:
-        held = self._binding.policy.held_by([role.name])
-        rights: dict[Table, list[BoundGrant]] = {}
+        rights = RoleRights(self._binding, role.name)
         errors: dict[tuple[int, str], set[str]] = defaultdict(set)
-        for table in self._binding.tables_of(held):
-            grants = [grant for name in held for grant in self._binding.grants(name, table)]
-            rights[table] = [grant for grant in grants if not grant.stale]
-            for grant in (grant for grant in grants if grant.source.role == role.name):
+        for table in self._binding.tables_of(rights.roles, self._tables):
+            for grant in self._binding.grants(role.name, table):
                 for stale in grant.stale:
+                    self.flagged.add(table)
                     if stale.error:
                         errors[stale.name.line, stale.error].add(self._catalog.label(table))
                     else:
                         yield self._stale(stale.name, stale.table)
-                yield from self._new_columns(grant, table)
-                for other in rights[table] if not grant.stale else ():
-                    yield from self._undone(grant, other, table)
+            yield from self._flagging(table, self._warnings(role, table, rights))
         for (line, error), tables in errors.items():
-            message = f"{error} The grant of {role.name!r} on {_listed(tables)} is suspended."
+            message = f"{error} The grant of {role.name!r} on {listed(tables)} is suspended."
             yield Finding(line, "error", "suspended_grant", message)
-        for rule, code, message in self._exposures.of_role(role.name, rights):
-            yield Finding(rule.table.line, "warning", code, message)
-        for rule in (rule for rule in role.grants if rule.is_schema_wide and rule.excepted):
-            yield from self._undone_exceptions(rule, rights)
 
-    def _unknown_names(self, rule: GrantRule) -> Iterator[Finding]:
+    def _warnings(self, role: Role, table: Table, rights: RoleRights) -> Iterator[Finding]:
+        grants = rights[table]
+        for grant in (grant for grant in grants if grant.source.role == role.name):
+            yield from self._new_columns(grant, table)
+            for other in grants:
+                yield from self._undone(grant, other, table)
+        for rule, code, message in self._exposures.on_table(role.name, table, rights):
+            yield Finding(rule.table.line, "warning", code, message)
+        for rule in self._binding.schema_rules(role.name, table.schema):
+            selections = (self._names.select(name, None if name.tag else table.schema) for name in rule.excepted)
+            if any(selection.has_table(table) for selection in selections):
+                for other in (other for other in grants if other.source.role != rule.role):
+                    yield _cannot_narrow(rule, f"`except` does not withhold {self._catalog.label(table)}", other)
+
+    def _unknown_names(self, rule: GrantRule, table: Table | None) -> Iterator[Finding]:
         names = self._names
         columns = [name for name in rule.columns if name.text != "*"]
         if rule.is_schema_wide:
@@ -110,7 +132,7 @@ class _Linter:
                 yield Finding(rule.table.line, "error", "unknown_schema", names.explain_miss(rule.table))
             for name in (name for name in columns if not names.tables_with(name.text)):
                 yield Finding(name.line, "error", "unknown_column", f"no table has a column {name.text!r}.")
-        elif table := names.table(rule.table.text):
+        elif table:
             for name in (name for name in columns if names.restricted(name.text, table) is None):
                 yield Finding(name.line, "error", "unknown_column", names.explain_miss(name, table))
         else:
@@ -128,30 +150,22 @@ class _Linter:
         # Lifting a mask on some rows adds something, and narrows nothing.
         shared = (grant.columns & other.columns) - (other.masks.keys() - grant.masks.keys())
         if columns := grant.excepted & other.columns:
-            what = f"`except` does not withhold {_listed(columns)} of {label}"
+            what = f"`except` does not withhold {listed(columns)} of {label}"
         elif other.rows is not None:
             return
         elif columns := other.columns.intersection(grant.masks).difference(other.masks):
-            what = f"the mask does not hide {_listed(columns)} of {label}"
+            what = f"the mask does not hide {listed(columns)} of {label}"
         elif grant.rows is not None and (shared or not grant.columns):
-            what = f"`rows` does not narrow {_listed(shared) or 'the count'} of {label}"
+            what = f"`rows` does not narrow {listed(shared) or 'the count'} of {label}"
         elif grant.columns < other.columns and not other.masks:
-            what = f"this does not withhold {_listed(other.columns - grant.columns)} of {label}"
+            what = f"this does not withhold {listed(other.columns - grant.columns)} of {label}"
         else:
             return
         yield _cannot_narrow(rule, what, other)
 
-    def _undone_exceptions(self, rule: GrantRule, rights: dict[Table, list[BoundGrant]]) -> Iterator[Finding]:
-        schema = self._names.schema(rule.table.text)
-        selections = [self._names.select(name, None if name.tag else schema) for name in rule.excepted]
-        for table, grants in rights.items():
-            if table.schema == schema and any(selection.has_table(table) for selection in selections):
-                for other in (other for other in grants if other.source.role != rule.role):
-                    yield _cannot_narrow(rule, f"`except` does not withhold {self._catalog.label(table)}", other)
-
     def _new_columns(self, grant: BoundGrant, table: Table) -> Iterator[Finding]:
         rule = grant.source
-        if self._previous is None or grant.stale:
+        if self._previous is None:
             return
         before = self._previous.table(table.name, table.schema)
         if before is None and rule.is_schema_wide:
@@ -172,6 +186,6 @@ def _cannot_narrow(rule: GrantRule, what: str, other: BoundGrant) -> Finding:
     return Finding(rule.table.line, "warning", "cannot_narrow", message)
 
 
-def _listed(names: frozenset[str] | set[str]) -> str:
+def listed(names: frozenset[str] | set[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(sorted(names)[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

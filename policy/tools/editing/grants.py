@@ -1,7 +1,9 @@
 """From "this role may not read that column" to the smallest change of the policy that says so."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from policy.access import MASK_ORDER
@@ -11,6 +13,10 @@ from policy.rules.binding import Binding
 from policy.rules.names import NameSelection, written_form
 from policy.rules.policy import Policy, SourceText
 from policy.tools.editing.splicing import rewrite
+
+_SHARING = re.compile(r"&[\w-]|<<")  # an anchor or a merge key, or something that looks like one
+_ROLES_BLOCK = re.compile(r"^roles: *(?:#.*)?\n(?: *(?:#.*)?\n)* +[^\s{?#]", re.MULTILINE)
+_NEXT_SECTION = re.compile(r"[\"']?(?:version|tags|hidden|renames|upcoming|functions|tests)\b|\.\.\.|---")
 
 
 @dataclass(frozen=True)
@@ -32,20 +38,60 @@ class GrantEdit:
 class EditResult(NamedTuple):
     text: str
     unmet: tuple[str, ...] = ()
-    """What was asked for and could not be done, because a tag or a wildcard decides it for other tables too."""
+    """What was asked for and could not be done, each with the reason."""
 
 
 def edit_grants(policy: Policy, catalog: Catalog, edits: Sequence[GrantEdit]) -> EditResult:
     policy.held_by(edit.role for edit in edits)  # raises on an unknown one
     binding = Binding(catalog, policy)
+    shared: set[int] = set()
 
-    def change(document: dict[str, Any]) -> None:
-        for edit in edits:
-            _GrantEditor(binding, edit, _section(_section(document["roles"], edit.role), "tables")).apply()
+    def change(roles: dict[str, Any], names: Container[str]) -> None:
+        for number, edit in enumerate(edits):
+            if edit.role in names and _comes_by_merge(binding, edit, roles):
+                shared.add(number)
+            elif edit.role in names:
+                _GrantEditor(binding, edit, _section(_section(roles, edit.role), "tables")).apply()
 
-    text = rewrite(policy.text, change)
+    text = _rewrite_roles(policy, {edit.role for edit in edits}, change)
     edited = Binding(catalog, Policy.from_yaml(text))
-    return EditResult(text, tuple(unmet for edit in edits for unmet in _unmet(edited, edit)))
+    unmet = (line for number, edit in enumerate(edits) for line in _unmet(edited, edit, by_merge=number in shared))
+    return EditResult(text, tuple(unmet))
+
+
+def _rewrite_roles(policy: Policy, names: set[str], change: Callable[[dict[str, Any], Container[str]], None]) -> str:
+    """`change` is given the entries under `roles`, and the names of those to edit.
+
+    A role that has its lines to itself is rewritten alone, since composing a large policy takes seconds.
+    """
+    lines = policy.text.split("\n")
+    if not (spans := _role_spans(policy, lines)):
+        return rewrite(policy.text, lambda document: change(document["roles"], names))
+    for name in sorted(names, key=lambda name: spans[name].start, reverse=True):
+        # A final line break belongs to a block scalar that ends there.
+        written = rewrite("\n".join([*lines[spans[name]], ""]), partial(change, names=[name]))
+        lines[spans[name]] = [written.removesuffix("\n")]
+    return "\n".join(lines)
+
+
+def _role_spans(policy: Policy, lines: list[str]) -> dict[str, slice]:
+    """Each role's lines. There are none where roles may share text, or `roles` is not a plain block."""
+    if not (policy.roles and _ROLES_BLOCK.search(policy.text)) or _SHARING.search(policy.text):
+        return {}
+    starts = [role.line - 1 for role in policy.roles.values()]
+    after = (number for number in range(starts[-1], len(lines)) if _NEXT_SECTION.match(lines[number]))
+    return dict(zip(policy.roles, map(slice, starts, [*starts[1:], next(after, len(lines))]), strict=True))
+
+
+def _comes_by_merge(binding: Binding, edit: GrantEdit, roles: dict[str, Any]) -> bool:
+    """Whether `<<` brings the role, its `tables`, or all or part of its grant on this table."""
+    if edit.role not in roles:
+        return True
+    tables = roles[edit.role].get("tables") if isinstance(roles[edit.role], dict) else None
+    if not isinstance(tables, dict):
+        return bool(binding.policy.roles[edit.role].grants)
+    entries = [tables.get(grant.source.table.text) for grant in binding.grants(edit.role, edit.table)]
+    return any(entry is None or (isinstance(entry, dict) and "<<" in entry) for entry in entries)
 
 
 def add_role(policy: Policy, name: str, inherits: Sequence[str] = ()) -> str:
@@ -99,6 +145,7 @@ class _GrantEditor:
         self._table = table = edit.table
         self._hidden = binding.hidden.columns.get(table.key, set())
         bound = binding.grants(edit.role, table)
+        self._given = {column for grant in bound for column in grant.columns}
         self._passed_over = {column for grant in bound for column in grant.passed_over}
         self._wide = [(_GrantEntry(tables, g.source.table.text), g) for g in bound if g.source.is_schema_wide]
         named = (grant.source.table.text for grant in bound if not grant.source.is_schema_wide)
@@ -123,7 +170,8 @@ class _GrantEditor:
         if is_new and own.key in self._tables:
             self._keep_limits()
         for column, kind in edit.masks.items():
-            self._mask(column, kind)
+            if not kind or edit.columns.get(column, column in self._given):
+                self._mask(column, kind)
         if edit.rows is not None and (own.key in self._tables or not self._wide):
             own.set("rows", edit.rows)
 
@@ -198,7 +246,7 @@ class _GrantEditor:
         return self._names.select(written, None if written.tag else self._table.schema)
 
 
-def _unmet(binding: Binding, edit: GrantEdit) -> Iterator[str]:
+def _unmet(binding: Binding, edit: GrantEdit, *, by_merge: bool) -> Iterator[str]:
     grants, label = binding.grants(edit.role, edit.table), binding.catalog.label
     wishes = {}
     for column, wanted in edit.columns.items():
@@ -206,6 +254,11 @@ def _unmet(binding: Binding, edit: GrantEdit) -> Iterator[str]:
         wishes[f"{'Granting' if wanted else 'Withholding'} {label(edit.table, column)}"] = met
     for column, kind in edit.masks.items():
         kinds = {g.masks[column].rule.kind if column in g.masks else "" for g in grants if column in g.columns}
+        if kind and not (kinds or edit.columns.get(column)):
+            yield (
+                f"Masking {label(edit.table, column)} for {edit.role}: a mask applies only to a column that this grant "
+                "gives. Tick the column too."
+            )
         wishes[f"Changing the mask of {label(edit.table, column)}"] = kinds <= {kind}
     if edit.rows is not None:
         filters = {grant.source.rows.text if grant.source.rows else "" for grant in grants}
@@ -215,5 +268,9 @@ def _unmet(binding: Binding, edit: GrantEdit) -> Iterator[str]:
         wishes[f"Changing who gets later columns of {label(edit.table)}"] = met
     wishes[f"Revoking {label(edit.table)}"] = not (edit.revoke and grants)
     rules = " and ".join(str(grant.rule) for grant in grants) or f"roles.{edit.role}"
+    if by_merge:
+        reason = f"{rules} comes through `<<`, from text that others may share"
+    else:
+        reason = f"a tag or a wildcard in {rules} decides that"
     for wish in (wish for wish, met in wishes.items() if not met):
-        yield f"{wish} for {edit.role}: a tag or a wildcard in {rules} decides that. Change it in the YAML."
+        yield f"{wish} for {edit.role}: {reason}. Change it in the YAML."

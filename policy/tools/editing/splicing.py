@@ -4,8 +4,10 @@ A round-trip library keeps comments too, but lays out the whole file again.
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -17,7 +19,7 @@ from policy.files.documents import LOADER
 
 _BARE_LINE = re.compile(r"(?!(?i:null|true|false)\Z)(?!.*: )[^\W\d][ -\"$-~]*(?<![ :])")
 _ALIAS = re.compile(r"[^*]*\*[\w-]+")
-_COMMENT = re.compile(r"#.*")
+_COMMENT = re.compile(r"[ \t]*#.*")
 
 _Splice = tuple[int, int, str]
 
@@ -26,6 +28,14 @@ class _SourceScalar(str):
     """Text that was read from the file, and is written back as it was spelled."""
 
     node: Any
+
+
+@dataclass
+class _Comments:
+    """Those of one scalar."""
+
+    above: list[str] = field(default_factory=list)
+    beside: str = ""
 
 
 def rewrite(text: str, change: Callable[[dict[str, Any]], None]) -> str:
@@ -67,13 +77,16 @@ class _Splicer:
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        # Of the text that is being written anew, by node. Each is taken out when its scalar is written.
+        self._pending: dict[Any, _Comments] = {}
 
     def document(self, root: Any, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Splice]:
         if not root.flow_style:
             yield from self._mapping(root, old, new)
             return
         start, end = self._at(root.start_mark), self._at(root.end_mark)
-        yield start, end, "".join(f"{line}\n" for line in self._comments(start, end, root)) + self._block(new, 0)[1:]
+        kept = "".join(f"{found[0].lstrip()}\n" for found in self._comments(start, end, root))
+        yield start, end, kept + self._block(new, 0)[1:]
 
     def _mapping(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Splice]:
         for key, value in node.value:
@@ -96,36 +109,74 @@ class _Splicer:
         if new and _is_block(value) and type(new) is type(old) and not self._is_alias(key, value):
             yield from (self._mapping if isinstance(new, dict) else self._sequence)(value, old, new)
             return
-        start, end, indent = self._at(key.start_mark), self._entry_end(key, value), key.start_mark.column
-        kept = "".join(f"{comment}\n{' ' * indent}" for comment in self._comments(start, end, key, value))
+        start, end = self._at(key.start_mark), self._line_end(self._entry_end(key, value))
+        indent = key.start_mark.column
+        self._attach_comments(start, end, key, value)
         on_one_line = old and isinstance(old, dict) and value.start_mark.line == value.end_mark.line
-        written = f" {self._flow(new)}" if on_one_line else self._value(new, indent)
+        if on_one_line:
+            written = f" {self._flow(new)}{self._pending.pop(key, _Comments()).beside}"
+        else:
+            written = self._value(new, indent, self._pending.pop(key, _Comments()).beside)
+        # A comment outlives the value that it stood by.
+        left = [text for comments in self._pending.values() for text in (*comments.above, comments.beside) if text]
+        kept = "".join(f"{comment.lstrip()}\n{' ' * indent}" for comment in left)
+        self._pending = {}
         yield start, end, f"{kept}{self._text[start : self._at(key.end_mark)]}:{written}"
+
+    def _attach_comments(self, start: int, end: int, key: Any, value: Any) -> None:
+        """Each goes to the last scalar before it on its line, or else to the next. A one-line entry's is its key's."""
+        scalars = [key]
+        if value.end_mark.line > key.start_mark.line:
+            scalars += (scalar for scalar in _scalars(value) if start <= self._at(scalar.start_mark) < end)
+        starts = [self._at(scalar.start_mark) for scalar in scalars]
+        for comment in self._comments(start, end, key, value):
+            following = bisect_right(starts, comment.start())
+            if "\n" not in self._text[starts[following - 1] : comment.start()]:
+                self._pending.setdefault(scalars[following - 1], _Comments()).beside = comment[0]
+            else:
+                owner = scalars[following] if following < len(scalars) else None
+                self._pending.setdefault(owner, _Comments()).above.append(comment[0].lstrip())
 
     def _removal(self, first: Any, end: int, *nodes: Any, line: int | None = None) -> _Splice:
         """Of whole lines, less their comments."""
         start, end = self._lines[first.start_mark.line if line is None else line] - 1, self._line_end(end)
         indent = " " * first.start_mark.column
-        return start, end, "".join(f"\n{indent}{comment}" for comment in self._comments(start, end, *nodes))
+        return start, end, "".join(f"\n{indent}{found[0].lstrip()}" for found in self._comments(start, end, *nodes))
 
-    def _comments(self, start: int, end: int, *nodes: Any) -> list[str]:
+    def _comments(self, start: int, end: int, *nodes: Any) -> list[re.Match[str]]:
         """Whatever follows a # between the scalars."""
-        comments = []
+        comments: list[re.Match[str]] = []
         for scalar in (scalar for node in nodes for scalar in _scalars(node)):
             if start <= (begins := self._at(scalar.start_mark)) < end:
-                comments += _COMMENT.findall(self._text, start, begins)
+                comments += _COMMENT.finditer(self._text, start, begins)
                 if scalar.style in ("|", ">"):
-                    comments += _COMMENT.findall(self._text, begins, self._line_end(begins))
+                    comments += _COMMENT.finditer(self._text, begins, self._line_end(begins))
                 start = self._at(scalar.end_mark)
-        return comments + _COMMENT.findall(self._text, start, end)
+        return [*comments, *_COMMENT.finditer(self._text, start, end)]
 
-    def _block(self, mapping: dict[str, Any], indent: int) -> str:
-        return "".join(f"\n{' ' * indent}{self._flow(key)}:{self._value(mapping[key], indent)}" for key in mapping)
+    def _block(self, collection: dict[str, Any] | list[Any], indent: int) -> str:
+        """One entry or item a line, each with its comments."""
+        margin, lines = f"\n{' ' * indent}", []
+        for first in collection:
+            comments = self._take_comments(first)
+            lines += comments.above
+            if isinstance(collection, dict):
+                lines.append(f"{self._flow(first)}:{self._value(collection[first], indent, comments.beside)}")
+            else:
+                lines.append(f"- {self._flow(first)}{comments.beside}")
+        return "".join(margin + line for line in lines)
 
-    def _value(self, value: Any, indent: int) -> str:
-        if value and isinstance(value, dict):
-            return self._block(value, indent + 2)
-        return f" {value}" if type(value) is str and _BARE_LINE.fullmatch(value) else f" {self._flow(value)}"
+    def _value(self, value: Any, indent: int, beside: str) -> str:
+        """What follows a key's colon. `beside` is the key's comment."""
+        if isinstance(value, dict | list):
+            if value and (isinstance(value, dict) or any(_node_of(item) in self._pending for item in value)):
+                return beside + self._block(value, indent + 2)
+        elif _node_of(value) in self._pending and not (beside or self._pending[value.node].above):
+            beside = self._take_comments(value).beside
+        return f" {value if type(value) is str and _BARE_LINE.fullmatch(value) else self._flow(value)}{beside}"
+
+    def _take_comments(self, value: Any) -> _Comments:
+        return self._pending.pop(_node_of(value), _Comments())
 
     def _flow(self, value: Any) -> str:
         if isinstance(value, dict):
@@ -161,6 +212,11 @@ class _Splicer:
     def _line_end(self, position: int) -> int:
         end = self._text.find("\n", position)
         return len(self._text) if end < 0 else end
+
+
+def _node_of(value: Any) -> Any:
+    """A value that was not read from the text has a node that nothing else has."""
+    return value.node if isinstance(value, _SourceScalar) else object()
 
 
 def _is_block(node: Any) -> bool:

@@ -47,7 +47,25 @@ def edited(tables, table=PEOPLE, **edit):
             {"columns": {"id": False, "pay": True}},
             "people:\n  # key\n  - name\n  - pay\n# next\nteams: '*'",
         ),
-        ("people: [id,  # key\n  name]", {"columns": {"name": False}}, "# key\npeople: [id]"),
+        ("people: [id,  # key\n  name]", {"columns": {"name": False}}, "people:\n  - id  # key"),
+        ("people: [id,  # key\n  name]", {"columns": {"id": False}}, "# key\npeople: [name]"),
+        (
+            "people:  # HR agreed\n  - id   # key\n  # in May\n  - pay\n  - name # public\nteams: '*'",
+            {"masks": {"pay": "nullify"}},
+            "people:  # HR agreed\n  columns:\n    - id   # key\n    # in May\n    - pay\n    - name # public\n"
+            "  masks:\n    pay: nullify\nteams: '*'",
+        ),
+        ("people: '*'  # why", {"columns": {"pay": False}}, "people:  # why\n  columns: '*'\n  except: [pay]"),
+        (
+            "people: {columns: [id],  # key\n  rows: id = 1}  # own",
+            {"masks": {"id": "nullify"}},
+            "people:\n  columns:\n    - id  # key\n  rows: id = 1  # own\n  masks:\n    id: nullify",
+        ),
+        (
+            "people:\n  columns: []\n  rows: |\n    id = 1",
+            {"columns": {"id": True}},
+            "people:\n  columns: [id]\n  rows: |\n    id = 1",
+        ),
         ("teams: '*'", {"columns": {"id": True}}, "teams: '*'\npeople: [id]"),
         ("teams: &t [id]\npeople: *t", {"columns": {"name": True}}, "teams: &t [id]\npeople: [id, name]"),
         ("public.*: '*'", {"columns": {"pay": False}}, "public.*:\n  columns: '*'\n  except: [people.pay]"),
@@ -93,6 +111,22 @@ def test_what_a_tag_or_a_wildcard_decides_is_reported_and_left(tables, edit):
     text, [unmet] = edited(tables, **edit)
     assert text == tables
     assert re.search(r"for r: .* roles\.r\.tables\..* \(line 7\)", unmet)
+
+
+@pytest.mark.parametrize("tables", ["people: [id]", "teams: '*'"])
+def test_a_mask_on_a_column_that_is_not_granted_is_reported(tables):
+    text, [unmet] = edited(tables, columns={"name": False}, masks={"name": "redact"})
+    assert text == tables
+    assert re.fullmatch(r"Masking people.name for r: .* Tick the column too.", unmet)
+
+
+@pytest.mark.parametrize("role", ["{<<: *role}", "{tables: {<<: *tables}}", "{tables: {people: {<<: *grant}}}"])
+@pytest.mark.parametrize("edit", [{"columns": {"id": False}}, {"columns": {"pay": True}}, {"revoke": True}])
+def test_a_grant_that_comes_through_a_merge_key_is_reported_as_that(role, edit):
+    text = f"{HEAD}  base: &role\n    tables: &tables\n      people: &grant {{columns: [id]}}\n  r: {role}\n"
+    result = edit_grants(Policy.from_yaml(text), CATALOG, [GrantEdit("r", PEOPLE, **edit)])
+    assert result.text == text
+    assert re.search(r"for r: roles.r.tables.people \(line \d\) comes through `<<`", *result.unmet)
 
 
 @pytest.mark.parametrize(
