@@ -34,7 +34,7 @@ class Column:
     """`computed_from` names the columns of its table that a generated column's expression reads.
 
     `base_type` is what a domain stands for. `labels` are an enum's, in their order, also in an array or a domain.
-    `collation` is set where a column of PostgreSQL has one of its own.
+    `collation` is its own, where it has one. Of the live engines only PostgreSQL is asked.
     """
 
     name: str
@@ -206,6 +206,11 @@ class Catalog:
 
     def __repr__(self) -> str:
         return f"<Catalog of {len(self.tables)} {self.dialect} tables>"
+
+
+def other_keys(keys: Iterable[tuple[str, ...]], primary_key: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """A table's `unique_keys`: each once, in a fixed order, and none that holds the primary key."""
+    return tuple(sorted({key for key in keys if key and not (primary_key and set(primary_key).issubset(key))}))
 
 
 def reachable(starts: Iterable[_Key], edges: Callable[[_Key], Iterable[_Key] | None]) -> list[_Key]:

@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 
 from assistant.harness.notes import Notes
 from assistant.harness.retrieval.bm25 import Index
-from assistant.profile.joins import Join, declared_joins
+from assistant.profile.joins import Join, JoinEvidence, declared_joins, infer_joins
 from policy import Catalog, Clearance, Table, Verdict
 from policy.catalog import TableKey, fold
 
@@ -36,6 +36,11 @@ class Name:
     @property
     def is_number(self) -> bool:
         return self._has_type(_NUMBER_TYPE)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        column = self.table.column(self.column or "")
+        return column.labels if column else ()
 
     def _has_type(self, pattern: re.Pattern[str]) -> bool:
         column = self.table.column(self.column or "")
@@ -137,19 +142,35 @@ def names_in(table: Table) -> list[Name]:
 
 
 def schema_of(catalog: Catalog, notes: Notes) -> SchemaIndex:
-    return _schema(catalog, tuple(notes.descriptions.items()))
+    return _schema(catalog, tuple(notes.descriptions.items()), *_noted_joins(catalog, notes))
 
 
-@cached(LRUCache(256), key=lambda clearance, notes: (clearance.fingerprint, notes.fingerprint), lock=Lock())
-def schema_for(clearance: Clearance, notes: Notes) -> SchemaIndex:
+@cached(
+    LRUCache(256),
+    key=lambda clearance, notes, evidence=None: (clearance.fingerprint, notes.fingerprint, evidence),
+    lock=Lock(),
+)
+def schema_for(clearance: Clearance, notes: Notes, evidence: JoinEvidence | None = None) -> SchemaIndex:
     """Without descriptions that mention a hidden name, or a question with that name in it would find their tables."""
     descriptions = tuple(entry for entry in notes.descriptions.items() if not clearance.conceals(entry[1]))
-    return _schema(clearance.catalog, descriptions)
+    catalog = clearance.catalog
+    joins, rejected = _noted_joins(catalog, notes)
+    if evidence is not None:
+        inferred = infer_joins(catalog, evidence, lambda table, column: clearance.access(table).is_whole(column))
+        settled = {(join.table, join.columns) for join in joins}
+        joins += tuple(join for join in inferred if (join.table, join.columns) not in settled)
+    return _schema(catalog, descriptions, joins, rejected)
+
+
+def _noted_joins(catalog: Catalog, notes: Notes) -> tuple[tuple[Join, ...], tuple[Join, ...]]:
+    return tuple(notes.added_joins(catalog)), tuple(notes.dropped_joins(catalog))
 
 
 @cached(LRUCache(256), lock=Lock())
-def _schema(catalog: Catalog, descriptions: tuple[tuple[str, str], ...]) -> SchemaIndex:
-    return SchemaIndex(catalog, dict(descriptions))
+def _schema(
+    catalog: Catalog, descriptions: tuple[tuple[str, str], ...], joins: tuple[Join, ...], rejected: tuple[Join, ...]
+) -> SchemaIndex:
+    return SchemaIndex(catalog, dict(descriptions), joins, rejected)
 
 
 @lru_cache(4096)

@@ -270,6 +270,11 @@ _COLUMNS = f"""
 _GENERATED = """
     SELECT table_schema, table_name, column_name, coalesce(generation_expression, '') FROM information_schema.columns
     WHERE table_catalog = current_database() AND is_generated = 'ALWAYS' ORDER BY 1, 2, 3"""
+_UNIQUE = f"""
+    SELECT schema_name, table_name, constraint_column_names FROM duckdb_constraints()
+    WHERE {_HERE} AND constraint_type = 'UNIQUE'
+    UNION ALL SELECT schema_name, table_name, [trim(part, '"') FOR part IN expressions::VARCHAR[]] FROM duckdb_indexes()
+    WHERE {_HERE} AND is_unique ORDER BY ALL"""
 _KEYS = f"""
     SELECT schema_name, table_name, constraint_name, constraint_column_names, referenced_table, referenced_column_names
     FROM duckdb_constraints() WHERE {_HERE} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
@@ -293,4 +298,5 @@ def _read_listing(connection: Any, spare_name: str) -> SchemaListing:
     ]
     [(alias,)] = connection.execute("SELECT current_database()").fetchall()
     name = None if alias == spare_name else alias
-    return SchemaListing("main", name, tables, connection.execute(_COLUMNS).fetchall(), keys, generated, [])
+    columns, unique = (connection.execute(query).fetchall() for query in (_COLUMNS, _UNIQUE))
+    return SchemaListing("main", name, tables, columns, keys, generated, [], unique=unique)

@@ -194,6 +194,9 @@ _COLUMNS = f"""
         IF(extra REGEXP '(VIRTUAL|STORED) GENERATED', COALESCE(generation_expression, ''), NULL)
     FROM information_schema.columns
     WHERE {_OWN} AND extra NOT LIKE '%INVISIBLE%' ORDER BY 1, 2, ordinal_position"""
+_UNIQUE = f"""
+    SELECT table_schema, table_name, index_name, column_name FROM information_schema.statistics
+    WHERE {_OWN} AND non_unique = 0 AND index_name <> 'PRIMARY' ORDER BY 1, 2, 3, seq_in_index"""
 _KEYS = f"""
     SELECT table_schema, table_name, constraint_name, column_name,
         referenced_table_schema, referenced_table_name, referenced_column_name
@@ -230,7 +233,12 @@ def _read_listing(connection: Any) -> SchemaListing:
         for schema, table, name, _, _, sql in columns
         if sql is not None
     ]
-    return SchemaListing(default or "", default, tables, [column[:5] for column in columns], rows(_KEYS), generated, [])
+    indexes: dict[tuple[str, str, str], list[str | None]] = {}
+    for schema, table, index, name in rows(_UNIQUE):
+        indexes.setdefault((schema, table, index), []).append(name)
+    unique = [(schema, table, names) for (schema, table, _), names in indexes.items()]
+    described = [column[:5] for column in columns]
+    return SchemaListing(default or "", default, tables, described, rows(_KEYS), generated, [], unique=unique)
 
 
 def _as_written(expression: str) -> str:

@@ -191,6 +191,27 @@ _PARENTS = f"""{_RELATIONS}
     SELECT r.nspname, r.relname, n.nspname, parent.relname FROM relation r JOIN pg_inherits ON inhrelid = r.oid
     JOIN pg_class parent ON parent.oid = inhparent JOIN pg_namespace n ON n.oid = parent.relnamespace
     ORDER BY r.oid, inhseqno"""
+_UNIQUE = f"""{_RELATIONS}
+    SELECT nspname, relname, ARRAY(
+        SELECT (SELECT attname::text FROM pg_attribute WHERE (attrelid, attnum) = (indrelid, indkey[position]))
+        FROM generate_series(0, indnkeyatts - 1) AS position ORDER BY position)
+    FROM relation r JOIN pg_index ON indrelid = r.oid
+    WHERE indisunique AND NOT indisprimary AND indisvalid AND indpred IS NULL ORDER BY indexrelid"""
+# Each enum, domain and array of them is followed down to the type of its items.
+_TYPES = f"""{_RELATIONS}, resolved AS (
+        WITH RECURSIVE step (start, type, modifier, is_array, is_domain) AS (
+            SELECT oid, oid, -1, false, false FROM pg_type
+            WHERE typtype IN ('d', 'e') OR typelem IN (SELECT oid FROM pg_type WHERE typtype IN ('d', 'e'))
+            UNION ALL SELECT start, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+                greatest(modifier, typtypmod), is_array OR typtype <> 'd', is_domain OR typtype = 'd'
+            FROM step JOIN pg_type ON oid = type WHERE typtype = 'd' OR typcategory = 'A')
+        SELECT start, CASE WHEN is_domain THEN format_type(type, modifier) || repeat('[]', is_array::int) END AS base,
+            ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = type ORDER BY enumsortorder) AS labels
+        FROM step JOIN pg_type ON oid = type WHERE typtype <> 'd' AND typcategory <> 'A')
+    SELECT nspname, relname, attname, coalesce(base, ''), coalesce(labels, '{{}}'), coalesce(collname, '')
+    FROM relation r JOIN pg_attribute ON attrelid = r.oid LEFT JOIN resolved ON start = atttypid
+    LEFT JOIN pg_collation c ON c.oid = attcollation AND collname <> 'default'
+    WHERE attnum > 0 AND NOT attisdropped AND (start IS NOT NULL OR collname IS NOT NULL) ORDER BY r.oid, attnum"""
 _OVERLOADS = """
     SELECT proname, bool_and(objid IS NOT NULL) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
     LEFT JOIN pg_depend ON classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
@@ -207,7 +228,9 @@ def _read_listing(connection: psycopg.Connection[Any]) -> SchemaListing:
     connection.execute("SET LOCAL search_path = pg_catalog; SET LOCAL jit = off")
     connection.execute(f"SET LOCAL statement_timeout = '{CATALOG_SECONDS}s'")
     connection.execute(f"SET LOCAL lock_timeout = '{CONNECT_SECONDS}s'")  # a view waits for a migration's locks
-    queries = (_TABLES, _COLUMNS, _KEYS, _GENERATED, _PARENTS)
-    tables, columns, keys, generated, parents = (connection.execute(query).fetchall() for query in queries)
+    queries = (_TABLES, _COLUMNS, _KEYS, _GENERATED, _PARENTS, _UNIQUE, _TYPES)
+    tables, columns, keys, generated, parents, unique, types = (
+        connection.execute(query).fetchall() for query in queries
+    )
     overloads = dict(connection.execute(_OVERLOADS, [path]).fetchall())
-    return SchemaListing(schema or "public", name, tables, columns, keys, generated, parents, overloads)
+    return SchemaListing(schema or "public", name, tables, columns, keys, generated, parents, overloads, unique, types)

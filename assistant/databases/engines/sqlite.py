@@ -4,6 +4,7 @@ import sqlite3
 import weakref
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from itertools import groupby
 from typing import Any
 
 from sqlalchemy import URL
@@ -121,6 +122,10 @@ _OBJECTS = r"""
     SELECT name, type = 'view', sql FROM sqlite_master
     WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY rowid"""
 _COLUMNS = "SELECT name, type, pk, hidden > 1 FROM pragma_table_xinfo(?) WHERE hidden != 1"
+_INDEXES = "SELECT sql FROM sqlite_master WHERE type = 'index' ORDER BY rowid"
+_UNIQUE = """
+    SELECT i.name, c.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c
+    WHERE i."unique" AND NOT i.partial ORDER BY i.name, c.seqno"""
 _KEYS = 'SELECT id, "from", "table", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
 
 _Listed = tuple[list[Row], SchemaListing]
@@ -130,14 +135,20 @@ def _read_listing(connection: sqlite3.Connection, earlier: _Listed | None) -> _L
     """The file's CREATE statements with the listing that follows from them. `earlier` is kept if they are the same."""
     connection.execute("BEGIN")
     objects = connection.execute(_OBJECTS).fetchall()
-    if earlier and earlier[0] == objects:
+    statements = objects + connection.execute(_INDEXES).fetchall()
+    if earlier and earlier[0] == statements:
         return earlier
     listing = SchemaListing("main", None, [], [], [], [], [])
     shadows = _shadows(connection, objects)
     for name, is_view, sql in objects:
         if name not in shadows:
             _list_table(connection, listing, name, bool(is_view), sql)
-    return objects, listing
+    unique = [
+        ("main", table, [column for _, column in parts])
+        for _, table, *_ in listing.tables
+        for _, parts in groupby(connection.execute(_UNIQUE, [table]).fetchall(), lambda row: row[0])
+    ]
+    return statements, listing._replace(unique=unique)
 
 
 def _shadows(connection: sqlite3.Connection, objects: list[Row]) -> set[str]:

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey
+from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, other_keys
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|[\w$]+""", re.DOTALL)
 
@@ -26,6 +27,10 @@ class SchemaListing(NamedTuple):
     # schema, table, and the schema and name of a table that it inherits
     parents: list[tuple[str, str, str, str]]
     overloads: dict[str, bool] | None = None  # as in Catalog
+    # schema, table, and the columns of a unique key, with None for an expression
+    unique: Sequence[tuple[str, str, Sequence[str | None]]] = ()
+    # schema, table, column, and its base type, labels and collation, where its type's text does not tell them
+    types: Sequence[tuple[str, str, str, str, Sequence[str], str]] = ()
 
 
 def view_query(statement: str) -> str | None:
@@ -35,11 +40,18 @@ def view_query(statement: str) -> str | None:
 
 
 def build_catalog(dialect: str, listing: SchemaListing) -> Catalog:
-    from policy.importers.ddl.generated import computed  # here, so that admin commands start without the SQL parser
+    # Here, so that admin commands start without the SQL parser.
+    from policy.importers.ddl.generated import computed
+    from policy.importers.ddl.types import labels_in
 
+    types = {
+        (schema, table, name): (base, tuple(labels), order)
+        for schema, table, name, base, labels, order in listing.types
+    }
     columns: dict[TableKey, list[Column]] = defaultdict(list)
     for schema, table, name, kind, comment in listing.columns:
-        columns[schema, table].append(Column(name, kind, comment or ""))
+        base_type, labels, collation = types.get((schema, table, name)) or ("", labels_in(kind, dialect), "")
+        columns[schema, table].append(Column(name, kind, comment or "", (), base_type, labels, collation))
     for schema, table, name, names in listing.generated:
         own = columns[schema, table]
         own[:] = [computed(column, names, own) if column.name == name else column for column in own]
@@ -56,6 +68,11 @@ def build_catalog(dialect: str, listing: SchemaListing) -> Catalog:
         else:
             foreign[schema, table].setdefault((key, to_schema or schema, to_table), []).append((name, to_column))
 
+    unique: dict[TableKey, list[tuple[str, ...]]] = defaultdict(list)
+    for schema, table, parts in listing.unique:
+        if {column.name for column in columns[schema, table]}.issuperset(parts):
+            unique[schema, table].append(tuple(filter(None, parts)))
+
     tables = [
         Table(
             schema,
@@ -66,6 +83,7 @@ def build_catalog(dialect: str, listing: SchemaListing) -> Catalog:
             view_sql=sql,
             is_view=bool(view),
             parents=tuple(parents[schema, name]),
+            unique_keys=other_keys(unique[schema, name], tuple(primary[schema, name])),
         )
         for schema, name, comment, view, sql in listing.tables
     ]

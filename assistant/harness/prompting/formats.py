@@ -7,13 +7,14 @@ from functools import lru_cache
 
 from sqlglot import exp
 
-from assistant.harness.schema import Name, SchemaIndex
+from assistant.harness.schema import JoinKey, Name, SchemaIndex
 from assistant.harness.settings import SchemaFormat
-from policy import Table
+from policy import Column, Table
 from policy.dialects import DIALECTS
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LONGEST_DESCRIPTION = 240
+_MOST_LABELS = 40
 
 
 @dataclass(frozen=True)
@@ -38,46 +39,73 @@ class SchemaWriter:
         return name if table.schema == self.schema.catalog.schema else f"{self.identifier(table.schema)}.{name}"
 
     def _compact(self, table: Table) -> str:
-        targets = self._targets(table)
-        columns = (
-            self.identifier(column) + (" -> {}.{}".format(*targets[column]) if column in targets else "")
-            for column in table.column_names
-        )
+        targets = {
+            near: f" -> {self.table_name(key.far)}.{self.identifier(far)}"
+            for key in self.schema.foreign_keys(table)
+            for near, far in key.pairs
+        }
+        columns = (self.identifier(column) + targets.get(column, "") for column in table.column_names)
         return f"{self.table_name(table)}({', '.join(columns)})"
 
     def _ddl(self, table: Table) -> str:
-        targets = self._targets(table)
-        lines = [f"CREATE TABLE {self.table_name(table)} ({self._remark(' -- ', Name(table))}"]
+        own, foreign, items = _own_keys(table), self._foreign_keys(table), []
         for column in table.columns:
-            line = f"  {self.identifier(column.name)} {column.type}".rstrip()
-            if table.primary_key == (column.name,):
-                line += " PRIMARY KEY"
-            if column.name in targets:
-                line += " REFERENCES {}({})".format(*targets[column.name])
-            comma = "" if column is table.columns[-1] else ","
-            lines.append(line + comma + self._remark(" -- ", Name(table, column.name)))
-        return "\n".join([*lines, ");"])
+            words = [self.identifier(column.name), column.base_type or column.type_name]
+            words += [kind for kind, columns in own if columns == (column.name,)]
+            words += [f"REFERENCES {self._target(key)}" for key in foreign.get((column.name,), ())]
+            items.append((" ".join(filter(None, words)), self._remark(" -- ", table, column)))
+        items += [(f"{kind} ({self._list(columns)})", "") for kind, columns in own if len(columns) > 1]
+        for columns in (columns for columns in foreign if len(columns) > 1):
+            items += [
+                (f"FOREIGN KEY ({self._list(columns)}) REFERENCES {self._target(k)}", "") for k in foreign[columns]
+            ]
+        lines = [f"  {item}{',' * (number < len(items))}{remark}" for number, (item, remark) in enumerate(items, 1)]
+        head = f"CREATE {'VIEW' if table.is_view else 'TABLE'} {self.table_name(table)} ("
+        return "\n".join([head + self._remark(" -- ", table), *lines, ");"])
 
     def _outline(self, table: Table) -> str:
-        targets = self._targets(table)
-        lines = [f"# {self.table_name(table)}{self._remark(': ', Name(table))}"]
-        for column in table.column_names:
-            key = " -> {}.{}".format(*targets[column]) if column in targets else ""
-            lines.append(f"- {self.identifier(column)}{key}{self._remark(': ', Name(table, column))}")
+        foreign = self._foreign_keys(table)
+        lines = [f"# {self.table_name(table)}{' (view)' * table.is_view}{self._remark(': ', table)}"]
+        for column in table.columns:
+            line = f"- {self.identifier(column.name)}{f' ({column.base_type})' * bool(column.base_type)}"
+            for key in foreign.get((column.name,), ()):
+                line += f" -> {self.table_name(key.far)}.{self.identifier(key.pairs[0][1])}"
+            lines.append(line + self._remark(": ", table, column))
+        lines += [f"{kind.lower()}: ({self._list(columns)})" for kind, columns in _own_keys(table) if len(columns) > 1]
+        for columns in (columns for columns in foreign if len(columns) > 1):
+            lines += [f"({self._list(columns)}) -> {self._target(key)}" for key in foreign[columns]]
         return "\n".join(lines)
 
-    def _targets(self, table: Table) -> dict[str, tuple[str, str]]:
-        """For each column of a foreign key, the table and column that it points at."""
-        return {
-            column: (self.table_name(other), self.identifier(target))
-            for key in table.foreign_keys
-            if (other := self.schema.catalog.table(key.table, key.schema))
-            for column, target in zip(key.columns, key.references, strict=False)
-        }
+    def _foreign_keys(self, table: Table) -> dict[tuple[str, ...], list[JoinKey]]:
+        by_columns: dict[tuple[str, ...], list[JoinKey]] = {}
+        for key in self.schema.foreign_keys(table):
+            by_columns.setdefault(tuple(near for near, _ in key.pairs), []).append(key)
+        return by_columns
 
-    def _remark(self, lead: str, name: Name) -> str:
-        text = " ".join(self.schema.describe(name).split())
-        return lead + text[:_LONGEST_DESCRIPTION] if text and not self.conceals(text) else ""
+    def _target(self, key: JoinKey) -> str:
+        return f"{self.table_name(key.far)}({self._list(far for _, far in key.pairs)})"
+
+    def _list(self, columns: Iterable[str]) -> str:
+        return ", ".join(map(self.identifier, columns))
+
+    def _remark(self, lead: str, table: Table, column: Column | None = None) -> str:
+        text = " ".join(self.schema.describe(Name(table, column.name if column else None)).split())
+        parts = [f"one of {listed_labels(column)}"] if column and column.labels else []
+        parts += [text[:_LONGEST_DESCRIPTION]] if text and not self.conceals(text) else []
+        return lead + ". ".join(parts) if parts else ""
+
+
+def listed_labels(column: Column) -> str:
+    """An enum's labels as SQL strings, on one line."""
+    shown = ["'" + re.sub(r"\s", " ", label).replace("'", "''") + "'" for label in column.labels[:_MOST_LABELS]]
+    more = len(column.labels) - len(shown)
+    return ", ".join(shown) + f" and {more} more" * bool(more)
+
+
+def _own_keys(table: Table) -> list[tuple[str, tuple[str, ...]]]:
+    """A wide table may be shown without some columns, and then without the keys that hold them."""
+    keys = [("PRIMARY KEY", table.primary_key), *(("UNIQUE", key) for key in table.unique_keys)]
+    return [(kind, columns) for kind, columns in keys if all(map(table.column, columns))]
 
 
 def needs_quotes(name: str, dialect: str) -> bool:

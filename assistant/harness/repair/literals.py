@@ -8,6 +8,7 @@ from rapidfuzz.distance import DamerauLevenshtein
 from sqlglot import exp
 
 from assistant.harness.context import QuestionState
+from assistant.harness.repair.mistypes import describe_type
 from assistant.harness.repair.scopes import SelectScope, scopes
 from assistant.harness.repair.spelling import is_respelling, plain
 from assistant.harness.retrieval.bm25 import words
@@ -55,7 +56,8 @@ async def check_literals(state: QuestionState, tree: exp.Expr, glossary: str, pa
             else:
                 place = "what you may read of " * partial + tools.schema.label(name)
                 hint = _did_you_mean(alike or _near(text, stored)) or await _elsewhere(tools, scope, name, text)
-                check.findings.append(f"There is no such value in {place}: {text!r}.{hint}")
+                labels = f" {describe_type(tools.schema, name)}" if name.labels else ""
+                check.findings.append(f"There is no such value in {place}: {text!r}.{hint}{labels}")
     return check
 
 

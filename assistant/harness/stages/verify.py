@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from assistant.databases import QueryError, QueryTimeout
+from assistant.databases.errors import BAD_VALUE, MIXED_TYPES, NO_FUNCTION
 from assistant.harness.context import Draft, PromptContext, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.grouping import bare_column
+from assistant.harness.repair.mistypes import describe_types
 from assistant.harness.repair.names import repair_names
 from assistant.harness.repair.quoting import missing_column
 from assistant.harness.repair.scopes import parse
@@ -76,6 +78,7 @@ async def probe(state: QuestionState, draft: Draft) -> Draft:
         return draft
     except QueryError as error:
         state.note("verify", f"failed: {error}")
-        return replace(draft, error=str(error))
+        tree = parse(draft, state.tools.schema) if str(error) in (NO_FUNCTION, MIXED_TYPES, BAD_VALUE) else None
+        return replace(draft, error=f"{error}{describe_types(tree, state.tools.schema) if tree else ''}")
     state.note("verify", "runs" if result.rows else "runs, and finds nothing")
     return replace(draft, result=result)

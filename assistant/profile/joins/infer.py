@@ -30,11 +30,17 @@ def infer_joins(
         if is_known(overlap.side) and is_known(overlap.key):
             overlaps[overlap.side][overlap.key] = overlap
 
-    joins = {join.ends: join for join in _from_views(catalog, evidence)}
+    joins = {}
     named = candidates(catalog)
     for side in dict.fromkeys([*named, *overlaps]):
         if (table := table_of(side)) and (join := _best(table, side, named.get(side, []), overlaps.get(side, {}))):
-            joins[join.ends] = replace(join, source="view") if join.ends in joins else join
+            joins[join.ends] = join
+    for join in _from_views(catalog, evidence):
+        if join.ends in joins:
+            joins[join.ends] = replace(joins[join.ends], source="view")
+        # Between two keys, a view does not tell which points at which.
+        elif (table := table_of((join.table, join.columns))) and not table.is_unique(join.columns):
+            joins[join.ends] = join
     for join in declared_joins(catalog):
         joins.pop(join.ends, None)
     return tuple(sorted(joins.values(), key=lambda join: (join.table, join.columns, join.target)))

@@ -124,14 +124,14 @@ class _KeyIndex:
     def keys_for(self, table: Table, column: Column) -> list[Candidate]:
         name = _column_name(column.name)
         is_own_key = table.primary_key == (column.name,) or (column.name,) in keys_of(table)[:1]
-        if not name.subject or (is_own_key and _names_own_table(column.name, table)):
+        if not name.subject or ((is_own_key or name.is_key) and _names_own_table(column.name, table)):
             return []
         best: dict[Side, float] = {}
         for target, key, strength in self._matches(table, name):
             if (target, key) == (table, (column.name,)) or not may_point_at(table, target):
                 continue
             # Two tables that share a key: only the one that it is named after can be the other's target.
-            if is_own_key and (strength < LIKELY or target == table or not _is_named_after(name, target)):
+            if is_own_key and (strength < LIKELY or target == table or not _ends_with_table(name, target)):
                 continue
             if not _same_kind(column, target.column(key[0])):
                 strength = min(strength, POSSIBLE)
@@ -154,8 +154,17 @@ class _KeyIndex:
         for ending in _endings(name.words):
             for target, key in self._find("key", ending, table):
                 is_owner = _names_own_table(key[0], target)
-                strength = (CERTAIN if ending == name.text else LIKELY) + is_owner + len(ending) / 100
-                yield target, key, strength if _column_name(key[0]).is_key else POSSIBLE + is_owner
+                # Many tables have a `rowguid`, or an `email`, that is unique and points nowhere.
+                if not _column_name(key[0]).is_key or not (is_owner or key == keys_of(target)[0]):
+                    yield target, key, POSSIBLE + is_owner
+                    continue
+                # Of the tables that share a key, `employee_pay` means `employee`.
+                is_meant = ending == name.text and target != table and _is_named_after_table(table, target)
+                yield (
+                    target,
+                    key,
+                    (CERTAIN if ending == name.text else LIKELY) + is_owner + 1.5 * is_meant + len(ending) / 100,
+                )
         # By the table's name: `station_id` for `stations.id`, or just `physician`.
         subject = "".join(name.subject)
         for ending in _endings(name.subject):
@@ -196,8 +205,13 @@ def _names_own_table(column: str, table: Table) -> bool:
     return not subject or subject in _table_forms(table.name)
 
 
-def _is_named_after(name: _ColumnName, table: Table) -> bool:
+def _ends_with_table(name: _ColumnName, table: Table) -> bool:
     return not _table_forms(table.name).isdisjoint(_endings(name.subject))
+
+
+def _is_named_after_table(table: Table, other: Table) -> bool:
+    name = "".join(_words(table.name))
+    return any(name.startswith(form) or name.endswith(form) for form in _table_forms(other.name) if form != name)
 
 
 @lru_cache(65536)

@@ -68,3 +68,7 @@ class JoinEvidence(BaseModel):
     overlaps: tuple[Overlap, ...] = ()
     views: tuple[tuple[TableKey, Join], ...] = ()
     """The joins in each view's query."""
+
+    def __hash__(self) -> int:
+        """Quick, since it is part of a cache's key at every question."""
+        return hash((self.overlaps[:3], len(self.overlaps)))

@@ -3,10 +3,11 @@
 import re
 from dataclasses import replace
 
-from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, fold
+from policy.catalog import Catalog, Column, ForeignKey, Table, TableKey, fold, other_keys
 from policy.dialects import dialect_named
-from policy.importers.ddl.definition import TableDefinition, read_type
+from policy.importers.ddl.definition import TableDefinition, read_collation, read_type
 from policy.importers.ddl.generated import computed, names_in
+from policy.importers.ddl.types import OwnTypes
 from policy.importers.ddl.views import indexes_another_table, query_columns
 from policy.importers.tokens import Clause, SqlScript
 
@@ -35,6 +36,7 @@ class _SchemaBuilder:
         self._rules = self._dialect.script
         self._default = self._current = self._dialect.default_schema if schema is None else schema
         self._tables: dict[TableKey, TableDefinition] = {}
+        self._types = OwnTypes(dialect)
 
     def read(self, statement: Clause) -> None:
         if statement.take("CREATE"):
@@ -42,6 +44,8 @@ class _SchemaBuilder:
         elif statement.take("ALTER"):
             if statement.take(*RELATIONS):
                 self._alter(statement)
+            elif statement.take("TYPE", "DOMAIN"):
+                self._types.alter(statement, self._current)
         elif statement.take("DROP"):
             self._drop(statement)
         elif statement.take("COMMENT ON"):
@@ -86,6 +90,10 @@ class _SchemaBuilder:
         kind = statement.take("TABLE", "VIEW")
         if not kind:
             self._check_ended(statement)
+            if statement.take("TYPE", "DOMAIN"):
+                self._types.create(statement, self._current)
+            elif statement.take("UNIQUE INDEX"):
+                self._create_unique_index(statement)
             return
         may_exist = statement.take("IF NOT EXISTS")
         table = TableDefinition(*self._table_name(statement))
@@ -108,6 +116,13 @@ class _SchemaBuilder:
         else:
             self._define(table, statement)
         self._tables[self._key(table.schema, table.name)] = table
+
+    def _create_unique_index(self, statement: Clause) -> None:
+        statement.take("CONCURRENTLY")
+        statement.take("IF NOT EXISTS")
+        name = "" if statement.peek() == "ON" else statement.dotted_name()[-1]
+        if statement.seek("ON ONLY", "ON") and (table := self._tables.get(self._key(*self._table_name(statement)))):
+            table.add_unique_key(name, statement)
 
     def _check_ended(self, statement: Clause) -> None:
         is_routine = statement.has("BEGIN") or statement.peek() in ("SCHEMA", "PROCEDURE", "EVENT")
@@ -196,7 +211,9 @@ class _SchemaBuilder:
             self._unlink(self._tables.get(self._key(*self._table_name(action))), table)
         elif action.take("DROP PRIMARY KEY"):
             table.primary_key = ()
-        elif action.take("DROP CONSTRAINT", "DROP FOREIGN KEY"):
+        elif action.take("DROP CONSTRAINT", "DROP FOREIGN KEY") or (
+            self._rules.index_words and action.take("DROP INDEX", "DROP KEY")
+        ):
             action.take("IF EXISTS")
             table.drop_constraint(action.name())
         elif action.take("RENAME CONSTRAINT") or (
@@ -226,7 +243,7 @@ class _SchemaBuilder:
         elif action.take("ALTER COLUMN", "ALTER"):
             name = action.name()
             if action.take("SET DATA TYPE", "TYPE"):
-                table.change(action, name, type=read_type(action))
+                table.change(action, name, type=read_type(action), collation=read_collation(action))
             elif verb := action.take("SET EXPRESSION AS", "DROP EXPRESSION"):
                 table.change(action, name, computed_from=names_in(action) if verb.startswith("SET") else ())
         elif action.take("COMMENT =", "COMMENT"):
@@ -267,10 +284,16 @@ class _SchemaBuilder:
             self._pass_down(child, its_before, only=False)
 
     def _drop(self, statement: Clause) -> None:
-        kind = statement.take(*RELATIONS, "SCHEMA")
+        kind = statement.take(*RELATIONS, "SCHEMA", "INDEX CONCURRENTLY", "INDEX")
         statement.take("IF EXISTS")
         for part in statement.split() if kind else ():
-            if kind == "SCHEMA":
+            if kind.startswith("INDEX"):
+                schema, name = self._table_name(part)
+                holder = self._tables.get(self._key(*self._table_name(part))) if part.take("ON") else None
+                for table in [holder] if holder else self._tables.values():
+                    if holder or table.schema == schema:
+                        table.unique_keys.pop(name, None)
+            elif kind == "SCHEMA":
                 schema = self._key(part.name(), "")[0]
                 self._tables = {key: table for key, table in self._tables.items() if key[0] != schema}
             elif dropped := self._tables.pop(self._key(*self._table_name(part)), None):
@@ -307,6 +330,7 @@ class _SchemaBuilder:
         table.columns = [replace(column, computed_from=renamed(column.computed_from)) for column in table.columns]
         table.inherited = set(renamed(tuple(table.inherited)))
         table.primary_key = renamed(table.primary_key)
+        table.unique_keys = {name: renamed(key) for name, key in table.unique_keys.items()}
         table.foreign_keys = [replace(key, columns=renamed(key.columns)) for key in table.foreign_keys]
         for other in self._tables.values():
             other.foreign_keys = [
@@ -324,19 +348,19 @@ class _SchemaBuilder:
                 references = _spelled(whole, key.references or target.primary_key or whole.primary_key)
                 if columns and len(columns) == len(references):
                     keys.append(ForeignKey(columns, whole.schema, whole.name, references))
+        own = [self._types.described(column, table.schema) for column in table.columns]
+        primary_key = _spelled(table, table.primary_key)
         return Table(
             table.schema,
             table.name,
-            tuple(
-                computed(column, column.computed_from, table.columns) if column.computed_from else column
-                for column in table.columns
-            ),
-            _spelled(table, table.primary_key),
+            tuple(computed(column, column.computed_from, own) if column.computed_from else column for column in own),
+            primary_key,
             tuple(dict.fromkeys(keys)),
             table.comment,
             table.view_sql or None,
             is_view=table.view_sql is not None,
             parents=tuple((parent.schema, parent.name) for parent in table.parents),
+            unique_keys=other_keys((_spelled(table, key) for key in table.unique_keys.values()), primary_key),
         )
 
     def _target(self, key: ForeignKey) -> TableDefinition | None:

@@ -17,6 +17,8 @@ CREATE TABLE players (id INTEGER PRIMARY KEY, team INTEGER, season INTEGER, ì´ë
     fee DECIMAL(8, 2) CHECK (fee > 0),
     FOREIGN KEY (team, season) REFERENCES teams (id, season));
 CREATE INDEX by_fee ON players (fee);
+CREATE TABLE kits (shirt INTEGER UNIQUE, a INTEGER, b INTEGER, c VARCHAR(9), CONSTRAINT pair UNIQUE (b, a));
+CREATE UNIQUE INDEX by_c ON kits (c DESC);
 CREATE VIEW squad AS SELECT p.*, t.name AS team_name FROM players p JOIN teams t ON t.id = p.team;
 CREATE VIEW sizes (team, size) AS SELECT team, COUNT(*) FROM squad GROUP BY team;
 INSERT INTO teams VALUES (1, 2020, 'it''s; CREATE TABLE x (');
@@ -27,6 +29,11 @@ CREATE TYPE mood AS ENUM ('up', 'down');
 CREATE TABLE "Front Office"."Staff" (id SERIAL PRIMARY KEY, "Full ""Name"" " TEXT COLLATE "C", key mood[], index INT,
     at TIMESTAMP(3) WITH TIME ZONE NOT NULL, twice INT GENERATED ALWAYS AS (index * 2) STORED,
     boss INT REFERENCES players);
+CREATE DOMAIN word AS VARCHAR(9) COLLATE "C"; CREATE DOMAIN words AS word[]; CREATE DOMAIN temper AS mood NOT NULL;
+ALTER TYPE mood ADD VALUE 'it''s flat' BEFORE 'down'; ALTER TYPE mood RENAME VALUE 'up' TO 'high';
+CREATE TABLE typed (a word, b words, c temper, d temper[], e INT);
+CREATE UNIQUE INDEX some_rows ON typed (a) WHERE e > 0; CREATE UNIQUE INDEX ON typed (e, lower(a));
+CREATE UNIQUE INDEX ON typed (c) INCLUDE (e); CREATE UNIQUE INDEX gone ON typed (e); DROP INDEX gone;
 CREATE TABLE heirs (extra INT) INHERITS (teams);
 CREATE MATERIALIZED VIEW totals AS SELECT SUM(fee), MAX(id)::text FROM players;
 CREATE FUNCTION noop() RETURNS trigger LANGUAGE plpgsql AS $f$ BEGIN CREATE TABLE ghost (a INT); RETURN NEW; END $f$;
@@ -43,6 +50,7 @@ CREATE PROCEDURE p() BEGIN SELECT 1; CREATE TABLE ghost (a INT); END;
 SQLITE = """
 CREATE TABLE [Front Office] (id INTEGER PRIMARY KEY AUTOINCREMENT, 'quoted', `key` UNSIGNED BIG INT,
     boss REFERENCES PLAYERS);
+CREATE UNIQUE INDEX some_rows ON kits (a) WHERE b > 0; CREATE UNIQUE INDEX computed ON kits (b, a + 1);
 CREATE TABLE lean (a TEXT, PRIMARY KEY (a COLLATE NOCASE DESC)) WITHOUT ROWID;
 CREATE TRIGGER t AFTER INSERT ON players BEGIN UPDATE teams SET name = 'x'; DELETE FROM lean; END;
 """
@@ -51,8 +59,9 @@ CREATE TRIGGER t AFTER INSERT ON players BEGIN UPDATE teams SET name = 'x'; DELE
 def shape(catalog: Catalog) -> dict:
     return {
         catalog.label(table): (
-            [(column.name, column.comment) for column in table.columns],
+            [(column.name, column.comment, column.labels) for column in table.columns],
             table.primary_key,
+            table.unique_keys,
             set(table.foreign_keys),
             table.comment,
             table.is_view,
@@ -80,6 +89,14 @@ def test_pg_dump(postgres, postgres_url):
     for options in ([], ["--schema-only", "--clean", "--create", "--quote-all-identifiers"]):
         ddl = dump("pg_dump", "-h", "127.0.0.1", "-p", postgres.port, "-U", "postgres", *options, name)
         assert shape(Catalog.from_ddl(ddl, "postgres")) == expected
+    with open_database(postgres_url) as database:
+        for catalog in (database.catalog(), Catalog.from_ddl(ddl, "postgres")):
+            word, words, temper, tempers, _ = catalog.table("typed").columns
+            assert (word.base_type, word.collation, word.holds_text) == ("character varying(9)", "C", True)
+            assert (words.base_type, words.holds_text) == ("character varying(9)[]", False)
+            assert temper.labels == tempers.labels == ("high", "it's flat", "down")
+            assert catalog.table("typed").unique_keys == (("c",),)
+            assert catalog.table("kits").unique_keys == (("b", "a"), ("c",), ("shirt",))
 
 
 def test_mariadb_dump(mariadb, mysql_url):
@@ -99,6 +116,7 @@ def test_sqlite_dump(tmp_path):
 def test_duckdb_export(tmp_path):
     with duckdb.connect(tmp_path / "d.duckdb") as connection:
         connection.execute(f"{COMMON} CREATE SCHEMA s; CREATE TABLE s.t (a STRUCT(b INT, c TEXT)[], m MAP(INT, INT))")
+        connection.execute("CREATE TYPE mood AS ENUM ('up', 'it''s'); CREATE TABLE typed (a mood, b ENUM('x')[])")
         connection.execute(f"EXPORT DATABASE '{tmp_path}/out'")
     ddl = (tmp_path / "out/schema.sql").read_text(encoding="utf-8")
     assert shape(Catalog.from_ddl(ddl, "duckdb")) == live(f"duckdb:///{tmp_path}/d.duckdb")
