@@ -22,8 +22,8 @@ class DraftSettings(_Parameters):
     schema_format: SchemaFormat = "ddl"
     reply_format: ReplyFormat = "fenced"
     lower_case: bool = False
-    today: bool = True
-    attributes: bool = True
+    today: bool | Literal["auto"] = True
+    attributes: bool | Literal["auto"] = True
     prefill: str = ""
     grammar: bool = False
     samples: int = Field(default=1, ge=1, le=32)

@@ -23,7 +23,7 @@ async def test_it_is_not_told_of_attributes_which_it_never_learned(tmp_path, har
     site = Installation(tmp_path)
     site.configure(model={"name": "scripted", "harness": harness})
     async with site.client() as client:
-        await client.ask("Who works here?", roles=["staff"])
+        await client.ask("Who works in my team?", roles=["staff"])
     assert (":dept" in site.model.requests[0].messages[-1].content) == told
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from assistant.harness.context import PromptContext, QuestionState
+from assistant.harness.prompting.cues import needs_today, speaks_of_asker
 from assistant.harness.prompting.replies import write_reply
 from assistant.harness.prompting.values import HEADING
 from assistant.harness.settings import ReplyFormat
@@ -36,9 +37,13 @@ def _from_caller(text: str) -> Message:
 
 
 def _background(state: QuestionState, context: PromptContext) -> Iterator[str]:
-    if state.harness.stages.draft.today:
-        yield f"Today is {state.question.now:%A %Y-%m-%d}."
-    if state.harness.stages.draft.attributes and (attributes := sorted(state.tools.clearance.attribute_names)):
+    settings, question = state.harness.stages.draft, state.question
+    asked = "\n".join([*(turn.question for turn in question.turns), question.text])
+    meant = "\n".join([asked, question.hint, *(meaning for _, meaning in context.glossary)])
+    if needs_today(meant) if settings.today == "auto" else settings.today:
+        yield f"Today is {question.now:%A %Y-%m-%d}."
+    is_personal = speaks_of_asker(asked) if settings.attributes == "auto" else settings.attributes
+    if is_personal and (attributes := sorted(state.tools.clearance.attribute_names)):
         names = ", ".join(f":{name}" for name in attributes)
         yield f'Only where the question says "my" or "me", use the asker\'s own {names}.'
     if context.values:
@@ -47,5 +52,5 @@ def _background(state: QuestionState, context: PromptContext) -> Iterator[str]:
     yield from context.lessons
     for example in context.verified + context.examples:
         yield f"Example: {example.question} -> {' '.join(example.sql.splitlines())}"
-    if state.question.hint:
-        yield f"Hint: {state.question.hint}"
+    if question.hint:
+        yield f"Hint: {question.hint}"

@@ -4,6 +4,7 @@ import re
 
 from assistant.harness.dates import is_relative
 
+_QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|“[^”]*”)""")
 _MONTHS = "january|february|march|april|(?-i:May)|june|july|august|september|october|november|december"
 _OPEN_TIME = re.compile(
     rf"""\b(?: {_MONTHS} | q[1-4] | (?:mon|tues|wednes|thurs|fri|satur|sun)day
@@ -25,7 +26,8 @@ _REQUEST = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FIRST_PERSON = re.compile(
-    r"""\b(?: (?-i:I) | i\ (?:have|had|am|was|\w+ed) | (?:do|did|have|am)\ i | my | me | mine | myself
+    r"""\b(?!(?-i:M[AEI]\b)) (?: (?<!type\ )(?<!phase\ )(?<!class\ )(?-i:I) | (?:do|did|have|am)\ i
+      | i\ (?:have|had|am|was|\w+ed) | my | me | mine | myself
       | m[ií]s? | yo | m[ií][oa]s? | meus? | minhas? | eu | mon | ma | mes | je | j['’]ai | ich | mir | mich | mein\w*
       | miei | mie | mijn | ik | я | мне | меня | мо(?:й|я|ё|е|и\w*|его|ей|ю) | tôi | saya )\b
     | (?<![가-힣]) (?: [내제] 가? | [나저] (?:의|는|를|한테|에게|랑|와|보다) | 본인\w*
@@ -40,11 +42,12 @@ def needs_today(question: str) -> bool:
     >>> needs_today("Orders in March"), needs_today("Orders in March 2024"), needs_today("Orders in each status")
     (True, False, False)
     """
+    question = _QUOTED.sub(" ", question)
     return is_relative(question) or bool(_OPEN_TIME.search(question))
 
 
 def speaks_of_time(question: str) -> bool:
-    return needs_today(question) or bool(_PERIOD.search(question))
+    return needs_today(question) or bool(_PERIOD.search(_QUOTED.sub(" ", question)))
 
 
 def speaks_of_asker(question: str) -> bool:

@@ -39,9 +39,9 @@ async def test_a_table_wider_than_the_budget_keeps_the_columns_that_are_asked_fo
 
 
 async def test_the_first_request_does_not_depend_on_the_role(company):
-    await company.ask("Who works here?", NAMES, "staff", stages={"draft": {"grammar": True}})
+    await company.ask("Who joined my team today?", NAMES, "staff", stages={"draft": {"grammar": True}})
     (for_staff,) = company.model.requests
-    await company.ask("Who works here?", NAMES, "lead", stages={"draft": {"grammar": True}})
+    await company.ask("Who joined my team today?", NAMES, "lead", stages={"draft": {"grammar": True}})
     assert company.model.requests == [for_staff]
     assert "salary" in company.prompt
     assert "Saturday 2026-03-14" in company.prompt

@@ -7,6 +7,8 @@ stages:
   draft:
     schema_format: ddl
     reply_format: fenced
+    today: auto
+    attributes: auto
     samples: 4
   evidence: {}
   verify: {}
