@@ -9,6 +9,7 @@ model:
   url: http://vllm:8000/v1
   api_key: ${VLLM_API_KEY}
 state: postgresql://rolesql:${STATE_PASSWORD}@state/rolesql
+profiles: /tmp/profiles # this folder is read-only, and vLLM can read /cache
 identity:
   keys:
     app:

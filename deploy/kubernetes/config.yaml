@@ -17,6 +17,7 @@ data:
         - http://rolesql-models-1.rolesql-models:8000/v1
       api_key: ${VLLM_API_KEY}
     state: ${STATE_URL}
+    profiles: /tmp/profiles # each replica makes its own, since this folder is read-only
     identity:
       keys:
         app:
