@@ -5,10 +5,12 @@ from typing import Self
 from assistant.state.audit import AuditLog, AuditRecord
 from assistant.state.audit_filter import AuditFilter
 from assistant.state.corrections import CorrectionStore
+from assistant.state.drafts import DraftStore
 from assistant.state.feedback import FeedbackQueue, FeedbackRecord
 from assistant.state.releases import ReleaseStore
 from assistant.state.reports import Report, ReportStore
 from assistant.state.revisions import Revision, RevisionStore
+from assistant.state.sessions import SessionStore
 from assistant.state.store import Store
 
 __all__ = ["AuditFilter", "AuditRecord", "FeedbackRecord", "Report", "Revision", "State"]
@@ -23,6 +25,8 @@ class State:
     def __init__(self, url: str) -> None:
         self._store = Store(url)
         self.revisions = RevisionStore(self._store)
+        self.drafts = DraftStore(self._store)
+        self.sessions = SessionStore(self._store)
         self.audit = AuditLog(self._store)
         self.feedback = FeedbackQueue(self._store, self.audit)
         self.releases = ReleaseStore(self._store)

@@ -26,6 +26,8 @@ class Revision:
     restores: int = 0
     """For a rollback, the revision whose text this is."""
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    summary: list[str] = field(default_factory=list)
+    """What it changed, in a few lines. Empty for a revision that 0.1.0 saved."""
 
     @property
     def etag(self) -> str:

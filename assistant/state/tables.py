@@ -87,6 +87,26 @@ revisions = Table(
     Column("time", Instant, nullable=False),
     *_required(AnyText, "author", "comment", "text"),
     Column("restores", Integer, nullable=False),
+    Column("summary", Json, nullable=False, server_default="[]"),
+)
+
+drafts = Table(
+    "policy_drafts",
+    metadata,
+    Column("id", AnyText, primary_key=True),
+    Column("time", Instant, nullable=False),
+    *_required(AnyText, "database", "author", "text", "comment"),
+    Column("unmet", Json, nullable=False),
+    *_required(Integer, "base", "restores"),
+)
+
+sessions = Table(
+    "console_sessions",
+    metadata,
+    Column("digest", AnyText, primary_key=True),
+    Column("expires", Instant, nullable=False),
+    *_required(AnyText, "peer", "key_digest"),
+    Column("claims", Json, nullable=False),
 )
 
 # The policy file as it last agreed with the store. Against this, each of the two can be seen to have changed.

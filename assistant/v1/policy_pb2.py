@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61ssistant/v1/policy.proto\x12\x0c\x61ssistant.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x01\n\x0ePolicyRevision\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08restores\x18\x07 \x01(\r\x12\x0c\n\x04text\x18\x08 \x01(\t\"\x90\x01\n\x0cPolicyChange\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12.\n\x08revision\x18\x02 \x01(\x0b\x32\x1c.assistant.v1.PolicyRevision\x12\x0e\n\x06\x65rrors\x18\x03 \x03(\t\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\x0f\n\x07\x65\x66\x66\x65\x63ts\x18\x05 \x03(\t\x12\x0c\n\x04\x64iff\x18\x06 \x01(\t\"6\n\x10GetPolicyRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\"C\n\x11GetPolicyResponse\x12.\n\x08revision\x18\x01 \x01(\x0b\x32\x1c.assistant.v1.PolicyRevision\"\x8d\x01\n\x13UpdatePolicyRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\r\n\x05\x66orce\x18\x06 \x01(\x08\x12\x11\n\tbase_etag\x18\x07 \x01(\t\"B\n\x14UpdatePolicyResponse\x12*\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1a.assistant.v1.PolicyChange\"U\n\x1aListPolicyRevisionsRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"g\n\x1bListPolicyRevisionsResponse\x12/\n\trevisions\x18\x01 \x03(\x0b\x32\x1c.assistant.v1.PolicyRevision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"q\n\x15RollbackPolicyRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\"D\n\x16RollbackPolicyResponse\x12*\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1a.assistant.v1.PolicyChange2\xfd\x02\n\rPolicyService\x12L\n\tGetPolicy\x12\x1e.assistant.v1.GetPolicyRequest\x1a\x1f.assistant.v1.GetPolicyResponse\x12U\n\x0cUpdatePolicy\x12!.assistant.v1.UpdatePolicyRequest\x1a\".assistant.v1.UpdatePolicyResponse\x12j\n\x13ListPolicyRevisions\x12(.assistant.v1.ListPolicyRevisionsRequest\x1a).assistant.v1.ListPolicyRevisionsResponse\x12[\n\x0eRollbackPolicy\x12#.assistant.v1.RollbackPolicyRequest\x1a$.assistant.v1.RollbackPolicyResponseB:\n\x14rolesql.assistant.v1P\x01Z rolesql/assistant/v1;assistantv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61ssistant/v1/policy.proto\x12\x0c\x61ssistant.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\x01\n\x0ePolicyRevision\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08restores\x18\x07 \x01(\r\x12\x0c\n\x04text\x18\x08 \x01(\t\x12\x0f\n\x07summary\x18\t \x03(\t\"\xa3\x01\n\x0cPolicyChange\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12.\n\x08revision\x18\x02 \x01(\x0b\x32\x1c.assistant.v1.PolicyRevision\x12\x0e\n\x06\x65rrors\x18\x03 \x03(\t\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\x0f\n\x07\x65\x66\x66\x65\x63ts\x18\x05 \x03(\t\x12\x0c\n\x04\x64iff\x18\x06 \x01(\t\x12\x11\n\tsuspended\x18\x07 \x03(\t\"6\n\x10GetPolicyRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\"C\n\x11GetPolicyResponse\x12.\n\x08revision\x18\x01 \x01(\x0b\x32\x1c.assistant.v1.PolicyRevision\"\x8d\x01\n\x13UpdatePolicyRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\r\n\x05\x66orce\x18\x06 \x01(\x08\x12\x11\n\tbase_etag\x18\x07 \x01(\t\"B\n\x14UpdatePolicyResponse\x12*\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1a.assistant.v1.PolicyChange\"U\n\x1aListPolicyRevisionsRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"g\n\x1bListPolicyRevisionsResponse\x12/\n\trevisions\x18\x01 \x03(\x0b\x32\x1c.assistant.v1.PolicyRevision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"q\n\x15RollbackPolicyRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\"D\n\x16RollbackPolicyResponse\x12*\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1a.assistant.v1.PolicyChange2\xfd\x02\n\rPolicyService\x12L\n\tGetPolicy\x12\x1e.assistant.v1.GetPolicyRequest\x1a\x1f.assistant.v1.GetPolicyResponse\x12U\n\x0cUpdatePolicy\x12!.assistant.v1.UpdatePolicyRequest\x1a\".assistant.v1.UpdatePolicyResponse\x12j\n\x13ListPolicyRevisions\x12(.assistant.v1.ListPolicyRevisionsRequest\x1a).assistant.v1.ListPolicyRevisionsResponse\x12[\n\x0eRollbackPolicy\x12#.assistant.v1.RollbackPolicyRequest\x1a$.assistant.v1.RollbackPolicyResponseB:\n\x14rolesql.assistant.v1P\x01Z rolesql/assistant/v1;assistantv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,25 +34,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\024rolesql.assistant.v1P\001Z rolesql/assistant/v1;assistantv1'
   _globals['_POLICYREVISION']._serialized_start=77
-  _globals['_POLICYREVISION']._serialized_end=248
-  _globals['_POLICYCHANGE']._serialized_start=251
-  _globals['_POLICYCHANGE']._serialized_end=395
-  _globals['_GETPOLICYREQUEST']._serialized_start=397
-  _globals['_GETPOLICYREQUEST']._serialized_end=451
-  _globals['_GETPOLICYRESPONSE']._serialized_start=453
-  _globals['_GETPOLICYRESPONSE']._serialized_end=520
-  _globals['_UPDATEPOLICYREQUEST']._serialized_start=523
-  _globals['_UPDATEPOLICYREQUEST']._serialized_end=664
-  _globals['_UPDATEPOLICYRESPONSE']._serialized_start=666
-  _globals['_UPDATEPOLICYRESPONSE']._serialized_end=732
-  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_start=734
-  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_end=819
-  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_start=821
-  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_end=924
-  _globals['_ROLLBACKPOLICYREQUEST']._serialized_start=926
-  _globals['_ROLLBACKPOLICYREQUEST']._serialized_end=1039
-  _globals['_ROLLBACKPOLICYRESPONSE']._serialized_start=1041
-  _globals['_ROLLBACKPOLICYRESPONSE']._serialized_end=1109
-  _globals['_POLICYSERVICE']._serialized_start=1112
-  _globals['_POLICYSERVICE']._serialized_end=1493
+  _globals['_POLICYREVISION']._serialized_end=265
+  _globals['_POLICYCHANGE']._serialized_start=268
+  _globals['_POLICYCHANGE']._serialized_end=431
+  _globals['_GETPOLICYREQUEST']._serialized_start=433
+  _globals['_GETPOLICYREQUEST']._serialized_end=487
+  _globals['_GETPOLICYRESPONSE']._serialized_start=489
+  _globals['_GETPOLICYRESPONSE']._serialized_end=556
+  _globals['_UPDATEPOLICYREQUEST']._serialized_start=559
+  _globals['_UPDATEPOLICYREQUEST']._serialized_end=700
+  _globals['_UPDATEPOLICYRESPONSE']._serialized_start=702
+  _globals['_UPDATEPOLICYRESPONSE']._serialized_end=768
+  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_start=770
+  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_end=855
+  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_start=857
+  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_end=960
+  _globals['_ROLLBACKPOLICYREQUEST']._serialized_start=962
+  _globals['_ROLLBACKPOLICYREQUEST']._serialized_end=1075
+  _globals['_ROLLBACKPOLICYRESPONSE']._serialized_start=1077
+  _globals['_ROLLBACKPOLICYRESPONSE']._serialized_end=1145
+  _globals['_POLICYSERVICE']._serialized_start=1148
+  _globals['_POLICYSERVICE']._serialized_end=1529
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,7 @@ class PolicyRevision(_message.Message):
     TIME_FIELD_NUMBER: _builtins.int
     RESTORES_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     database: _builtins.str
     number: _builtins.int
     """Counts from 1 in each database."""
@@ -44,6 +45,10 @@ class PolicyRevision(_message.Message):
     """The YAML."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def summary(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Who gained or lost what by it, in a few lines. Empty for a revision that 0.1.0 saved."""
+
     def __init__(
         self,
         *,
@@ -55,10 +60,11 @@ class PolicyRevision(_message.Message):
         time: _timestamp_pb2.Timestamp | None = ...,
         restores: _builtins.int = ...,
         text: _builtins.str = ...,
+        summary: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "comment", b"comment", "database", b"database", "etag", b"etag", "number", b"number", "restores", b"restores", "text", b"text", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "comment", b"comment", "database", b"database", "etag", b"etag", "number", b"number", "restores", b"restores", "summary", b"summary", "text", b"text", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -76,6 +82,7 @@ class PolicyChange(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     EFFECTS_FIELD_NUMBER: _builtins.int
     DIFF_FIELD_NUMBER: _builtins.int
+    SUSPENDED_FIELD_NUMBER: _builtins.int
     outcome: _builtins.str
     """"saved", "valid" (it would be saved, but for `validate_only`), "unchanged" or "rejected"."""
     diff: _builtins.str
@@ -94,6 +101,10 @@ class PolicyChange(_message.Message):
     def effects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Who gains or loses what, in words. Each of these lists is cut after 1,000 lines."""
 
+    @_builtins.property
+    def suspended(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A sentence for each grant that stops working, because the edit leaves an error in its restrictions."""
+
     def __init__(
         self,
         *,
@@ -103,10 +114,11 @@ class PolicyChange(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         effects: _abc.Iterable[_builtins.str] | None = ...,
         diff: _builtins.str = ...,
+        suspended: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff", "effects", b"effects", "errors", b"errors", "outcome", b"outcome", "revision", b"revision", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff", "effects", b"effects", "errors", b"errors", "outcome", b"outcome", "revision", b"revision", "suspended", b"suspended", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -170,7 +182,8 @@ class UpdatePolicyRequest(_message.Message):
     text: _builtins.str
     """The whole policy, in YAML."""
     etag: _builtins.str
-    """Of the revision that was edited: the call is a conflict unless that is still in force.
+    """Of the revision that was edited: the call is a conflict unless that is still in force. A call that is sent again
+    after it was saved is "unchanged", while its revision is in force.
     Without it, a text that gives back a right which any revision took away is a conflict.
     """
     validate_only: _builtins.bool

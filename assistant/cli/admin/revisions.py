@@ -91,9 +91,16 @@ def history(
         print(json.dumps([_without_text(revision) for revision in revisions]))
         return
     print_table(
-        ("revision", "time (UTC)", "author", "etag", "comment"),
+        ("revision", "time (UTC)", "author", "etag", "comment", "changes"),
         (
-            (revision.number, when(revision.time), revision.author, revision.etag, revision.comment)
+            (
+                revision.number,
+                when(revision.time),
+                revision.author,
+                revision.etag,
+                revision.comment,
+                "; ".join(revision.summary),
+            )
             for revision in revisions
         ),
         "No revision is recorded yet. `rolesql policy apply` and `rolesql serve` record the policy file.",
@@ -125,10 +132,12 @@ def _report(change: "PolicyChange", as_json: bool) -> None:
     else:
         if change.diff and revision and (revision.number, change.outcome) != (1, "saved"):
             say(change.diff + "\n")
-        for line in (*change.effects, *change.warnings, *change.errors):
+        for line in (*change.effects, *change.warnings, *change.errors, *change.suspended):
             say(line)
         in_force = f"Revision {revision.number} is in force." if revision else "No revision is recorded."
         despite = " It only takes rights away, so its errors do not block it." if change.errors else ""
+        if change.suspended:
+            despite = f" {counted(len(change.suspended), 'grant')} will not work until the errors above are repaired."
         words = {"saved": f"Saved.{despite}", "valid": f"Valid, and not saved.{despite}", "unchanged": "No change."}
         rejected = f"Rejected for the {counted(len(change.errors), 'error')} above."
         say(f"{words.get(change.outcome, rejected)} {in_force}")

@@ -3,20 +3,25 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from textwrap import shorten
 from typing import TYPE_CHECKING, Literal
 
 from assistant.errors import Conflict, NotFound
 from assistant.service.policies.conflicts import check_replacement, readable
 from assistant.state import Revision, State
+from assistant.text import counted
 from policy.errors import BrokenReference
 from policy.files import clean
 
 # The SQL parser is imported only for an edit, so that the commands that list things start without it.
 if TYPE_CHECKING:
     from policy import Catalog
+    from policy.tools import Review
 
 
 MAX_LINES = 1000
+_SUMMARY_LINES = 4
+_SUMMARY_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class PolicyChange:
     effects: tuple[str, ...] = ()
     """Who gains or loses what."""
     diff: str = ""
+    suspended: tuple[str, ...] = ()
+    """The grants that stop working."""
 
 
 def submit(state: State, edit: PolicyEdit, catalog: "Catalog", source: str = "policy") -> PolicyChange:
@@ -53,10 +60,15 @@ def submit(state: State, edit: PolicyEdit, catalog: "Catalog", source: str = "po
     from policy.tools import review, summary
 
     current = state.revisions.latest(edit.database)
-    if edit.etag and edit.etag != (current and current.etag):
-        now = f"revision {current.number}, by {current.author}" if current else "not recorded"
-        raise Conflict(f"The etag is stale: the policy is now {now}. Get it again, and redo your edit on it.")
     text = clean(edit.text)
+    if edit.etag and edit.etag != (current and current.etag):
+        base = state.revisions.with_etag(edit.database, edit.etag)
+        earlier = saved_as(state, base, text, edit.author) if base else None
+        now = f"revision {current.number}, by {current.author}" if current else "not recorded"
+        if not earlier:
+            raise Conflict(f"The etag is stale: the policy is now {now}. Get it again, and redo your edit on it.")
+        if earlier != current:
+            raise Conflict(f"This edit is already saved as revision {earlier.number}. The policy is now {now}.")
     if current and current.text == text:
         return PolicyChange("unchanged", current)
     diff = difference(current, text, source)
@@ -69,14 +81,34 @@ def submit(state: State, edit: PolicyEdit, catalog: "Catalog", source: str = "po
     reviewed = review(readable(current), policy, catalog)
     warnings = [finding for finding in reviewed.findings if finding.severity == "warning"]
     effects = _lines(summary(reviewed.changes))
-    change = PolicyChange("rejected", current, _lines(reviewed.problems), _lines(warnings), effects, diff)
+    change = PolicyChange(
+        "rejected", current, _lines(reviewed.problems), _lines(warnings), effects, diff, _lines(reviewed.suspended)
+    )
     if not reviewed.accepted:
         return change
     if edit.validate_only:
         return replace(change, outcome="valid")
     number = current.number + 1 if current else 1
-    saved = state.revisions.add(Revision(edit.database, number, text, edit.author, edit.comment, edit.restores))
-    return replace(change, outcome="saved", revision=saved)
+    told = _summary(reviewed) if readable(current) else [f"Starts with {counted(len(policy.roles), 'role')}"]
+    revision = Revision(edit.database, number, text, edit.author, edit.comment, edit.restores, summary=told)
+    return replace(change, outcome="saved", revision=state.revisions.add(revision))
+
+
+def saved_as(state: State, base: Revision, text: str, author: str) -> Revision | None:
+    """The revision that this very edit of `base` has become, as when the reply to a save was lost."""
+    following = state.revisions.history(base.database, limit=1, before=base.number + 2)[0]
+    return (
+        following if (following.number, following.text, following.author) == (base.number + 1, text, author) else None
+    )
+
+
+def _summary(reviewed: "Review") -> list[str]:
+    """Gains come before losses, since they are what a reader of the history looks for."""
+    from policy.tools import summary
+
+    lines = [*reviewed.suspended, *summary(sorted(reviewed.changes, key=lambda change: change.direction))]
+    shown = (shorten(line, _SUMMARY_CHARACTERS, placeholder=" …") for line in _lines(lines, _SUMMARY_LINES))
+    return list(shown) or ["Nobody's rights change"]
 
 
 def rollback_target(state: State, current: Revision) -> Revision:
@@ -89,9 +121,9 @@ def rollback_target(state: State, current: Revision) -> Revision:
     return state.revisions.get(edit.database, edit.number - 1)
 
 
-def _lines(items: Sequence[object]) -> tuple[str, ...]:
-    more = [f"and {len(items) - MAX_LINES:,} more"] if len(items) > MAX_LINES else []
-    return (*map(str, items[:MAX_LINES]), *more)
+def _lines(items: Sequence[object], most: int = MAX_LINES) -> tuple[str, ...]:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return (*map(str, items[:most]), *more)
 
 
 def difference(current: Revision | None, text: str, source: str) -> str:
