@@ -52,6 +52,13 @@ stubs:  ## Regenerate assistant/v1 from proto/
 	PATH="$(CURDIR)/.venv/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
 		--python_out=. --grpc_python_out=. --mypy_out=quiet:. --mypy_grpc_out=quiet:. proto/assistant/v1/*.proto
 
+TRINO := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rolesql-ci/trino
+
+.PHONY: test-trino
+test-trino: .venv/installed
+	test -d $(TRINO)/opt/trino-server || micromamba create -y -q -p $(TRINO) -c conda-forge trino-server
+	$(BIN)/pytest -m trino -s
+
 .PHONY: test-vllm
 test-vllm: .venv/installed
 	PYTHON=$(PYTHON) tests/assistant/models/install-vllm.sh

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.servers import MariaDB, MySQL, Postgres
+from tests.trino_server import Trino
 
 # Few tests need the embedding model, and those unset this.
 os.environ["ROLESQL_EMBEDDING_MODEL"] = "none"
@@ -30,6 +31,13 @@ def mariadb() -> Iterator[MariaDB]:
 def mysql8() -> Iterator[MySQL]:
     """The run's one MySQL. A test that stops it must start it again."""
     with MySQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def trino() -> Iterator[Trino]:
+    """The run's one Trino, for tests with the marker of that name."""
+    with Trino() as server:
         yield server
 
 

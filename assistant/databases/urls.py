@@ -28,6 +28,7 @@ class DatabaseKind(NamedTuple):
 _KINDS = (
     DatabaseKind("postgres", "Postgres", ("postgresql", "postgres"), "USER:PASSWORD@HOST/NAME"),
     DatabaseKind("mysql", "MySQL", ("mysql", "mariadb"), "USER:PASSWORD@HOST/NAME"),
+    DatabaseKind("trino", "Trino", ("trino",), "USER@HOST:PORT/CATALOG/SCHEMA"),
     DatabaseKind("sqlite", "SQLite", ("sqlite",), "/FILE"),
     DatabaseKind("duckdb", "DuckDB", ("duckdb",), "/FILE"),
 )

@@ -11,6 +11,7 @@ from assistant.profile.types import Alias
 from policy import Catalog, Policy, Table
 from policy.catalog import TableKey
 from policy.rules.binding import Binding
+from policy.sql.table_nodes import written_schema
 
 _Columns = dict[TableKey, frozenset[str]]
 
@@ -86,7 +87,7 @@ def _alias(view: Table, sql: str, catalog: Catalog) -> Alias | None:
     source = query.args["from_"].this
     if not isinstance(source, exp.Table) or source.args.get("only") or source.args.get("sample"):
         return None
-    tables = catalog.tables_like(source.name, source.db or None)
+    tables = catalog.tables_like(source.name, written_schema(source, catalog))
     if len(tables) != 1 or tables[0].is_view:
         return None
     [table], selected = tables, [column.unalias() for column in query.selects]

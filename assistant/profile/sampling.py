@@ -14,6 +14,7 @@ from assistant.profile.tally import LABEL_CHARS, countable
 from assistant.profile.types import LARGE_ROWS
 from policy import Column
 from policy.dialects import dialect_named
+from policy.sql.table_nodes import table_node
 
 SAMPLE_ROWS = 50_000
 
@@ -34,7 +35,7 @@ class TableReader:
         self._dialect = dialect_named(database.dialect)
         self._plan = plan
         self._seconds = seconds
-        self._table = exp.table_(plan.table.name, db=plan.table.schema or None, quoted=True)
+        self._table = table_node(plan.table, database.dialect)
 
     async def count(self) -> int:
         """It stops at a large table's size. A view may be dear to compute, so there it stops at a sample's."""

@@ -1,7 +1,7 @@
 """All that may differ between engines. Shared code asks for these properties, and never for a dialect's name."""
 
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Literal
@@ -49,6 +49,7 @@ class Dialect:
     operators: Mapping[str, words.Operator]
     prefixes: Mapping[str, int] = field(default_factory=words.SIGNS.copy)
     types: frozenset[str]  # empty where a type is only a hint, so that any will do
+    nested_types: frozenset[str] = frozenset()  # those of them that have other types in brackets
     literal_types: frozenset[str]  # those that may stand before a string, as in DATE '2025-01-01'
     clock: frozenset[str] = words.CLOCK
     interval_units: frozenset[str] = words.UNITS  # empty where there is no INTERVAL
@@ -69,11 +70,13 @@ class Dialect:
     # Grammar that only some engines have.
     has_colon_casts: bool = False  # x::int
     has_arrays: bool = False  # ARRAY[1, 2]
+    has_bare_brackets: bool = True  # the same without the keyword
     has_named_arguments: bool = False  # f(name := 1)
     has_fields: bool = False  # column.field
-    has_structs: bool = False  # {'a': 1}, their types, and a star or an UNNEST that spreads one into columns
+    has_structs: bool = False  # {'a': 1}, and a star or an UNNEST that spreads one into columns
     has_method_calls: bool = False  # name.upper()
     has_lambda_keyword: bool = False  # lambda x: x + 1, and [x + 1 FOR x IN list]
+    has_arrow_lambdas: bool = False  # x -> x + 1
     has_star_options: bool = False  # EXCLUDE and its kin, COLUMNS(...), #1 and ORDER BY ALL
     has_pivot: bool = False
     has_describe: bool = False  # as a query, with SUMMARIZE
@@ -85,6 +88,7 @@ class Dialect:
     has_trim_sides: bool = True  # elsewhere BOTH would be a column's name
     allows_empty_select: bool = False  # EXISTS (SELECT FROM t)
     allows_trailing_comma: bool = False
+    offset_precedes_limit: bool = False
     bare_in: Literal["list", "table"] | None = None  # what may follow IN without parentheses
     interval_amount: Literal["string", "operand", "expression"] = "string"  # the last where the word is reserved
     unit_arguments: Mapping[str, int] = field(default_factory=dict)  # where a function takes a unit's keyword
@@ -92,6 +96,7 @@ class Dialect:
 
     # How a table is found.
     default_schema: str
+    has_catalogs: bool = False  # it reaches several databases, so a table's schema is "catalog.schema"
     has_database_qualifier: bool = False  # database.schema.table
     unnamed_database: str = ""  # set where `database.table` is a name too: what one without a name is called
     system_databases: tuple[str, ...] = ()  # there, the names that a schema must not be taken for
@@ -113,6 +118,8 @@ class Dialect:
     having_sees_only_outputs: bool = False
     using_columns: Literal["first", "first in table order", "in place"] = "first"  # among those of a star
     using_takes_first_match: bool = False  # elsewhere a second one is ambiguous
+    using_hides_columns: bool = False  # a shared column no longer belongs to either table
+    unnests_by_type: bool = False  # UNNEST and `column.*` give a column for each member that the type has
     mirrors_right_join: bool = False  # it turns the join around, columns and all
 
     # How a profile samples a large table without scanning it. With neither, it reads ranges of a numeric primary key.
@@ -121,6 +128,7 @@ class Dialect:
 
     # ORDER BY and GROUP BY.
     sorts_by_label: Literal["only", "only alias", "first alias", "last alias"] = "only"  # among several of one name
+    sorts_by_outputs_first: bool = False  # inside an expression too
     sorts_leniently: bool = False  # it sees a name through COLLATE, and matches a UNION's key by its text
     sorts_union_by_expression: bool = False
     outer_order_sees_tables: bool = False  # in (SELECT ... LIMIT 1) ORDER BY x
@@ -129,10 +137,10 @@ class Dialect:
     key_dependence: Literal["own table", "through joins"] | None = None  # the columns that a grouped key fixes
 
     # The names of a result's columns.
-    labels: Literal["text", "trimmed text", "last name", "reprinted"]  # of an expression without an alias
+    labels: Literal["text", "trimmed text", "last name", "reprinted", "position"]  # of an expression without an alias
     repeated_label: str = "#{position}.{count}"  # in a subquery
     keeps_repeated_labels: bool = False  # so that the name is ambiguous
-    values_column: tuple[str, int] = ("column", 1)  # the stem and the number of the first column of VALUES
+    values_column: tuple[str, int] = ("column", 1)  # the stem, if any, and the number of its first column
     has_function_column_lists: bool = True  # f() AS t(a, b)
     keeps_function_column_name: bool = False  # beside the alias's
 
@@ -142,6 +150,7 @@ class Dialect:
     flag_types: tuple[str, ...] = ()
     mixed_comparison: Literal["fails", "by affinity", "casts the string", "as numbers"] = "fails"  # of text and number
     coerces_operands: bool = False  # arithmetic takes anything for a number, and || for text
+    needs_typed_moments: bool = False  # it compares no string with a date
     drops_utc_offsets: bool = False
     sends_bits_as_bytes: bool = False
     has_untyped_columns: bool = False
@@ -150,12 +159,14 @@ class Dialect:
     builtins: tuple[str, ...] = ()  # the schema that pins a call to the engine's own function
     clock_calls: Mapping[str, str] = field(default_factory=dict)  # for the words that a column could capture
     usual_overloads: frozenset[str] = frozenset()  # set where extensions overload built-in functions
-    has_values: bool = True  # without it, they are written as a UNION
+    values_form: Literal["plain", "aliased", "union"] = "plain"  # how VALUES gets columns of known names
+    field_access: str = "{}[{string}]"  # with the field as a {string} or as a quoted {name}
     samples_only_tables: bool = False  # so the clause goes inside any subquery that stands for one
     in_empty_list: str = "IN (SELECT NULL WHERE 1 = 0)"  # few engines read `IN ()`
     not_in_empty_list: str = "NOT IN (SELECT NULL WHERE 1 = 0)"  # `NOT IN (NULL)` would be true of no row
     # Keeps the planner from running a caller's expression, which may fail and quote a value, before the row filter.
     optimizer_fence: str
+    fence_join: str = ""  # follows the table inside the fence
     # These keep the planner from the statistics of hidden cells: around a cell inside the fence, and outside it.
     opaque_cell: str = "{}"
     opaque_result: str = ""
@@ -171,6 +182,16 @@ class Dialect:
     def spelling(self, identifier: "exp.Expr") -> str:
         """The name that an identifier stands for."""
         return self.stored_name(identifier.args["this"], bool(identifier.args.get("quoted")))
+
+    def schema_parts(self, schema: str) -> list[str]:
+        """The names that stand before that of a table in this schema."""
+        return schema.split(".", 1 if self.has_catalogs else 0) if schema else []
+
+    def schema_named(self, qualifier: Sequence[str], default: str) -> str:
+        """The schema that these names before a table's stand for."""
+        if not qualifier:
+            return default
+        return ".".join([*self.schema_parts(default)[:-1], *qualifier][-2:]) if self.has_catalogs else qualifier[-1]
 
     def quote(self, name: str) -> str:
         mark = self.quote_mark

@@ -80,6 +80,7 @@ DUCKDB = Dialect(
     functions=_FUNCTIONS,
     operators=words.operators(words.POSTGRES_OPERATORS, _OPERATORS),
     types=_TYPES | {"map", "struct"},
+    nested_types=word_set("map struct"),
     literal_types=_TYPES,
     interval_units=_UNITS | {f"{unit}S" for unit in _UNITS},
     join_words=word_set("FULL ASOF POSITIONAL SEMI ANTI"),

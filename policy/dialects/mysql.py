@@ -96,7 +96,7 @@ MYSQL = Dialect(
     coerces_operands=True,
     drops_utc_offsets=True,  # MariaDB does
     sends_bits_as_bytes=True,
-    has_values=False,  # MySQL and MariaDB write them differently, and name their columns differently
+    values_form="union",  # MySQL and MariaDB write them differently, and name their columns differently
     in_empty_list="IN (SELECT NULL FROM DUAL WHERE 1 = 0)",
     not_in_empty_list="NOT IN (SELECT NULL FROM DUAL WHERE 1 = 0)",
     optimizer_fence="LIMIT 18446744073709551615",

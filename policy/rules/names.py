@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import combinations, pairwise
 
 from policy.catalog import Catalog, Table, TableKey, fold, reachable
+from policy.dialects import DIALECTS
 from policy.nearest import suggestion
 from policy.rules.policy import Policy, SourceText
 
@@ -72,7 +73,9 @@ def written_form(*parts: str) -> str:
 class NameMatcher:
     def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self._catalog = catalog
+        self._dialect = DIALECTS[catalog.dialect]
         self._policy = policy
+        self._tables: dict[str, Table | None] = {}
         self._selections: dict[tuple[str, int, str | None], NameSelection] = {}
 
     def column(self, text: str, table: Table) -> str | None:
@@ -113,8 +116,10 @@ class NameMatcher:
 
     def table(self, text: str) -> Table | None:
         """The one table that `table` or `schema.table` names."""
-        found = {table for parts in _readings(text) if (table := self._table(parts, self._catalog.schema))}
-        return found.pop() if len(found) == 1 else None
+        if text not in self._tables:
+            found = {table for parts in _readings(text) if (table := self._table(parts, self._catalog.schema))}
+            self._tables[text] = found.pop() if len(found) == 1 else None
+        return self._tables[text]
 
     def schema(self, wildcard: str) -> str | None:
         """The schema that `schema.*` or `*` names."""
@@ -213,6 +218,8 @@ class NameMatcher:
 
     def _unresolved(self, name: SourceText, home: str) -> UnmatchedName:
         *owner, _ = _SEGMENT.findall(name.text)
+        if self._dialect.has_catalogs and len(owner) > 1 and self._schema(schema := ".".join(owner[:2])):
+            owner[:2] = [schema]
         table = self._table(owner, home)
         in_schema = len(owner) == 1 and self._schema(owner[0]) is not None
         if table and not in_schema:
@@ -228,6 +235,12 @@ class NameMatcher:
         return None if name is None else self._catalog.table(name, schema)
 
     def _schema(self, text: str) -> str | None:
+        if self._dialect.has_catalogs and text:
+            parts = [_unquoted(part) for part in _SEGMENT.findall(text)]
+            if len(parts) > 2 or ".".join(parts) in self._catalog.schemas:
+                text = ".".join(parts)
+            else:
+                text = self._dialect.schema_named(parts, self._catalog.schema)
         return _pick(text, self._schemas.get(fold(_unquoted(text)), [])) if text else None
 
     @cached_property

@@ -18,7 +18,9 @@ from assistant.secret_folder import SECRETS, make_secret_folder
 from policy.files import yaml_scalar
 
 _POLICY = "policy.yaml"
-_PASSWORD = re.compile(r"^[\w+]+://[^:/]*:(?P<login>[^@]+)(?=@)|[?&](?P<option>\w*passw(?:or)?d)=(?P<value>[^&]+)")
+_PASSWORD = re.compile(
+    r"^[\w+]+://[^:/]*:(?P<login>[^@]+)(?=@)|[?&](?P<option>\w*passw(?:or)?d|access_token)=(?P<value>[^&]+)"
+)
 
 
 def write_setup(url: str, config: Path, name: str | None, say: Callable[[str], None]) -> None:

@@ -8,6 +8,7 @@ from sqlglot import exp
 from policy.catalog import Catalog, Table
 from policy.files import yaml_scalar
 from policy.rules.names import written_form
+from policy.sql.table_nodes import short_name
 
 ROLE = "staff"
 
@@ -75,7 +76,7 @@ def _why_not_granted(catalog: Catalog, table: Table) -> str | None:
 
 
 def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
-    name = written_form(table.name) if table.schema == catalog.schema else written_form(*table.key)
+    name = written_form(*short_name(table, catalog))
     sensitive = [column for column in table.column_names if _left_out(table, column)]
     grant = f"{yaml_scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
     reason = _why_not_granted(catalog, table)

@@ -11,6 +11,7 @@ from assistant.harness.schema import JoinKey, Name, SchemaIndex
 from assistant.harness.settings import SchemaFormat
 from policy import Column, Table
 from policy.dialects import DIALECTS
+from policy.sql.table_nodes import short_name
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LONGEST_DESCRIPTION = 240
@@ -35,8 +36,7 @@ class SchemaWriter:
         return _identifier(name, self.schema.catalog.dialect, self.lower_case)
 
     def table_name(self, table: Table) -> str:
-        name = self.identifier(table.name)
-        return name if table.schema == self.schema.catalog.schema else f"{self.identifier(table.schema)}.{name}"
+        return ".".join(map(self.identifier, short_name(table, self.schema.catalog)))
 
     def _compact(self, table: Table) -> str:
         targets = {

@@ -7,6 +7,8 @@ from assistant.harness.repair.spelling import is_respelling, plain
 from assistant.harness.schema import SchemaIndex
 from policy import Verdict
 from policy.catalog import fold
+from policy.dialects import DIALECTS
+from policy.sql.table_nodes import written_schema
 
 
 def repair_names(tree: exp.Expr, verdict: Verdict, schema: SchemaIndex, said: str) -> None:
@@ -32,12 +34,12 @@ def repair_names(tree: exp.Expr, verdict: Verdict, schema: SchemaIndex, said: st
 def _repair_table(scope: SelectScope, node: exp.Table) -> None:
     catalog = scope.schema.catalog
     named = [table for table in catalog.tables if is_respelling(node.name, table.name)]
-    in_schema = [table for table in named if is_respelling(node.db or catalog.schema, table.schema)]
+    in_schema = [table for table in named if is_respelling(written_schema(node, catalog), table.schema)]
     meant = in_schema if in_schema or node.db else named
-    if len(meant) == 1 and not node.catalog:
+    if len(meant) == 1 and (DIALECTS[catalog.dialect].has_catalogs or not node.catalog):
         written = scope.table_node(meant[0])
-        node.set("this", written.this)
-        node.set("db", written.args.get("db"))
+        for part in ("this", "db", "catalog"):
+            node.set(part, written.args.get(part))
 
 
 def _holders(scope: SelectScope, column: exp.Column) -> list[tuple[SelectSource, str]]:

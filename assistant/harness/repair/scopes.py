@@ -11,6 +11,7 @@ from assistant.harness.prompting.formats import needs_quotes
 from assistant.harness.schema import Name, SchemaIndex
 from policy import Table
 from policy.catalog import fold
+from policy.sql.table_nodes import short_name, written_schema
 
 
 def parse(draft: Draft, schema: SchemaIndex) -> exp.Expr | None:
@@ -67,10 +68,11 @@ class SelectScope:
     @property
     def sources(self) -> list[SelectSource]:
         """Those that do."""
+        catalog = self.schema.catalog
         return [
-            SelectSource(node, table, self.schema.catalog.dialect)
+            SelectSource(node, table, catalog.dialect)
             for node in self.tables
-            for table in _spelled(self.schema.catalog.tables_like(node.name, node.db or None), node.name)
+            for table in _spelled(catalog.tables_like(node.name, written_schema(node, catalog)), node.name)
         ]
 
     @property
@@ -114,8 +116,8 @@ class SelectScope:
 
     def table_node(self, table: Table) -> exp.Table:
         catalog = self.schema.catalog
-        schema = None if table.schema == catalog.schema else _identifier(table.schema, catalog.dialect)
-        return exp.Table(this=_identifier(table.name, catalog.dialect), db=schema)
+        parts = [_identifier(part, catalog.dialect) for part in short_name(table, catalog)]
+        return exp.Table(**dict(zip(("this", "db", "catalog"), reversed(parts), strict=False)))
 
 
 def scopes(tree: exp.Expr, schema: SchemaIndex) -> Iterator[SelectScope]:

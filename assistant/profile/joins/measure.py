@@ -1,8 +1,9 @@
 """Measure how far columns' values lie in other tables' keys, with queries whose cost does not grow with a table."""
 
 import asyncio
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,6 +16,7 @@ from assistant.profile.joins.names import LIKELY, candidates, keys_of, may_be_ke
 from assistant.profile.joins.queries import joins_in
 from assistant.profile.joins.types import Join, JoinEvidence, Overlap, Side
 from policy.catalog import Catalog, Table, TableKey
+from policy.sql.table_nodes import table_node
 
 Run = Callable[[str, int], Awaitable[Rows]]
 """Runs a query, and gives at most so many rows."""
@@ -27,7 +29,7 @@ _KEY_ROWS = 10_000
 _MOST_COLUMNS = 100
 _LONGEST_TEXT = 80
 _LEAST_DISTINCTIVE = 3
-_DENSEST = 0.25  # the share of the numbers up to its greatest that a distinctive key holds
+_DENSEST = 0.25  # the share of the numbers up to a sample's greatest that a distinctive key holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +82,7 @@ async def _sample(
     if not sides:
         return []
     names = list(dict.fromkeys(name for side in sides for name in side))
-    rows = (await run(_select(table, names).limit(_SAMPLE_ROWS).sql(dialect), _SAMPLE_ROWS)).rows
+    rows = (await run(_select(table, names, dialect).limit(_SAMPLE_ROWS).sql(dialect), _SAMPLE_ROWS)).rows
     samples = []
     for side in sides if rows else ():
         positions = [names.index(name) for name in side]
@@ -102,20 +104,22 @@ async def _overlaps(
     run: Run,
 ) -> list[Overlap]:
     """With the sides whose names point at this key, and with any other that it holds nearly all of."""
-    rows = (await run(_select(table, list(key)).limit(_KEY_ROWS).sql(dialect), _KEY_ROWS)).rows
+    rows = (await run(_select(table, list(key), dialect).limit(_KEY_ROWS).sql(dialect), _KEY_ROWS)).rows
     cells = [_value(row) for row in rows if None not in row]
     stored = set(cells)
     if not stored:
         return []
-    numbers = [int(value[0]) for value in stored if value[0].isdecimal()]
-    is_sparse = not numbers or len(numbers) <= _DENSEST * max(numbers)
+    numbers = sorted(_numbers(stored))
 
     def overlap(side: Side, found: int) -> Overlap:
-        sample, is_distinctive = samples[side], is_sparse and found >= _LEAST_DISTINCTIVE
-        repeats = len(stored) < len(cells)
-        return Overlap(
-            side, (table.key, key), len(sample.values), found, sample.repeats, len(stored), repeats, is_distinctive
+        sample, repeats = samples[side], len(stored) < len(cells)
+        greatest = max(_numbers(sample.values), default=None)
+        is_sparse = greatest is None or bisect_right(numbers, greatest) <= _DENSEST * min(
+            greatest, numbers[-1] if numbers else 0
         )
+        is_distinctive = is_sparse and found >= _LEAST_DISTINCTIVE
+        sampled = len(sample.values)
+        return Overlap(side, (table.key, key), sampled, found, sample.repeats, len(stored), repeats, is_distinctive)
 
     overlaps = []
     for side, sample in named.items():
@@ -123,9 +127,9 @@ async def _overlaps(
             overlaps.append(overlap(side, len(sample.values & stored)))
         elif table.is_unique(key):  # so it has an index
             with suppress(QueryError):  # a value may not be of the key's type
-                found = await run(_look_up(table, key, sample.values).sql(dialect), _SAMPLE_VALUES)
+                found = await run(_look_up(table, key, sample.values, dialect).sql(dialect), _SAMPLE_VALUES)
                 overlaps.append(overlap(side, len(found.rows)))
-    if is_sparse and not table.is_view:
+    if not table.is_view and (not numbers or len(numbers) <= _DENSEST * numbers[-1]):
         shared = Counter(side for value in stored for side in unsettled.get((table.schema, value), ()))
         overlaps += (
             overlap(side, found)
@@ -137,7 +141,7 @@ async def _overlaps(
     return overlaps
 
 
-def _select(table: Table, names: list[str]) -> exp.Select:
+def _select(table: Table, names: list[str], dialect: str) -> exp.Select:
     """Long texts are cut, or one column's cells could decide how many of another's are read."""
     outputs = (
         exp.Substring(this=read, start=exp.Literal.number(1), length=exp.Literal.number(_LONGEST_TEXT))
@@ -146,10 +150,10 @@ def _select(table: Table, names: list[str]) -> exp.Select:
         for name in names
         if (read := exp.column(name, quoted=True))
     )
-    return exp.select(*outputs, copy=False).from_(exp.table_(table.name, db=table.schema or None, quoted=True))
+    return exp.select(*outputs, copy=False).from_(table_node(table, dialect))
 
 
-def _look_up(table: Table, key: tuple[str, ...], values: frozenset[_Value]) -> exp.Select:
+def _look_up(table: Table, key: tuple[str, ...], values: frozenset[_Value], dialect: str) -> exp.Select:
     def literal(name: str, text: str) -> exp.Literal:
         is_number = (column := table.column(name)) and column.holds_numbers and text.isascii() and text.isdecimal()
         return exp.Literal(this=text, is_string=not is_number)
@@ -160,7 +164,11 @@ def _look_up(table: Table, key: tuple[str, ...], values: frozenset[_Value]) -> e
         )
         for value in sorted(values)
     )
-    return _select(table, list(key)).where(exp.or_(*conditions, copy=False), copy=False)
+    return _select(table, list(key), dialect).where(exp.or_(*conditions, copy=False), copy=False)
+
+
+def _numbers(values: Iterable[_Value]) -> list[int]:
+    return [int(value[0]) for value in values if value[0].isdecimal() and len(value[0]) <= _LONGEST_TEXT]
 
 
 def _hashable(rows: list[tuple[Any, ...]], positions: list[int]) -> list[tuple[Any, ...]]:

@@ -11,6 +11,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 from assistant.profile.joins.names import keys_of
 from assistant.profile.joins.types import Join
 from policy.catalog import Catalog, Table, fold
+from policy.sql.table_nodes import written_schema
 
 
 class _Origin(NamedTuple):
@@ -94,8 +95,8 @@ def _output(scope: Scope, alias: str, name: str, catalog: Catalog) -> _Origin | 
     """Where a column of something in FROM comes from."""
     node, source = scope.selected_sources[alias]
     if isinstance(source, exp.Table):
-        tables = catalog.tables_like(source.name, source.db or None)
-        table = catalog.table(source.name, source.db or None) or next(iter(tables), None)
+        tables = catalog.tables_like(source.name, written_schema(source, catalog))
+        table = catalog.table(source.name, written_schema(source, catalog)) or next(iter(tables), None)
         return _Origin(id(node), table, *spelled) if table and (spelled := table.spelled([name])) else None
     if not isinstance(source.expression, exp.Select):
         return None

@@ -56,7 +56,7 @@ class _SchemaBuilder:
                 pair.expect("TO")
                 self._move(table, self._table_name(pair))
         elif statement.take("USE"):
-            self._current = statement.dotted_name()[-1]
+            self._current = self._dialect.schema_named(statement.dotted_name(), self._current)
             self._default = self._default or self._current
         elif statement.take("SET SEARCH_PATH TO", "SET SEARCH_PATH ="):
             path = (part.name() for part in statement.split())
@@ -172,8 +172,8 @@ class _SchemaBuilder:
         table.view_sql = sql if is_view else None
 
     def _query_columns(self, sql: str) -> list[Column]:
-        def columns_of(schema: str, name: str) -> list[Column] | None:
-            table = self._tables.get(self._key(schema or self._current, name))
+        def columns_of(parts: list[str]) -> list[Column] | None:
+            table = self._tables.get(self._key(*self._qualified(parts)))
             return table.columns if table else None
 
         unique: dict[str, Column] = {}
@@ -374,7 +374,7 @@ class _SchemaBuilder:
         return self._qualified(clause.dotted_name())
 
     def _qualified(self, parts: list[str]) -> TableKey:
-        return parts[-2] if len(parts) > 1 else self._current, parts[-1]
+        return self._dialect.schema_named(parts[:-1], self._current), parts[-1]
 
     def _key(self, schema: str, name: str) -> TableKey:
         """Equal for names that the engine takes for the same table."""

@@ -12,7 +12,7 @@ from sqlglot.schema import MappingSchema
 from policy.catalog import Column, fold
 from policy.dialects import Dialect
 
-ColumnsOf = Callable[[str, str], Sequence[Column] | None]
+ColumnsOf = Callable[[list[str]], Sequence[Column] | None]
 
 _INDEX_OF_ANOTHER = re.compile(
     r"""CREATE\s+VIRTUAL\b.*\bUSING\W+(fts5vocab|fts4aux|fts[45]\b.*\bcontent\s*=\s*(?!''|""|[\s,)]))""",
@@ -26,7 +26,7 @@ def indexes_another_table(statement: str) -> bool:
 
 
 def query_columns(sql: str, dialect: Dialect, columns_of: ColumnsOf) -> list[Column]:
-    """Empty when they cannot be worked out. `columns_of` takes a schema, or "", and a table."""
+    """Empty when they cannot be worked out. `columns_of` takes the parts of a table's name."""
     try:
         query = sqlglot.parse_one(sql, dialect.name)
         if not isinstance(query, exp.Query):
@@ -34,7 +34,7 @@ def query_columns(sql: str, dialect: Dialect, columns_of: ColumnsOf) -> list[Col
         tables = {
             table: columns
             for table in query.find_all(exp.Table)
-            if (columns := columns_of(_stored(table.args.get("db"), dialect), _stored(table.this, dialect)))
+            if (columns := columns_of([_stored(part, dialect) for part in table.parts] or [""]))
         }
         sources = [column for columns in tables.values() for column in columns]
         outputs = _expanded(query, tables, dialect) if query.is_star else query.selects

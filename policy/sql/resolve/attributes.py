@@ -92,7 +92,7 @@ def _fitted(r: "Resolver", slot: AttributeSlot, value: object) -> str | None:
     if slot.kind in NUMERIC:
         return number if slot.kind is ValueKind.NUMBER else number or truth
     if slot.kind in _MOMENTS:
-        return string if _is_moment(r, slot.kind, text) else None
+        return _moment(r, slot.kind, text) if _is_moment(r, slot.kind, text) else None
     if slot.kind is ValueKind.TEXT:
         return None if slot.is_ordered and not is_text else string
     if slot.kind is ValueKind.JSON:
@@ -116,6 +116,13 @@ def _text(value: object) -> str:
     if isinstance(value, float | Decimal) and abs((exact := Decimal(str(value))).adjusted()) < _DIGITS:
         return format(exact, "f")  # with an exponent, it would be compared as a float
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _moment(r: "Resolver", kind: ValueKind, text: str) -> str:
+    if not r.dialect.needs_typed_moments:
+        return r.dialect.string(text)
+    keyword = "TIME" if kind is ValueKind.TIME else "TIMESTAMP" if ":" in text else "DATE"
+    return f"{keyword} {r.dialect.string(text.replace('T', ' ').replace('Z', '+00:00'))}"
 
 
 def _is_moment(r: "Resolver", kind: ValueKind, text: str) -> bool:

@@ -139,4 +139,4 @@ def lambda_(r: "Resolver", node: exp.Lambda) -> str:
     body = r.sql(node.this)
     r.parameters = outer
     r.aliases_in_use -= len(node.expressions)
-    return f"lambda {', '.join(own.values())}: {body}"
+    return r.lambda_(own.values(), body)

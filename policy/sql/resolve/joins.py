@@ -1,6 +1,7 @@
 """The FROM clause. NATURAL and USING are written out as ON, and read the columns on both sides."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -92,6 +93,8 @@ class FromClause:
         if method == "NATURAL" or join.args.get("using"):
             both.fields, condition = self._merge(join, first, second)
             both.text.append(f" ON {condition}")
+            if r.dialect.using_hides_columns:
+                both.sources = self._without_shared(both.sources, self._shared(join, first, second))
             if alias := join.args.get("alias"):  # PostgreSQL's name for the shared columns, which come first
                 both.sources.append(FromSource(r.dialect.spelling(alias), "", both.fields[: len(join.args["using"])]))
         elif on := join.args.get("on"):
@@ -144,6 +147,13 @@ class FromClause:
             return [(self._r.dialect.spelling(name.expressions[0]), name) for name in using]
         keys = {column.key for column in second.fields}
         return [(name, join) for name in dict.fromkeys(column.name for column in first.fields if column.key in keys)]
+
+    def _without_shared(self, joined: list[FromSource], shared: list[tuple[str, exp.Expr]]) -> list[FromSource]:
+        keys = {self._r.dialect.column_key(name) for name, _ in shared}
+        self._r.budget.spend(2 * len(joined))
+        return [
+            replace(source, fields=[column for column in source.fields if column.key not in keys]) for source in joined
+        ]
 
     def _column(self, relation: Relation, name: str) -> SourceColumn:
         r, key = self._r, self._r.dialect.column_key(name)

@@ -38,6 +38,9 @@ def before(r: "Resolver", item: exp.Expr) -> str:
     if r.dialect.labels == "reprinted":
         is_name = isinstance(node, nodes.Name)
         return node.expressions[-1].name if is_name else r.copied(DuckDbLabels(r.dialect, r.budget).sql(item))
+    if r.dialect.labels == "position":  # which `queries` gives to a column without a name
+        last = node.expressions[-1] if isinstance(node, nodes.Name) else node.args.get("expression")
+        return last.name if isinstance(last, exp.Identifier) else ""
     text: str = item.meta["text"]
     if r.dialect.labels != "trimmed text":
         return text
@@ -52,7 +55,7 @@ def after(r: "Resolver", item: exp.Expr, label: str) -> str:
     if r.dialect.labels == "last name":
         return _postgres(r.dialect, item)[0]
     node = unwrap(item)
-    if isinstance(node, nodes.Name) and r.dialect.labels != "trimmed text":
+    if isinstance(node, nodes.Name) and r.dialect.labels not in ("trimmed text", "position"):
         [target] = r.targets.get(id(node), [None])
         return target.name if isinstance(target, SourceColumn) else label
     return str(node.meta.get("label", label)) if isinstance(node, exp.PositionalColumn) else label
@@ -106,6 +109,7 @@ def unique(dialect: Dialect, labels: list[str]) -> list[str]:
     for position, label in enumerate(labels, 1):
         is_unfit = len(label) > _MYSQL_COLUMN or label.strip() != label or not label
         name = f"Name_exp_{position}" if is_unfit and dialect.labels == "trimmed text" else label
+        name = name or (f"#{position}" if dialect.labels == "position" else "")
         while (key := dialect.column_key(name)) in taken:
             taken[key] += 1
             name = dialect.repeated_label.format(name=name, position=position, count=taken[key])

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 _AFTER_GROUPING = frozenset({"select", "distinct", "having", "windows", "order"})
-_WITH_FIELDS = re.compile(r"|json|variant|(struct|map|union) ?\(.*\)", re.IGNORECASE | re.DOTALL)
+_WITH_FIELDS = re.compile(r"|json|variant|(struct|map|union|row) ?\(.*\)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class NameMatch:
 def value(r: "Resolver", node: Name) -> str:
     parts = spelled(r, node)
     if parameter := r.parameters and r.parameters.get(r.dialect.column_key(parts[0])):
-        return _struct_fields(r, parameter, parts[1:])
+        return with_fields(r, parameter, parts[1:])
     found = find(r, parts)
     if found is None:
         return _unmatched(r, node, parts)
@@ -41,14 +41,14 @@ def value(r: "Resolver", node: Name) -> str:
     if not (found.rest or isinstance(target, FromSource)):
         r.targets[id(node)] = (target,)
     if isinstance(target, OutputColumn):
-        return _alias(r, target, scope)
+        return with_fields(r, _alias(r, target, scope), found.rest)
     if isinstance(target, FromSource):
         row = whole_row(r, target, node)
         return f"pg_catalog.{found.rest[0]}({row})" if found.rest else row
     if scope.clause in _AFTER_GROUPING and not scope.open_aggregates:
         scope.ungrouped.append(target)
     sql = r.read(target, node)
-    return _struct_fields(r, sql, found.rest) if found.rest else sql
+    return with_fields(r, sql, found.rest) if found.rest else sql
 
 
 def spelled(r: "Resolver", node: exp.Expr) -> list[str]:
@@ -81,6 +81,8 @@ def find(r: "Resolver", parts: list[str]) -> NameMatch | None:
 
 def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> SourceColumn | OutputColumn | FromSource | None:
     key = r.dialect.column_key(parts[0])
+    if scope.clause == "order" and not scope.open_aggregates and (output := _sorted_output(r, scope, parts[0])):
+        return output
     alias = scope.aliases.get(key) if len(parts) == 1 and scope.clause in r.dialect.alias_clauses else None
     having = scope.clause == "having" and r.dialect.having_prefers_groups and not scope.open_aggregates
     if having and (grouped := next((column for column in scope.grouped if column.key == key), alias)):
@@ -104,6 +106,15 @@ def _unqualified(r: "Resolver", scope: Scope, parts: list[str]) -> SourceColumn 
         outer = (column for enclosing in r.scopes() for column in enclosing.relation.fields if column.key == key)
         return only(r, [unlisted, *outer], parts[0])
     return None
+
+
+def _sorted_output(r: "Resolver", scope: Scope, name: str) -> OutputColumn | None:
+    fold = r.dialect.column_key
+    r.budget.spend(len(scope.sorted_outputs) // 5)
+    matches = [output for output in scope.sorted_outputs if fold(output.label) == fold(name)]
+    if len({output.sql for output in matches}) > 1:
+        r.read_log.note(Unresolved("column", name[:MAX_QUOTED], ambiguous=True))
+    return matches[0] if matches else None
 
 
 def _may_have_fields(r: "Resolver", column: SourceColumn) -> bool:
@@ -177,14 +188,18 @@ def _alias(r: "Resolver", output: OutputColumn, scope: Scope) -> str:
     is_outside_aggregates = scope is r.scope and not scope.open_aggregates
     if r.dialect.having_sees_only_outputs and is_outside_aggregates and scope.clause == "having":
         return r.dialect.quote(output.name)
+    if scope is r.scope and scope.clause == "order" and output in scope.sorted_outputs:
+        return r.dialect.quote(output.name)  # nothing comes before it there, and DISTINCT would refuse a repeat
     r.budget.spend(len(output.origins))
     r.read_log.shown += output.origins
     is_key = output in scope.grouped_outputs and is_outside_aggregates
     return f"{'MIN' * is_key}({r.copied(output.sql)})"
 
 
-def _struct_fields(r: "Resolver", sql: str, fields: list[str]) -> str:
-    return sql + "".join(f"[{r.dialect.string(name)}]" for name in fields)
+def with_fields(r: "Resolver", sql: str, fields: list[str]) -> str:
+    for name in fields:
+        sql = r.dialect.field_access.format(sql, string=r.dialect.string(name), name=r.dialect.quote(name))
+    return sql
 
 
 def whole_row(r: "Resolver", source: FromSource, at: exp.Expr, expanded: bool = False) -> str:
@@ -224,7 +239,7 @@ def member(r: "Resolver", node: Member) -> str:
         raise unsupported("This use of a dot")
     name = r.dialect.spelling(part)
     if r.dialect.has_fields:
-        return _row_field(r, node, name) or _struct_fields(r, r.sql(node.this), [name])
+        return _row_field(r, node, name) or with_fields(r, r.sql(node.this), [name])
     # PostgreSQL reads `(x).f` as `f(x)` when x has no such field, and the catalog lists no composite's fields.
     call = unwrap(node.this)
     fields = r.dialect.functions.table.get(call.function, ()) if isinstance(call, Call) else ()

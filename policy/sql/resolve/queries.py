@@ -10,7 +10,7 @@ from policy.dialects import ValueKind
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, stars
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
-from policy.sql.syntax.nodes import Compound
+from policy.sql.syntax.nodes import Call, Compound
 from policy.sql.syntax.printer import SELECT
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _without_tail(
         result = query(r, node.this, is_top=is_top, on_first=on_first)
         return ResolvedQuery(f"({result.sql})", result.outputs)
     if isinstance(node, exp.Values):
-        return _values(r, node)
+        return _values(r, node, is_top)
     if r.dialect.has_pivot and isinstance(node, exp.Pivot):
         return pivots.statement(r, node)
     if r.dialect.has_describe and type(node) in _DESCRIPTIONS:
@@ -84,6 +84,7 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
     printed = {"with_": "", "joins": ""}
     with r.inside(scope):
         outputs = _select_list(r, node, scope, is_top)
+        scope.sorted_outputs = outputs if r.dialect.sorts_by_outputs_first else []
         scope.clause = "on"
         from_clause.finish()
         for clause in ("distinct", "where", "group", "having", "windows", "qualify", "order"):
@@ -144,6 +145,8 @@ def _select_list(r: "Resolver", node: exp.Select, scope: Scope, is_top: bool) ->
 
 def _named(r: "Resolver", outputs: list[OutputColumn], is_top: bool = False) -> list[OutputColumn]:
     names = [output.label for output in outputs]
+    if is_top and r.dialect.labels == "position":
+        names = [name or f"_col{index}" for index, name in enumerate(names)]
     is_counted = True
     for position, (output, name) in enumerate(
         zip(outputs, names if is_top else labels.unique(r.dialect, names), strict=True), 1
@@ -180,20 +183,32 @@ def _compound(
     return ResolvedQuery(" ".join(pieces), outputs)
 
 
-def _values(r: "Resolver", node: exp.Values) -> ResolvedQuery:
+def _values(r: "Resolver", node: exp.Values, is_top: bool) -> ResolvedQuery:
     stem, start = r.dialect.values_column
     shown = len(r.read_log.shown)
     with r.inside(Scope(r.scope, Relation())):
-        rows = [[r.sql(cell) for cell in row.expressions] for row in node.expressions]
+        rows = [[r.sql(cell) for cell in _cells(r, row)] for row in node.expressions]
     if not rows or not all(rows):
         raise Refusal("syntax_error", "VALUES needs at least one value in each row.")
     r.check_width(len(rows[0]))
     origins = frozenset(r.read_log.shown[shown:])
-    outputs = _named(r, [OutputColumn(f"{stem}{n}", "", origins=origins) for n in range(start, start + len(rows[0]))])
-    if r.dialect.has_values:
-        return ResolvedQuery("VALUES " + ", ".join(f"({', '.join(row)})" for row in rows), outputs)
+    columns = [OutputColumn(stem and f"{stem}{start + index}", "", origins=origins) for index in range(len(rows[0]))]
+    outputs, sql = _named(r, columns, is_top), "VALUES " + ", ".join(f"({', '.join(row)})" for row in rows)
+    if r.dialect.values_form == "plain":
+        return ResolvedQuery(sql, outputs)
+    if r.dialect.values_form == "aliased":
+        names = ", ".join(r.dialect.quote(output.name) for output in outputs)
+        return ResolvedQuery(f"SELECT * FROM ({sql}) AS {r.new_alias('values')}({names})", outputs)
     rows[0] = [f"{cell} AS {r.dialect.quote(output.name)}" for cell, output in zip(rows[0], outputs, strict=True)]
     return ResolvedQuery(" UNION ALL ".join(f"SELECT {', '.join(row)}" for row in rows), outputs)
+
+
+def _cells(r: "Resolver", row: exp.Expr) -> list[exp.Expr]:
+    """Where a row is a value like any other, `VALUES ROW(1, 2)` is `VALUES (1, 2)`."""
+    match row.expressions:
+        case [Call(function="row") as call] if r.dialect.values_form == "aliased":
+            return call.expressions
+    return row.expressions
 
 
 def _description(r: "Resolver", node: exp.Expr) -> ResolvedQuery:

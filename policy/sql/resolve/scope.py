@@ -80,6 +80,7 @@ class Scope:
     relation: Relation
     clause: str = "from"
     aliases: dict[str, OutputColumn] = field(default_factory=dict)
+    sorted_outputs: list[OutputColumn] = field(default_factory=list)  # where ORDER BY sees them before the tables
     grouped: list[SourceColumn] = field(default_factory=list)  # the plain columns of GROUP BY
     always_grouped: list[SourceColumn] = field(default_factory=list)  # those outside ROLLUP and its kin
     grouped_outputs: list[OutputColumn] = field(default_factory=list)  # see `keys.grouped_expressions`

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
-from policy.sql.resolve import calls, ctes, labels, queries, tables
+from policy.sql.resolve import calls, ctes, labels, nested, queries, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, Relation, Scope, SourceColumn
 from policy.sql.syntax.nodes import Call
 
@@ -107,14 +107,16 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
         sql = f"ROWS FROM ({', '.join(text for _, text in called)})"
     names = [column for name, _ in called for column in known.get(name) or [name if called[1:] else source.name]]
     listed = (alias.args.get("columns") or ()) if alias else ()
+    if r.dialect.unnests_by_type and function == "unnest":  # an alias lists all of them, or the engine refuses it
+        names = [] if listed else [name for array in node.this.expressions for name in nested.unnested(r, array)]
     types = [f" {r.sql(column.args['kind'])}" for column in listed if isinstance(column, exp.ColumnDef)]
     if node.args.get("ordinality"):
         sql += " WITH ORDINALITY"
-        names.append("ordinality")
+        names.append("" if r.dialect.unnests_by_type else "ordinality")
     if types and len(types) == len(listed):
         names = [r.dialect.spelling(column.this) for column in listed]
     else:
-        if function not in known or (function == "unnest" and r.dialect.has_rows_from):
+        if function not in known or (function == "unnest" and (r.dialect.has_rows_from or r.dialect.unnests_by_type)):
             names += [function] * (len(listed) - len(names))  # only the alias says how many columns it has
         names = _renamed(r, names, alias)
     source.is_scalar = len(names) == 1 and not types

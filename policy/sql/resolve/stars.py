@@ -8,7 +8,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from sqlglot import exp
 
 from policy.sql.limits import Refusal, unsupported
-from policy.sql.resolve import labels, names, tables
+from policy.sql.resolve import labels, names, nested, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, SourceColumn
 from policy.sql.syntax.nodes import Call, Items, Membership, Name, Operation, Prefix, Stars, Word, unwrap
 
@@ -129,13 +129,24 @@ def _all_columns(r: "Resolver", node: exp.Expr) -> list[SourceColumn]:
     if not node.expressions:
         return r.scope.relation.fields if r.scope else []
     qualifier = names.spelled(r, node)
-    if r.dialect.has_structs and not any(names.sources_named(r, scope, qualifier) for scope in r.scopes()):
+    if r.dialect.has_fields and not any(names.sources_named(r, scope, qualifier) for scope in r.scopes()):
         found = names.find(r, qualifier)
-        if found and isinstance(struct := found.target, SourceColumn) and not found.rest:
-            # The catalog lists no struct's fields.
-            return [SourceColumn("*", None, f"UNNEST({struct.sql})", parts=(struct,))]
+        if found and isinstance(struct := found.target, SourceColumn):
+            if r.dialect.unnests_by_type:
+                return _row_fields(r, node, struct, found.rest)
+            if not found.rest:  # the catalog lists no struct's fields
+                return [SourceColumn("*", None, f"UNNEST({struct.sql})", parts=(struct,))]
     source = _source(r, node)
     return source.fields if source else []
+
+
+def _row_fields(r: "Resolver", star: exp.Expr, column: SourceColumn, path: list[str]) -> list[SourceColumn]:
+    fields = nested.fields(r, Name(expressions=[part.copy() for part in star.expressions]))
+    if not fields:
+        raise unsupported("A star after a value that is no row of named fields in the catalog")
+    return [
+        SourceColumn(name, name, names.with_fields(r, column.sql, [*path, name]), parts=(column,)) for name in fields
+    ]
 
 
 def _require_listed(r: "Resolver", columns: list[SourceColumn]) -> None:

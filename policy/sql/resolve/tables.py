@@ -20,8 +20,9 @@ def find_table(r: "Resolver", parts: list[str]) -> Table | None:
     if not qualifier and (exact := r.catalog.table(name)):
         return exact
     key = r.dialect.table_key
-    candidates = (*r.catalog.tables_like(name, qualifier[-1]), *r.catalog.tables_like(name)) if qualifier else None
-    matches = (table for table in candidates or r.catalog.tables_like(name) if key(table.name) == key(name))
+    schema = r.dialect.schema_named(qualifier, r.catalog.schema)
+    candidates = (*r.catalog.tables_like(name, schema), *r.catalog.tables_like(name))
+    matches = (table for table in candidates if key(table.name) == key(name))
     return next((table for table in matches if is_in(r, table, qualifier)), None)
 
 
@@ -30,7 +31,9 @@ def is_in(r: "Resolver", table: Table, qualifier: list[str]) -> bool:
     key, catalog = r.dialect.table_key, r.catalog
     if not qualifier:
         return table.schema == catalog.schema
-    in_schema = key(qualifier[-1]) == key(table.schema)
+    in_schema = key(r.dialect.schema_named(qualifier, catalog.schema)) == key(table.schema)
+    if r.dialect.has_catalogs:
+        return in_schema and len(qualifier) <= 2
     if len(qualifier) == 1:
         unnamed = r.dialect.unnamed_database
         by_database = bool(unnamed) and key(qualifier[0]) == key(catalog.name or unnamed)
@@ -82,7 +85,7 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
         cells.append(f"{cell} AS {quote(column)}")
     sql = f"SELECT {', '.join(cells)} FROM {name}{sample}"
     if condition:
-        sql += f" WHERE {condition.sql(r.dialect.name, copy=False)} {r.dialect.optimizer_fence}"
+        sql += f"{r.dialect.fence_join} WHERE {condition.sql(r.dialect.name, copy=False)} {r.dialect.optimizer_fence}"
         r.read_log.filtered[table] = None
     if used and (condition or masks) and (wrapper := r.dialect.opaque_result):
         opaque = [f"{wrapper.format(f'{source.alias}.{name}')} AS {name}" for name in map(quote, used)]
@@ -104,7 +107,7 @@ def _full_name(r: "Resolver", table: Table) -> tuple[str, ...]:
     database, dialect = r.catalog.name, r.dialect
     if dialect.unnamed_database and database and table.schema.lower() in (database.lower(), *dialect.system_databases):
         return database, table.schema, table.name  # with two parts, the first could be a database's name
-    return (table.schema, table.name) if table.schema else (table.name,)
+    return (*dialect.schema_parts(table.schema), table.name)
 
 
 def is_subquery(r: "Resolver", source: FromSource) -> bool:

@@ -169,7 +169,7 @@ class OperandParser(OperatorParser):
     def _collection(self) -> exp.Expr | None:
         if not self.engine.has_arrays:
             return None
-        if (keyword := self._take("ARRAY [")) or self._take("["):
+        if (keyword := self._take("ARRAY [")) or (self.engine.has_bare_brackets and self._take("[")):
             items = self._parse_csv(self._operation)
             is_comprehension = self.engine.has_lambda_keyword and len(items) == 1 and self._take("FOR")
             value = self._comprehension(items[0]) if is_comprehension else Items(keyword=keyword, expressions=items)
@@ -240,8 +240,8 @@ class OperandParser(OperatorParser):
         self._advance()
         if base == "interval" and word_of(self._curr) in self.engine.interval_units:
             text += f" {self._unit().name}" + (f" TO {self._unit().name}" if self._take("TO") else "")
-        if self.engine.has_structs and base in ("struct", "map") and self._take("("):
-            members = self._parse_csv(lambda: self._member_type(is_named=base == "struct"))
+        if base in self.engine.nested_types and self._take("("):
+            members = self._parse_csv(lambda: self._member_type(is_named=base in ("struct", "row")))
             text += f"({', '.join(member.name for member in members)})"
             bases = " ".join([base, *(member.args["bases"] for member in members)])
             self._need(")")
@@ -254,7 +254,8 @@ class OperandParser(OperatorParser):
         return TypeName(this=text, bases=bases, written=self._source(first, self._prev))
 
     def _member_type(self, is_named: bool) -> exp.Expr:
-        name = self._expect(self._parse_id_var(), "a field's name").name if is_named else None
+        has_name = is_named and word_of(self._next) not in (",", "(", ")")
+        name = self._expect(self._parse_id_var(), "a field's name").name if has_name else None
         member = self._type_name()
         if name is not None:
             member.set("this", f"{self.engine.quote(name)} {member.name}")
@@ -269,6 +270,8 @@ class OperandParser(OperatorParser):
             cast = Conversion(this=value, to=self._type_name(), form=word)
             self._need(")")
             return cast
+        if called and word == "TABLE":  # as in TABLE(system.query('...')), which runs any text in another database
+            raise unsupported("A table function")
         if called and word not in _NEVER_CALLS and _PLAIN.fullmatch(word):
             self._advance()
             return self._call([exp.Identifier(this=self._source(self._prev)).update_positions(self._prev)])
@@ -331,11 +334,31 @@ class OperandParser(OperatorParser):
         return Named(this=name, expression=self._required())
 
     def _lambda(self) -> exp.Expr | None:
+        if self.engine.has_arrow_lambdas:
+            return self._arrow_lambda()
         if not self.engine.has_lambda_keyword or not _PLAIN.fullmatch(word_of(self._next)) or not self._take("LAMBDA"):
             return None
         parameters = self._parse_csv(self._parse_id_var)
         self._need(":")
         return exp.Lambda(expressions=parameters, this=self._required())
+
+    def _arrow_lambda(self) -> exp.Expr | None:
+        """`x -> ...` or `(x, y) -> ...`. It looks ahead for the arrow, so that no token is read twice."""
+        is_listed, arrow = self._curr.token_type == TokenType.L_PAREN, self._index + 1
+        if is_listed:
+            arrow += 1
+            while self._word_at(arrow) == ",":
+                arrow += 2
+            arrow += 1
+        if self._word_at(arrow) != "->" or (is_listed and self._word_at(arrow - 1) != ")"):
+            return None
+        self._take("(")
+        parameters = self._parse_csv(lambda: self._expect(self._parse_id_var(), "a name"))
+        self._need(") ->" if is_listed else "->")
+        return exp.Lambda(expressions=parameters, this=self._required())
+
+    def _word_at(self, index: int) -> str:
+        return word_of(self._tokens[index]) if index < self._tokens_size else ""
 
     def _parse_function(
         self,

@@ -198,8 +198,12 @@ class _QueryParser(OperandParser):
 
     def _parse_query_modifiers(self, this: exp.Expr | None) -> exp.Expr | None:  # type: ignore[override]
         query: exp.Expr | None = super()._parse_query_modifiers(this)
-        if query is not None and isinstance(fetch := query.args.get("limit"), exp.Fetch) and query.args.get("offset"):
-            fetch.set("offset", query.args.pop("offset"))  # OFFSET follows LIMIT, but precedes FETCH
+        if query is None or not (limit := query.args.get("limit")) or not query.args.get("offset"):
+            return query
+        if isinstance(limit, exp.Fetch):
+            limit.set("offset", query.args.pop("offset"))  # OFFSET precedes FETCH everywhere
+        elif self.engine.offset_precedes_limit:
+            limit.set("skipped", query.args.pop("offset"))
         return query
 
     def _values_to_select(self, values: exp.Values) -> Any:

@@ -1,7 +1,7 @@
 """Print a tree as it was written. These tables are also the allow-list: what cannot be printed is refused."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from sqlglot import exp
@@ -44,7 +44,7 @@ EXPRESSIONS: dict[type[exp.Expr], Template] = {
     exp.GroupingSets: {"": "GROUPING SETS (", "expressions": "{}", " ": ")"},
     exp.Order: {"expressions": "ORDER BY {}"},
     exp.Ordered: {"this": "{}", "desc": " {}"},
-    exp.Limit: {"expression": "LIMIT {}", "limit_options": " {}"},
+    exp.Limit: {"skipped": "{} ", "expression": "LIMIT {}", "limit_options": " {}"},
     exp.Offset: {"expression": "OFFSET {}"},
     exp.Fetch: {"offset": "{} ROWS ", "": "FETCH FIRST", "direction": None, "count": " {}", "limit_options": " {}"},
 }
@@ -71,7 +71,6 @@ REFERENCES: dict[type[exp.Expr], Template] = {
     nodes.Compound: {"with_": "{} ", "expressions": "{}", **_TAIL},
     nodes.PivotClause: {"keyword": "{}", "values": " ({}", "keys": " FOR {}", "group": " {}", "": ")", **_ALIAS},
     exp.PositionalColumn: {"this": "#{}"},
-    exp.Lambda: {"expressions": "lambda {}", "this": ": {}"},
     exp.Star: {
         "": "*",
         "except_": " EXCLUDE ({})",
@@ -133,6 +132,7 @@ class Printer:
         exp.Literal: lambda self, node: self.literal(node),
         exp.Var: lambda self, node: self.keyword(node.name),
         exp.Placeholder: lambda _, node: f":{node.name}",
+        exp.Lambda: lambda self, node: self.lambda_(map(self.sql, node.expressions), self.sql(node.this)),
         exp.Window: lambda self, node: self.window(node),
         exp.WindowSpec: lambda self, node: self.frame(node),
         exp.LimitOptions: lambda self, node: self.fetch_options(node),
@@ -206,6 +206,10 @@ class Printer:
     def conversion(self, node: nodes.Conversion) -> str:
         value, to, form = self.sql(node.this), self.sql(node.args["to"]), node.args["form"]
         return {"::": f"{value}::{to}", "literal": f"{to} {value}"}.get(form, f"{form}({value} AS {to})")
+
+    def lambda_(self, parameters: Iterable[str], body: str) -> str:
+        listed = ", ".join(parameters)
+        return f"({listed}) -> {body}" if self.dialect.has_arrow_lambdas else f"lambda {listed}: {body}"
 
     def window(self, node: exp.Window) -> str:
         inside: Template = {"alias": " {}", "partition_by": " PARTITION BY {}", "order": " {}", "spec": " {}"}

@@ -12,6 +12,7 @@ from policy.errors import PolicyError
 from policy.rules.binding import Binding
 from policy.rules.names import NameSelection, written_form
 from policy.rules.policy import Policy, SourceText
+from policy.sql.table_nodes import short_name
 from policy.tools.editing.splicing import rewrite
 
 _SHARING = re.compile(r"&[\w-]|<<")  # an anchor or a merge key, or something that looks like one
@@ -149,8 +150,7 @@ class _GrantEditor:
         self._passed_over = {column for grant in bound for column in grant.passed_over}
         self._wide = [(_GrantEntry(tables, g.source.table.text), g) for g in bound if g.source.is_schema_wide]
         named = (grant.source.table.text for grant in bound if not grant.source.is_schema_wide)
-        home = () if table.schema == binding.catalog.schema else (table.schema,)
-        self._own = _GrantEntry(tables, next(named, written_form(*home, table.name)))
+        self._own = _GrantEntry(tables, next(named, written_form(*short_name(table, binding.catalog))))
 
     def apply(self) -> None:
         edit, own = self._edit, self._own

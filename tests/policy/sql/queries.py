@@ -14,6 +14,7 @@ _FAILING = {
     "postgres": ("CAST({text} AS INTEGER) > 0", "100 / ({number} - 3) > 0", "{text} LIKE 'x\\'", "'x' ~ {text}"),
     "duckdb": ("CAST({text} AS INTEGER) > 0", "CAST({number} * 30 AS TINYINT) > 0", "regexp_matches('x', {text})"),
     "sqlite": ("json_extract('{{}}', {text}) IS NULL", "abs(-9223372036854775805 - {number}) > 0", "json({text}) > 0"),
+    "trino": ("CAST({text} AS INTEGER) > 0", "100 / ({number} - 3) > 0", "regexp_like('x', {text})"),
     "mysql": ("9223372036854775803 + {number} > 0", "exp({number} * 150) > 0", "'x' REGEXP {text}"),
 }
 
@@ -81,7 +82,7 @@ class Queries:
             join = pick(("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "JOIN" if self.dialect == "mysql" else "FULL JOIN"))
             if self.chance(0.15):
                 sql += f", {source}"
-            elif self.chance(0.1):
+            elif self.chance(0.1) and self.dialect != "trino":
                 sql += f" NATURAL {join} {source}"
             elif shared and self.chance(0.3):
                 sql += f" {join} {source} USING ({pick(shared)})"
@@ -94,7 +95,7 @@ class Queries:
         taken = [alias for alias, _ in scope]
         alias = self.random.choice([alias for alias in ALIASES if alias not in taken])
         if name is None and depth and self.chance(0.15):
-            is_lateral = self.dialect in ("postgres", "duckdb") and scope and self.chance(0.4)
+            is_lateral = self.dialect in ("postgres", "duckdb", "trino") and scope and self.chance(0.4)
             sql, columns = self.select([list(scope), *outer] if is_lateral else [], depth - 1)
             scope.append((alias, columns))
             return f"{'LATERAL ' * bool(is_lateral)}({sql}) {alias}"
