@@ -117,7 +117,7 @@ class VisibleProfile:
                 alike[table.column_names, tuple(column.digest for column in columns if column)].append(table)
         originals = {}
         for tables in alike.values():
-            first, *copies = sorted(tables, key=lambda table: (not table.primary_key, len(table.name), table.key))
+            first, *copies = sorted(tables, key=_original_first)
             originals.update({copy.key: first for copy in copies})
         return originals
 
@@ -139,6 +139,10 @@ class VisibleProfile:
             whole = (grant.columns - grant.masks.keys() for grant in grants if grant.rows is None)
             self._whole[key] = frozenset().union(*whole)
         return self._whole[key]
+
+
+def _original_first(table: Table) -> tuple[object, ...]:
+    return bool(_BACKUP.search(fold(table.name))), not table.primary_key, len(table.name), table.key
 
 
 def _unbeaten(rivals: list[ValueMatch]) -> Iterator[ValueMatch]:

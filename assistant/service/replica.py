@@ -95,7 +95,7 @@ class Replica:
             jobs.create_task(_repeat("closing unused models", self.releases.close_unused, _POLL_SECONDS))
             jobs.create_task(_repeat("pruning the audit trail", self._prune, 3600))
             if refresh_profiles:
-                jobs.create_task(_repeat("refreshing profiles", self._refresh_profiles, _PROFILE_SECONDS, rest_ratio=4))
+                jobs.create_task(_repeat("refreshing profiles", self._refresh_profiles, _PROFILE_SECONDS, rest_ratio=1))
             for name, live in self.databases.items():
                 load = partial(self.releases.start, name)
                 jobs.create_task(_repeat(f"loading the model of {name}", load, _MODEL_RETRY_SECONDS))

@@ -1,6 +1,5 @@
 """The process in which a server refreshes a profile. Its job comes on standard input, since it holds a password."""
 
-import os
 import signal
 import sys
 
@@ -12,7 +11,6 @@ from policy import Policy
 
 
 def main() -> None:
-    os.nice(10)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which unwinds, and so stops its query
     file, policy = TypeAdapter(tuple[ProfileFile, str]).validate_json(sys.stdin.buffer.read())
     try:
