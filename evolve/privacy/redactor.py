@@ -62,7 +62,7 @@ class Redactor:
     def shown_draft(self, case: Case, row: Outcome) -> str:
         """The SQL that was written for the row, as every role may see it."""
         draft = self._draft(row)
-        return draft if self._is_public else _blanked(draft, self.common(case.database))
+        return draft if self._is_public else _blanked(draft, self.visibility(case.database))
 
     def _draft(self, row: Outcome) -> str:
         """On private data, none that a skill wrote or steered: its very shape could spell the rows that it read."""
