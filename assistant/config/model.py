@@ -62,7 +62,7 @@ class ModelSettings(Section):
     args: Arguments = ()
 
     device: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    dtype: Literal["float32", "bfloat16", "float16", "int8"] | None = None
     batch_size: PositiveInt | None = None
 
     @property

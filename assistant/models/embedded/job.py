@@ -1,4 +1,4 @@
-"""One request while it is decoded: choosing tokens, and knowing when to stop."""
+"""One request while it is decoded: its samples, their grammar, and when they stop."""
 
 from collections import defaultdict
 from concurrent.futures import Future, InvalidStateError
@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-
 from assistant.errors import BadRequest
 from assistant.models.embedded.lookup import speculate_tokens
+from assistant.models.embedded.sampling import Draw, Pick
 from assistant.models.embedded.template import Tokens
 from assistant.models.embedded.vocabulary import Vocabulary
 from assistant.models.protocol import Completion, ContextOverflow, ModelResponse, Request
@@ -65,21 +63,31 @@ class DecodingJob:
     def open_samples(self) -> int:
         return 0 if self.is_done else self.request.n - len(self._completions)
 
-    def advance(self, logits: Any) -> list[Branch]:
-        """Take a row of logits for each branch, and choose a token for each sample."""
+    def draws(self) -> list[Draw]:
+        """How each branch's next tokens are to be chosen. Call it once for each `advance`."""
+        return [
+            Draw(
+                candidate.matcher.compute_bitmask() if candidate.matcher else None,
+                self.request.temperature,
+                [self._randoms[sample].random() for sample in candidate.samples],
+            )
+            for candidate in self._candidates
+        ]
+
+    def advance(self, picks: list[list[Pick]]) -> list[Branch]:
+        """Take the token that each sample of each branch picked."""
         branches, candidates = [], []
-        for parent, (candidate, row) in enumerate(zip(self._candidates, logits.float().cpu(), strict=True)):
-            logprobs = row.log_softmax(-1)
-            choices = self._choose(candidate, logprobs)
+        for parent, (candidate, its_picks) in enumerate(zip(self._candidates, picks, strict=True)):
+            choices = defaultdict(list)
+            for sample, pick in zip(candidate.samples, its_picks, strict=True):
+                choices[pick].append(sample)
             if candidate.matcher and candidate.matcher.is_error():
                 fail(self.future, BadRequest(f"The grammar is too complex: {candidate.matcher.get_error()[:300]}"))
                 return []
-            for token, samples in choices.items():
+            for (token, logprob), samples in choices.items():
                 matcher = candidate.matcher.deep_copy() if candidate.matcher and len(choices) > 1 else candidate.matcher
                 text = candidate.text + (b"" if token in self._vocabulary.ends else self._vocabulary.spell(token))
-                child = _Candidate(
-                    samples, matcher, (*candidate.tokens, token), text, (*candidate.logprobs, logprobs[token].item())
-                )
+                child = _Candidate(samples, matcher, (*candidate.tokens, token), text, (*candidate.logprobs, logprob))
                 if not self._ends(child, token):
                     if matcher:
                         matcher.consume_token(token)
@@ -101,22 +109,6 @@ class DecodingJob:
         (candidate,) = self._candidates
         seen = self._vocabulary.phrases + self.prompt.prefix + self.prompt.rest + candidate.tokens
         return speculate_tokens(seen, min(most, self._max_tokens - len(candidate.tokens) - 1), candidate.matcher)
-
-    def _choose(self, candidate: _Candidate, logprobs: Any) -> dict[int, list[int]]:
-        if candidate.matcher:
-            bits = np.unpackbits(np.frombuffer(candidate.matcher.compute_bitmask(), np.uint8), bitorder="little")
-            allowed = torch.from_numpy(np.flatnonzero(bits[: len(logprobs)].view(bool)))
-            logprobs = logprobs[allowed]
-        if self.request.temperature == 0:
-            picks = [int(logprobs.argmax())] * len(candidate.samples)
-        else:
-            cumulative = ((logprobs.double() - logprobs.max()) / self.request.temperature).exp().cumsum(0)
-            draws = torch.tensor([self._randoms[sample].random() for sample in candidate.samples], dtype=torch.double)
-            picks = torch.searchsorted(cumulative, draws * cumulative[-1]).tolist()
-        choices = defaultdict(list)
-        for sample, pick in zip(candidate.samples, picks, strict=True):
-            choices[int(allowed[pick]) if candidate.matcher else pick].append(sample)
-        return choices
 
     def _ends(self, candidate: _Candidate, token: int) -> bool:
         stop = min((candidate.text.index(stop) for stop in self._stops if stop in candidate.text), default=None)

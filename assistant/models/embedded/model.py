@@ -15,7 +15,6 @@ from assistant.config.model import ModelSettings
 from assistant.errors import RolesqlError, Unavailable
 from assistant.models.download import download
 from assistant.models.embedded.job import DecodingJob, fail
-from assistant.models.embedded.lockstep import LockstepBatch
 from assistant.models.embedded.packed import PackedBatch
 from assistant.models.embedded.padded import PaddedBatch
 from assistant.models.embedded.vocabulary import Vocabulary
@@ -26,13 +25,11 @@ log = logging.getLogger(__name__)
 
 _CLOSED = "The model has been closed."
 
-Batch = PackedBatch | PaddedBatch | LockstepBatch
+Batch = PackedBatch | PaddedBatch
 
 
 def batch_for(network: Any) -> Batch:
-    if not PackedBatch.suits(network):
-        return LockstepBatch(network)
-    return PackedBatch(network) if network.device.type == "cpu" else PaddedBatch(network)
+    return PackedBatch(network) if network.device.type == "cpu" and PackedBatch.suits(network) else PaddedBatch(network)
 
 
 class EmbeddedModel:

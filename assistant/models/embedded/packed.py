@@ -16,12 +16,13 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from assistant.models.embedded.job import Branch, DecodingJob
 from assistant.models.embedded.prefixes import PrefixCache
+from assistant.models.embedded.sampling import sample
 
 _PROMPT_TOKENS_A_STEP = 256
 # Up to so many tokens, a step waits on memory and not on arithmetic, so speculated tokens come almost free.
 _FREE_TOKENS = 6
 # Architectures whose attention is the plain kind that `_attend` computes, and that pass keywords down to it.
-_MODEL_TYPES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
+_MODEL_TYPES = {"granite", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
 
 class _Sequence:
@@ -62,10 +63,10 @@ class _Sequence:
         self.reading = False
         open_branches = len(logits) - len(self.speculated)
         right = 0
-        branches = self.job.advance(logits[:open_branches])
+        branches = self.job.advance(sample(logits[:open_branches], self.job.draws()))
         while right < len(self.speculated) and branches == [Branch(0, self.speculated[right])]:
             right += 1
-            branches = self.job.advance(logits[right : right + 1])
+            branches = self.job.advance(sample(logits[right : right + 1], self.job.draws()))
         first = len(self.tokens) - len(logits) + right
         ancestors = self.visible[[first + branch.parent for branch in branches]]
         self.visible = torch.cat([ancestors, torch.eye(len(branches), dtype=torch.bool)], dim=1)

@@ -22,7 +22,7 @@ class PrefixCache:
 
     def of(self, job: DecodingJob) -> Any:
         """The cache after the job's prefix, computed if need be."""
-        prefix, salt = job.prompt.prefix, job.request.cache_salt
+        prefix, salt = job.prompt.prefix, None if job.request.shares_system else job.request.cache_salt
         if (cache := self.get(salt, prefix)) is not None:
             job.cached_tokens = len(prefix)
             return cache

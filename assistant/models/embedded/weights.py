@@ -14,23 +14,30 @@ from assistant.checkpoint import Checkpoint
 from assistant.config.model import ModelSettings
 from assistant.errors import SetupError
 from assistant.models.embedded.hub_kernels import forbid_hub_kernels
-from assistant.models.embedded.matrices import can_halve, prepack
+from assistant.models.embedded.matrices import can_prepack, is_x86, prepack
 
 forbid_hub_kernels()  # before anything imports peft, and with it bitsandbytes
+
+_LARGE_BYTES = 2e9  # of stored weights. A smaller model is quick enough, and loses more by rounding.
 
 
 def load_network(folder: Path, checkpoint: Checkpoint, settings: ModelSettings) -> tuple[Any, Any]:
     """The network, and the dtype of its matrices, which on a CPU may be narrower than that of its arithmetic."""
     try:
         device = torch.device(settings.device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        dtype = getattr(torch, settings.dtype) if settings.dtype else _serving_dtype(device)
-        arithmetic = torch.float32 if dtype == torch.float16 and can_halve(device) else dtype
-        network = load_base(folder, checkpoint, dtype=arithmetic).to(device).eval()
+        dtype = getattr(torch, settings.dtype) if settings.dtype else _serving_dtype(device, folder)
+        if dtype == torch.int8 and not is_x86(device):
+            raise SetupError("`model.dtype: int8` is for an x86 CPU. Remove it, or set `model.device: cpu` on one.")
+        packs = can_prepack(device, dtype)
+        # Weights that are left as they were stored are mapped from their files, and take no memory yet.
+        # An adapter is merged in float32, unless 8 bits would lose what that keeps.
+        loaded = dtype if not packs else torch.float32 if checkpoint.adapter and dtype != torch.int8 else "auto"
+        network = load_base(folder, checkpoint, dtype=loaded).to(device).eval()
     except (RuntimeError, AssertionError) as error:
         raise _unloadable(checkpoint, error) from None
     if checkpoint.adapter:
         network = _merge_adapter(network, checkpoint)
-    if device.type == "cpu" and arithmetic == torch.float32:
+    if packs:
         prepack(network, dtype)
     return network, dtype
 
@@ -76,9 +83,13 @@ def fitting_dtype(device: Any) -> Any:
     return torch.bfloat16
 
 
-def _serving_dtype(device: Any) -> Any:
+def _serving_dtype(device: Any, folder: Path) -> Any:
     dtype = fitting_dtype(device)
-    return torch.float16 if dtype == torch.float32 and can_halve(device) else dtype
+    if not is_x86(device):
+        return dtype
+    if sum(file.stat().st_size for file in folder.glob("*.safetensors")) > _LARGE_BYTES:
+        return torch.int8
+    return torch.float16 if dtype == torch.float32 else dtype
 
 
 def _merge_adapter(network: Any, checkpoint: Checkpoint) -> Any:

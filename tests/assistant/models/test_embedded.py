@@ -103,6 +103,57 @@ async def test_requests_of_any_shape_join_a_running_batch(model_and_folder):
     assert replies == list(map(ReferenceModel(folder).greedy, requests))
 
 
+@pytest.mark.parametrize(
+    ("model_type", "settings", "batch"),
+    [
+        ("granite", {"attention_multiplier": 0.1, "embedding_multiplier": 3, "logits_scaling": 2}, "PackedBatch"),
+        ("smollm3", {"no_rope_layer_interval": 2}, "PackedBatch"),
+        ("mistral", {"sliding_window": 60}, "PaddedBatch"),  # longer than some prompts, and shorter than others
+        (
+            "gemma3_text",
+            {"sliding_window": 16, "head_dim": 16, "layer_types": ["sliding_attention", "full_attention"]},
+            "PaddedBatch",
+        ),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}, "PaddedBatch"),
+    ],
+)
+async def test_other_architectures(tiny, tmp_path, model_type, settings, batch):
+    folder = tiny.save_model(tmp_path, model_type, **settings)
+    model = await open_model(ModelSettings(name=str(folder), device="cpu", dtype="float32", batch_size=3))
+    assert type(model._batch).__name__ == batch
+    requests = [ask("?", None, max_tokens=30), *REQUESTS]
+    replies = await asyncio.gather(*map(model.complete, requests))
+    assert list(map(said, replies)) == list(map(ReferenceModel(folder).greedy, requests))
+    await model.close()
+
+
+@pytest.mark.parametrize("joinable", [True, False])
+async def test_a_hybrid_model_writes_for_all_schemas_in_one_pass(hybrid, hybrid_dir, monkeypatch, joinable):
+    if not joinable:  # as with a kind of cache that is not known
+        monkeypatch.setattr("assistant.models.embedded.padded._JOINABLE", set())
+    requests = [ask("q" * size, "t" * size, max_tokens=4) for size in (1, 40, 80)]
+    shapes = []
+    with hybrid._batch._network.register_forward_pre_hook(
+        lambda _, __, inputs: shapes.append(tuple(inputs["input_ids"].shape)), with_kwargs=True
+    ):
+        replies = await asyncio.gather(*map(hybrid.complete, requests))
+    assert [rows for rows, tokens in shapes if tokens == 1] == ([3] * 3 if joinable else [1] * 9)
+    assert list(map(said, replies)) == list(map(ReferenceModel(hybrid_dir).greedy, requests))
+
+
+async def test_greedy_sampled_and_constrained_requests_share_a_batch(model_and_folder):
+    model, _ = model_and_folder
+    requests = [
+        ask("a", max_tokens=4),
+        ask("b", n=3, temperature=2, max_tokens=4),
+        ask("c", n=2, temperature=1, max_tokens=4, grammar="root ::= [0-9]+"),
+        ask("d", n=2, max_tokens=4, grammar="root ::= [A-Z]+"),
+    ]
+    alone = [await model.complete(request) for request in requests]
+    for one_by_one, batched in zip(alone, await asyncio.gather(*map(model.complete, requests)), strict=True):
+        assert [draft.text for draft in batched.completions] == [draft.text for draft in one_by_one.completions]
+
+
 async def test_samples_that_fork_see_only_their_own_tokens(model_and_folder):
     model, folder = model_and_folder
     requests = [
@@ -154,6 +205,13 @@ async def test_an_error_fails_its_batch_and_not_the_model(model_and_folder, monk
     assert said(await model.complete(request))[0] == said(expected)[0]
 
 
+async def test_a_shared_system_message_is_read_once_and_what_follows_it_for_each_salt(model_and_folder):
+    model, _ = model_and_folder
+    request = ask("private", "o(p)", max_tokens=1, shares_system=True)
+    replies = [await model.complete(replace(request, cache_salt=salt)) for salt in "ab"]
+    assert [reply.cached_tokens for reply in replies] == [0, len(model._vocabulary.template.prompt(request).prefix)]
+
+
 async def test_the_oldest_prefix_goes_when_the_budget_is_spent(hybrid_dir, monkeypatch):
     monkeypatch.setattr("assistant.models.embedded.prefixes._BUDGET_BYTES", 200_000)  # two of these
     model = await open_model(ModelSettings(name=str(hybrid_dir), dtype="float32"))
@@ -189,6 +247,58 @@ async def test_a_cpu_without_bfloat16_keeps_its_matrices_in_float16(model_and_fo
         text, logprobs = said(await model.complete(request))
         assert said(await half.complete(request)) == (text, pytest.approx(logprobs, abs=0.05))
     await half.close()
+
+
+x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 CPU")
+
+
+@x86
+@pytest.mark.parametrize("inputs", [256, 96, 7])
+def test_a_matrix_in_8_bits_gives_nearly_the_same_product(inputs):
+    from assistant.models.embedded.int8 import Int8Linear
+
+    torch.manual_seed(0)
+    weight, bias, rows = torch.randn(600, inputs).bfloat16(), torch.randn(600), torch.randn(1, 5, inputs)
+    rows[0, 1] *= 1000
+    rows[0, 2] = weight[3] = 0
+    linear, exact = Int8Linear(weight, bias), rows @ weight.float().T + bias
+    assert ((linear(rows) - exact).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.02
+    assert torch.allclose(linear(rows[:, :1]), linear(rows)[:, :1], atol=1e-4)  # whatever else is in the batch
+
+
+@x86
+def test_one_huge_input_does_not_drown_the_others_in_8_bits():
+    from assistant.models.embedded.int8 import Int8Linear
+
+    torch.manual_seed(0)
+    weight, rows = torch.randn(64, 2048), torch.randn(4, 2048)
+    rows[:, 5], weight[:, 5] = 100, 0
+    exact = rows @ weight.T
+    assert (Int8Linear(weight, None)(rows) - exact).norm() / exact.norm() < 0.06  # 0.23 without the rotation
+
+
+@x86
+@pytest.mark.parametrize("name", ["llama", "hybrid"])
+async def test_a_large_model_on_a_cpu_runs_in_8_bits_with_its_adapter(name, request, tiny, tmp_path, monkeypatch):
+    folder = shutil.copytree(request.getfixturevalue(f"{name}_dir"), tmp_path / "model")
+    transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(folder)
+    adapter = tiny.save_adapter(folder, tmp_path / "adapter")
+    monkeypatch.setattr("assistant.models.embedded.weights._LARGE_BYTES", 1000)
+    model = await open_model(ModelSettings(name=str(folder), adapter=adapter, device="cpu"))
+    assert model.identity.endswith("/int8")
+    question = ask("round", grammar='root ::= "abcdefgh"')
+    logprobs = torch.tensor(said(await model.complete(question))[1][:-1])
+    adapted, base = (
+        (logprobs - torch.tensor(ReferenceModel(folder, its).score(question, "abcdefgh").expected)).abs().mean()
+        for its in (adapter, None)
+    )
+    assert adapted < min(0.5, base / 4)
+    await model.close()
+
+
+async def test_8_bits_are_refused_where_they_cannot_run(llama_dir):
+    with pytest.raises(SetupError, match="int8` is for an x86 CPU"):
+        await open_model(ModelSettings(name=str(llama_dir), device="cuda", dtype="int8"))
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,8 @@ import torch
 from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import (
+    AutoConfig,
     AutoModelForCausalLM,
-    LlamaConfig,
-    LlamaForCausalLM,
     PreTrainedTokenizerFast,
     Qwen3_5Config,
     Qwen3_5ForConditionalGeneration,
@@ -34,8 +33,13 @@ _SHAPE = {
 
 
 def save_llama(folder: Path) -> Path:
+    return save_model(folder, "llama")
+
+
+def save_model(folder: Path, model_type: str, **settings) -> Path:
     torch.manual_seed(0)
-    return _save(LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, **_SHAPE)), folder)
+    config = AutoConfig.for_model(model_type, **_SHAPE | {"num_hidden_layers": 2, "pad_token_id": None} | settings)
+    return _save(AutoModelForCausalLM.from_config(config), folder)
 
 
 def save_qwen3_5(folder: Path) -> Path:
