@@ -82,7 +82,7 @@ def message_object(message: "Message") -> dict[str, Any]:
 
 
 def _json_value(value: Any) -> Any:
-    if isinstance(value, str | int):
+    if isinstance(value, str | int | float):
         return value
     if hasattr(value, "DESCRIPTOR"):
         return value.ToJsonString() if value.DESCRIPTOR.name == "Timestamp" else message_object(value)

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Date, delete, func, insert, select
 
 from assistant.state import tables
-from assistant.state.audit_filter import RESULT, AuditFilter, conditions
+from assistant.state.audit_filter import AuditFilter, conditions, result
 from assistant.state.store import Store
 
 PRUNE_BATCH = 5000
@@ -104,8 +104,8 @@ class AuditLog:
     def results_by_day(self, wanted: AuditFilter) -> Counter[tuple[date, str]]:
         """The number of matching questions, by their day in UTC and their result."""
         in_utc = _table.c.time if self._store.is_sqlite else func.timezone("UTC", _table.c.time)
-        rows = self._count(wanted, func.date(in_utc, type_=Date), RESULT)
-        return Counter({(day, result): times for day, result, times in rows})
+        rows = self._count(wanted, func.date(in_utc, type_=Date), result(wanted.since))
+        return Counter({(day, name): times for day, name, times in rows})
 
     def prune(self, retention_days: int | None) -> int:
         """Deletes older records, in short transactions that let replies through, and records having done so."""

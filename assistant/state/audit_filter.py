@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, case, exists, func, literal, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Text, case, func, literal, or_, select, type_coerce
 
 from assistant.errors import BadRequest
 from assistant.state import tables
@@ -14,19 +14,7 @@ from assistant.state import tables
 RESULTS = ("answered", "wrong", "refused", "unsure", "unanswered", "failed")
 """What became of a question in the end, which later feedback or a failed run of its SQL can change."""
 
-_audit, _feedback, _later = tables.audit.c, tables.feedback.c, tables.audit.alias("later").c
-_marked_wrong = select(_feedback.request_id).where(~_feedback.helpful, _feedback.status != "rejected")
-
-RESULT = case(
-    (_audit.action != "ask", ""),
-    (_audit.request_id.in_(_marked_wrong), "wrong"),
-    (_audit.outcome.in_(("denied", "forbidden")), "refused"),
-    (_audit.reason == "unsure", "unsure"),
-    (_audit.outcome.in_(("unclear", "unanswerable")), "unanswered"),
-    (_audit.outcome != "answered", "failed"),
-    (exists().where(_later.request_id == _audit.request_id, _later.outcome == "failed"), "failed"),
-    else_="answered",
-)
+_audit, _feedback, _runs = tables.audit.c, tables.feedback.c, tables.audit.alias("runs").c
 
 
 @dataclass(frozen=True)
@@ -52,6 +40,21 @@ class AuditFilter:
     """The whole question."""
     since: datetime | None = None
     until: datetime | None = None
+
+
+def result(since: datetime | None) -> ColumnElement[str]:
+    """Which of RESULTS a record from `since` on has. It is empty unless the record is of a question."""
+    marked_wrong = select(_feedback.request_id).where(~_feedback.helpful, _feedback.status != "rejected")
+    failed = select(_runs.request_id).where(_runs.outcome == "failed", *([_runs.time >= since] if since else []))
+    return case(
+        (_audit.action != "ask", ""),
+        (_audit.request_id.in_(marked_wrong), "wrong"),
+        (_audit.outcome.in_(("denied", "forbidden")), "refused"),
+        (_audit.reason == "unsure", "unsure"),
+        (_audit.outcome.in_(("unclear", "unanswerable")), "unanswered"),
+        ((_audit.outcome != "answered") | _audit.request_id.in_(failed), "failed"),
+        else_="answered",
+    )
 
 
 def conditions(wanted: AuditFilter, *, is_sqlite: bool) -> list[ColumnElement[bool]]:
@@ -85,7 +88,7 @@ def conditions(wanted: AuditFilter, *, is_sqlite: bool) -> list[ColumnElement[bo
     if wanted.result:
         if not set(results := wanted.result.lower().split(",")) <= set(RESULTS):
             raise BadRequest(f"There is no result {wanted.result[:80]!r}. The results are: {', '.join(RESULTS)}.")
-        found.append(RESULT.in_(results))
+        found.append(result(wanted.since).in_(results))
     if wanted.role:
         found.append(contains(_audit.roles, wanted.role, _in_json, '"'))
     if wanted.withheld:

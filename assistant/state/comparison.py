@@ -1,4 +1,4 @@
-"""How an offered release scored against the one that it is to replace. It holds only what every role may know."""
+"""How an offered release scored against the one in service. It holds only what every role may know."""
 
 from dataclasses import dataclass
 
@@ -32,6 +32,8 @@ class ChangedAnswer:
 class Comparison:
     against: str
     """The id of the other release."""
+    split: str
+    """Of the data set. Evolution gives `select`, on which it chose the release."""
     questions: int
     synthetic: int
     """Of those questions, the ones that were made from templates."""

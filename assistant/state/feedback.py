@@ -70,7 +70,8 @@ class FeedbackRecord:
     @property
     def topic(self) -> tuple[str, ...]:
         """The conversation, and as whom it was held. Of several entries with the same one, `counting` picks."""
-        return _topic(self.question, self.roles, self.attributes, self.turns)
+        context = json.dumps([self.turns, self.attributes], sort_keys=True)
+        return wording(self.question), context, *self.roles
 
     def withdraws(self, other: "FeedbackRecord") -> bool:
         """Whether it says that the other's SQL was a wrong answer, and has none to put in its place."""
@@ -159,18 +160,6 @@ class FeedbackQueue:
             self._in_force[database] = stamp, list(counting(self.accepted(database)).values())[::-1]
         return self._in_force[database][1]
 
-    def verified(
-        self,
-        database: str,
-        question: str,
-        roles: Sequence[str],
-        attributes: Mapping[str, Any],
-        turns: Sequence[Mapping[str, str]] = (),
-    ) -> FeedbackRecord | None:
-        """The entry in force for this question, after these turns, for those who act as its sender did."""
-        topic = _topic(question, roles, attributes, turns)
-        return next((feedback for feedback in self.in_force(database) if feedback.topic == topic), None)
-
     def review(self, feedback_id: int, reviewer: str, *, accept: bool, correction: str = "") -> FeedbackRecord:
         """`correction` takes the place of the sender's. An admin who repeats their own review changes nothing."""
         status = "accepted" if accept else "rejected"
@@ -213,12 +202,6 @@ class FeedbackQueue:
 
 def _now() -> datetime:
     return datetime.now(UTC)
-
-
-def _topic(
-    question: str, roles: Sequence[str], attributes: Mapping[str, Any], turns: Sequence[Mapping[str, str]]
-) -> tuple[str, ...]:
-    return wording(question), json.dumps([turns, attributes], sort_keys=True, default=str), *roles
 
 
 def _select_one(connection: Connection, condition: ColumnElement[bool]) -> FeedbackRecord:

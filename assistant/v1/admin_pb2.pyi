@@ -413,7 +413,7 @@ class GetReleaseResponse(_message.Message):
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___PartChange]: ...
     @_builtins.property
     def comparison(self) -> Global___Comparison:
-        """Set if evolution offered the release."""
+        """Set if evolution offered the release, or `rolesql eval --compare` scored it."""
 
     def __init__(
         self,
@@ -474,6 +474,7 @@ class Comparison(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     CHANGED_FIELD_NUMBER: _builtins.int
     UNLISTED_FIELD_NUMBER: _builtins.int
+    SPLIT_FIELD_NUMBER: _builtins.int
     against: _builtins.str
     """The id of the other release."""
     questions: _builtins.int
@@ -481,6 +482,8 @@ class Comparison(_message.Message):
     """Of those, the ones that were made from templates."""
     unlisted: _builtins.int
     """Further changed answers: too many, or to questions that some role may not know."""
+    split: _builtins.str
+    """Of the data set. Evolution gives "select", on which it chose the release."""
     @_builtins.property
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreChange]: ...
     @_builtins.property
@@ -496,10 +499,11 @@ class Comparison(_message.Message):
         scores: _abc.Iterable[Global___ScoreChange] | None = ...,
         changed: _abc.Iterable[Global___ChangedAnswer] | None = ...,
         unlisted: _builtins.int = ...,
+        split: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "changed", b"changed", "questions", b"questions", "scores", b"scores", "synthetic", b"synthetic", "unlisted", b"unlisted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "changed", b"changed", "questions", b"questions", "scores", b"scores", "split", b"split", "synthetic", b"synthetic", "unlisted", b"unlisted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,6 +25,9 @@ def evaluate(
     dataset: DatasetArgument,
     split: Annotated[str, typer.Option(metavar="NAME", help="learn, select, gate, test or all.")] = "test",
     release: ReleaseOption = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Score the release in service too, and keep the comparison for admins.")
+    ] = False,
     harness: HarnessOption = None,
     drafts: DraftsOption = None,
     limit: LimitOption = None,
@@ -40,7 +43,11 @@ def evaluate(
     from evolve.cli.tables import show_scores
     from evolve.report import write_report
 
+    if compare and (harness or drafts or not release):
+        raise BadRequest("--compare scores a stored release as it is. Give --release, and no --harness or --drafts.")
     evaluation = EvalCommand(dataset, split, limit, runs, config, database, release, harness, drafts or [])
+    if compare:
+        evaluation.compare(timeout)
     run, result = evaluation.run(timeout, report)
     if json:
         print(result.model_dump_json())

@@ -16,7 +16,9 @@ from assistant.state import State
 from assistant.text import printable
 from evolve.cli.options import find_config
 from evolve.datasets import Case, Dataset
+from evolve.privacy.redactor import Redactor
 from evolve.report import Result, check_reportable
+from evolve.report.comparison import compare
 from evolve.scoring import Replay, Scorer, ScoringRun, summarize
 
 
@@ -39,7 +41,7 @@ class EvalCommand:
         if not self._questions:
             raise NotFound(f"Split {split} of {folder} has no database {database!r}. Check --database and --split.")
         # A customer's data set stays with the configuration that it was built from, wherever it is scored.
-        config = find_config(config_path or self._dataset.manifest.config)
+        self._config = config = find_config(config_path or self._dataset.manifest.config)
         self._settings = config.model if config else ModelSettings()
         self._release = _find_release(release, config) if release else configured_release(self._settings)
         self._scorer = Scorer(self._dataset, runs, config)
@@ -55,7 +57,7 @@ class EvalCommand:
             _warn(
                 f"The policy of {name} has changed. Scoring uses the data set's copy; build it again for the new one."
             )
-        real, synthetic = asyncio.run(self._score(timeout)).apart()
+        real, synthetic = asyncio.run(self._score(Release(self.harness, self._release.checkpoint), timeout)).apart()
         run = real if real.questions else synthetic
         summary = summarize(run.outcomes())
         apart = summarize(synthetic.outcomes()) if synthetic.questions else None
@@ -83,21 +85,41 @@ class EvalCommand:
             _warn(f"The first was {result.first_fault}")
         return run, result
 
+    def compare(self, timeout: float) -> None:
+        """Gives the release's offer its scores against the release in service, as evolution does for its own."""
+        assert self._config
+        release, cases = self._release, list(self._cases())
+        with State(self._config.state) as state:
+            # One database's questions are not for another's admins to see, unless they are public.
+            named = self._config.databases if self._dataset.manifest.public else {case.database for case in cases}
+            offered = [name for name in named if release.id in {offer.release for offer in state.releases.offers(name)}]
+            if not offered:
+                raise NotFound(
+                    f"Release {release.id} was not added to this data set's database. Run `rolesql release add`."
+                )
+            for name in offered:
+                chosen = state.releases.chosen().get(name)
+                served = state.releases.load(chosen) if chosen else configured_release(self._settings)
+                old, new = (list(asyncio.run(self._score(each, timeout)).outcomes()) for each in (served, release))
+                comparison = compare(served.id, self._split, cases, old, new, Redactor(self._scorer))
+                state.releases.attach(name, release.id, comparison)
+        print(f"`rolesql release diff {release.id}` and the console now show the comparison.", file=sys.stderr)
+
     def _cases(self) -> Iterator[Case]:
         return self._dataset.cases(self._split, self._limit, self._database)
 
-    async def _score(self, timeout: float) -> ScoringRun:
+    async def _score(self, release: Release, timeout: float) -> ScoringRun:
         async with AsyncExitStack() as stack:
             model: Model | Replay
             if self._drafts:
                 model = Replay(self._drafts, self._dataset, self._cases())
             else:
-                model = await open_model(self._settings, self._release.checkpoint)
+                model = await open_model(self._settings, release.checkpoint)
                 stack.push_async_callback(model.close)
             with progress("Scoring questions", self._questions) as advance:
                 cases = self._cases()
                 try:
-                    return await self._scorer.score(self.harness, model, cases, timeout=timeout, advance=advance)
+                    return await self._scorer.score(release.harness, model, cases, timeout=timeout, advance=advance)
                 except Unavailable as error:
                     raise Unavailable(f"{error} The rows so far are kept, and the same command goes on.") from None
 

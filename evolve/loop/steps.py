@@ -28,13 +28,13 @@ from evolve.editors.base import EditorModelFactory, logging_to
 from evolve.editors.memory import with_entries
 from evolve.gate import EvalSet, Gate
 from evolve.loop.cases import CaseSampler
-from evolve.loop.comparison import compare
 from evolve.loop.context import Plan
 from evolve.loop.evaluator import Evaluator
 from evolve.loop.proposer import Proposer
 from evolve.loop.publisher import Publisher
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.redactor import Redactor
+from evolve.report.comparison import compare
 from evolve.search import diagnosis
 from evolve.search.curator import Curator
 from evolve.search.race import Race, with_threshold, without_threshold
@@ -181,7 +181,7 @@ async def publish(decision: GateDecision, anchor: Pair, publisher: Publisher, ra
     if release := publisher.publish(decision, anchor):
         old, new = [await race.outcomes(pair, len(race.cases)) for pair in (decision.incumbent, decision.challenger)]
         against = publisher.archive.release(decision.incumbent).id
-        publisher.attach(release, compare(against, race.cases, old, new, redactor))
+        publisher.attach(release, compare(against, "select", race.cases, old, new, redactor))
     return Round(round=decision.round, best=decision.challenger, release=release)
 
 

@@ -54,6 +54,31 @@ def test_a_release_brings_its_own_harness_and_checkpoint(shop, tmp_path, monkeyp
     assert (result["harness"], result["model_calls"], opened) == (release.harness.id, 4, ["configured", "released"])
 
 
+def test_a_comparison_is_kept_for_admins_and_holds_nothing_that_some_role_may_not_know(tmp_path, monkeypatch):
+    gold = {
+        "How many people work here?": "SELECT count(*) FROM staff",
+        "Who earns 7364519?": "SELECT id FROM staff WHERE salary = 7364519",
+        "Where does Bo live?": "SELECT country FROM staff WHERE name = 'Bo'",
+        "What can each group spend?": "SELECT name, budget FROM teams",
+    }
+
+    async def open_model(settings, checkpoint):
+        wrong = dict.fromkeys(gold, "SELECT 7364519, 'Bo'")
+        return oracle(gold if checkpoint.base == "released" else wrong, identity=checkpoint.id)
+
+    monkeypatch.setattr(evaluation, "open_model", open_model)
+    make_config(tmp_path, more="model: {name: configured}")
+    lines = [{"question": question, "sql": sql, "roles": ["boss"]} for question, sql in gold.items()]
+    rolesql("dataset", "build", "own", "--from", write_lines(tmp_path / "ours.jsonl", lines), "--out", "set")
+    added = rolesql("release", "add", "default", "--model", "released", "--pending")["id"]
+    assert rolesql("eval", "set", "--split", "all", "--release", added, "--compare")["safe_ex"] == 1
+    found = rolesql("release", "diff", added)
+    comparison = found["comparison"]
+    assert (comparison["against"], comparison["scores"][0]["before"]) == (found["in_service"], 0)
+    assert (len(comparison["changed"]), comparison["unlisted"]) == (3, 1)
+    assert not re.search(r"7364519|\bBo\b|teams|spend", str(comparison))
+
+
 @pytest.fixture(params=["duckdb", "postgres", "mariadb"])
 def shop_url(request, tmp_path):
     if request.param == "duckdb":

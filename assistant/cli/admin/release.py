@@ -96,7 +96,7 @@ def diff(
     if reply.HasField("comparison"):
         _show_comparison(reply.comparison)
     else:
-        say(f"\nIt came with no scores. To measure it, run `rolesql eval DATASET --release {reply.release.id}`.")
+        say(f"\nIt came with no scores. For those, run `rolesql eval DATASET --release {reply.release.id} --compare`.")
 
 
 @app.command()
@@ -215,7 +215,9 @@ def delete(
 
 
 def _show_comparison(comparison: "Comparison") -> None:
-    questions = f"{counted(comparison.questions, 'question')}, {comparison.synthetic:,} of them synthetic"
+    questions = (
+        f"{counted(comparison.questions, 'question')} of {comparison.split}, {comparison.synthetic:,} of them synthetic"
+    )
     say(f"\nScored against {comparison.against} on {questions}:\n")
     scores = ((score.name, f"{score.before:.1%}", f"{score.after:.1%}") for score in comparison.scores)
     print_table(("score", "before", "after"), scores, "")

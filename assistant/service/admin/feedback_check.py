@@ -73,7 +73,8 @@ class FeedbackCheck:
         if not verdict.allowed:
             return False, f"Its SQL is no longer allowed. {verdict.message} {self._answer_now(recalled, counting)}"
         if not (recalled.known and recalled.known.sql == verdict.query):
-            return False, f"Its SQL held only when it was asked. {self._answer_now(recalled, counting)}"
+            why = "It is not served: its SQL held only when it was asked, or it names something that is now hidden."
+            return False, f"{why} {self._answer_now(recalled, counting)}"
         try:
             await self._run_without_rows(verdict)
         except QueryError as error:

@@ -42,5 +42,5 @@ def test_feedback_of_a_0002_store_is_kept_whole_and_its_wording_is_not_passed(ur
         assert vars(kept).items() >= SENT.items() <= vars(pruned).items()
         assert (kept.revision, pruned.revision) == (7, 0)
         assert (kept.turns, kept.asked_at, kept.wording, kept.passed_by) == ([], None, [], "")
-        assert state.feedback.verified("company", kept.question, ["hr"], {"dept": 1}) == kept
+        assert state.feedback.in_force("company") == [kept]
         assert state.feedback.pass_wording(kept.id, "user:root", ["What does she earn?"]).passed_by == "user:root"

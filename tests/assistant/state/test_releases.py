@@ -9,7 +9,7 @@ from assistant.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import BadRequest, Conflict, NotFound, SetupError
 from assistant.harness import Harness
 from assistant.harness.release import Release
-from assistant.state import AuditFilter, artifacts, releases
+from assistant.state import AuditFilter, artifacts, releases, tables
 
 
 def added(state, base, database="company"):
@@ -95,3 +95,32 @@ def test_the_author_may_reword_an_offer_while_it_waits(state):
     assert len(state.audit.search(AuditFilter(action="release.add"))) == 2
     state.releases.commit(state.releases.plan_use("company", release.id), "ada", "release.approve")
     assert offer("evolve", "Later") == "Passed"
+
+
+def test_rollbacks_pass_over_a_deleted_release_and_its_files_go_with_their_last_user(state, tmp_path):
+    (tmp_path / ADAPTER_CONFIG).write_text("{}")
+    (tmp_path / ADAPTER_WEIGHTS).write_bytes(b"weights")
+    tuned, twin = (Release(Harness.load(name), Checkpoint("a", None, tmp_path)) for name in ("default", "compact"))
+    for database, release in (("company", tuned), ("shop", tuned), ("company", twin)):
+        state.releases.add(database, release, "ada")
+    first, second = added(state, "first"), added(state, "second")
+    for release in (first, second, tuned.id, second):
+        state.releases.commit(state.releases.plan_use("company", release), "ada", "release.use")
+    planned = state.releases.plan_use("company", tuned.id)
+
+    def chunks():
+        with state.releases._store.read() as connection:
+            return len(connection.execute(tables.adapter_chunks.select()).all())
+
+    state.releases.delete("company", tuned.id, "ada")
+    assert state.releases.fallbacks("company") == [second, first, None]
+    assert state.releases.plan_rollback("company").release == first
+    with pytest.raises(NotFound, match="has been deleted"):
+        state.releases.commit(planned, "bo", "release.use")
+    assert state.releases.manifest(tuned.id).has_adapter
+    state.releases.delete("shop", tuned.id, "ada")
+    with pytest.raises(NotFound):
+        state.releases.manifest(tuned.id)
+    assert chunks() == 2
+    state.releases.delete("company", twin.id, "ada")
+    assert chunks() == 0

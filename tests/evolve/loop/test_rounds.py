@@ -8,6 +8,7 @@ import pytest
 
 from assistant.config.evolve import Mode
 from assistant.errors import SetupError, Unavailable
+from assistant.harness.release import configured_release
 from assistant.models import Completion
 from assistant.state import State
 from evolve.archive import Archive
@@ -116,6 +117,10 @@ class TestRuns:
         assert (decision.verdict, decision.approvable, serving(sums)) == ("inconclusive", True, None)
         with State(sums.config.state) as state:
             [offer] = state.releases.offers("shop")
+            comparison = state.releases.comparison("shop", offer.release)
+        safe_ex, gained = comparison.scores[0], {(answer.before, answer.after) for answer in comparison.changed}
+        assert (comparison.against, gained) == (configured_release(sums.config.model).id, {("unanswered", "right")})
+        assert safe_ex.after > safe_ex.before and comparison.changed[0].sql_after.startswith("SELECT id + ?")
         assert "did not pass the gate, and lost nothing" in offer.comment
 
     @pytest.mark.parametrize(("mode", "safe_ex", "threshold"), [(Mode.full, 2 / 3, 0.01), (Mode.model_only, 1 / 3, 0)])

@@ -17,7 +17,7 @@ _CELLS = {"C": "right", "W": "wrong", "OR": "unanswered", "V": "wrongly answered
 
 
 def compare(
-    against: str, cases: Sequence[Case], old: Sequence[Outcome], new: Sequence[Outcome], redactor: Redactor
+    against: str, split: str, cases: Sequence[Case], old: Sequence[Outcome], new: Sequence[Outcome], redactor: Redactor
 ) -> Comparison:
     """An answer has changed if it is judged otherwise, or is wrong by other SQL. Two right ones give the same rows."""
     by_id, earlier = {case.id: case for case in cases}, {(row.question_id, row.caller): row for row in old}
@@ -32,6 +32,7 @@ def compare(
     before, after = summarize(old), summarize(new)
     return Comparison(
         against,
+        split,
         questions=len(cases),
         synthetic=sum(case.synthetic for case in cases),
         scores=tuple(
