@@ -1,6 +1,6 @@
 """All that a stage can reach: the model, the schema, the guard's check, a bounded probe, and value look-up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +9,13 @@ from sqlglot import exp
 
 from assistant.databases import Database, QueryError, Rows
 from assistant.harness.notes import Example, Notes
+from assistant.harness.retrieval.embeddings import embeddings_of
+from assistant.harness.retrieval.encoder import Matrix
 from assistant.harness.schema import Name, SchemaIndex, schema_for
 from assistant.models.protocol import Model
+from assistant.profile import NO_PROFILE, Profile, VisibleProfile, visible_profile
 from policy import Clearance, Verdict
+from policy.sql.table_nodes import table_node
 
 _PROBE_ROWS = 200
 _PROBE_SECONDS = 3.0
@@ -33,10 +37,18 @@ class Toolbox:
     """Examples and verified queries to keep out of reach, as when their question is being scored."""
     connection_turn: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     """Held while a statement runs, so that callers take turns for the database's connections."""
+    stored_profile: Profile = NO_PROFILE
+    """Stages read `profile`, which is this caller's part of it."""
+    waits_for_embeddings: bool = True
+    """A server does not: until they are made, it finds tables and values by their words."""
+
+    @cached_property
+    def profile(self) -> VisibleProfile:
+        return visible_profile(self.stored_profile if self.database else NO_PROFILE, self.clearance)
 
     @cached_property
     def schema(self) -> SchemaIndex:
-        return schema_for(self.clearance, self.notes)
+        return schema_for(self.clearance, self.notes, self.profile.join_evidence)
 
     @property
     def dialect(self) -> str:
@@ -45,12 +57,16 @@ class Toolbox:
     def check(self, sql: str) -> Verdict:
         return self.clearance.check(sql)
 
+    def compare(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix | None:
+        """The cosine of each query (a row) and each text; None without the embedding model. It blocks."""
+        return embeddings_of(self.stored_profile).compare(queries, texts, wait=self.waits_for_embeddings)
+
     def can_read(self, name: Name) -> bool:
         return self.clearance.can_read(name.table, name.column)
 
     def check_reading(self, name: Name) -> Verdict:
         """The guard's verdict on reading just this name, with the rule that decides it."""
-        return self.check(_select(name).sql(self.dialect))
+        return self.check(_select(name, self.dialect).sql(self.dialect))
 
     async def probe(self, verdict: Verdict, *, max_rows: int = _PROBE_ROWS, seconds: float = _PROBE_SECONDS) -> Rows:
         """The first rows of an allowed statement. Raises QueryError."""
@@ -66,7 +82,7 @@ class Toolbox:
 
         With `like`, only those equal to it but for letter case and padding.
         """
-        query = _select(name).distinct()
+        query = _select(name, self.dialect).distinct()
         if like is not None:
             stored, sought = query.selects[0].copy(), exp.Literal.string(like)
             query = query.where(exp.Lower(this=exp.Trim(this=stored)).eq(exp.Lower(this=exp.Trim(this=sought))))
@@ -78,17 +94,17 @@ class Toolbox:
 
     async def holds(self, name: Name, literal: exp.Expr, comparison: type[exp.Expr] = exp.EQ) -> bool | None:
         """Whether a row that this caller sees matches, by the engine's comparison; None if it cannot be looked up."""
-        query = _select(name)
+        query = _select(name, self.dialect)
         return await self._finds(query.where(comparison(this=query.selects[0].copy(), expression=literal.copy())))
 
     async def may_match(self, near: Name, far: Name) -> bool:
         """False only when two columns are seen to hold values, and none in common."""
-        query = _select(near)
-        shared = query.where(query.selects[0].isin(query=_select(far)))
+        query = _select(near, self.dialect)
+        shared = query.where(query.selects[0].isin(query=_select(far, self.dialect)))
         verdict = self.check(shared.sql(self.dialect))
         if verdict.filtered or verdict.masked or await self._finds(shared) is not False:
             return True
-        for side in map(_select, (near, far)):
+        for side in (query, _select(far, self.dialect)):
             if not await self._finds(side.where(side.selects[0].is_(exp.Null()).not_())):
                 return True
         return False
@@ -102,6 +118,6 @@ class Toolbox:
             return None
 
 
-def _select(name: Name) -> exp.Select:
+def _select(name: Name, dialect: str) -> exp.Select:
     read = exp.column(name.column, quoted=True) if name.column else exp.Count(this=exp.Star())
-    return exp.select(read).from_(exp.table_(name.table.name, db=name.table.schema or None, quoted=True))
+    return exp.select(read).from_(table_node(name.table, dialect))

@@ -11,13 +11,15 @@ from sqlglot import exp
 
 from assistant.harness.prompting.cues import speaks_of_time
 from assistant.harness.prompting.formats import SchemaWriter
+from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import listed_texts
 from assistant.harness.retrieval.search import SearchResult
-from assistant.harness.retrieval.values import LIKELY
+from assistant.harness.retrieval.tables import lookups
+from assistant.harness.retrieval.values import LIKELY, FoundValue
 from assistant.harness.schema import Name
 from assistant.profile import ColumnProfile, VisibleProfile
 from policy import Table
-from policy.catalog import Column, TableKey
+from policy.catalog import TableKey
 
 HEADING = "How values are stored:"
 
@@ -25,14 +27,18 @@ _LONGEST_VALUE = 100
 _COLUMNS_PER_PHRASE = 3
 _RIVAL_SHARE = 0.55
 _MATCHES_PER_COLUMN = 4
-_SHORT_LIST = 6
-_NAMED_LIST = 16  # for a column that the question names
-_LIST_CHARACTERS = 160
+_SHORT_LIST = 6  # is shown whole beside a match
+_LONG_LIST = 20
+_MEAN_CHARACTERS = 15
+_LONGEST_CATEGORY = 40
+_LOOKUP_COLUMNS = 6
+_MOST_RIVALS = 50
 _MOST_KEYS = 16
 _LIKELY_TABLES = 4
 _SAMPLED_TABLES = 2
 _LIKELY_SCORE = 0.5
-_MOST_SAMPLES = 4
+_NAMED_SCORE = 0.3
+_MOST_SAMPLES = 3
 _BOOKKEEPING = re.compile("modif|update", re.IGNORECASE)
 
 
@@ -49,13 +55,14 @@ class ValueWriter:
         self._asks_time, self._asks_number = speaks_of_time(question), bool(re.search(r"\d", question))
         best = islice(found.scores.items(), _LIKELY_TABLES)
         self._likely = [table for table, score in best if score >= _LIKELY_SCORE]
+        self._looked_up = [table for table in lookups(writer.schema, self._likely[:2]) if table not in self._likely]
 
     def lines(self, tables: Sequence[Table], budget: int) -> tuple[str, ...]:
         """For columns of `tables`, within `budget` bytes: what the question mentions, then samples near to it."""
         shown = {table.key: table for table in tables}
         matched = list(self._matches(shown))
         taken = {line.name for line in matched}
-        samples = [line for line in self._samples(shown) if line.name not in taken]
+        samples = [line for line in self._samples(shown) if line.text and line.name not in taken]
         kept, left = [], budget - len(HEADING)
         for line in [*_by_priority(matched), *_by_priority(samples)[:_MOST_SAMPLES]]:
             column = self._writer.identifier(line.name.column or "")
@@ -70,17 +77,21 @@ class ValueWriter:
         values: defaultdict[Name, list[str]] = defaultdict(list)
         priorities: dict[Name, float] = {}
         rivals: defaultdict[frozenset[str], list[float]] = defaultdict(list)  # the score of each one's table
-        for found in sorted(self._found.values, key=lambda found: -found.score - scores[found.name.table] / 2):
+
+        def priority(found: FoundValue) -> float:
+            return found.score * self._found.corpus.fewness(found.name) + scores[found.name.table] / 2
+
+        for found in sorted(self._found.values, key=priority, reverse=True):
             name, table = found.name, shown.get(found.name.table.key)
             if not (table and table.column(name.column or "") and _is_plain(found.value)):
                 continue
-            if found.score < LIKELY and (name.table not in self._likely or rivals[found.asked] or name in values):
+            if found.score < LIKELY and (rivals[found.asked] or name in values or not self._is_plausible(found)):
                 continue
             if name not in values:
                 earlier, score = rivals[found.asked], scores[name.table]
                 if len(earlier) == _COLUMNS_PER_PHRASE or score < _RIVAL_SHARE * max(earlier, default=0):
                     continue
-                priorities[name] = found.score + score / 2 - len(earlier) / 5
+                priorities[name] = priority(found) - len(earlier) / 5
                 earlier.append(score)
             values[name].append(found.value)
         for name, matches in values.items():
@@ -89,19 +100,35 @@ class ValueWriter:
             rest = everything if _is_short(everything, _SHORT_LIST) else []
             yield _Line(priorities[name], name, self._listing(column, [*matches[:_MATCHES_PER_COLUMN], *rest]))
 
+    def _is_plausible(self, found: FoundValue) -> bool:
+        """Of a weak match. "Budget" means the table of that name, unless the question names the value's column too."""
+        is_table = found.asked <= self._found.corpus.table_stems
+        is_near = found.name.table in self._likely or found.name.table in self._looked_up
+        known = self._profile.column(found.name.table, found.name.column or "")
+        is_one_of_few = known is not None and known.distinct <= _MOST_RIVALS
+        is_spelled = not found.asked.isdisjoint(words(found.value))
+        if found.name.table.is_view or not (is_one_of_few or (is_spelled and found.name.table in self._likely)):
+            return False
+        return is_near and (not is_table or self._found.names(found.name))
+
     def _samples(self, shown: dict[TableKey, Table]) -> Iterator[_Line]:
-        """Of the columns that the question names, and of those in the likeliest tables that cannot be guessed."""
-        for rank, table in enumerate(table for table in self._likely if table.key in shown):
-            keys = self._writer.schema.key_columns(table)
-            for column in shown[table.key].columns:
+        """Of the columns that the question names, or may concern, in the likely tables and those that they look up."""
+        for rank, table in enumerate([*self._likely, *self._looked_up]):
+            keys, score = self._writer.schema.key_columns(table), self._found.scores[table]
+            for column in shown[table.key].columns if table.key in shown else ():
                 name, known = Name(table, column.name), self._profile.column(table, column.name)
-                is_named = self._found.names(name)
-                if column.name in keys or column.labels:  # an enum's labels are in the schema
+                # An enum's labels are in the schema.
+                if not known or column.name in keys or column.labels or "bool" in column.stored_type.lower():
                     continue
-                if known and (is_named or (rank < _SAMPLED_TABLES and not table.is_view)):
-                    text = self._format(name, known, is_named) or self._texts(column, known, is_named)
-                    if text:
-                        yield _Line(self._found.scores[table] + is_named + (known.kind != "text") / 2, name, text)
+                is_named = (rank < len(self._likely) or score >= _NAMED_SCORE) and self._found.names(name)
+                is_first = rank < min(_SAMPLED_TABLES, len(self._likely)) and not table.is_view
+                if known.json_keys or known.kind == "number" or _is_time(known):
+                    if is_named or is_first:
+                        yield _Line(score + is_named + 0.5, name, self._format(name, known, is_named))
+                elif is_named:
+                    yield _Line(score + 1, name, self._texts(known))
+                elif not table.is_view and _is_categories(table, known) and (concern := self._found.concern(name)):
+                    yield _Line(score / 2 + 5 * concern, name, self._texts(known))
 
     def _format(self, name: Name, known: ColumnProfile, is_named: bool) -> str:
         """The keys of JSON, or the range of times or numbers where the question may set a bound."""
@@ -120,18 +147,12 @@ class ValueWriter:
         is_typed = known.kind == "time" and not name.is_text and self._writer.schema.catalog.dialect != "sqlite"
         return "from {} to {}".format(*(self._literal(str(end)[:10] if is_typed else end) for end in known.range))
 
-    def _texts(self, column: Column, known: ColumnProfile, is_named: bool) -> str:
-        """A short list of categories, or two examples of a code."""
-        everything = listed_texts(known)
-        if _is_time(known) or "bool" in column.stored_type.lower():
-            return ""
-        # A list that never repeats holds names or notes, and is no set of categories.
-        is_wanted = is_named or (len(everything) > 1 and not known.unique)
-        if is_wanted and _is_short(everything, _NAMED_LIST if is_named else _SHORT_LIST):
+    def _texts(self, known: ColumnProfile) -> str:
+        """A short list, or two examples of a code."""
+        if _is_short(everything := listed_texts(known), _LONG_LIST):
             return self._listing(known, everything)
-        is_code = known.format not in ("", "email")
         examples = list(filter(_is_plain, (*everything, *known.examples)))[:2]
-        return self._listing(known, examples) if is_named and is_code else ""
+        return "" if known.format in ("", "email") else self._listing(known, examples)
 
     def _listing(self, column: ColumnProfile | None, values: Sequence[object]) -> str:
         """It ends in dots unless it is known to be the whole list."""
@@ -152,8 +173,15 @@ def _is_time(column: ColumnProfile) -> bool:
     return column.kind == "time" or column.format.startswith(("YY", "DD", "MM"))
 
 
+def _is_categories(table: Table, column: ColumnProfile) -> bool:
+    """A list that never repeats holds names or notes, unless its table is hardly more than that list."""
+    texts = listed_texts(column)
+    is_label = len(table.columns) <= _LOOKUP_COLUMNS or column.kind == "array" or not column.unique
+    return is_label and len(texts) > 1 and max(map(len, texts)) <= _LONGEST_CATEGORY and _is_short(texts, _LONG_LIST)
+
+
 def _is_short(values: Sequence[str], most: int) -> bool:
-    return 0 < len(values) <= most and sum(map(len, values)) <= _LIST_CHARACTERS and all(map(_is_plain, values))
+    return 0 < len(values) <= most and sum(map(len, values)) <= most * _MEAN_CHARACTERS and all(map(_is_plain, values))
 
 
 def _is_plain(value: str) -> bool:

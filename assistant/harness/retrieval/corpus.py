@@ -1,5 +1,6 @@
 """The texts that stand for one caller's tables, columns and listed values, and how near a question is to each."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ SAME_NAME = 0.86
 _MOST_VALUES = 10_000
 _MOST_COLUMN_NAMES = 4_000
 _LONGEST_LABEL = 50
+_FEW_VALUES = 100
 _LONGEST_DESCRIPTION = 160
 _VIEW_SHARE = 0.7
 _EMPTY_SHARE = 0.9  # hardly less: a table that is empty today may still be the one to ask
@@ -69,18 +71,35 @@ class Corpus:
         return np.array(list(map(prior, self.tables)), np.float32)
 
     @cached_property
+    def bonuses(self) -> Matrix:
+        """For tables of keys and amounts. They record what happened, and are needed far more often than named."""
+
+        def bonus(table: Table) -> float:
+            keys = self.schema.key_columns(table)
+            amounts = sum(column.holds_numbers and column.name not in keys for column in table.columns)
+            pointing = len(self.schema.foreign_keys(table))
+            return 0.015 * min(len(self.schema.keys(table)), 10) + 0.02 * min(amounts, 3) * min(pointing, 2)
+
+        return np.array(list(map(bonus, self.tables)), np.float32)
+
+    @cached_property
     def table_names(self) -> list[str]:
         return [spoken(table.name) for table in self.tables]
 
     @cached_property
-    def name_stems(self) -> frozenset[str]:
-        return frozenset(words(" ".join([*self.table_names, *self.column_names])))
+    def table_stems(self) -> frozenset[str]:
+        return frozenset(words(" ".join(self.table_names)))
 
     @cached_property
-    def column_names(self) -> list[str]:
-        """Those that most tables have."""
+    def name_stems(self) -> frozenset[str]:
+        return self.table_stems.union(words(" ".join(self.column_names)))
+
+    @cached_property
+    def column_names(self) -> dict[str, int]:
+        """Those that most tables have, with their positions."""
         counts = Counter(column for table in self.tables for column in table.column_names)
-        return list(dict.fromkeys(spoken(column) for column, _ in counts.most_common(_MOST_COLUMN_NAMES)))
+        names = dict.fromkeys(spoken(column) for column, _ in counts.most_common(_MOST_COLUMN_NAMES))
+        return {name: position for position, name in enumerate(names)}
 
     @cached_property
     def values(self) -> list[tuple[str, list[Name]]]:
@@ -99,6 +118,15 @@ class Corpus:
         return list(holders.items())
 
     @cached_property
+    def values_of(self) -> dict[Name, list[int]]:
+        """Positions in `values`."""
+        found = defaultdict(list)
+        for position, (_, names) in enumerate(self.values):
+            for name in names:
+                found[name].append(position)
+        return found
+
+    @cached_property
     def by_initials(self) -> dict[str, list[tuple[str, list[Name]]]]:
         found = defaultdict(list)
         for value, names in self.values:
@@ -112,11 +140,16 @@ class Corpus:
         # The model knows "Overnight" far better than "OVERNIGHT", and "USA" better than "Usa".
         values = [value.title() if value.isupper() and len(value) > 4 else value for value, _ in self.values]
         summaries = list(map(self._summary, self.tables))
-        return [summaries, self.table_names, self.column_names, _OPERATIONS.split(), values]
+        return [summaries, self.table_names, list(self.column_names), _OPERATIONS.split(), values]
 
     @cached_property
     def texts(self) -> list[str]:
         return [text for part in self.parts for text in part]
+
+    def fewness(self, name: Name) -> float:
+        """1 for a column of few values, and less for one of so many that some match any question by chance."""
+        column = self.profile.column(name.table, name.column or "")
+        return 1 / (1 + math.log10(max(column.distinct / _FEW_VALUES if column else 0, 1)) / 8)
 
     def _summary(self, table: Table) -> str:
         described = self.schema.describe(Name(table))[:_LONGEST_DESCRIPTION]
@@ -148,6 +181,11 @@ class Nearness:
     def names(self) -> Matrix:
         """For each phrase, the cosine of the nearest name."""
         return np.maximum(*(part[1:].max(axis=1, initial=0) for part in (self.table_names, self.column_names)))
+
+    @cached_property
+    def others(self) -> Matrix:
+        """For each phrase, the cosine of the nearest name or operation."""
+        return np.maximum(self.names, self.operations[1:].max(axis=1))
 
 
 def nearness(tools: Toolbox, corpus: Corpus, question: str) -> Nearness | None:

@@ -7,12 +7,14 @@ from itertools import pairwise
 from assistant.harness.retrieval.bm25 import words
 
 # These say what to do with rows, and never which rows are meant.
-_OPERATION_WORDS = """about above after also amount average been before below best between both but calculate can
-compare could count currently date day different display distinct during earliest ever every fewer fewest first get
-greater had he her highest his if include into its just largest last latest least less longest lowest maximum minimum
-month more most name never next no not number often one only other out over per percent percentage please provide
-quarter ratio return same share she should smallest sort state sum tell than them these they this those through time
-today top total two three four five ten under us week whether will without would year yesterday you"""
+_OPERATION_WORDS = """about above after already also among amount average been before below best between both but
+calculate came can come compare could count currently date day different display distinct down during earliest ever
+every fewer fewest first five four get go got greater had he her highest his identify if include into its just know
+largest last latest least less like longest lowest made make maximum mention minimum month more most name need never
+next no not number off often one only other out over per percent percentage please provide quarter ratio really return
+same see seen share she should smallest so some sort still such sum take taken tell ten than them these they this
+those three through time today took top total two under up us use used very want week went whether will within without
+would year yesterday you"""
 OPERATIONS = frozenset(words(_OPERATION_WORDS))
 
 _HAN = "\u4e00-\u9fff"

@@ -1,9 +1,13 @@
 """One search of a caller's schema and profile: how likely each table is, and which columns and values are meant."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from assistant.harness.retrieval.bm25 import words
-from assistant.harness.retrieval.corpus import SAME_NAME, corpus_of, nearness, spoken
+from assistant.harness.retrieval.corpus import SAME_NAME, Corpus, Nearness, corpus_of, nearness, spoken
+from assistant.harness.retrieval.encoder import Matrix
 from assistant.harness.retrieval.phrases import OPERATIONS
 from assistant.harness.retrieval.tables import score_tables
 from assistant.harness.retrieval.values import FoundValue, find_values
@@ -12,21 +16,59 @@ from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question
 from policy import Table
 
+_RELATED = 0.77
+_RELATED_ACROSS_SCRIPTS = 0.7
+_SURE = 0.6
+
 
 @dataclass(frozen=True)
 class SearchResult:
+    corpus: Corpus
     scores: dict[Table, float]
     """Every table, best first."""
-    redundant: set[Table]
     values: list[FoundValue]
     stems: frozenset[str]
-    paraphrased: frozenset[str]
-    """The names of columns that a phrase of the question means, as `spoken` gives them."""
+    near: Nearness | None
 
     def names(self, name: Name) -> bool:
-        """Whether the question names this column, by more than its table's name."""
-        own = set(words(name.column or "")) - set(words(name.table.name))
-        return bool(own & self.stems) or (bool(own) and spoken(name.column or "") in self.paraphrased)
+        """Whether the question names this column, by more than a table's name."""
+        stems = set(words(name.column or ""))
+        own = stems - self.corpus.table_stems or stems - set(words(name.table.name))
+        return bool(own & self.stems) or (bool(own) and bool((self._cosines(name) >= SAME_NAME).any()))
+
+    def concern(self, name: Name) -> float:
+        """Above 0 if a phrase that is no name and no found value relates to the column, as "women" does to `gender`."""
+        if self.near is None:
+            return 0.01 if self.stems - self._explained else 0
+        cosines = np.maximum(
+            self._cosines(name), self.near.values[1:, self.corpus.values_of.get(name, [])].max(axis=1, initial=0)
+        )
+        return float((cosines - self._thresholds).max(initial=0))
+
+    @cached_property
+    def _explained(self) -> frozenset[str]:
+        return self.corpus.name_stems.union(*(found.asked for found in self.values if found.score == 1))
+
+    @cached_property
+    def _thresholds(self) -> list[float]:
+        """For each phrase. The model sees less likeness across scripts, where no word can match either."""
+        assert self.near is not None
+        near, translated = self.near, {stem for found in self.values if found.score > _SURE for stem in found.asked}
+
+        def threshold(phrase: str, other: float) -> float:
+            stems, is_latin = set(words(phrase)), max(phrase) < "\u0370"
+            if stems & self._explained or other >= SAME_NAME or (not is_latin and stems & translated):
+                return 1
+            return _RELATED if is_latin else _RELATED_ACROSS_SCRIPTS
+
+        return list(map(threshold, near.phrases, near.others))
+
+    def _cosines(self, name: Name) -> Matrix:
+        """Of each phrase and the column's name."""
+        position = self.corpus.column_names.get(spoken(name.column or ""))
+        if self.near is None or position is None:
+            return np.zeros(1, np.float32)
+        return self.near.column_names[1:, position]
 
 
 def search(tools: Toolbox, question: Question, glossary: str) -> SearchResult:
@@ -37,6 +79,4 @@ def search(tools: Toolbox, question: Question, glossary: str) -> SearchResult:
     near = nearness(tools, corpus, asked)
     values = find_values(corpus, near, asked)
     scores = score_tables(corpus, near, values, f"{question.said} {glossary}")
-    cosines = near.column_names[1:].max(axis=0, initial=0).tolist() if near else []
-    paraphrased = (name for name, cosine in zip(corpus.column_names, cosines, strict=False) if cosine >= SAME_NAME)
-    return SearchResult(scores, corpus.redundant, values, frozenset(words(asked)) - OPERATIONS, frozenset(paraphrased))
+    return SearchResult(corpus, scores, values, frozenset(words(asked)) - OPERATIONS, near)

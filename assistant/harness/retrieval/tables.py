@@ -1,8 +1,8 @@
 """Rank a caller's tables for a question, by their words, their meaning, their values and their keys."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -18,8 +18,8 @@ _SEEDS = 6
 _SEED_SCORE = 0.25
 _SPREADING = 12
 _NEIGHBOUR_SHARE = 0.4
+_MOST_NEIGHBOURS = 10
 _SHORTEST_STEM = 3
-_FEW_VALUES = 100
 
 
 def score_tables(
@@ -31,7 +31,7 @@ def score_tables(
         scores += _by_meaning(corpus, near)
     scores *= corpus.priors
     scores /= max(scores.max(initial=0), 1e-9)
-    return {corpus.tables[position]: float(scores[position]) for position in np.argsort(-scores, kind="stable")}
+    return {corpus.tables[position]: float(scores[position]) for position in _best_first(scores)}
 
 
 def _by_words(corpus: Corpus, question: str) -> Matrix:
@@ -54,14 +54,12 @@ def _by_values(corpus: Corpus, values: Sequence[FoundValue]) -> Matrix:
     """A value says less of a table if others hold it too, or if it is one of very many."""
     holders: defaultdict[frozenset[str], dict[Table, float]] = defaultdict(dict)
     for found in values:
-        column = corpus.profile.column(found.name.table, found.name.column or "")
-        many = math.log10(max(column.distinct if column else 0, _FEW_VALUES) / _FEW_VALUES)
-        holders[found.asked].setdefault(found.name.table, found.score / (1 + many / 8))
+        holders[found.asked].setdefault(found.name.table, found.score * corpus.fewness(found.name))
     scores = np.zeros(len(corpus.tables), np.float32)
     for tables in holders.values():
         for table, score in tables.items():
             position = corpus.positions[table]
-            scores[position] = max(scores[position], 2 * score**2 / len(tables) ** 0.3)
+            scores[position] += 2 * score**2 / len(tables) ** 0.3 * (0.4 if scores[position] else 1)
     return scores
 
 
@@ -79,17 +77,35 @@ def _peaks(cosines: Matrix, width: float) -> Matrix:
     return peaks
 
 
-def in_order(
-    schema: SchemaIndex, scores: dict[Table, float], known: Iterable[Table]
-) -> tuple[list[Table], list[Table]]:
-    """The likeliest tables with those that join them; and all the rest, where the neighbours of the likely gain."""
-    ranked = list(scores)
-    core: dict[Table, None] = {}
-    for table in [*ranked[:1], *known, *(table for table in ranked[1:_SEEDS] if scores[table] >= _SEED_SCORE)]:
-        core |= dict.fromkeys([table, *(key.far for key in schema.path(core, table) or [])])
-    gains: dict[Table, float] = {}
-    for table in [*ranked[:_SPREADING], *core]:
-        for neighbour in schema.neighbours(table):
-            gains[neighbour] = max(gains.get(neighbour, 0), _NEIGHBOUR_SHARE * scores[table])
-    rest = sorted(ranked, key=lambda table: -scores[table] - gains.get(table, 0))
-    return list(core), [table for table in rest if table not in core]
+def join_up(schema: SchemaIndex, scores: dict[Table, float], known: Iterable[Table]) -> list[Table]:
+    """The likeliest tables and those `known` to be needed, each followed by those that join it to the rest."""
+    likely = [table for table, score in islice(scores.items(), 1, _SEEDS) if score >= _SEED_SCORE]
+    joined: dict[Table, None] = {}
+    for table in [*islice(scores, 1), *known, *likely]:
+        joined |= dict.fromkeys([table, *(key.far for key in schema.path(joined, table) or [])])
+    return list(joined)
+
+
+def by_priority(corpus: Corpus, scores: dict[Table, float], joined: Sequence[Table]) -> list[Table]:
+    """Every table but the redundant, once the likely ones have passed a share of their scores to their neighbours."""
+    own = np.zeros(len(corpus.tables), np.float32)
+    own[[corpus.positions[table] for table in scores]] = list(scores.values())
+    gains = np.zeros_like(own)
+    for _ in range(2):  # an amount often lies two keys from what a question names
+        totals = np.minimum(own + gains, 1)
+        for position in [*_best_first(totals)[:_SPREADING], *(corpus.positions[table] for table in joined)]:
+            if near := [corpus.positions[table] for table in corpus.schema.neighbours(corpus.tables[position])]:
+                gains[near] = np.maximum(gains[near], _NEIGHBOUR_SHARE * totals[position] / len(near) ** 0.25)
+    ranked = _best_first(own + gains + corpus.bonuses)
+    return [corpus.tables[position] for position in ranked if corpus.priors[position]]
+
+
+def _best_first(scores: Matrix) -> list[int]:
+    positions: list[int] = np.argsort(-scores, kind="stable").tolist()
+    return positions
+
+
+def lookups(schema: SchemaIndex, tables: Sequence[Table]) -> list[Table]:
+    """The tables that these point at, directly or through a neighbour, as a film does at its category."""
+    near = [*tables, *(other for table in tables for other in schema.neighbours(table)[:_MOST_NEIGHBOURS])]
+    return list(dict.fromkeys(key.far for table in near for key in schema.foreign_keys(table)))

@@ -39,10 +39,10 @@ def find_values(corpus: Corpus, near: Nearness | None, question: str) -> list[Fo
     """Best first. A view's value is left out where a table has it too."""
     spelled = list(_by_words(corpus, near, question))
     taken = frozenset().union(*(found.asked for found in spelled if found.score == 1))
-    meant = [*_by_initials(corpus, question), *(_by_meaning(corpus, near) if near else ())]
+    meant = _by_meaning(corpus, near) if near else ()
     unexplained = (found for found in meant if not found.asked & taken or (found.score > 0.8 and found.asked - taken))
     best: dict[tuple[Name, str], FoundValue] = {}
-    for found in sorted([*spelled, *unexplained], key=lambda found: -found.score):
+    for found in sorted([*spelled, *_by_initials(corpus, question), *unexplained], key=lambda found: -found.score):
         best.setdefault((found.name, found.value), found)
     in_tables = {found.value for found in best.values() if not found.name.table.is_view}
     return [found for found in best.values() if not (found.name.table.is_view and found.value in in_tables)]
@@ -52,7 +52,7 @@ def _by_words(corpus: Corpus, near: Nearness | None, question: str) -> Iterator[
     matches = [
         match for match in corpus.profile.find_values(question, _SEARCHED) if match.table not in corpus.redundant
     ]
-    whole = {match.words for match in matches if match.score == 1}
+    whole = {match.words for match in matches if match.score == 1 and not match.table.is_view}
     explained, stems = frozenset().union(*whole), set(words(question))
     proper_nouns = {frozenset(words(text)) for text in _STRESSED.findall(question)}
     stressed = frozenset().union(*proper_nouns)
@@ -91,14 +91,13 @@ def _by_initials(corpus: Corpus, question: str) -> Iterator[FoundValue]:
 
 
 def _by_meaning(corpus: Corpus, near: Nearness) -> Iterator[FoundValue]:
-    """The values nearest to each phrase, unless a name or an operation is nearer still."""
-    others = np.maximum(near.names, near.operations[1:].max(axis=1))
-    for phrase, cosines, other in zip(near.phrases, near.values[1:], others, strict=True):
-        least = max(_LEAST_COSINE, cosines.max(initial=0) - _RIVAL_MARGIN, other)
+    """The values nearest to each phrase, unless a name or an operation is much nearer."""
+    for phrase, cosines, other in zip(near.phrases, near.values[1:], near.others, strict=True):
+        least = max(_LEAST_COSINE, cosines.max(initial=0) - _RIVAL_MARGIN, other - _RIVAL_MARGIN)
         asked = frozenset(words(phrase) or [phrase.casefold()])
         for position in sorted(np.nonzero(cosines >= least)[0], key=lambda position: -cosines[position])[:_RIVALS]:
             value, names = corpus.values[position]
             cosine = float(cosines[position]) - 0.05 * (len(value.strip()) <= 3)  # a code is near to many words
             if cosine >= _LEAST_COSINE:
-                score = min(_UNLIKELY + 3 * (cosine - _LEAST_COSINE), 0.9)
+                score = min(0.3 + 3 * (cosine - _LEAST_COSINE), 0.9 if cosine > other else _UNLIKELY)
                 yield from (FoundValue(name, value, score, asked) for name in names)

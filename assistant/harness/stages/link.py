@@ -10,7 +10,7 @@ from assistant.harness.prompting.values import ValueWriter
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.recall import RecalledNotes
 from assistant.harness.retrieval.search import SearchResult, search
-from assistant.harness.retrieval.tables import in_order
+from assistant.harness.retrieval.tables import by_priority, join_up
 from assistant.harness.schema import Name
 from assistant.harness.settings import LinkSettings
 from assistant.text import counted
@@ -18,7 +18,7 @@ from policy import Table
 from policy.catalog import fold
 
 _BYTES_PER_TOKEN = 3  # on the low side for identifiers and for Korean, so that the budget holds for any tokenizer
-_DESCRIPTIONS_SHARE = 0.3  # of the budget: one more table helps more than the descriptions of an unlikely one
+_DESCRIPTIONS_SHARE = 0.25  # of the budget: one more table helps more than the descriptions of an unlikely one
 _MOST_MISFITS = 10
 
 
@@ -53,9 +53,10 @@ def _choose(state: QuestionState, context: PromptContext, settings: LinkSettings
 
 def _cut(state: QuestionState, context: PromptContext, found: SearchResult, budget: int) -> PromptContext:
     """The likeliest tables, the descriptions of the first of them, and then more tables until the budget is spent."""
-    core, rest = in_order(state.tools.schema, found.scores, _known_tables(state, context, found))
-    rest = [table for table in rest if table not in found.redundant]
-    core = [_narrowed(state, found, table, budget // 2) for table in core]
+    joined = join_up(state.tools.schema, found.scores, _known_tables(state, context, found))
+    core = [_narrowed(state, found, table, budget // 2) for table in joined]
+    keys = {table.key for table in joined}
+    rest = [table for table in by_priority(found.corpus, found.scores, joined) if table.key not in keys]
     chosen: dict[Table, int] = {}
 
     def add(tables: list[Table], limit: float) -> None:
@@ -82,7 +83,7 @@ def _known_tables(state: QuestionState, context: PromptContext, found: SearchRes
     """Those of the last turn and the nearest verified query, and any copy or partition that the question names."""
     schema, spelled = state.tools.schema, set(re.findall(r"\w+(?:\.\w+)*", fold(state.question.said)))
     queries = [turn.query for turn in state.question.turns[-1:]] + [example.sql for example in context.verified[:1]]
-    named = [table for table in found.redundant if fold(schema.label(Name(table))) in spelled]
+    named = [table for table in found.corpus.redundant if fold(schema.label(Name(table))) in spelled]
     read = (name.table for query in queries for name in schema.read_by(state.tools.check(query)))
     return [*sorted(named, key=lambda table: table.key), *dict.fromkeys(read)]
 
