@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from assistant.errors import NotFound
-from assistant.server.console import audit, editing, feedback, overview, releases, roles, trials
+from assistant.server.console import audit, editing, feedback, overview, profile, releases, roles, trials
 from assistant.server.console.auth import ConsoleAuth, PageHandler, Sessions
 from assistant.server.console.page import PageContext
 from assistant.server.http.requests import HttpBackend
@@ -27,11 +27,14 @@ PAGES: dict[tuple[str, str], PageHandler] = {
     ("POST", "/roles/grant"): roles.change_grant,
     ("POST", "/roles/new"): roles.new_role,
     ("GET", "/roles/yaml"): editing.yaml,
-    ("POST", "/roles/yaml"): editing.resume,
-    ("POST", "/roles/review"): editing.review,
+    ("POST", "/roles/review"): editing.submit_text,
+    ("GET", "/roles/review"): editing.review,
     ("POST", "/roles/save"): editing.save,
     ("GET", "/roles/history"): editing.history,
-    ("GET", "/roles/restore"): editing.restore,
+    ("GET", "/roles/revision"): editing.revision,
+    ("GET", "/profile"): profile.tables,
+    ("GET", "/profile/table"): profile.table,
+    ("POST", "/profile/table"): profile.correct,
     ("GET", "/try"): trials.form,
     ("POST", "/try"): trials.run,
     ("GET", "/audit"): audit.search,

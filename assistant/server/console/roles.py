@@ -1,4 +1,4 @@
-"""The grid of columns and roles, and the form for one grant. Each edit becomes a text, which goes to the review."""
+"""The grid of columns and roles, and the form for one grant. Each edit becomes a draft, which goes to the review."""
 
 from asyncio import to_thread
 from collections import defaultdict
@@ -10,8 +10,9 @@ from typing import Generic, TypeVar
 from starlette.responses import Response
 
 from assistant.errors import BadRequest, NotFound
-from assistant.server.console.editing import render_review
+from assistant.server.console.editing import open_draft, render, to_review
 from assistant.server.console.page import MALFORMED_FORM, PageContext
+from assistant.state.drafts import PolicyDraft
 from policy import Table
 from policy.catalog import fold
 from policy.files import clean
@@ -51,13 +52,14 @@ class _TableBlock:
 
 
 async def grid(page: PageContext) -> Response:
-    grid, revision = await page.admin.grid(page.database)
+    grid, revision = await _edited_grid(page)
     parts = [fold(part.strip()) for part in page.text("roles").split(",") if part.strip()] or [""]
     named = [role for role in grid.policy.roles if any(part in fold(role) for part in parts)]
     roles = ListPage(named, ROLES, page.number("role_at"))
     rows = ListPage(await to_thread(grid.search, page.text("q").strip()), ROWS, page.number("at"))
     blocks = await to_thread(_blocks, grid, rows.shown, roles.shown)
-    return await page.render(
+    return await render(
+        page,
         "roles.html",
         grid=grid,
         revision=revision,
@@ -69,7 +71,7 @@ async def grid(page: PageContext) -> Response:
 
 
 async def toggle(page: PageContext) -> Response:
-    grid, base = await page.admin.grid(page.database, page.number("base"))
+    grid, base = await _edited_grid(page)
     ticked = set(page.fields.getlist("on"))
     changes: dict[tuple[str, Table], dict[str, bool]] = defaultdict(dict)
     try:
@@ -84,17 +86,17 @@ async def toggle(page: PageContext) -> Response:
 
 
 async def grant(page: PageContext) -> Response:
-    grid, revision = await page.admin.grid(page.database, page.number("base"))
+    grid, revision = await _edited_grid(page)
     role, table = _subject(page, grid)
     cells = grid.cells(role, table, table.column_names)
     own = _OwnRules(grid, role, table)
-    return await page.render(
-        "grant.html", grid=grid, revision=revision, role=role, table=table, cells=cells, own=own, masks=MASKS
+    return await render(
+        page, "grant.html", grid=grid, revision=revision, role=role, table=table, cells=cells, own=own, masks=MASKS
     )
 
 
 async def change_grant(page: PageContext) -> Response:
-    grid, base = await page.admin.grid(page.database, page.number("base"))
+    grid, base = await _edited_grid(page)
     role, table = _subject(page, grid)
     if page.text("revoke"):
         return await _review_edits(page, grid, base, [GrantEdit(role, table, revoke=True)])
@@ -117,9 +119,17 @@ async def change_grant(page: PageContext) -> Response:
 
 
 async def new_role(page: PageContext) -> Response:
-    grid, base = await page.admin.grid(page.database, page.number("base"))
+    grid, base = await _edited_grid(page)
     parents = [str(parent) for parent in page.unpacked("inherits") if parent]
-    return await render_review(page, await to_thread(add_role, grid.policy, page.text("name").strip(), parents), base)
+    text = await to_thread(add_role, grid.policy, page.text("name").strip(), parents)
+    return await to_review(page, PolicyDraft(text, base))
+
+
+async def _edited_grid(page: PageContext) -> tuple[Grid, int]:
+    """With the revision that an edit of it is based on."""
+    if (draft := await open_draft(page)) and draft.base:
+        return await page.admin.grid(page.database, draft.base, draft.text)
+    return await page.admin.grid(page.database, page.number("base"))
 
 
 class _OwnRules:
@@ -165,4 +175,4 @@ def _table(grid: Grid, schema: str, name: str, column: str | None = None) -> Tab
 
 async def _review_edits(page: PageContext, grid: Grid, base: int, edits: Sequence[GrantEdit]) -> Response:
     text, unmet = await to_thread(edit_grants, grid.policy, grid.catalog, edits)
-    return await render_review(page, text, base, unmet=unmet)
+    return await to_review(page, PolicyDraft(text, base, unmet=unmet))

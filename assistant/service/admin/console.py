@@ -13,10 +13,12 @@ from assistant.service.admin.admin import Admin
 from assistant.service.admin.feedback import FeedbackEntry
 from assistant.service.admin.overview import Overview, read_overview
 from assistant.service.policies.conflicts import merge_since
-from assistant.service.policies.impact import EditImpact, impact
+from assistant.service.policies.edits import saved_as
+from assistant.service.policies.impact import EditImpact, RevisionChange, impact, revision_change
 from assistant.service.replica import Replica
 from assistant.state import AuditFilter, Report, Revision
 from assistant.state.audit_export import write_csv
+from assistant.state.drafts import PolicyDraft
 from policy import Guard, Policy, PolicyError
 from policy.files import clean
 from policy.tools import Grid
@@ -54,15 +56,35 @@ class ConsoleAdmin(Admin):
         async with self._audit_failure("console.open", None):
             pass
 
-    async def grid(self, database: str, number: int = 0) -> tuple[Grid, int]:
-        """With its revision: by default, the one that this replica enforces."""
+    async def grid(self, database: str, number: int = 0, text: str = "") -> tuple[Grid, int]:
+        """With its revision: by default, the one that this replica enforces. `text` is an unsaved edit of that."""
         async with self._audit_read("policy.get", database) as name:
             if (active_policy := self._replica.databases[name].active_policy) is None:
                 raise Unavailable(f"The policy of {name} is still loading. Try again shortly.")
-            if number in (0, active_policy.revision):
+            if number in (0, active_policy.revision) and not text:
                 return _grid(active_policy.guard), active_policy.revision
-            policy = await to_thread(Policy.from_yaml, (await self._revision(name, number)).text)
+            policy = await to_thread(Policy.from_yaml, text or (await self._revision(name, number)).text)
             return Grid(active_policy.guard.catalog, policy), number
+
+    async def keep_draft(self, database: str, draft: PolicyDraft) -> str:
+        async with self._audit_failure("policy.preview", database) as name:
+            return await to_thread(self._state.drafts.add, name, self._caller.name, draft)
+
+    async def draft(self, database: str, draft_id: str) -> PolicyDraft:
+        async with self._audit_failure("policy.preview", database) as name:
+            return await to_thread(self._state.drafts.get, name, self._caller.name, draft_id)
+
+    async def saved_as(self, database: str, text: str, base: int) -> Revision | None:
+        """The revision that this admin's edit of `base` has already become."""
+        async with self._audit_failure("policy.get", database) as name:
+            edited = await self._revision(name, base)
+            return await to_thread(saved_as, self._state, edited, clean(text), self._caller.name)
+
+    async def revision_change(self, database: str, number: int) -> RevisionChange:
+        async with self._audit_read("policy.get", database) as name:
+            revision, current = await self._revision(name, number), await self._revision(name)
+            before = await self._revision(name, revision.number - 1) if revision.number > 1 else None
+            return await to_thread(revision_change, before, revision, await self._backend.catalog(name), current.number)
 
     async def preview(self, database: str, text: str, base: int = 0) -> EditPreview:
         """`base` is the revision that was edited. With 0 the text is to replace whichever is in force."""

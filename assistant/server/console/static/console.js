@@ -19,16 +19,15 @@ function watchEdits(form) {
     fields.forEach((field) => field.closest("td")?.classList.add("changed"));
     if (!count) return;
     count.value = fields.length ? `${fields.length} unsaved change${fields.length > 1 ? "s" : ""}` : "";
-    all("button", form).forEach((button) => (button.disabled = !fields.length));
+    all("button", form).forEach((button) => (button.disabled = !fields.length && !("draft" in count.dataset)));
   }
 
   form.addEventListener("change", show);
   form.addEventListener("reset", () => setTimeout(show));
   form.addEventListener("submit", () => (leaving = true));
-  form.querySelector("[data-discard]")?.addEventListener("click", () => (leaving = true));
   addEventListener("pageshow", () => { leaving = false; show(); });
   addEventListener("beforeunload", (event) => {
-    if (!leaving && ("unsaved" in form.dataset || changed().length)) event.preventDefault();
+    if (!leaving && changed().length) event.preventDefault();
   });
 }
 
@@ -38,6 +37,17 @@ function keepBase(form) {
     history.replaceState(null, "", form.dataset.address);
     form.removeAttribute("autocomplete");
   }, { once: true });
+}
+
+// The reply to this form shows rows, which no cache may keep. Back fetches the empty page, and this fills the form in.
+function refill(form) {
+  if (form.dataset.refills) return history.replaceState([...new FormData(form)], "", form.getAttribute("action"));
+  if (!history.state) return;
+  const sent = new Map(history.state);
+  for (const field of all("[name]", form)) {
+    if (field.matches("[type=checkbox], [type=radio]")) field.checked = sent.get(field.name) === field.value;
+    else if (sent.has(field.name)) field.value = sent.get(field.name);
+  }
 }
 
 // The grid is one tab stop, and the arrow keys move within it.
@@ -81,14 +91,23 @@ function numberLines(editor) {
   text.addEventListener("scroll", follow);
   number();
 
-  const lines = text.value.split("\n");
-  const named = /line[- ](\d+)/.exec(location.hash + (document.querySelector(".note.bad")?.textContent ?? ""));
-  const line = named ? named[1] - 1 : lines.findIndex((content) => content.startsWith("<<<<<<<"));
-  if (lines[line] === undefined) return;
-  const start = lines.slice(0, line).reduce((sum, content) => sum + content.length + 1, 0);
-  text.focus();
-  text.setSelectionRange(start, start + lines[line].length);
-  text.scrollTop = (line - 5) * parseFloat(getComputedStyle(text).lineHeight);
+  function showLine() {
+    const lines = text.value.split("\n");
+    const named = /line[- ](\d+)/.exec(location.hash + (document.querySelector(".note.bad, .findings .bad + a")?.textContent ?? ""));
+    const line = named ? named[1] - 1 : lines.findIndex((content) => content.startsWith("<<<<<<<"));
+    if (lines[line] === undefined) return;
+    const start = lines.slice(0, line).reduce((sum, content) => sum + content.length + 1, 0);
+    text.focus();
+    text.setSelectionRange(start, start + lines[line].length);
+    text.scrollTop = (line - 5) * parseFloat(getComputedStyle(text).lineHeight);
+  }
+  // In place, since a new entry in the history would hold none of what is typed.
+  all(".findings a").forEach((link) => link.addEventListener("click", (event) => {
+    event.preventDefault();
+    history.replaceState(null, "", link.hash);
+    showLine();
+  }));
+  showLine();
 }
 
 // A model can take a minute to answer or to load, and a large policy some seconds. Meanwhile, show the time and send nothing twice.
@@ -109,6 +128,7 @@ function showWaiting(form) {
 
 all("[data-edits]").forEach(watchEdits);
 all("[data-address]").forEach(keepBase);
+all("[data-refills]").forEach(refill);
 all(".grid").forEach(moveByArrows);
 all(".editor").forEach(numberLines);
 all("form:has([data-wait])").forEach(showWaiting);

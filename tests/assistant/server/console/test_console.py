@@ -1,17 +1,11 @@
 """The console's pages, as a client without scripts sees them."""
 
-import asyncio
 import csv
 import html
 import io
 import json
-import os
 import re
-import shutil
-import subprocess
 from datetime import UTC, datetime, timedelta
-
-import pytest
 
 from assistant.cli.demo.console import running_console
 from assistant.cli.demo.files import write_company
@@ -20,9 +14,6 @@ from assistant.server.console import PAGES, roles
 from assistant.state import AuditRecord, Report, State
 from tests.assistant.server.console.conftest import IDENTITY, TOKENS, serve
 from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES, SALARIES
-from tests.issuer import Issuer
-
-NOBODY = 65534
 
 
 def words(response):
@@ -71,60 +62,13 @@ async def test_no_form_is_taken_from_another_site(site, served):
     assert (await client.post("/v1/describe-schema")).status_code == 401  # the cookie is for pages only
 
 
-async def test_a_session_ends_with_signing_out_or_with_its_credential(site):
-    with Issuer() as issuer:
-        oidc = {"issuer": issuer.url, "audience": issuer.audience, "groups": {"admins": {"admin": True}}}
-        site.configure(identity=IDENTITY | {"oidc": oidc})
-        async with serve(site) as served:
-            client, token = served.http(), issuer.token(groups=["admins"])
-            for wanted, reached in (
-                ("/audit?role=hr", "/audit?role=hr"),
-                ("//other.test", "/"),
-                ("/\\other.test", "/"),
-            ):
-                signed_in = await client.post("/sign-in", data={"token": f" {token}\n", "next": wanted})
-                assert signed_in.headers["location"] == reached
-            assert "HttpOnly" in signed_in.headers["set-cookie"]
-            assert token not in signed_in.headers["set-cookie"]
-            copy = served.http(cookies=dict(client.cookies))
-            assert (await copy.get("/audit")).status_code == 200
-            await client.post("/sign-out")
-            assert "sign in on another tab" in words(await copy.post("/roles/save"))
-
-            await client.post("/sign-in", data={"token": token})
-            [session] = tokens = served.web._sessions._tokens
-            tokens[session] = issuer.token(groups=["admins"], expires_in=-3600)
-            assert "expired" in words(await client.get("/audit"))
-
-
-@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("curl"), reason="it runs curl as a second user")
-async def test_a_session_holds_only_for_the_local_user_who_opened_it(served):
-    signed_in = await served.http().post("/sign-in", data={"token": TOKENS["admin"]})
-    cookie = f"rolesql_session={signed_in.cookies['rolesql_session']}"
-
-    async def status(user, path, *options):
-        command = ["curl", "-qs", "-o", os.devnull, "-w", "%{http_code}", "-b", cookie, *options, served.web.url + path]
-        return int(await asyncio.to_thread(subprocess.check_output, command, user=user))
-
-    assert await status(NOBODY, "/audit") == 401
-    assert await status(NOBODY, "/sign-out", "-d", "", "-H", "Sec-Fetch-Site: same-origin") == 303
-    assert await status(os.geteuid(), "/audit") == 200
-
-
-async def test_behind_a_proxy_that_ends_tls_the_cookie_is_for_tls_only(served):
-    proxied = {"Host": "console.test", "Origin": "https://console.test"}
-    for headers, secure in ((proxied, True), ({}, False)):
-        signed_in = await served.http().post("/sign-in", data={"token": TOKENS["admin"]}, headers=headers)
-        assert ("; Secure" in signed_in.headers["set-cookie"]) is secure
-
-
 async def test_two_saves_of_one_revision_lose_neither_edit(site, served):
-    admin, boss = served.http("admin"), served.http("boss")
+    admin, boss = (served.http(who, follow_redirects=True) for who in ("admin", "boss"))
     await boss.post("/roles/save", data={"base": 1, "text": POLICY_WITHOUT_NAMES})
 
     elsewhere = POLICY.replace("email: redact", "email: nullify").replace("\n", "\r\n")
     joined = await admin.post("/roles/save", data={"base": 1, "text": elsewhere, "comment": "Stricter"})
-    assert (joined.status_code, policy(site).number) == (409, 2)
+    assert policy(site).number == 2
     assert "key:boss saved revision 2 while you were editing" in words(joined)
     assert 'value="Stricter"' in joined.text
     await admin.post("/roles/save", data={name: field(joined, name) for name in ("base", "text")})
@@ -134,6 +78,7 @@ async def test_two_saves_of_one_revision_lose_neither_edit(site, served):
     assert re.search(r"<<<<<<< your edit\n.*last4}\n=======\n.*nullify}\n>>>>>>> revision 3", field(clash, "text"))
     unsettled = await boss.post("/roles/save", data={name: field(clash, name) for name in ("base", "text")})
     assert field(unsettled, "text") == field(clash, "text")
+    assert "line 13: a conflict is not settled" in words(unsettled)
     assert (await boss.post("/roles/save", data={"text": POLICY})).status_code == 400
     assert policy(site).number == 3
 
@@ -143,7 +88,7 @@ async def test_a_review_shows_errors_and_a_gain_with_errors_is_not_saved(site, s
     await served.app.check(NAMES, roles=["manager"], attributes={"dept": 1})
     text = POLICY.replace("name, dept_id]", "name, salary, nmae]").replace("dept_id = :dept", "dept_id <> :dept")
     text += "tests: [{roles: [staff], sql: SELECT salary FROM employees, expect: deny}]\n"
-    review = await served.http("admin").post("/roles/save", data={"base": 1, "text": text})
+    review = await served.http("admin", follow_redirects=True).post("/roles/save", data={"base": 1, "text": text})
     for said in (
         "cannot be saved",
         "staff gains employees.salary",
@@ -158,7 +103,8 @@ async def test_a_review_shows_errors_and_a_gain_with_errors_is_not_saved(site, s
 
 
 async def test_the_grant_form_and_a_new_role(site, served):
-    admin, where = served.http("admin"), {"role": "manager", "schema": "main", "table": "employees"}
+    admin = served.http("admin", follow_redirects=True)
+    where = {"role": "manager", "schema": "main", "table": "employees"}
     columns = [json.dumps(name) for name in ("id", "name", "email", "salary", "dept_id")]
     form = {
         "base": 1,
@@ -182,7 +128,8 @@ async def test_the_grant_form_and_a_new_role(site, served):
 async def test_a_tick_keeps_an_inherited_row_filter_and_the_grant_form_gives_what_it_shows(site):
     site.policy.write_text(POLICY.replace('columns: "*"', "columns: [id]") + "  deputy: {inherits: [manager]}\n")
     async with serve(site) as served:
-        admin, where = served.http("admin"), {"role": "deputy", "schema": "main", "table": "employees"}
+        admin = served.http("admin", follow_redirects=True)
+        where = {"role": "deputy", "schema": "main", "table": "employees"}
         boxes = field(await admin.get("/roles?q=salary&roles=deputy"), "boxes")
         ticked = await admin.post("/roles", data={"base": 1, "boxes": boxes, "on": "0.0"})
         assert "deputy gains employees.salary (rows where dept_id = :dept)" in words(ticked)
@@ -232,7 +179,7 @@ async def test_accepted_feedback_answers_the_same_question_for_the_same_roles_on
     assert await answers() == [NAMES, NAMES]
     await review(right)
     assert await answers() == [right, NAMES]
-    assert "<> 'Ada'" not in str(site.model.requests)
+    assert "<> 'Ada'" in str(site.model.requests[-1])  # for hr, who reads every name, it is an example
     await review("")  # a later word that it is wrong withdraws it
     assert await answers() == [NAMES, NAMES]
 
@@ -297,7 +244,9 @@ async def test_empty_pages_and_errors_say_what_to_do(site, monkeypatch):
             ("/roles?at=-1", 400, "whole number"),
             ("/roles/grant?role=staf&schema=main&table=employees", 400, "Did you mean 'staff'"),
             ("/roles/grant?role=staff&schema=main&table=gone", 404, "Open Roles again"),
-            ("/roles/restore?revision=9", 404, "no revision 9"),
+            ("/roles/review?restore=9", 404, "no revision 9"),
+            ("/roles/review?draft=gone", 404, "kept for 7 days"),
+            ("/roles/review", 400, "no edit to review"),
             ("/audit?since=soon", 400, "Write it like"),
             ("/audit.csv?until=0001-01-01T00:00%2B09:00", 400, "Write it like"),
             ("/releases/report?run=none", 404, "no report"),

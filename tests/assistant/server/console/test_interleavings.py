@@ -61,7 +61,7 @@ def edited(text, rng):
 class Admin:
     def __init__(self, name, site, served, state):
         self.name, self._state, self._file = name, state, site.folder / f"{name}.yaml"
-        self._http, self._stub = served.http(name), PolicyServiceStub(served.app.channel)
+        self._http, self._stub = served.http(name, follow_redirects=True), PolicyServiceStub(served.app.channel)
         self._server = {"server": str(served.app.address), "token": TOKENS[name]}
 
     async def look(self):

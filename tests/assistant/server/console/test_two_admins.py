@@ -12,7 +12,8 @@ NOTE = "# checked in May\n"
 
 
 async def another_saves(served, text, base=1):
-    assert (await served.http("boss").post("/roles/save", data={"base": base, "text": text})).status_code == 303
+    saved = await served.http("boss").post("/roles/save", data={"base": base, "text": text})
+    assert saved.headers["location"].startswith("/roles?saved=")
 
 
 async def test_back_to_the_yaml_keeps_the_text_and_its_base(site, served, page):
