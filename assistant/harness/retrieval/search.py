@@ -16,7 +16,7 @@ from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question
 from policy import Table
 
-_RELATED = 0.77
+_RELATED = 0.79
 _RELATED_ACROSS_SCRIPTS = 0.7
 _SURE = 0.6
 

@@ -75,7 +75,9 @@ def _by_words(corpus: Corpus, near: Nearness | None, question: str) -> Iterator[
             return 0
         if len(asked - general) > 1 or asked in proper_nouns:
             return 0.45 + match.score / 3
-        return 0.3 + match.score / 3 if is_listed and not is_stressed else 0.15 + match.score / 3
+        if is_stressed and "".join(asked).isascii():  # one word of a longer name, whose other words it lacks
+            return 0
+        return (0.3 if is_listed else 0.15) + match.score / 3
 
     for match in matches:
         asked = frozenset(stems.intersection(words(match.value)))
