@@ -6,6 +6,7 @@ from functools import partial
 
 from assistant.harness.context import Draft, Examine, PromptContext, QuestionState, authorize
 from assistant.harness.definition import Harness
+from assistant.harness.retrieval.corrections import UNPASSED
 from assistant.harness.retrieval.recall import recall
 from assistant.harness.skills.rpc import SkillError
 from assistant.harness.stages.act import act
@@ -32,7 +33,7 @@ async def answer(
     if refusal := recalled.refusal:
         decided = Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=1.0)
     elif recalled.known:  # a person has already answered this very question
-        decided = vote(state, [authorize(state, recalled.known.sql)])
+        decided = vote(state, [replace(authorize(state, recalled.known.sql), remarks=recalled.remarks)])
     else:
         decided = await _ask_model(state, context)
     decided = abstain_if_unsure(state, decided)
@@ -87,4 +88,4 @@ def _verified_source(state: QuestionState, context: PromptContext, decided: Answ
         return None
     query = decided.verdict.query
     matches = (example.question for example in context.verified if state.tools.check(example.sql).query == query)
-    return next(matches, None)
+    return next((question for question in matches if question != UNPASSED), None)

@@ -1,8 +1,11 @@
 """Turns what a caller sent into what the harness takes: a checked question, and the notes that apply to it."""
 
 from asyncio import to_thread
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from assistant.config import Limits
@@ -11,10 +14,14 @@ from assistant.harness import Notes, Question, Turn
 from assistant.harness.dates import validity_period
 from assistant.harness.notes import AcceptedExample
 from assistant.messages import Ask
+from assistant.service.corrections import notes_in_force
 from assistant.service.request import RequestContext
 from assistant.state import FeedbackRecord, State
+from assistant.text import wording
 
 _QUERY_CHARS = 20_000
+
+_validity_period = lru_cache(16384)(validity_period)
 
 
 def read_question(ask: Ask, limits: Limits, default_zone: str) -> Question:
@@ -31,20 +38,53 @@ def read_question(ask: Ask, limits: Limits, default_zone: str) -> Question:
 
 
 async def notes_for(question: Question, context: RequestContext, state: State) -> Notes:
-    """The database's notes. Where accepted feedback answers this very conversation, that is the verified query."""
-    notes, clearance = context.live.notes(), context.clearance
-    asked = context.live.name, question.text, clearance.roles, dict(clearance.attributes)
-    feedback = await to_thread(state.feedback.verified, *asked, list(map(asdict, question.turns)))
-    if not (feedback and feedback.right_sql and _holds_at(question.now, feedback, clearance.catalog.dialect)):
-        return notes
-    is_cleared = feedback.caller == context.caller.name or 0 < feedback.revision == context.active_policy.revision
-    accepted = AcceptedExample(question=question.text, sql=feedback.right_sql, is_cleared=is_cleared)
-    return Notes(descriptions=notes.descriptions, glossary=notes.glossary, verified=(accepted,))
+    """The database's notes, with the accepted feedback that may answer this question or serve as an example."""
+    notes = await notes_in_force(context.live, state)
+    accepted = await to_thread(lambda: list(_accepted(question, context, state.feedback.in_force(context.live.name))))
+    return notes.with_accepted(accepted) if accepted else notes
+
+
+def _accepted(question: Question, context: RequestContext, in_force: list[FeedbackRecord]) -> Iterator[AcceptedExample]:
+    """Feedback sent with the asker's own roles and attributes comes first, and then the newest."""
+    clearance, turns = context.clearance, list(map(asdict, question.turns))
+    asked, roles, attributes = wording(question.text), set(clearance.roles), clearance.attributes
+
+    def is_own(feedback: FeedbackRecord) -> bool:
+        return set(feedback.roles) == roles and feedback.attributes == attributes
+
+    complaints: defaultdict[str, list[FeedbackRecord]] = defaultdict(list)
+    own: set[str] = set()
+    for feedback in sorted(in_force, key=lambda feedback: not is_own(feedback)):
+        sent, passed = wording(feedback.question), feedback.wording[-1] if feedback.wording else ""
+        is_asked = asked in (sent, wording(passed)) and list(feedback.turns) == turns
+        if sent in own or (feedback.turns and not is_asked):  # a follow-up means nothing on its own
+            continue
+        if not feedback.right_sql:
+            complaints[sent].append(feedback)
+            continue
+        if is_own(feedback) and list(feedback.turns) == turns:
+            own.add(sent)
+        elif any(complaint.withdraws(feedback) for complaint in complaints[sent]):
+            continue
+        if _holds_at(question.now, feedback, clearance.catalog.dialect):
+            has_rights = (
+                feedback.caller == context.caller.name or 0 < feedback.revision == context.active_policy.revision
+            )
+            yield AcceptedExample(
+                question=feedback.question,
+                sql=feedback.right_sql,
+                is_asked=is_asked,
+                has_same_roles=set(feedback.roles) == roles,
+                other_attributes={n: value for n, value in feedback.attributes.items() if attributes.get(n) != value},
+                is_own=is_own(feedback),
+                is_cleared=is_own(feedback) and has_rights,
+                passed_question=passed,
+            )
 
 
 def _holds_at(now: datetime, feedback: FeedbackRecord, dialect: str) -> bool:
     then = feedback.asked_at
-    lasts = validity_period("\n".join(feedback.questions), feedback.right_sql, dialect, then or feedback.time)
+    lasts = _validity_period("\n".join(feedback.questions), feedback.right_sql, dialect, then or feedback.time)
     if lasts == "lasting" or then is None:
         return lasts == "lasting"
     return then.utcoffset() == now.utcoffset() and (then.date() == now.date() if lasts == "day" else then == now)

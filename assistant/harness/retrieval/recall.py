@@ -1,188 +1,213 @@
 """The notes and the playbook's entries that match a question, as far as its asker may see them."""
 
-import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeVar
 
-from sqlglot import exp
-
-from assistant.harness import literals
 from assistant.harness.context import QuestionState
-from assistant.harness.dates import validity_period
-from assistant.harness.notes import AcceptedExample, Example, Lesson, PlaybookExample
-from assistant.harness.repair.quoting import DATE_MODIFIER
-from assistant.harness.retrieval.bm25 import words
-from assistant.harness.schema import Name, names_in
+from assistant.harness.notes import AcceptedExample, Example, Lesson, Metric, VerifiedQuery
+from assistant.harness.retrieval import templates
+from assistant.harness.retrieval.corrections import UNPASSED, searchable, without_sender
+from assistant.harness.retrieval.definitions import filter_query
+from assistant.harness.retrieval.entry_filter import EntryFilter
+from assistant.harness.retrieval.ranking import mentioned, similar
 from assistant.harness.toolbox import Toolbox
+from assistant.harness.types import Question
+from assistant.text import wording
 from policy import Verdict
 
 T = TypeVar("T")
+Shown = TypeVar("Shown")
+Entry = TypeVar("Entry", bound=Example)
 
 _SEARCHED = 30
-_LOOKUPS = 16
-_QUOTED = re.compile(r"(?<!\w)'([^']+)'")
 
 
 @dataclass(frozen=True)
 class RecalledNotes:
     glossary: tuple[tuple[str, str], ...] = ()
+    """Metrics too."""
     lessons: tuple[str, ...] = ()
+    """Usual filters too."""
     verified: tuple[Example, ...] = ()
     examples: tuple[Example, ...] = ()
     known: Example | None = None
     """The verified query for this very question."""
+    remarks: tuple[str, ...] = ()
+    """How its parameters were read."""
     refusal: Verdict | None = None
     """In its place when the asker may not run it: the guard's refusal, without the query."""
 
 
 async def recall(state: QuestionState) -> RecalledNotes:
-    tools, playbook, text = state.tools, state.harness.playbook, state.question.text
-    conceals, here, entry_filter = tools.clearance.conceals, (None, tools.name), _EntryFilter(tools)
+    tools, playbook, settings = state.tools, state.harness.playbook, state.harness.stages.link
+    recaller = _Recaller(state.question, tools)
+    known = await recaller.known()
+    if known.known or known.refusal or settings is None:
+        return known
+    most, here = settings.recall, (None, tools.name)
+    glossary = await recaller.definitions(most)
+    lessons = await recaller.lessons(most, [lesson for lesson in playbook.lessons if lesson.database in here])
+    return RecalledNotes(
+        glossary=glossary,
+        lessons=lessons + await recaller.filters(most, [meaning for _, meaning in glossary]),
+        verified=await recaller.examples(most, [*tools.notes.accepted, *tools.notes.verified]),
+        examples=await recaller.examples(most, [example for example in playbook.examples if example.database in here]),
+    )
 
-    def names_nothing_hidden(example: Example) -> bool:
-        return not conceals(f"{example.question} {example.sql}")
 
-    def shown(example: Example) -> Example:
-        """Without its comments, which may hold any value."""
-        return example.model_copy(update={"sql": tools.check(example.sql).query})
+async def recall_known(question: Question, tools: Toolbox) -> RecalledNotes:
+    """What a person has already answered to this very question. It is empty if nobody has."""
+    return await _Recaller(question, tools).known()
 
-    for example in filter(names_nothing_hidden, tools.notes.answers_to(text)):
-        is_accepted = isinstance(example, AcceptedExample)
-        verdict = tools.check(example.sql)
-        if (state.question.turns and not is_accepted) or entry_filter.excludes(example) or verdict.unresolved:
-            continue
+
+class _Recaller:
+    def __init__(self, question: Question, tools: Toolbox) -> None:
+        self._question = question
+        self._tools = tools
+        self._filter = EntryFilter(tools)
+        self._conceals = tools.clearance.conceals
+
+    async def known(self) -> RecalledNotes:
+        """Accepted feedback comes before the notes, which it may well correct."""
+        question, tools = self._question, self._tools
+        for example in self._visible(example for example in tools.notes.accepted if example.is_asked):
+            if example.is_own:
+                return await self._answer(example, example) or RecalledNotes()
+            shared = await self._shared(example) if example.has_same_roles else None
+            if shared and shared[1]:
+                return RecalledNotes(verified=(shared[0],), known=shared[0])
+        if question.turns:
+            return RecalledNotes()
+        verified, text = self._visible(tools.notes.verified), wording(question.text)
+        for query in verified:
+            is_exact = not query.parameters and text in map(wording, query.wordings)
+            if is_exact and (found := await self._answer(query, query)):
+                return found
+        synonyms = tuple(metric.names for metric in self._metrics() if metric.synonyms)
+        answers = []
+        for query in verified:
+            arguments = await templates.arguments_in(question.text, question.now, query, synonyms, tools)
+            if arguments is not None:
+                example = templates.bound(query, arguments, question.now, tools)
+                if found := await self._answer(example, templates.blank(query, tools.dialect)):
+                    answers.append(replace(found, remarks=tuple(templates.remark(arguments))))
+        is_certain = len({found.known and found.known.sql for found in answers}) == 1
+        return answers[0] if is_certain else RecalledNotes()
+
+    async def definitions(self, most: int) -> tuple[tuple[str, str], ...]:
+        """Up to `most` of the glossary's entries, and as many metrics."""
+        glossary = [entry for entry in self._tools.notes.glossary.items() if not self._conceals(" ".join(entry))]
+        entries = await self._ranked(mentioned, glossary, lambda entry: entry[0])
+        names = [(name, metric) for metric in self._metrics() for name in metric.names]
+        named = await self._ranked(mentioned, names, lambda entry: entry[0])
+        best_names = {metric: name for name, metric in reversed(named)}
+
+        async def defined(metric: Metric) -> tuple[str, str] | None:
+            name = best_names[metric]
+            parts = [metric.name if name != metric.name else "", metric.description.rstrip("."), metric.sql]
+            return (name, ". ".join(filter(None, parts))) if await self._filter.admits_metric(metric) else None
+
+        return (*entries[:most], *await _first(most, dict.fromkeys(metric for _, metric in named), defined))
+
+    async def filters(self, most: int, meanings: Iterable[str]) -> tuple[str, ...]:
+        """The usual conditions on the tables that are nearest to the question."""
+        tools = self._tools
+        if not tools.notes.filters:
+            return ()
+        usual = {name.table: text for label, text in tools.notes.filters.items() if (name := tools.schema.named(label))}
+        lines = []
+        for table in tools.schema.index.search(" ".join([self._question.said, *meanings]), most):
+            if table in usual and not self._conceals(usual[table]):
+                label = tools.schema.catalog.label(table)
+                example = Example(question="…", sql=filter_query(table, usual[table], tools.dialect))
+                if await self._filter.admits(example):
+                    condition = self._shown(example).sql.partition(" WHERE ")[2]
+                    lines.append(f"Unless the question says otherwise, read {label} only where {condition}.")
+        return tuple(lines)
+
+    async def lessons(self, most: int, lessons: Iterable[Lesson]) -> tuple[str, ...]:
+        async def shown(lesson: Lesson) -> str | None:
+            return lesson.text if await self._filter.admits_lesson(lesson) else None
+
+        visible = [lesson for lesson in lessons if not self._conceals(lesson.text)]
+        return await _first(most, await self._ranked(similar, visible, lambda lesson: lesson.text), shown)
+
+    async def examples(self, most: int, examples: Iterable[Example]) -> tuple[Example, ...]:
+        visible = self._visible(examples)
+        asked = [example for example in visible if isinstance(example, AcceptedExample) and example.is_asked]
+        return await _first(most, [*asked, *await self._ranked(similar, visible, self._searchable)], self._example)
+
+    async def _answer(self, example: Example, judged: Example) -> RecalledNotes | None:
+        """`judged` is the example without the values that came from the question."""
+        verdict = self._tools.check(example.sql)
+        if self._filter.excludes(example) or verdict.unresolved:
+            return None
         if verdict.withheld or verdict.reason == "attribute_missing":
             return RecalledNotes(refusal=replace(verdict, query="", references=[]))
-        if await entry_filter.admits(example, said=state.question.said):
-            return RecalledNotes(verified=(shown(example),), known=shown(example))
-    if state.harness.stages.link is None:
-        return RecalledNotes()
+        if verdict.allowed and await self._filter.admits(judged, said=self._question.said):
+            shown = self._shown(example, self._question.text if isinstance(example, AcceptedExample) else "")
+            return RecalledNotes(verified=(shown,), known=shown)
+        return None
 
-    most, glossary, asked = state.harness.stages.link.recall, tools.notes.glossary, set(words(text))
-    terms = tools.notes.terms.search(text, _SEARCHED, lambda term: not conceals(f"{term} {glossary[term]}"))
-    lessons = playbook.lesson_index.search(
-        text, _SEARCHED, lambda lesson: lesson.database in here and not conceals(lesson.text)
-    )
-    examples = playbook.example_index.search(
-        text, _SEARCHED, lambda example: example.database in here and names_nothing_hidden(example)
-    )
-    verified = tools.notes.queries.search(text, _SEARCHED, names_nothing_hidden)
-    return RecalledNotes(
-        glossary=tuple((term, glossary[term]) for term in terms if asked.issuperset(words(term)))[:most],
-        lessons=tuple(lesson.text for lesson in await _first(most, lessons, entry_filter.admits_lesson)),
-        verified=tuple(map(shown, await _first(most, verified, entry_filter.admits))),
-        examples=tuple(map(shown, await _first(most, examples, entry_filter.admits))),
-    )
-
-
-async def _first(count: int, entries: Iterable[T], admits: Callable[[T], Awaitable[bool]]) -> tuple[T, ...]:
-    kept: list[T] = []
-    for entry in entries:
-        if len(kept) < count and await admits(entry):
-            kept.append(entry)
-    return tuple(kept)
-
-
-class _EntryFilter:
-    """Judges entries by the policy as it is now, so one that has narrowed takes them out of an earlier release."""
-
-    def __init__(self, tools: Toolbox) -> None:
-        self._tools = tools
-        self._found: dict[tuple[Name, type, str], bool] = {}
-
-    def excludes(self, example: Example) -> bool:
-        return bool(self._tools.exclude and self._tools.exclude(example))
-
-    async def admits(self, example: Example, said: str = "") -> bool:
-        """Whether the caller may run it, and learns no value from it. What they have `said`, they know."""
-        if self.excludes(example):
-            return False
-        verdict = self._tools.check(example.sql)
+    async def _example(self, example: Example) -> Example | None:
         if isinstance(example, AcceptedExample):
-            if verdict.allowed and example.is_cleared:
-                return True
-        elif validity_period(example.question, example.sql, self._tools.dialect) != "lasting":
-            return False
-        is_generic = _is_generic(example, verdict)
-        if not (verdict.allowed or is_generic):
-            return False
-        if not (verdict.filtered or verdict.masked or is_generic):
-            return True
-        try:
-            found = list(literals.parsed(verdict, self._tools.schema).find_all(*literals.LITERALS))
-        except Exception:  # sqlglot reads less than the guard does, and raises more than its own errors
-            return False
-        if not said and literals.values_in(example.question, but=[literal.name for literal in found]):
-            return False
-        for literal in found:
-            if not await self._is_known(literal, said):
-                return False
-        return True
+            shared = await self._shared(example)
+            return shared[0] if shared else None
+        judged, now = example, self._question.now
+        if isinstance(example, VerifiedQuery) and example.parameters:
+            judged = templates.blank(example, self._tools.dialect)
+            example = templates.bound(
+                example, templates.sample_arguments(self._question.text, now, example), now, self._tools
+            )
+            if self._filter.excludes(example):
+                return None
+        return self._shown(example) if await self._filter.admits(judged) else None
 
-    async def admits_lesson(self, lesson: Lesson) -> bool:
-        """Not if it quotes a value beside a column that the caller reads in part or not at all."""
-        values = [value for value in _QUOTED.findall(lesson.text) if not self._is_published(value)]
-        tables = self._tools.schema.index.search(lesson.text, _SEARCHED) if values else []
-        guarded = [
-            name
-            for table in tables
-            for name in names_in(table)
-            if name.column and re.search(literals.mentions(name.column), lesson.text) and not self._reads_whole(name)
+    async def _shared(self, example: AcceptedExample) -> tuple[Example, bool] | None:
+        """Accepted feedback as this asker may see it, and whether its SQL is free of its sender's attributes."""
+        said, verdict = self._question.said, self._tools.check(example.sql)
+        if not (verdict.allowed and (rewritten := without_sender(example, verdict, said, self._tools))):
+            return None
+        judged = example.model_copy(update={"sql": rewritten[0]})
+        if not await self._filter.admits(judged, said, is_foreign=True):
+            return None
+        question = self._question.text if example.is_asked else example.passed_question or UNPASSED
+        return self._shown(judged, question), rewritten[1]
+
+    def _shown(self, example: Example, question: str = "") -> Example:
+        """Without its comments, which may hold any value."""
+        return Example(question=question or example.question, sql=self._tools.check(example.sql).query)
+
+    def _searchable(self, example: Example) -> str:
+        if isinstance(example, AcceptedExample):
+            return searchable(example, self._tools)
+        return " ".join(example.wordings)
+
+    def _visible(self, examples: Iterable[Entry]) -> list[Entry]:
+        return [example for example in examples if not self._conceals(" ".join([*example.wordings, example.sql]))]
+
+    def _metrics(self) -> list[Metric]:
+        metrics = self._tools.notes.metrics
+        return [
+            metric
+            for metric in metrics
+            if not self._conceals(" ".join([*metric.names, metric.description, metric.sql]))
         ]
-        for value in values if guarded else ():
-            if not any([await self._sees(name, exp.Literal.string(value)) for name in guarded]):
-                return False
-        return True
 
-    async def _is_known(self, literal: exp.Expr, said: str) -> bool:
-        text, compared = literal.name, literals.compared_with(literal, self._tools.schema)
-        names = [name for name in compared if name]
-        is_key = any(name.column in self._tools.schema.key_columns(name.table) for name in names)
-        if literals.shapes(literal) or _is_said(text, said):
-            return True
-        if not is_key and (text in literals.TELL_NOTHING or self._is_published(text)):
-            return True
-        if literal.is_string and isinstance(literal.parent, exp.Func) and DATE_MODIFIER.fullmatch(text):
-            return True
-        if not compared:
-            return literals.is_small_constant(literal)
-        if names == compared and all(map(self._reads_whole, names)):
-            return True
-        return names == compared and len(names) == 1 and await self._sees(names[0], literal)
-
-    def _is_published(self, value: str) -> bool:
-        return bool(re.search(literals.mentions(value), self._published))
-
-    @cached_property
-    def _published(self) -> str:
-        notes = self._tools.notes
-        written = (*notes.descriptions.values(), *notes.glossary.values())
-        return "\n".join(text for text in written if not self._tools.clearance.conceals(text))
-
-    def _reads_whole(self, name: Name) -> bool:
-        access, column = self._tools.clearance.access(name.table), name.column or ""
-        return not (access.withheld(column) or access.is_filtered([column]) or access.is_masked(column))
-
-    async def _sees(self, name: Name, literal: exp.Expr) -> bool:
-        """Whether some cell of the column, as the caller sees it, holds the value or fits the pattern."""
-        comparison = type(literal.parent) if isinstance(literal.parent, exp.Like | exp.ILike) else exp.EQ
-        key = name, comparison, literal.sql(self._tools.dialect)
-        if key not in self._found and len(self._found) < _LOOKUPS:
-            self._found[key] = bool(await self._tools.holds(name, literal, comparison))
-        return self._found.get(key, False)
+    async def _ranked(
+        self,
+        rank: Callable[[Toolbox, str, Sequence[str]], Awaitable[list[int]]],
+        entries: list[T],
+        text: Callable[[T], str],
+    ) -> list[T]:
+        positions = await rank(self._tools, self._question.text, list(map(text, entries))) if entries else []
+        return [entries[position] for position in positions[:_SEARCHED]]
 
 
-def _is_generic(example: Example, verdict: Verdict) -> bool:
-    """An example for every database, on another one's tables. It shows the form of an answer."""
-    for_all = isinstance(example, PlaybookExample) and example.database is None
-    return for_all and not verdict.reads and any(name.kind == "table" for name in verdict.unresolved)
-
-
-def _is_said(text: str, said: str) -> bool:
-    """A question that says "9,100" says 9100, and one that says 2020 says that year's bounds."""
-    if literals.says(said, text) or literals.says(said.replace(",", ""), text):
-        return True
-    years = map(int, re.findall(r"(?<!\d)\d{4}(?!\d)", said))
-    return any(text in (f"{year}-01-01", f"{year}-12-31", f"{year + 1}-01-01") for year in years)
+async def _first(count: int, entries: Iterable[T], shown: Callable[[T], Awaitable[Shown | None]]) -> tuple[Shown, ...]:
+    kept: list[Shown] = []
+    for entry in entries:
+        if len(kept) < count and (found := await shown(entry)) and found not in kept:
+            kept.append(found)
+    return tuple(kept)

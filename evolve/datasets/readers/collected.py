@@ -97,10 +97,10 @@ def _is_withheld(entry: SourceQuestion, reader: Clearance, guard: Guard) -> bool
 def _verified(
     database: str, notes: Notes, dialect: str, zone: ZoneInfo, attributes: Mapping[str, Any]
 ) -> Iterator[SourceQuestion]:
-    """Not those with a fixed date for "today", since nothing says which day that was."""
+    """Not those with parameters, nor with a fixed date for "today", since nothing says which day that was."""
     now = today(zone)
     for index, example in enumerate(notes.verified):
-        if validity_period(example.question, example.sql, dialect) == "lasting":
+        if not example.parameters and validity_period(example.question, example.sql, dialect) == "lasting":
             record = _record("verified", index)
             yield SourceQuestion(record, database, example.question, example.sql, now=now, attributes=attributes)
 
