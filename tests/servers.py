@@ -142,6 +142,7 @@ class Postgres(Server):
         rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         (self.folder / "data/pg_hba.conf").write_text(rules)
         settings = ["--unix_socket_directories=", "--jit=off", "--autovacuum=off", "--max_locks_per_transaction=256"]
+        settings.append("--shared_preload_libraries=pg_stat_statements")
         return ["postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-F", *settings]
 
 

@@ -13,7 +13,7 @@ import typer
 from assistant.errors import RolesqlError
 
 # Each has `register(app)`. The order is that of `--help`.
-_COMMAND_MODULES: tuple[str, ...] = ("demo", "init", "profile", "serve", "mcp", "ask", "policy", "admin")
+_COMMAND_MODULES: tuple[str, ...] = ("demo", "init", "profile", "serve", "mcp", "ask", "policy", "notes", "admin")
 
 
 def _print_version(wanted: bool) -> None:

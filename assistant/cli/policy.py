@@ -57,15 +57,17 @@ def lint(
     config: ConfigOption = DEFAULT_CONFIG,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a policy against the schema: unknown names, and grants that give more than they seem to."""
+    """Check a policy and the notes against the schema: unknown names, and grants that give more than they seem to."""
     from assistant.cli.policy_inputs import read_seen, write_seen
     from policy import tools
     from policy.errors import BrokenReference
+    from policy.files import read_text
 
     inputs = _inputs(config, database, ddl, dialect, schema)
     file, seen_file = file or inputs.policy_file, seen or inputs.seen_file
     if accept and seen_file is None:
         raise BadRequest("With --ddl, --accept needs a file to remember the columns in. Add --seen FILE.")
+    in_notes: list[tools.Finding] = []
     try:
         policy = inputs.policy(file)
     except BrokenReference as error:
@@ -73,17 +75,24 @@ def lint(
     else:
         previous = read_seen(seen_file, inputs.catalog) if seen_file and seen_file.exists() else None
         findings = tools.lint(policy, inputs.catalog, None if accept else previous)
+        if notes := inputs.notes_file:
+            from assistant.notes.lint import lint_notes
+
+            in_notes = lint_notes(read_text(notes), str(notes), policy, inputs.catalog)
         if seen_file and (accept or previous is None):
             # A folder that cannot be written must not fail a lint that did not ask to write.
             with suppress(*() if accept or seen else [SetupError]):
                 write_seen(seen_file, inputs.catalog)
+    files = [file] * len(findings) + [inputs.notes_file] * len(in_notes)
+    findings = findings + in_notes
     errors = sum(finding.severity == "error" for finding in findings)
     passed = not (findings if strict else errors)
     if as_json:
-        print(json.dumps({"passed": passed, "findings": [asdict(finding) for finding in findings]}))
+        found = [asdict(finding) | {"file": str(path)} for path, finding in zip(files, findings, strict=True)]
+        print(json.dumps({"passed": passed, "findings": found}))
     else:
-        for finding in findings:
-            _say(f"{file}, {finding} [{finding.code}]")
+        for path, finding in zip(files, findings, strict=True):
+            _say(f"{path}, {finding} [{finding.code}]")
         if any(finding.code.startswith("new_") for finding in findings):
             _say("Once you have looked at what is new, run `rolesql policy lint --accept`.")
         _say(f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}.")

@@ -40,9 +40,12 @@ class PolicyInputs:
 
     @property
     def policy_file(self) -> Path:
-        """The configured one, by its short name if it is under the current folder."""
-        file = self.settings.policy
-        return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+        return _short(self.settings.policy)
+
+    @property
+    def notes_file(self) -> Path | None:
+        """None with a DDL file, which needs no configuration."""
+        return _short(self.settings.notes) if self.ddl is None and self.settings.notes else None
 
     def policy(self, file: Path | None) -> Policy:
         file = file or self.policy_file
@@ -76,6 +79,10 @@ class PolicyInputs:
         if self.ddl is not None:
             return None
         return self.config.folder / ".rolesql" / f"seen-{quote(self.config.database(self.database)[0], safe='')}.json"
+
+
+def _short(file: Path) -> Path:
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
 
 
 def read_seen(path: Path, like: Catalog) -> Catalog:

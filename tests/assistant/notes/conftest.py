@@ -1,0 +1,1 @@
+from tests.assistant.service.conftest import command, local, site  # noqa: F401 - fixtures
