@@ -5,6 +5,7 @@ a token attends to its prefix, which is held once however many jobs share it, an
 join and leave at any step, and nothing is padded.
 """
 
+from collections.abc import Iterator
 from copy import copy
 from itertools import groupby
 from typing import Any
@@ -92,15 +93,15 @@ class PackedBatch:
 
     def add(self, job: DecodingJob) -> None:
         prefix = self._prefixes.of(job)
-        # A request for more samples follows its greedy draft, with the same prompt.
-        if read := self._prefixes.get(job.request.cache_salt, _key(job)):
+        # A request for more samples, or for a repair, begins with the prompt of the draft before it.
+        if read := self._prefixes.longest(job.request.cache_salt, _key(job), len(job.prompt.prefix) + 1):
             job.cached_tokens += read.get_seq_length()
         cache = _view(read) if read else DynamicCache(config=self._network.config)
         self._sequences.append(_Sequence(job, prefix, cache))
 
     def step(self) -> None:
-        running = (sequence for sequence in self._sequences if not sequence.job.is_done)
-        self._sequences = sequences = sorted(running, key=lambda sequence: id(sequence.prefix))
+        self._sequences = [sequence for sequence in self._sequences if not sequence.job.is_done]
+        sequences = sorted(_next_in_turn(self._sequences), key=lambda sequence: id(sequence.prefix))
         if not sequences:
             return
         tokens: list[int] = []
@@ -125,9 +126,20 @@ class PackedBatch:
             sequence.advance(rows)
 
 
+def _next_in_turn(sequences: list[_Sequence]) -> Iterator[_Sequence]:
+    """All that are writing, and the first of those that read. A longer row is no faster, and takes more memory."""
+    room = _PROMPT_TOKENS_A_STEP
+    for sequence in sequences:
+        if not sequence.reading:
+            yield sequence
+        elif room > 0:
+            room -= len(sequence.tokens)
+            yield sequence
+
+
 def _key(job: DecodingJob) -> tuple[int, ...]:
     """Names the cache of what follows a prefix. No token is -1, so no prefix has this name."""
-    return (*job.prompt.prefix, -1, *job.prompt.rest)
+    return (*job.prompt.prefix, -1, *job.prompt.rest[:-1])
 
 
 def _view(cache: Any) -> Any:

@@ -37,6 +37,15 @@ class PrefixCache:
         # What was stored without a salt holds nobody's data, so everybody may reuse it.
         return self._entries.get((None if (None, tokens) in self._entries else salt, tokens))
 
+    def longest(self, salt: str | None, tokens: Tokens, at_least: int) -> Any:
+        """The cache of the longest entry that the tokens begin with."""
+        found = [
+            key
+            for owner, key in self._entries
+            if owner in (None, salt) and len(key) >= at_least and tokens[: len(key)] == key
+        ]
+        return self.get(salt, max(found, key=len)) if found else None
+
     def put(self, salt: str | None, tokens: Tokens, cache: Any) -> None:
         if (salt, tokens) not in self._entries:
             self._entries[salt, tokens] = cache

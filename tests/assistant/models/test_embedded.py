@@ -212,6 +212,16 @@ async def test_a_shared_system_message_is_read_once_and_what_follows_it_for_each
     assert [reply.cached_tokens for reply in replies] == [0, len(model._vocabulary.template.prompt(request).prefix)]
 
 
+async def test_a_repair_reads_on_from_the_prompt_of_its_draft(llama, llama_dir):
+    first = ask("repair me", "q(r)", prefill="", max_tokens=3, cache_salt="a", shares_system=True)
+    repair = replace(first, messages=(*first.messages, Message("assistant", "SELECT"), Message("user", "No.")))
+    draft = await llama.complete(first)
+    others, own = await llama.complete(replace(repair, cache_salt="b")), await llama.complete(repair)
+    assert others.cached_tokens == len(llama._vocabulary.template.prompt(first).prefix)
+    assert own.cached_tokens == draft.prompt_tokens - 1
+    assert said(own) == ReferenceModel(llama_dir).greedy(repair)
+
+
 async def test_the_oldest_prefix_goes_when_the_budget_is_spent(hybrid_dir, monkeypatch):
     monkeypatch.setattr("assistant.models.embedded.prefixes._BUDGET_BYTES", 200_000)  # two of these
     model = await open_model(ModelSettings(name=str(hybrid_dir), dtype="float32"))
