@@ -4,7 +4,7 @@ from datetime import date
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, SecretStr, model_validator
 
 from assistant.config.fields import ConfigPath, Section
 
@@ -36,6 +36,24 @@ class CallerRights(Section):
     """Receives SQL with the row filters and masks written in."""
 
 
+def _origin(url: str) -> str:
+    parts = urlsplit(protected_url(url))
+    if parts.path.strip("/") or parts.query or parts.fragment:
+        raise ValueError("must have no path, since the console is at the root of its host")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+class SignInSettings(Section):
+    """The console as a client of the issuer."""
+
+    client_id: Text
+    client_secret: SecretStr | None = None
+    console_url: Annotated[str, AfterValidator(_origin)]
+    """As browsers reach it."""
+    scopes: tuple[Text, ...] = ("profile", "email")
+    """Asked for beside `openid`."""
+
+
 class OidcSettings(Section):
     issuer: Annotated[str, AfterValidator(protected_url)]
     audience: Text
@@ -46,6 +64,7 @@ class OidcSettings(Section):
     groups: dict[str, CallerRights] = Field(default_factory=dict)
     attributes: dict[str, Text] = Field(default_factory=dict)
     """Each attribute, with the claim that fills it."""
+    sign_in: SignInSettings | None = None
 
 
 class AppSettings(CallerRights):

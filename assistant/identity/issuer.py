@@ -1,4 +1,4 @@
-"""An OIDC issuer's signing keys, found by discovery and kept fresh."""
+"""An OIDC issuer's signing keys and endpoints, found by discovery and kept fresh."""
 
 import asyncio
 import logging
@@ -28,12 +28,13 @@ class IssuerKeys:
     def __init__(self, settings: OidcSettings) -> None:
         self._issuer = settings.issuer
         try:
-            self._trust = ssl.create_default_context(cafile=settings.ca)
+            self.trust = ssl.create_default_context(cafile=settings.ca)
         except OSError as error:
             raise SetupError(
                 f"identity.oidc.ca ({settings.ca}) must be a readable PEM file: {error.strerror}"
             ) from None
         self._keys: list[Jwk] = []
+        self._discovery: dict[str, Any] = {}
         self._fetched_at = self._tried_at = -inf
         self._failed = False
         self._fetching: asyncio.Task[None] | None = None
@@ -53,6 +54,14 @@ class IssuerKeys:
         if self._failed:
             raise Unavailable("The token cannot be checked: the identity provider's keys could not be fetched.")
         return self._keys
+
+    async def endpoint(self, name: str) -> str:
+        """By its name in the discovery document."""
+        await self.current()
+        try:
+            return protected_url(str(self._discovery.get(name)))
+        except ValueError:
+            raise Unavailable(f"The identity provider's discovery document has no https:// `{name}`.") from None
 
     async def close(self) -> None:
         if self._fetching:
@@ -79,10 +88,11 @@ class IssuerKeys:
         self._tried_at = monotonic()
 
     async def _download(self) -> list[Jwk]:
-        async with httpx.AsyncClient(verify=self._trust, timeout=5) as http:
+        async with httpx.AsyncClient(verify=self.trust, timeout=5) as http:
             reply = await http.get(self._issuer.rstrip("/") + "/.well-known/openid-configuration")
             match reply.raise_for_status().json():
-                case {"issuer": self._issuer, "jwks_uri": str(address)}:
+                case {"issuer": self._issuer, "jwks_uri": str(address)} as document:
+                    self._discovery = document
                     reply = await http.get(protected_url(address))
                 case {"issuer": claimed, "jwks_uri": str()}:
                     raise ValueError(f"it calls itself {claimed}; identity.oidc.issuer must match exactly")

@@ -28,33 +28,38 @@ _ERROR_MESSAGES: dict[type[Exception], str] = {
 class TokenVerifier:
     def __init__(self, settings: OidcSettings) -> None:
         self._settings = settings
-        self._issuer = IssuerKeys(settings)
+        self.issuer = IssuerKeys(settings)
         # A client sends one token many times, and a signature costs more than the rest of a Check. Each entry
         # holds the key set that verified it, and so expires when the issuer's keys change.
         self._verified: FIFOCache[str, tuple[Caller, float, list[Jwk]]] = FIFOCache(REMEMBERED_TOKENS)
 
     async def verify(self, token: str) -> Caller:
         entry = self._verified.get(token)
-        if entry is None or entry[2] is not await self._issuer.current():
-            entry = self._verified[token] = await self._verify_anew(token)
+        if entry is None or entry[2] is not await self.issuer.current():
+            claims, keys = await self._verify_anew(token, self._settings.audience)
+            entry = self._verified[token] = self.caller(claims), float(claims["exp"]), keys
         caller, expires, _ = entry
         if not time() < expires:
             raise Unauthenticated(_EXPIRED)
         return caller
 
-    async def close(self) -> None:
-        await self._issuer.close()
+    async def claims(self, token: str, audience: str = "") -> dict[str, Any]:
+        """An ID token's audience is the client that asked for it."""
+        return (await self._verify_anew(token, audience or self._settings.audience))[0]
 
-    async def _verify_anew(self, token: str) -> tuple[Caller, float, list[Jwk]]:
+    async def close(self) -> None:
+        await self.issuer.close()
+
+    async def _verify_anew(self, token: str, audience: str) -> tuple[dict[str, Any], list[Jwk]]:
         key_id, algorithm = self._read_header(token)
-        keys = await self._issuer.current()
-        claims = self._decode(token, verifying_keys(keys, key_id, algorithm))
+        keys = await self.issuer.current()
+        claims = self._decode(token, audience, verifying_keys(keys, key_id, algorithm))
         if claims is None and not (key_id and any(key.get("kid") == key_id for key in keys)):
-            keys = await self._issuer.fresh()  # The issuer may have rotated its keys.
-            claims = self._decode(token, verifying_keys(keys, key_id, algorithm))
+            keys = await self.issuer.fresh()  # The issuer may have rotated its keys.
+            claims = self._decode(token, audience, verifying_keys(keys, key_id, algorithm))
         if claims is None:
             raise Unauthenticated("The token is not signed by any of the issuer's keys.")
-        return self._caller(claims), float(claims["exp"]), keys
+        return claims, keys
 
     def _read_header(self, token: str) -> tuple[object, str]:
         if len(token) > MAX_TOKEN_LENGTH:
@@ -67,7 +72,7 @@ class TokenVerifier:
             raise Unauthenticated(f"The token must be signed with {' or '.join(self._settings.algorithms)}.")
         return header.get("kid"), header["alg"]
 
-    def _decode(self, token: str, keys: list[jwt.PyJWK]) -> dict[str, Any] | None:
+    def _decode(self, token: str, audience: str, keys: list[jwt.PyJWK]) -> dict[str, Any] | None:
         """The claims, or None when none of the keys made the signature."""
         for key in keys:
             try:
@@ -75,7 +80,7 @@ class TokenVerifier:
                     token,
                     key,
                     algorithms=self._settings.algorithms,
-                    audience=self._settings.audience,
+                    audience=audience,
                     issuer=self._settings.issuer,
                     leeway=CLOCK_SKEW_SECONDS,
                     options={"require": ["exp", "iss", "aud"]},
@@ -88,7 +93,7 @@ class TokenVerifier:
                 raise Unauthenticated(_ERROR_MESSAGES.get(type(error), "The token is malformed.")) from None
         return None
 
-    def _caller(self, claims: dict[str, Any]) -> Caller:
+    def caller(self, claims: dict[str, Any]) -> Caller:
         settings = self._settings
         name = _claim(claims, settings.name_claim)
         if not name or not isinstance(name, str):

@@ -8,8 +8,9 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from assistant.errors import NotFound
+from assistant.identity.sign_in import CALLBACK_PATH
 from assistant.server.console import audit, editing, feedback, overview, profile, releases, roles, trials
-from assistant.server.console.auth import ConsoleAuth, PageHandler, Sessions
+from assistant.server.console.auth import ConsoleAuth, PageHandler
 from assistant.server.console.page import PageContext
 from assistant.server.http.requests import HttpBackend
 
@@ -47,12 +48,15 @@ PAGES: dict[tuple[str, str], PageHandler] = {
 }
 
 
-def routes(backend: HttpBackend, sessions: Sessions) -> list[BaseRoute]:
-    auth = ConsoleAuth(backend, sessions)
+def routes(backend: HttpBackend, link_codes: dict[str, str]) -> list[BaseRoute]:
+    """`link_codes` has the token that each unused sign-in link stands for."""
+    auth = ConsoleAuth(backend, link_codes)
     return [
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         Route("/enter", auth.enter),
         Route("/sign-in", auth.sign_in, methods=["POST"]),
+        Route("/sign-in/oidc", auth.leave_for_issuer),
+        Route(CALLBACK_PATH, auth.return_from_issuer),
         Route("/sign-out", auth.sign_out, methods=["POST"]),
         *(
             Route(path, partial(auth.serve_page, handler), methods=[method])

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import ssl
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,6 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from assistant.config.identity import TlsSettings
 from assistant.identity.authenticator import Authenticator
 from assistant.server import console
-from assistant.server.console.auth import Sessions
 from assistant.server.http import api
 from assistant.server.http.requests import HttpBackend
 from assistant.server.metrics import Metrics
@@ -32,12 +32,14 @@ class WebServer:
         """Once it is bound. Port 0 has become a real one."""
         self.owner_link = ""
         """Signs a browser in with the owner's token, where the server has one. It is as secret as the token."""
-        self._sessions = Sessions()
+        self._link_codes: dict[str, str] = {}
         self._running: tuple[uvicorn.Server, asyncio.Task[None]] | None = None
 
     def one_time_link(self, token: str) -> str:
         """Signs the first browser that opens it in with this credential."""
-        return f"{self.url}/enter?code={self._sessions.new_link_code(token)}"
+        code = secrets.token_urlsafe(32)
+        self._link_codes[code] = token
+        return f"{self.url}/enter?code={code}"
 
     @contextmanager
     def bound(self, address: Address, tls: TlsSettings | None, owner_token: str | None) -> Iterator[None]:
@@ -54,7 +56,7 @@ class WebServer:
     async def start(self, replica: Replica, authenticator: Authenticator, metrics: Metrics, grace: int) -> None:
         backend, tls = HttpBackend(replica, authenticator, metrics), self._tls
         config = uvicorn.Config(
-            Starlette(routes=[*api.routes(backend), *console.routes(backend, self._sessions)]),
+            Starlette(routes=[*api.routes(backend), *console.routes(backend, self._link_codes)]),
             http=_PeerProtocol,
             ws="none",
             lifespan="off",

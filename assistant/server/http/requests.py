@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from assistant.errors import BadRequest, Forbidden
 from assistant.identity import Caller
-from assistant.identity.authenticator import Authenticator, bearer_token
+from assistant.identity.authenticator import Authenticator, Credential, bearer_token
 from assistant.server.errors import report
 from assistant.server.metrics import Metrics
 from assistant.service.replica import Replica
@@ -42,14 +42,16 @@ class HttpBackend:
     authenticator: Authenticator
     metrics: Metrics
 
-    async def authenticate(self, request: Request, token: str | None = None) -> Caller:
-        """By the `Authorization` header, else by `token`, else by the client's certificate."""
+    async def authenticate(self, request: Request, session: Credential | None = None) -> Caller:
+        """By the `Authorization` header, else by the console's session, else by the client's certificate."""
         if not self.replica.config.identity.configured and not Address(request.url.hostname or "", 0).is_loopback:
             # Any web site can point a name of its own at 127.0.0.1, and its pages would then count as ours.
             raise Forbidden("With no credentials under `identity`, this server answers only as localhost or 127.0.0.1.")
-        if (header := request.headers.get("authorization")) is not None:
-            token = bearer_token(header)
-        return await self.authenticator.authenticate(token and token.strip(), request.scope["state"].get("certificate"))
+        header = request.headers.get("authorization")
+        if header is None and session:
+            return self.authenticator.caller(session)
+        token = None if header is None else bearer_token(header)
+        return await self.authenticator.authenticate(token, request.scope["state"].get("certificate"))
 
 
 class HttpFailure(NamedTuple):
