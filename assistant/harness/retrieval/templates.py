@@ -38,8 +38,8 @@ _OPENING = re.compile(
 )
 _ROW_COUNT = re.compile(r"\b(?:limit|offset|first|next)\s+:(\w+)", re.IGNORECASE)
 _ZONED = re.compile(r"timestamptz|timestamp\b.*\bwith time zone", re.IGNORECASE)
-# In an example, these stand for what the question does not give. No stored value does, lest the model copy it.
-_SAMPLES = {"text": "X", "number": "5", "date": "on 2020-01-31", "period": "in 2020"}
+# In an example, these stand for what the question does not give. Text is its name: a model would copy a stored value.
+_SAMPLES = {"number": "5", "date": "on 2020-01-31", "period": "in 2020"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def sample_arguments(question: str, now: datetime, query: VerifiedQuery) -> dict
     periods = [found[0] for found in re.finditer(rf"(?i)(?<!\w){PERIOD}(?!\w)", _plain(question))]
     arguments = {}
     for name, parameter in query.parameters.items():
-        for said in [*(periods if len(periods) == 1 else ()), _SAMPLES[parameter.type]]:
+        for said in [*(periods if len(periods) == 1 else ()), _SAMPLES.get(parameter.type, name.upper())]:
             value = said if parameter.type == "text" else _read_typed(said, parameter, now)
             if value is not None and (said not in periods or isinstance(value, Period)):
                 arguments[name] = Argument(said, value)
