@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import httpx
 import pytest
+import pytest_asyncio
 
 from assistant.client import AsyncClient
 from assistant.identity.authenticator import new_key
@@ -51,27 +52,37 @@ def site(tmp_path, monkeypatch):
     return site
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="module")
 async def served(site):
     async with serve(site) as served:
         yield served
 
 
-@pytest.fixture
-async def page():
-    """In real Chromium. A script's error, or a request for anything on another host, fails the test."""
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
     from playwright.async_api import async_playwright, expect
 
-    errors = []
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium)
-        page = await browser.new_page()
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        page.on("pageerror", errors.append)
-        page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or errors.append(sent.url))
-        yield page
-        await browser.close()
+    expect.set_options(timeout=60_000)
+    async with async_playwright() as playwright, await playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    """In real Chromium. A script's error, or a request for anything on another host, fails the test."""
+    errors, page = [], await browser.new_page()
+    page.set_default_timeout(60_000)
+    page.on("pageerror", errors.append)
+    page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or errors.append(sent.url))
+    yield page
+    for context in browser.contexts:
+        await context.close()
     assert not errors
+
+
+def pytest_itemcollected(item):
+    """A file's tests share one browser, and so one event loop."""
+    if pytest_asyncio.is_async_test(item):
+        item.add_marker(pytest.mark.asyncio(loop_scope="module"), append=False)

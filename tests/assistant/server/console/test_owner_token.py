@@ -11,6 +11,7 @@ from threading import Barrier
 
 import grpc
 import pytest
+import pytest_asyncio
 from google.protobuf import descriptor_pool
 
 from assistant.client import AsyncClient, Client
@@ -40,7 +41,7 @@ def site(tmp_path, monkeypatch):
     return Installation(tmp_path / "site")
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="module")
 async def served(site):
     async with serve(site, None) as served:
         yield served
