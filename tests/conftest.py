@@ -35,9 +35,9 @@ def mysql8() -> Iterator[MySQL]:
 
 
 @pytest.fixture(scope="session")
-def trino() -> Iterator[Trino]:
+def trino(postgres: Postgres) -> Iterator[Trino]:
     """The run's one Trino, for tests with the marker of that name."""
-    with Trino() as server:
+    with Trino(postgres.create_database()) as server:
         yield server
 
 

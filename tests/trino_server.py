@@ -16,12 +16,14 @@ import pytest
 from tests.servers import free_port
 
 _INSTALLED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rolesql-ci/trino"
-_HOME = _INSTALLED / "opt/trino-server"
-_JAVA = ["-Xmx1500m", "-XX:TieredStopAtLevel=1", "-XX:+UseG1GC", "-Djdk.attach.allowAttachSelf=true"]
+HOME = _INSTALLED / "opt/trino-server"
+# The quick compiler alone starts sooner. It comes with a small cache for code, which Trino's generated classes fill.
+_JAVA = "-Xms1g -Xmx1500m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=300m"
 _CATALOGS = {
-    "tpch": {"connector.name": "tpch", "tpch.column-naming": "STANDARD"},
+    "tpch": {"connector.name": "tpch", "tpch.column-naming": "STANDARD", "tpch.double-type-mapping": "DECIMAL"},
     "memory": {"connector.name": "memory"},
     "archive": {"connector.name": "memory"},
+    "warehouse": {"connector.name": "postgresql", "connection-url": "{jdbc_url}", "connection-user": "postgres"},
     "lake": {
         "connector.name": "iceberg",
         "iceberg.catalog.type": "TESTING_FILE_METASTORE",
@@ -35,10 +37,11 @@ _REFRESH_SECONDS = 0.5
 class Trino:
     """Use as a context manager. `admin` may do anything, and any other user what `user` has granted."""
 
-    def __init__(self):
-        if not _HOME.is_dir():
+    def __init__(self, postgres_url):
+        if not HOME.is_dir():
             pytest.skip("Trino is not installed: run `make test-trino`")
         self.port = free_port()
+        self._jdbc_url = f"jdbc:postgresql://{postgres_url.partition('@')[2]}"
         self._numbers = count(1)
         self._process = None
 
@@ -102,7 +105,6 @@ class Trino:
             "query.max-history": 20,
             "query.min-expire-age": "5s",
             "task.concurrency": 1,
-            "task.info-update-interval": "200ms",
         }
         files["access-control"] = {
             "access-control.name": "file",
@@ -112,17 +114,19 @@ class Trino:
         (self.folder / "etc/catalog").mkdir(parents=True)
         for name, settings in files.items():
             text = "".join(f"{key}={value}\n" for key, value in settings.items())
-            (self.folder / f"etc/{name}.properties").write_text(text.format(folder=self.folder))
+            (self.folder / f"etc/{name}.properties").write_text(
+                text.format(folder=self.folder, jdbc_url=self._jdbc_url)
+            )
         (self.folder / "plugin").mkdir()
         for connector in {settings["connector.name"] for settings in _CATALOGS.values()}:
-            (self.folder / "plugin" / connector).symlink_to(_HOME / "plugin" / connector)
+            (self.folder / "plugin" / connector).symlink_to(HOME / "plugin" / connector)
         self._write_rules([])
 
     def _start(self):
         log = self.folder / "log"
-        main = ["-Dconfig=etc/config.properties", "-cp", f"{_HOME}/lib/*", "io.trino.server.TrinoServer"]
+        main = ["-Dconfig=etc/config.properties", "-cp", f"{HOME}/lib/*", "io.trino.server.TrinoServer"]
         with log.open("wb") as output:
-            command = [_INSTALLED / "bin/java", *_JAVA, *main]
+            command = [_INSTALLED / "bin/java", *_JAVA.split(), "-Djdk.attach.allowAttachSelf=true", *main]
             self._process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
         deadline = time.monotonic() + 300
         while True:

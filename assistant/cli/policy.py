@@ -33,7 +33,8 @@ DdlOption = Annotated[
     Path | None, typer.Option("--ddl", metavar="FILE", help="Take the schema from this file, not from the database.")
 ]
 DialectOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Of the DDL file: postgres (the default), mysql, sqlite or duckdb.")
+    str | None,
+    typer.Option(metavar="NAME", help="Of the DDL file: postgres (the default), mysql, sqlite, duckdb or trino."),
 ]
 SchemaOption = Annotated[str | None, typer.Option(metavar="NAME", help="The DDL file's default schema.")]
 

@@ -13,7 +13,7 @@ from assistant.profile.plan import TablePlan
 from assistant.profile.tally import LABEL_CHARS, countable
 from assistant.profile.types import LARGE_ROWS
 from policy import Column
-from policy.dialects import dialect_named
+from policy.dialects import Dialect, dialect_named
 from policy.sql.table_nodes import table_node
 
 SAMPLE_ROWS = 50_000
@@ -57,7 +57,7 @@ class TableReader:
     async def cells(self, query: _Query, columns: Sequence[Column]) -> list[Counter[Any]]:
         """How often each cell occurs, for each column. No cap on bytes applies, since it would tie one to another."""
         tallies: list[Counter[Any]] = [Counter() for _ in columns]
-        read = [exp.alias_(_cell(column), f"c{number}") for number, column in enumerate(columns)]
+        read = [exp.alias_(_cell(column, self._dialect), f"c{number}") for number, column in enumerate(columns)]
         sql = query(read).sql(self._dialect.name)
         batches = self._database.stream(sql, max_rows=2 * SAMPLE_ROWS, seconds=self._seconds, max_bytes=2**62)
         async with aclosing(batches):
@@ -67,7 +67,7 @@ class TableReader:
         return tallies
 
     async def _pages(self, rows: int) -> _Query:
-        if rows >= LARGE_ROWS:
+        if rows >= LARGE_ROWS and not self._dialect.sample_scans:
             for percent in (0.0001, 0.001, 0.01, 0.1, 1, 10):
                 if (found := await self._count(self._sampled(percent), LARGE_ROWS)) >= SAMPLE_ROWS / 10:
                     break
@@ -124,15 +124,18 @@ def is_opaque(column: Column) -> bool:
     return not (column.labels or column.holds_text or _AS_STORED.match(kind)) and bool(_OPAQUE.search(kind))
 
 
-def _cell(column: Column) -> exp.Expr:
+def _cell(column: Column, dialect: Dialect) -> exp.Expr:
     """Texts are cut in the database, so that a column of documents costs no more than one of names."""
-    cell, kind = exp.column(column.name, quoted=True), column.stored_type
+    cell: exp.Expr = exp.column(column.name, quoted=True)
+    kind = column.stored_type
     if is_opaque(column):
         return exp.case().when(cell.is_(exp.null()).not_(), "1")
     if _ARRAY.fullmatch(kind):
         return exp.cast(cell, "ARRAY<TEXT>")
     if not kind or column.holds_numbers or (_AS_STORED.match(kind) and not column.labels):
         return cell
+    if kind == "json" and dialect.json_as_text:
+        cell = exp.Anonymous(this=dialect.json_as_text, expressions=[cell])
     text = exp.Cast(this=cell, to=exp.DataType.build("TEXT"))
     start = exp.Substring(this=text.copy(), start=exp.convert(1), length=exp.convert(1))
     length = exp.case().when(start.isin("{", "["), str(_DOCUMENT_CHARS)).else_(str(LABEL_CHARS + 1))

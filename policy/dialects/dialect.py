@@ -124,6 +124,7 @@ class Dialect:
 
     # How a profile samples a large table without scanning it. With neither, it reads ranges of a numeric primary key.
     sample_clause: str = ""  # follows the table's name, with a {percent}
+    sample_scans: bool = False  # it reads the rows that it skips, so only its LIMIT ends it
     row_locator: str = ""  # a number that every row has, and is found by
 
     # ORDER BY and GROUP BY.
@@ -166,12 +167,18 @@ class Dialect:
     not_in_empty_list: str = "NOT IN (SELECT NULL WHERE 1 = 0)"  # `NOT IN (NULL)` would be true of no row
     # Keeps the planner from running a caller's expression, which may fail and quote a value, before the row filter.
     optimizer_fence: str
+    limit_fence: str = "LIMIT {}"  # the same, where it also passes only so many rows
+    # It tests a filter on each row before it computes anything from that row, and it joins by index.
+    filters_as_it_scans: bool = False
+    casts_compared_cells: bool = True  # to a wider number's or time's type, which may fail and quote the cell
+    weak_operators: frozenset[str] = frozenset()  # they bind more weakly than AND here, and not in PostgreSQL
     fence_join: str = ""  # follows the table inside the fence
     # These keep the planner from the statistics of hidden cells: around a cell inside the fence, and outside it.
     opaque_cell: str = "{}"
     opaque_result: str = ""
     last4: str = "{stars} || RIGHT({cell}, 4)"  # the mask of that name
     text_type: str = "TEXT"  # in a CAST
+    json_as_text: str = ""  # the function for that, where a CAST takes only a scalar
     length_function: str = "LENGTH"  # in characters
 
     @property

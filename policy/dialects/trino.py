@@ -9,7 +9,9 @@ _FUNCTIONS = AllowedFunctions(
     syntax=word_set(
         """all any coalesce exists extract format grouping if json_array json_exists json_query json_value listagg
         normalize nullif position row some trim try unnest"""
-    ),
+    )
+    # Trino takes IGNORE NULLS only after these bare names.
+    | word_set("first_value lag last_value lead nth_value"),
     scalar=word_set(
         """abs acos all_match any_match array_distinct array_except array_histogram array_intersect array_join array_max
         array_min array_position array_remove array_sort array_union arrays_overlap asin at_timezone atan atan2 beta_cdf
@@ -83,7 +85,9 @@ TRINO = Dialect(
     ctes_see="earlier",
     using_hides_columns=True,
     unnests_by_type=True,
-    sample_clause="TABLESAMPLE SYSTEM ({percent})",
+    # SYSTEM takes whole files, and so all or nothing of a table that has one, or that is read through JDBC.
+    sample_clause="TABLESAMPLE BERNOULLI ({percent})",
+    sample_scans=True,
     sorts_by_outputs_first=True,
     sorts_union_by_expression=True,
     labels="position",
@@ -101,4 +105,5 @@ TRINO = Dialect(
     optimizer_fence="LIMIT 4611686018427387903",
     last4="{stars} || SUBSTR(CAST({cell} AS VARCHAR), -4)",
     text_type="VARCHAR",
+    json_as_text="json_format",
 )

@@ -15,7 +15,10 @@ def register(app: typer.Typer) -> None:
 
 def init(
     url: Annotated[
-        str, typer.Argument(help="postgresql://USER:PASSWORD@HOST/NAME, mysql://..., sqlite:///FILE or duckdb:///FILE")
+        str,
+        typer.Argument(
+            help="postgresql://USER:PASSWORD@HOST/NAME, mysql://..., trino://..., sqlite:///FILE or duckdb:///FILE"
+        ),
     ],
     config: ConfigOption = DEFAULT_CONFIG,
     database: Annotated[

@@ -39,8 +39,7 @@ def before(r: "Resolver", item: exp.Expr) -> str:
         is_name = isinstance(node, nodes.Name)
         return node.expressions[-1].name if is_name else r.copied(DuckDbLabels(r.dialect, r.budget).sql(item))
     if r.dialect.labels == "position":  # which `queries` gives to a column without a name
-        last = node.expressions[-1] if isinstance(node, nodes.Name) else node.args.get("expression")
-        return last.name if isinstance(last, exp.Identifier) else ""
+        return _last_name(node)
     text: str = item.meta["text"]
     if r.dialect.labels != "trimmed text":
         return text
@@ -59,6 +58,13 @@ def after(r: "Resolver", item: exp.Expr, label: str) -> str:
         [target] = r.targets.get(id(node), [None])
         return target.name if isinstance(target, SourceColumn) else label
     return str(node.meta.get("label", label)) if isinstance(node, exp.PositionalColumn) else label
+
+
+def _last_name(node: exp.Expr) -> str:
+    """Of `a.b` or `(a).b`, and "" for anything that is computed."""
+    if isinstance(node, nodes.Member) and _last_name(unwrap(node.this)):
+        return str(node.expression.name)
+    return str(node.expressions[-1].name) if isinstance(node, nodes.Name) else ""
 
 
 def _postgres(dialect: Dialect, node: exp.Expr) -> tuple[str, bool]:
