@@ -3,7 +3,7 @@
 
 FROM python:3.12-slim AS build
 # Add `embedded` to run the model in this container, which brings torch.
-ARG EXTRAS=postgres,mysql
+ARG EXTRAS=postgres,mysql,trino
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY policy policy
