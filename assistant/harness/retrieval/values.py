@@ -20,6 +20,7 @@ _UNLIKELY = 0.35
 _LEAST_COSINE = 0.78
 _RIVAL_MARGIN = 0.03  # values this close to a phrase's nearest are kept beside it
 _RIVALS = 3
+_FEW = 20
 _ABBREVIATION = re.compile(r"(?<![A-Za-z])[A-Z]{2,5}(?![A-Za-z]{2}|[a-rt-z])")
 # Words in quotes, with a capital inside a sentence, with a digit, or in a script that has no capitals.
 _STRESSED = re.compile(r"""(?<!\w)['"“‘][^'"”’]+|(?<=[^.?!\n] )[A-Z]\w*(?: [A-Z]\w*)*|\w*[^\W_a-zA-Zà-ÿа-я]\w*""")
@@ -57,14 +58,14 @@ def _by_words(corpus: Corpus, near: Nearness | None, question: str) -> Iterator[
     proper_nouns = {frozenset(words(text)) for text in _STRESSED.findall(question)}
     stressed = frozenset().union(*proper_nouns)
     general = OPERATIONS | corpus.name_stems  # as "sales" is, though a department has that name
-    if near:
-        naming = (phrase for phrase, name in zip(near.phrases, near.names, strict=True) if name >= SAME_NAME)
-        general |= frozenset(words(" ".join(phrase for phrase in naming if " " not in phrase)))
+    naming = zip(near.phrases, near.names, strict=True) if near else ()
+    synonyms = words(" ".join(phrase for phrase, cosine in naming if cosine >= SAME_NAME and " " not in phrase))
 
     def score(match: ValueMatch, asked: frozenset[str]) -> float:
         is_part = any(match.words < longer for longer in whole)
-        is_stressed, is_general = not asked.isdisjoint(stressed), asked <= general
-        is_listed = bool(listed_texts(corpus.profile.column(match.table, match.column)))
+        listed = len(listed_texts(corpus.profile.column(match.table, match.column)))
+        is_stressed, is_listed = not asked.isdisjoint(stressed), listed > 0
+        is_general = asked <= (general if 0 < listed <= _FEW else general.union(synonyms))
         if all(stem.isdigit() and len(stem) < 3 for stem in asked) and (asked or match.score < 1):
             return 0
         if match.score == 1:
@@ -73,7 +74,7 @@ def _by_words(corpus: Corpus, near: Nearness | None, question: str) -> Iterator[
             return 1 if is_stressed or is_listed or len(asked) != 1 else 0.6  # "long" is also somebody's name
         if match.words <= explained or (is_general and not is_stressed):
             return 0
-        if len(asked - general) > 1 or asked in proper_nouns:
+        if len(asked.difference(general, synonyms)) > 1 or asked in proper_nouns:
             return 0.45 + match.score / 3
         if is_stressed and "".join(asked).isascii():  # one word of a longer name, whose other words it lacks
             return 0

@@ -7,6 +7,10 @@ import pytest
 
 from assistant.databases import Database, open_database
 from assistant.harness import Harness, Notes, Question, Toolbox, answer
+from assistant.harness.retrieval.encoder import load_encoder
+from assistant.profile import NO_PROFILE, Profile
+from assistant.profile.collect import collect
+from assistant.profile.plan import plan_profile
 from policy import Guard, Policy
 from tests.scripted import ScriptedModel
 
@@ -55,12 +59,19 @@ class Company:
     database: Database
     guard: Guard
     model: ScriptedModel = field(init=False)
+    profile: Profile = NO_PROFILE
+
+    async def profiled(self, folder):
+        plan = plan_profile(self.guard.catalog, self.guard.policy)
+        self.profile = await collect(self.database, plan, folder / f"profile-{id(self)}.sqlite")
+        return self
 
     async def ask(self, text, replies, role="staff", *, stages=None, harness=None, notes=None, turns=(), **tools):
         """`replies` has one entry a model call, and the last is repeated."""
         remaining = [replies] if isinstance(replies, str) else list(replies)
         self.model = ScriptedModel(lambda _: remaining.pop(0) if len(remaining) > 1 else remaining[0])
         harness = harness or ONE_DRAFT
+        tools.setdefault("stored_profile", self.profile)
         toolbox = Toolbox(self.model, self.clearance(role), self.database, notes or Notes(), **tools)
         return await answer(harness.with_stages(stages) if stages else harness, Question(text, NOW, turns), toolbox)
 
@@ -90,6 +101,12 @@ def company_from(tmp_path):
     yield make
     for database in opened:
         database.close()
+
+
+@pytest.fixture
+def embedding_model(monkeypatch):
+    monkeypatch.delenv("ROLESQL_EMBEDDING_MODEL")
+    assert load_encoder(), "the embedding model cannot be loaded"
 
 
 @pytest.fixture

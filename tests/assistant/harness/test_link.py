@@ -1,3 +1,4 @@
+import re
 import unicodedata
 
 import pytest
@@ -126,3 +127,44 @@ async def test_a_verified_question_is_known_in_decomposed_hangul(company):
     notes = Notes(verified=[{"question": "직원은 몇 명?", "sql": "SELECT count(*) FROM employees"}])
     result = await company.ask(unicodedata.normalize("NFD", "직원은 몇 명"), "UNANSWERABLE", notes=notes)
     assert await company.rows(result) == [(3,)]
+
+
+def shown_tables(company):
+    return re.findall(r"CREATE [A-Z]+ (\w+)", company.prompt)
+
+
+WAREHOUSE = """
+CREATE TABLE kind (id INTEGER PRIMARY KEY, name TEXT);
+CREATE TABLE model (id INTEGER PRIMARY KEY, k INT REFERENCES kind);
+CREATE TABLE item (id INTEGER PRIMARY KEY, m INT REFERENCES model);
+CREATE TABLE goodsinventory (i INT REFERENCES item, quantity INT);
+CREATE TABLE goodsinventory_old (i INT REFERENCES item, quantity INT);
+CREATE VIEW inventory AS SELECT * FROM goodsinventory;
+INSERT INTO kind VALUES (1, 'Helmets'), (2, 'Gloves');
+""" + "".join(f"CREATE TABLE a_{n} (id INTEGER PRIMARY KEY, size INT);" for n in range(40))
+
+
+async def test_a_value_and_part_of_a_name_find_tables_and_the_path_between_them(company_from, tmp_path):
+    company = await company_from(WAREHOUSE, EVERYTHING).profiled(tmp_path)
+    await company.ask("Quantity of goods that are helmets", "SELECT 1", stages={"link": {"schema_tokens": 110}})
+    assert shown_tables(company) == ["goodsinventory", "item", "kind", "model"]
+    assert company.model.requests[0].cache_salt
+    assert not company.model.requests[0].shares_system
+
+
+async def test_the_budget_is_filled_with_anything_but_copies_and_aliases_that_nobody_named(company_from, tmp_path):
+    company = await company_from(WAREHOUSE, EVERYTHING).profiled(tmp_path)
+    stages = {"link": {"schema_tokens": 500}}
+    await company.ask("Quantity of goods", "SELECT 1", stages=stages)
+    assert {"goodsinventory", "goodsinventory_old", "inventory"} & {*shown_tables(company)} == {"goodsinventory"}
+    assert 1400 < len(company.model.requests[0].messages[0].content.partition("\n\n")[2]) <= 1500
+    await company.ask("Quantity in goodsinventory_old", "SELECT 1", stages=stages)
+    assert "goodsinventory_old" in shown_tables(company)
+
+
+async def test_unlikely_tables_give_up_their_descriptions_to_make_room(company_from):
+    notes = Notes(descriptions={"kind.name": "as on the box"} | {f"a_{n}.size": "in metres " * 15 for n in range(40)})
+    company = company_from(WAREHOUSE, EVERYTHING)
+    await company.ask("Name each kind", "SELECT 1", notes=notes, stages={"link": {"schema_tokens": 600}})
+    assert "as on the box" in company.prompt
+    assert len(shown_tables(company)) > 15
