@@ -123,6 +123,7 @@ DUCKDB = Dialect(
     builtins=("system", "main"),
     clock_calls=_CLOCK_CALLS,
     optimizer_fence="LIMIT 4611686018427387903",
+    weak_operators=frozenset({"->"}),
     # Its planner prunes by the least and greatest of all cells, hidden ones too. No such range passes through TRY.
     opaque_result="TRY({})",
 )

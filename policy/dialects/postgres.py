@@ -102,5 +102,7 @@ POSTGRES = Dialect(
     in_empty_list="= ANY('{}')",
     not_in_empty_list="<> ALL('{}')",
     optimizer_fence="OFFSET 0",
+    filters_as_it_scans=True,
+    casts_compared_cells=False,
     opaque_cell="COALESCE({})",  # or the planner tries the caller's operators on statistics of hidden rows
 )

@@ -69,5 +69,8 @@ SQLITE = Dialect(
     in_empty_list="IN ()",
     not_in_empty_list="NOT IN ()",
     optimizer_fence="LIMIT -1 OFFSET 0",
+    limit_fence="LIMIT {} OFFSET 0",
+    filters_as_it_scans=True,
+    casts_compared_cells=False,
     last4="{stars} || SUBSTR({cell}, -4)",
 )

@@ -44,6 +44,10 @@ def _check(sql: str, permissions: Permissions) -> Verdict:
         if resolver.placeholders:
             resolver = Resolver(sql, catalog, permissions, permissions.attributes, slots.find(resolver))
             runnable = queries.query(resolver, parse_query(sql, catalog.dialect), is_top=True).sql
+        if resolver.omits_fences and len(resolver.selects) > 1:  # inner queries were printed before that was known
+            resolver = Resolver(sql, catalog, permissions, resolver.attribute_values, resolver.slots)
+            resolver.omits_fences = True
+            runnable = queries.query(resolver, parse_query(sql, catalog.dialect), is_top=True).sql
         _refuse_truth_aliases(resolver)
     except (Refusal, RecursionError) as error:
         refusal = error if isinstance(error, Refusal) else too_deep()

@@ -9,7 +9,7 @@ from sqlglot import exp
 from policy.dialects import DIALECTS
 from policy.sql.limits import unsupported
 from policy.sql.resolve import labels, names, pivots, sources
-from policy.sql.resolve.scope import FromSource, Relation, Scope, SourceColumn
+from policy.sql.resolve.scope import FromShape, FromSource, JoinCondition, Relation, Scope, SourceColumn
 from policy.sql.syntax.nodes import Name
 from policy.sql.syntax.printer import is_comma
 
@@ -25,6 +25,7 @@ class FromClause:
     def __init__(self, r: "Resolver"):
         self._r = r
         self._waiting: list[Callable[[], None]] = []
+        self.shape = FromShape()
 
     def read(self, first: exp.Expr, joins: Sequence[exp.Expr] = ()) -> Relation:
         return self._joined(first, joins, Relation())
@@ -47,10 +48,12 @@ class FromClause:
         return self._beside(done, current) if done.sources else current
 
     def _item(self, node: exp.Expr, left: Relation) -> Relation:
+        self.shape.picks_rows |= any(map(node.args.get, ("sample", "pivots")))
         if isinstance(node, exp.Subquery) and _is_table(node.this):
             relation = self._parenthesised(node, left)
         else:
             relation = sources.single(self._r, node, Scope(self._r.scope, left))
+            self.shape.sources += relation.sources
         if sample := node.args.get("sample"):
             relation.text.append(f" TABLESAMPLE {self._r.sql(sample)}")
         for pivot in node.args.get("pivots") or ():
@@ -90,8 +93,11 @@ class FromClause:
         if _ENGINE_SPECIFIC.intersection((method, side, kind)) - r.dialect.join_words:
             raise unsupported(keywords)
         both = self._beside(first, Relation(text=[", " if is_comma(join) else f" {keywords} "]), second)
+        self.shape.has_outer_join |= bool(side)
+        self.shape.picks_rows |= method not in ("", "NATURAL") or kind in ("SEMI", "ANTI")
+        restricted = {"": both.sources, "LEFT": second.sources, "RIGHT": first.sources}.get(side, [])[:]
         if method == "NATURAL" or join.args.get("using"):
-            both.fields, condition = self._merge(join, first, second)
+            both.fields, condition = self._merge(join, first, second, restricted)
             both.text.append(f" ON {condition}")
             if r.dialect.using_hides_columns:
                 both.sources = self._without_shared(both.sources, self._shared(join, first, second))
@@ -99,6 +105,7 @@ class FromClause:
                 both.sources.append(FromSource(r.dialect.spelling(alias), "", both.fields[: len(join.args["using"])]))
         elif on := join.args.get("on"):
             both.text.append(self._condition(on, both, left))
+            self.shape.conditions.append(JoinCondition(on, restricted))
         if kind in ("SEMI", "ANTI"):
             both.sources, both.fields = first.sources, first.fields
         return both
@@ -112,7 +119,9 @@ class FromClause:
                 printed.append(r.sql(on))
         return lambda: f" ON {printed[0]}"
 
-    def _merge(self, join: exp.Expr, first: Relation, second: Relation) -> tuple[list[SourceColumn], str]:
+    def _merge(
+        self, join: exp.Expr, first: Relation, second: Relation, restricted: list[FromSource]
+    ) -> tuple[list[SourceColumn], str]:
         """The columns of a join on shared names, and its condition."""
         r, side = self._r, join.text("side").upper()
         if any(source.is_open for source in (*first.sources, *second.sources)):
@@ -126,6 +135,7 @@ class FromClause:
         for name, at in self._shared(join, first, second):
             one, other = self._column(first, name), self._column(second, name)
             conditions.append([r.read(one, at), "=", r.read(other, at)])
+            self.shape.conditions.append(JoinCondition((one, other), restricted))
             sql = {"RIGHT": other.sql, "FULL": f"COALESCE({one.sql}, {other.sql})"}.get(side, one.sql)
             merged[one] = SourceColumn(one.name, one.key, sql, parts=(one, other)) if side in ("RIGHT", "FULL") else one
             dropped.add(other)

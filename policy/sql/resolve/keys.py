@@ -36,7 +36,7 @@ def clause(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> str | 
         node.meta["keys"] = keys
         return r.fill(node, group_template(node), expressions=", ".join(keys))
     if isinstance(node, exp.Distinct) and (on := node.args.get("on")):
-        keys = [_past_unnest(r, _position(r, key, outputs), outputs) or r.sql(key) for key in on.expressions]
+        keys = [_past_unnest(r, position(r, key, outputs), outputs) or r.sql(key) for key in on.expressions]
         return f"DISTINCT ON ({', '.join(keys)})"
     if isinstance(node, exp.Where) and r.dialect.has_star_options:
         conditions = stars.each(r, node.this)
@@ -46,8 +46,8 @@ def clause(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> str | 
 
 def _ordered(r: "Resolver", node: exp.Expr, outputs: list[OutputColumn]) -> list[str]:
     key, collation = _without_collation(r, node.this)
-    position = _past_unnest(r, _position(r, key, outputs), outputs)
-    keys = [position + collation] if position else stars.each(r, node.this)
+    output = _past_unnest(r, position(r, key, outputs), outputs)
+    keys = [output + collation] if output else stars.each(r, node.this)
     return [r.fill(node, EXPRESSIONS[exp.Ordered], this=sql) for sql in keys]
 
 
@@ -64,7 +64,7 @@ def _bare(r: "Resolver", key: exp.Expr) -> str | None:
     return r.dialect.spelling(key.expressions[0]) if isinstance(key, Name) and len(key.expressions) == 1 else None
 
 
-def _position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str | None:
+def position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str | None:
     """The position of the result's column that this key names, if it names one."""
     if (name := _bare(r, key)) is None:
         return None
@@ -109,11 +109,11 @@ def _group_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str
     if found and isinstance(found.target, SourceColumn):  # its own column comes before an alias, and an outer one after
         scope.grouped.append(found.target)
         return r.sql(key)
-    sql = _position(r, key, outputs) or r.sql(key)
-    position = names.ordinal(Word(this=sql))
-    if 1 <= position <= len(outputs):
+    sql = position(r, key, outputs) or r.sql(key)
+    number = names.ordinal(Word(this=sql))
+    if 1 <= number <= len(outputs):
         r.budget.spend(len(scope.relation.fields) // 20)
-        scope.grouped += [column for column in scope.relation.fields if column.sql == outputs[position - 1].sql]
+        scope.grouped += [column for column in scope.relation.fields if column.sql == outputs[number - 1].sql]
     return sql
 
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from policy.dialects import ValueKind
 from policy.sql.limits import Refusal, unsupported
-from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, stars
+from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, pushdown, stars, unfenced
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
 from policy.sql.syntax.nodes import Call, Compound
 from policy.sql.syntax.printer import SELECT
@@ -98,6 +98,11 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
             order.meta["sql"] = keys.clause(r, order, outputs)
         if "group" in printed:
             printed["group"] += grouping.dependent_columns(r, node, scope)
+        r.selects.append((node, from_clause.shape))
+        if is_top and node.parent is None and r.dialect.filters_as_it_scans and not r.omits_fences:
+            r.omits_fences = unfenced.needs_no_fence(r, node)
+        if not r.omits_fences:
+            pushdown.push_down(r, node, from_clause.shape, outputs)
     if (
         r.dialect.whole_row == "record"
         and node.parent is None

@@ -14,7 +14,7 @@ from policy.sql import limits
 from policy.sql.limits import StepBudget, too_complex, unsupported
 from policy.sql.resolve import attributes, calls, names, queries, stars
 from policy.sql.resolve.reads import ReadLog
-from policy.sql.resolve.scope import Cte, OutputColumn, Scope, SourceColumn
+from policy.sql.resolve.scope import Cte, FromShape, OutputColumn, Scope, SourceColumn
 from policy.sql.resolve.slots import AttributeSlot
 from policy.sql.syntax import nodes
 from policy.sql.syntax.printer import EXPRESSIONS, Methods, Printer
@@ -66,6 +66,8 @@ class Resolver(Printer):
         self.placeholders: list[exp.Placeholder] = []
         # What each name and subquery gives, by its node's id.
         self.targets: dict[int, Sequence[SourceColumn | OutputColumn]] = {}
+        self.selects: list[tuple[exp.Select, FromShape]] = []  # those that are resolved, innermost first
+        self.omits_fences = False
         self.read_log = ReadLog()
         self.budget = StepBudget(limits.RESOLVE_STEPS, "it has too many tables, columns or references")
         self.scope: Scope | None = None

@@ -1,6 +1,6 @@
 """What a name can stand for at one place in a query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -25,6 +25,14 @@ class SourceColumn:
     copy_of: "OutputColumn | None" = None  # the column of a subquery that it offers
 
 
+@dataclass(slots=True)
+class Fence:
+    """What is let inside the subquery that keeps the caller's expressions from a table's hidden rows."""
+
+    conditions: list[str] = field(default_factory=list)
+    ending: str = ""  # an order and a limit, in place of the dialect's own fence
+
+
 @dataclass(slots=True, eq=False)
 class FromSource:
     """A table, a subquery or a table function in FROM."""
@@ -37,6 +45,25 @@ class FromSource:
     is_open: bool = False  # its columns are not all known: a PIVOT, or a table that does not exist
     is_scalar: bool = False  # a function whose whole row is its one value
     whole_row: bool = False  # whether the SQL takes its row as one value
+    fence: Fence = field(default_factory=Fence)
+
+
+@dataclass(slots=True)
+class JoinCondition:
+    """An ON, or a pair of columns of a USING."""
+
+    condition: exp.Expr | tuple[SourceColumn, SourceColumn]
+    restricts: Sequence[FromSource]  # those whose rows it can remove: not the side that an outer join keeps
+
+
+@dataclass(slots=True)
+class FromShape:
+    """What a FROM clause is made of."""
+
+    sources: list[FromSource] = field(default_factory=list)
+    conditions: list[JoinCondition] = field(default_factory=list)
+    has_outer_join: bool = False
+    picks_rows: bool = False  # by a sample, a PIVOT or a join such as ASOF, where one row's fate depends on the others
 
 
 @dataclass(slots=True)

@@ -58,12 +58,11 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
     """Call this once all the reads of this occurrence are known: which rows it shows depends on them."""
     quote = r.dialect.quote
     name = ("ONLY " if only else "") + ".".join(map(quote, _full_name(r, table)))
-    used = [column.base[1] for column in source.fields if column.base and column.used]
-    condition, masks, shadows_truth = None, {}, False
+    used, condition, masks, shadows_truth = _used(source), row_filter(r, source), {}, False
+    is_fenced = bool(condition) and not r.omits_fences
     if r.permissions:
         access = r.permissions.access(table)
         if _is_narrowed(access):
-            condition = access.row_filter(used)
             masks = {column: mask for column in used if (mask := access.cell(column))}
         keys = spellings(r.dialect, access.table.column_names)[0] if r.dialect.truths_may_be_columns else ()
         shadows_truth = "true" in keys or "false" in keys
@@ -80,17 +79,43 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
         if column in masks:
             cell = masks[column].sql(r.dialect.name, copy=False)
             r.read_log.masked[table, column] = None
-        elif condition:
+        elif is_fenced:
             cell = r.dialect.opaque_cell.format(cell)
         cells.append(f"{cell} AS {quote(column)}")
     sql = f"SELECT {', '.join(cells)} FROM {name}{sample}"
+    if is_fenced:
+        ending = source.fence.ending or r.dialect.optimizer_fence
+        sql += f"{r.dialect.fence_join} WHERE {_all_of(condition, *source.fence.conditions)} {ending}"
+    elif condition:
+        sql += f" WHERE {condition}"
     if condition:
-        sql += f"{r.dialect.fence_join} WHERE {condition.sql(r.dialect.name, copy=False)} {r.dialect.optimizer_fence}"
         r.read_log.filtered[table] = None
     if used and (condition or masks) and (wrapper := r.dialect.opaque_result):
         opaque = [f"{wrapper.format(f'{source.alias}.{name}')} AS {name}" for name in map(quote, used)]
         sql = f"SELECT {', '.join(presence + opaque)} FROM ({sql}) AS {source.alias}"
     return f"({r.copied(sql)}) AS {source.alias}"
+
+
+def row_filter(r: "Resolver", source: FromSource) -> str:
+    """The condition for the rows of a table that show the columns read so far, or "" for all of them."""
+    access = r.permissions.access(source.table) if r.permissions and source.table else None
+    condition = access.row_filter(_used(source)) if access and _is_narrowed(access) else None
+    return condition.sql(r.dialect.name, copy=False) if condition else ""
+
+
+def values_sql(r: "Resolver", source: FromSource, column: str) -> str:
+    """A query for a column of the rows inside a table's fence. It belongs inside another fence."""
+    assert source.table
+    name = ".".join(map(r.dialect.quote, _full_name(r, source.table)))
+    return f"SELECT {column} FROM {name} WHERE {_all_of(row_filter(r, source), *source.fence.conditions)}"
+
+
+def _all_of(*conditions: str) -> str:
+    return " AND ".join(f"({sql})" for sql in conditions if sql) if len(conditions) > 1 else conditions[0]
+
+
+def _used(source: FromSource) -> list[str]:
+    return [column.base[1] for column in source.fields if column.base and column.used]
 
 
 def _is_narrowed(access: Access) -> bool:

@@ -30,6 +30,8 @@ class Queries:
 
     def statement(self):
         self.tables = dict(TABLES)
+        if self.chance(0.4):
+            return self.look_up()
         if self.chance(0.2):
             name = self.random.choice(("people", "teams", "vault", "t"))
             sql, self.tables[name] = self.select([], 1)
@@ -43,6 +45,58 @@ class Queries:
             key = self.random.choice((*names, self.random.choice(NUMBERS)))
             return f"({sql} LIMIT 99999) ORDER BY {key}{self.random.choice(('', ' + 1'))}"
         return self.select([], 2)[0]
+
+    def look_up(self):
+        """A SELECT of the kind that is let inside a fence, whole or in part, with failing expressions around it."""
+        pick, scope = self.random.choice, []
+        sql = self.source(scope, [], 0)
+        for _ in range(pick((0, 0, 1, 1, 2))):
+            source = self.source(scope, [], 0)
+            on = " = ".join(self.column([side], NUMBERS, 1) for side in (scope[:-1], scope[-1:]))
+            join = pick(("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "JOIN" if self.dialect == "mysql" else "FULL JOIN"))
+            sql += f" {join} {source} ON {' AND '.join([on, *self.comparisons(scope, pick((0, 0, 1)))])}"
+        if where := self.comparisons(scope, pick((0, 1, 1, 2))):
+            sql += f" WHERE {' AND '.join(where)}"
+        values = [self.column([scope], pick((NUMBERS, TEXTS)), 1) for _ in range(pick((1, 2)))]
+        if self.chance(0.3):
+            values[0] = f"CASE WHEN {self.risky(scope)} THEN 1 ELSE 0 END"
+        if self.chance(0.2):
+            total = f"{pick(('max', 'min', 'count'))}({values.pop(0)})"
+            having = f" HAVING {pick((total + ' IS NOT NULL', 'count(*) > 1'))}" * self.chance(0.3)
+            sql, values = sql + " GROUP BY 1" * len(values) + having, [*values, total]
+        if self.chance(0.5):  # by every column, so that no tie is left to chance
+            order = ", ".join(f"{n}{pick(('', ' DESC'))}" for n in range(1, len(values) + 1))
+            skipped = " OFFSET 1" * (self.dialect != "trino" and self.chance(0.3))
+            sql += f" ORDER BY {order} LIMIT {pick((1, 2, 3))}{skipped}"
+        sql = f"SELECT {', '.join(f'{value} AS v{n}' for n, value in enumerate(values))} FROM {sql}"
+        if self.chance(0.25):
+            return f"SELECT * FROM ({sql}) c" + pick(("", " WHERE v0 IS NOT NULL"))
+        return sql
+
+    def comparisons(self, scope, count):
+        return [self.risky(scope) if self.chance(0.15) else self.leakproof(scope) for _ in range(count)]
+
+    def risky(self, scope):
+        number, text = self.column([scope], NUMBERS, 1), self.column([scope], TEXTS, 1)
+        forms = _FAILING[self.dialect] if self.failing else ("{number} + 1 > 3", "length({text}) > 2")
+        return self.random.choice(forms).format(number=number, text=text)
+
+    def leakproof(self, scope):
+        pick, number, text = self.random.choice, self.column([scope], NUMBERS, 1), self.column([scope], TEXTS, 1)
+        if self.chance(0.15):
+            return pick(("({} OR {})", "NOT ({} AND {})")).format(self.leakproof(scope), self.leakproof(scope))
+        if self.chance(0.15) and len(scope) < 4:
+            inner = list(scope)
+            source, key = self.source(inner, [], 0), self.column([inner[-1:]], NUMBERS, 1)
+            where = " AND ".join(self.comparisons(inner, 1))
+            form = pick(
+                ("EXISTS (SELECT 1 FROM {0} WHERE {1} = {2} AND {3})", "{2} IN (SELECT {1} FROM {0} WHERE {3})")
+            )
+            return pick(("", "NOT ")) + form.format(source, key, number, where)
+        n, other = pick(range(1, 6)), self.column([scope], NUMBERS, 1)
+        numbers = (f"= {n}", f"<> {n}", f"> {n}", f"BETWEEN 2 AND {n}", f"IN (1, {n})", f"NOT IN ({n})", f"<= {other}")
+        texts = ("= 'x('", "< 'b'", "IN ('ada', '22')", "IS NULL", "IS NOT NULL")
+        return f"{number} {pick(numbers)}" if self.chance(0.65) else f"{text} {pick(texts)}"
 
     def select(self, outer, depth, kinds=None, first=None, ordered=True):
         """A SELECT and its columns' names. `kinds` fixes the number and the types of its columns."""

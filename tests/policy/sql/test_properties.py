@@ -5,10 +5,12 @@ A seed always gives the same cases, and two seeds give unrelated ones, so a long
 
 import os
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import pytest
 
+from policy.dialects import DIALECTS
 from tests.policy.sql import worlds
 from tests.policy.sql.engines import expect_none
 from tests.policy.sql.queries import TABLES, Queries
@@ -76,6 +78,29 @@ def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
     expect_none(errors)
     assert min(counts["both allow"], counts["both refuse"]) > CASES / 10
     assert counts["only the guard refuses"] <= CASES / 50
+
+
+def test_a_filter_gives_what_a_database_of_the_visible_rows_gives(engine):
+    errors, counts = [], Counter()
+    for random, statements in rounds(engine, failing=True):
+        grants = [replace(grant, columns=TABLES[grant.table]) for grant in worlds.random_role(random, filters=0.8)]
+        rows = worlds.random_rows(random)
+        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES))
+        verdicts = {sql: verdict for sql in statements if (verdict := guard.check(sql, ["r"], ATTRIBUTES)).filtered}
+        worlds.load(engine, TABLES, rows)
+        results = [engine.run(verdict.sql) for verdict in verdicts.values()]
+        visible = {grant.table: [row for row in rows[grant.table] if grant.shows(row, rows)] for grant in grants}
+        worlds.load(engine, TABLES, rows | visible)
+        for (sql, verdict), result in zip(verdicts.items(), results, strict=True):
+            native = engine.run(sql)
+            # The plan decides whether a visible cell that fails is reached.
+            counts["errors" if native.error or result.error else "results"] += 1
+            counts["with a fence left out or limited"] += DIALECTS[engine.dialect].optimizer_fence not in verdict.sql
+            if not (native.error or result.error) and native.unordered != result.unordered:
+                errors.append(f"{sql}\n  {verdict.sql}\n  {native}\n  {result}")
+    print(engine.dialect, dict(counts))
+    expect_none(errors)
+    assert counts["results"] > CASES / 5 and counts["with a fence left out or limited"] > 0
 
 
 def several_roles(random):

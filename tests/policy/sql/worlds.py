@@ -103,5 +103,9 @@ def load(engine, tables, rows):
     for table, columns in tables.items():
         cells = (", ".join("NULL" if row[c] is None else repr(row[c]) for c in columns) for row in rows[table])
         script += [f"INSERT INTO {table} VALUES {', '.join(f'({row})' for row in cells)}"] * bool(rows[table])
+    if engine.dialect != "trino":  # so that conditions inside a fence are served by indexes, which meet hidden rows
+        script += ["CREATE INDEX by_pay ON people (pay)", "CREATE INDEX by_person ON sales (person)"]
+    if engine.dialect == "postgres":
+        script.append("SET enable_seqscan = off")  # or it would scan tables this small
     # With statistics, the planner itself handles hidden values.
     engine.execute(";".join(script + [f"ANALYZE {', '.join(tables)}"] * (engine.dialect == "postgres")))

@@ -1,0 +1,156 @@
+"""What is let inside a row filter's fence. The properties in `test_properties` check the results and the errors."""
+
+import pytest
+
+from policy import Catalog, Guard, Policy
+
+DDL = """
+CREATE TABLE t (
+    id INTEGER PRIMARY KEY, own INTEGER, body VARCHAR(9), price DECIMAL(38, 2), ratio DOUBLE PRECISION, day DATE,
+    twice INTEGER GENERATED ALWAYS AS (id * 2) STORED, pin INTEGER, tags INTEGER[], c TEXT COLLATE "C",
+    mood mood, w word
+);
+CREATE TABLE u (id INTEGER PRIMARY KEY, own INTEGER, t_id BIGINT);
+CREATE VIEW v AS SELECT id, own FROM t;
+CREATE TYPE mood AS ENUM ('up'); CREATE DOMAIN word AS TEXT
+"""
+POLICY = """
+version: 1
+roles:
+  r:
+    tables:
+      t: {columns: "*", rows: own = 1, masks: {pin: nullify}}
+      u: {columns: "*", rows: own = 1}
+      v: {columns: "*", rows: own = 1, exposes: [t]}
+  nested: {tables: {t: {columns: "*", rows: own IN (SELECT own FROM u)}}}
+"""
+
+
+def runnable(sql, dialect="postgres", role="r"):
+    ddl = DDL.replace('"C"', "utf8mb4_bin") if dialect == "mysql" else DDL
+    verdict = Guard(Catalog.from_ddl(ddl, dialect), Policy.from_yaml(POLICY)).check(sql, [role], {})
+    assert verdict.allowed, verdict.message
+    return verdict.sql.replace('"', "").replace("`", "")
+
+
+def is_inside(condition, dialect):
+    """Whether a condition that stands beside one that can fail is repeated in the fence."""
+    sql = runnable(f"SELECT 1 FROM t WHERE 1 / id > 0 AND {condition}", dialect)
+    return " AND " in sql.partition("AS t#1")[0]
+
+
+@pytest.mark.parametrize(
+    ("condition", "dialects"),
+    [
+        ("id = 5", "postgres duckdb mysql"),
+        ("-5 < id", "postgres duckdb mysql"),
+        ("(id IN (1, 2) OR NOT body = 'x')", "postgres duckdb mysql"),
+        ("day BETWEEN '2025-01-01' AND DATE '2025-02-01'", "postgres duckdb mysql"),
+        ("price > 1.25", "postgres duckdb mysql"),
+        ("id <> own", "postgres duckdb mysql"),
+        ("w = 'x' AND mood = 'up'", "postgres duckdb mysql"),
+        # DuckDB would cast the cell.
+        ("price > 1.255", "postgres mysql"),
+        ("id > 1.5", "postgres mysql"),
+        ("day > TIMESTAMP '2025-01-01 10:00:00'", "postgres mysql"),
+        ("day > CURRENT_DATE - INTERVAL '7' DAY", "postgres mysql"),
+        ("body = 1", ""),
+        ("price = ratio", ""),
+        # A constant that fails.
+        ("id = 'x'", ""),
+        ("day = '2025-02-30'", ""),
+        ("mood = 'down'", ""),
+        ("id = 1 / 0", ""),
+        ("id + 0 = 5", ""),
+        ("body LIKE 'x%'", ""),
+        ("body = c", ""),
+        ("tags = tags", ""),
+        ("twice = 2", ""),
+        ("pin = 2", ""),
+        ("(id = 5 OR 1 / own > 0)", ""),
+        ("id IN (SELECT id FROM u)", ""),
+        ("id IS NULL IS NULL", ""),
+        ("id = 5 AND body || body = 'x'", "postgres duckdb"),  # to MySQL it is an OR
+    ],
+)
+def test_only_a_condition_that_cannot_fail_is_let_inside(condition, dialects):
+    assert [dialect for dialect in ("postgres", "duckdb", "mysql") if is_inside(condition, dialect)] == dialects.split()
+
+
+@pytest.mark.parametrize(
+    ("sql", "roles"),
+    [
+        ("SELECT body FROM t WHERE id = 5", "r nested"),
+        ("SELECT a.id, max(b.day) FROM t a LEFT JOIN t b USING (own) GROUP BY 1 ORDER BY 2 LIMIT 5", "r nested"),
+        ("SELECT sum(1 / id) FROM t GROUP BY upper(body) HAVING max(1 / id) > 0", "r"),
+        ("SELECT id FROM t ORDER BY 1 / id", "r"),
+        ("SELECT twice FROM t ORDER BY 1", "r"),
+        ("SELECT id FROM t GROUP BY id HAVING 1 / id > 0", ""),
+        ("SELECT 1 FROM t a JOIN t b ON a.id = b.id + 1", ""),
+        ("WITH c (n) AS (SELECT id FROM t ORDER BY day LIMIT 9) SELECT * FROM c WHERE n = 5", "r nested"),
+        (
+            "SELECT id FROM t a WHERE NOT EXISTS (SELECT 1 FROM t WHERE own = a.id) OR id IN (SELECT own FROM t)",
+            "r nested",
+        ),
+        ("SELECT id FROM t WHERE price IN (SELECT ratio FROM t)", ""),
+        ("SELECT id FROM t WHERE id = (SELECT own FROM t)", ""),
+        ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t WHERE 1 / id > 0)", ""),
+        ("SELECT * FROM (SELECT 1 / id AS n FROM t) s", ""),
+        ("SELECT * FROM (SELECT twice FROM t) s", ""),
+        ("SELECT * FROM (SELECT id FROM t) s WHERE 1 / id > 0", ""),
+        ("SELECT * FROM (SELECT id FROM t UNION ALL SELECT price FROM t) s WHERE id = 5", ""),
+        ("SELECT (SELECT 1 / id) FROM t", ""),
+        ("SELECT id FROM t, generate_series(1, id)", ""),
+    ],
+)
+def test_the_fence_is_left_out_only_where_nothing_could_run_before_the_filter(sql, roles):
+    assert [role for role in ("r", "nested") if "OFFSET 0" not in runnable(sql, role=role)] == roles.split()
+
+
+def test_nothing_is_let_inside_a_view_or_under_a_join_that_picks_rows():
+    assert "WHERE ((v.own = 1)) OFFSET 0" in runnable("SELECT id FROM v WHERE id = 5 LIMIT 1")
+    for sql in ("FROM u ASOF JOIN t ON u.id >= t.id WHERE t.own = 5", "FROM t WHERE own = 5 USING SAMPLE 1"):
+        assert runnable(f"SELECT t.id {sql}", "duckdb").count("= 5") == 1
+
+
+def test_a_join_key_reaches_only_the_rows_that_the_caller_sees():
+    sql = runnable("SELECT 1 FROM t JOIN u ON u.t_id = t.id WHERE t.id = 5 AND 1 / u.id > 0")
+    assert "(u.t_id IN (SELECT t.id FROM public.t WHERE (((t.own = 1))) AND (t.id = 5))) OFFSET 0" in sql
+
+
+@pytest.mark.parametrize(
+    ("sql", "ending"),
+    [
+        ("SELECT id AS body FROM t WHERE own > 0 ORDER BY body DESC, day LIMIT 5 OFFSET 2", "t.id DESC, t.day LIMIT 7"),
+        ("SELECT count(*) FROM t LIMIT 5", ""),
+        ("SELECT DISTINCT id FROM t LIMIT 5", ""),
+        ("SELECT id FROM t ORDER BY pin LIMIT 5", ""),
+        ("SELECT id FROM t WHERE id + 1 > 0 ORDER BY id LIMIT 5", ""),
+    ],
+)
+def test_an_order_and_a_limit_go_inside_where_each_row_gives_one(sql, ending):
+    assert (f"ORDER BY {ending})" if ending else "LIMIT 4611686018427387903)") in runnable(sql, "duckdb")
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql", "sqlite"], indirect=True)
+def test_the_engine_uses_its_indexes(engine):
+    ddl = "CREATE TABLE t (id INTEGER PRIMARY KEY, own INTEGER); CREATE TABLE u (id INTEGER PRIMARY KEY, own INTEGER)"
+    rows = ", ".join(f"({n}, {n % 2})" for n in range(3000))
+    engine.execute(f"{ddl}; INSERT INTO t VALUES {rows}; INSERT INTO u VALUES {rows}")
+    guard = engine.guard("{version: 1, roles: {r: {tables: {'*': {rows: own = 1}}}}}", ddl)
+    explain = "EXPLAIN QUERY PLAN" if engine.dialect == "sqlite" else "EXPLAIN"
+    scans = {"postgres": ("Seq Scan",), "mysql": ("'t', 'ALL'", "'u', 'ALL'"), "sqlite": ("SCAN main.",)}[
+        engine.dialect
+    ]
+
+    def scans_a_table(condition):
+        plan = engine.run(
+            f"{explain} {guard.check(f'SELECT u.own FROM t JOIN u USING (id) WHERE {condition}', ['r']).sql}"
+        )
+        return any(scan in row for row in plan.rows for scan in scans)
+
+    assert [scans_a_table(where) for where in ("t.id = 5", "t.id = 5 AND u.own + 1 > 0", "t.id + 0 = 5")] == [
+        False,
+        False,
+        True,
+    ]
