@@ -4,7 +4,7 @@ from policy.tools.diff import AccessChange, diff, summary
 from policy.tools.explain import TableExplanation, explain
 from policy.tools.grid import Grid
 from policy.tools.lint import Finding, lint
-from policy.tools.review import Review, review
+from policy.tools.review import Review, prepare_review, review
 from policy.tools.tests import TestResult, run_tests
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "diff",
     "explain",
     "lint",
+    "prepare_review",
     "review",
     "run_tests",
     "summary",

@@ -49,8 +49,7 @@ def review(old: Policy | None, new: Policy, catalog: Catalog) -> Review:
     if old is None:
         return Review(_lint(after, None)[0], failures, ())
     before, reach = Binding(catalog, old), edit_reach(old, new, catalog)
-    with _flagged_lock:
-        known = _flagged.get((old.fingerprint, catalog.fingerprint))
+    known = _recall(before)
     findings, flagged = _lint(after, None if known is None else known | reach.tables)
     if known is None:
         _remember(before, flagged | reach.tables)
@@ -58,11 +57,22 @@ def review(old: Policy | None, new: Policy, catalog: Catalog) -> Review:
     return Review(findings, failures, changes, tuple(_suspended(before, after, flagged & reach.tables)))
 
 
+def prepare_review(policy: Policy, catalog: Catalog) -> None:
+    """Does beforehand what makes the first review of an edit to a large policy slow."""
+    if _recall(binding := Binding(catalog, policy)) is None:
+        _lint(binding, None)
+
+
 def _lint(binding: Binding, tables: frozenset[Table] | None) -> tuple[tuple[Finding, ...], frozenset[Table]]:
     linter = Linter(binding, tables=tables)
     findings, flagged = tuple(linter.run()), frozenset(linter.flagged)
     _remember(binding, flagged)
     return findings, flagged
+
+
+def _recall(binding: Binding) -> frozenset[Table] | None:
+    with _flagged_lock:
+        return _flagged.get((binding.policy.fingerprint, binding.catalog.fingerprint))
 
 
 def _remember(binding: Binding, flagged: frozenset[Table]) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from threading import Thread
 from typing import Any, TextIO
 
 from assistant.errors import BadRequest, Unavailable
@@ -21,7 +22,7 @@ from assistant.state.audit_export import write_csv
 from assistant.state.drafts import PolicyDraft
 from policy import Guard, Policy, PolicyError
 from policy.files import clean
-from policy.tools import Grid
+from policy.tools import Grid, prepare_review
 
 REPLAYED = 2000
 """The newest requests that an edit is tried on."""
@@ -43,6 +44,8 @@ class EditPreview:
 
 @lru_cache(8)
 def _grid(guard: Guard) -> Grid:
+    # An admin who opens the grid takes some seconds to make an edit.
+    Thread(target=prepare_review, args=(guard.policy, guard.catalog), daemon=True).start()
     return Grid(guard.catalog, guard.policy)
 
 
