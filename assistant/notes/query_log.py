@@ -21,6 +21,7 @@ from assistant.notes.additions import Additions
 from assistant.profile.joins import Join, joins_in
 from policy import Table
 from policy.catalog import fold
+from policy.dialects.words import COMMANDS
 from policy.errors import error_at
 
 _LEAST_QUERIES = 3
@@ -28,7 +29,7 @@ _USUAL_SHARE = 0.6
 _MOST_STATEMENTS = 10_000
 _MOST_CHARACTERS = 100_000
 
-_READS = re.compile(r"[\s(]*(select|with|from)\b", re.IGNORECASE)
+_FIRST_WORD = re.compile(r"(?:\s|/\*.*?\*/|--[^\n]*)*+(\w+|.)", re.DOTALL)
 _QUOTES = r"""'(?:[^'{0}]|{1})*+'|"[^"]*+"|`[^`]*+`"""
 _BETWEEN = r"(?P<comment>--[^\n]*|/\*.*?\*/)|\$(?P<tag>[a-z_]*)\$.*?\$(?P=tag)\$|(?P<end>;)|(?P<open>['\"`]|/\*)"
 _LOGGED = re.compile(r"^.*?\bLOG: +(?:duration: \S+ ms +)?(?:statement|execute [^:\n]*): (.*(?:\n\t.*)*)", re.MULTILINE)
@@ -104,8 +105,8 @@ def add_queries(additions: Additions, queries: Iterable[LoggedQuery], advance: C
         if query.sql not in parsed:
             parsed[query.sql] = None
             with suppress(Exception):  # on odd SQL, sqlglot raises more than its own errors
-                found = _conditions(sqlglot.parse_one(query.sql[:_MOST_CHARACTERS], catalog.dialect), schema)
-                for table, conditions in found.items():
+                tree = sqlglot.parse_one(query.sql[:_MOST_CHARACTERS], catalog.dialect).assert_is(exp.Query)
+                for table, conditions in _conditions(tree, schema).items():
                     filters[table].append(conditions)
                 parsed[query.sql] = joins_in(query.sql, catalog)
         if (made := parsed[query.sql]) is None:
@@ -135,8 +136,9 @@ def _is_named_for(column: str, reference: str, target: str) -> bool:
 
 
 def _is_query(sql: str) -> bool:
-    """Not rolesql's own, which qualify the built-in functions: they have the policy's row filters in them."""
-    return bool(_READS.match(re.sub(r"(?s)^(\s*(/\*.*?\*/|--[^\n]*))+", "", sql))) and "pg_catalog." not in sql
+    """Not a command, nor one of rolesql's own, which qualify built-in functions and hold the policy's row filters."""
+    first = _FIRST_WORD.match(sql)
+    return first is not None and first[1].upper() not in COMMANDS and "pg_catalog." not in sql
 
 
 def _conditions(tree: exp.Expr, schema: SchemaIndex) -> dict[Table, list[exp.Expr]]:
