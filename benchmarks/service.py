@@ -7,8 +7,8 @@ model that answers at once. No two statements or questions are the same, except 
 import argparse
 import asyncio
 import json
-import logging
 import multiprocessing
+import os
 import sqlite3
 import statistics
 import tempfile
@@ -65,8 +65,8 @@ async def serve_rolesql(folder: Path, pipe: Connection) -> None:
     async def instant(*_: object) -> InstantModel:
         return InstantModel()
 
+    os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT), 2)
     log_as_json()
-    logging.getLogger().handlers[0].setStream((folder / "log").open("w"))
     async with serving(load_config(folder / "rolesql.yaml"), "127.0.0.1:0", opener=instant) as address:
         pipe.send(address)
         await asyncio.Event().wait()

@@ -38,6 +38,8 @@ class Limits(Section):
     concurrent_calls_per_caller: PositiveInt = 256
     calls_per_minute_per_caller: PositiveInt | None = None
 
+    cached_replies: NonNegativeInt = 10_000
+
 
 class DatabaseSettings(Section):
     url: DatabaseUrl = Field(repr=False)

@@ -104,8 +104,8 @@ Examine = Callable[[Draft], Awaitable[Draft]]
 """Takes a new draft through the stages that check it. The pipeline lends it to those that make drafts."""
 
 
-def authorize(state: QuestionState, sql: str, likelihood: float | None = None) -> Draft:
-    verdict = state.tools.check(sql)
+async def authorize(state: QuestionState, sql: str, likelihood: float | None = None) -> Draft:
+    verdict = await state.tools.verdict(sql)
     draft = Draft(sql, verdict, likelihood, error="" if verdict.allowed else verdict.message)
     state.note("authorize", f"{verdict.reason or verdict.outcome}: {sql}")
     if not verdict.withheld:
@@ -115,9 +115,9 @@ def authorize(state: QuestionState, sql: str, likelihood: float | None = None) -
     return replace(draft, refusal=verdict if verdict.outcome == "denied" or not name else refusal_of(state, name))
 
 
-def revise(state: QuestionState, draft: Draft, sql: str) -> Draft:
+async def revise(state: QuestionState, draft: Draft, sql: str) -> Draft:
     """The draft with other SQL. A refusal sticks, so no repair can swap a withheld column for a permitted one."""
-    revised = authorize(state, sql, draft.likelihood)
+    revised = await authorize(state, sql, draft.likelihood)
     return replace(revised, refusal=draft.refusal or revised.refusal)
 
 

@@ -33,11 +33,11 @@ async def answer(
     if refusal := recalled.refusal:
         decided = Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=1.0)
     elif recalled.known:  # a person has already answered this very question
-        decided = vote(state, [replace(authorize(state, recalled.known.sql), remarks=recalled.remarks)])
+        decided = vote(state, [replace(await authorize(state, recalled.known.sql), remarks=recalled.remarks)])
     else:
         decided = await _ask_model(state, context)
     decided = abstain_if_unsure(state, decided)
-    verified = _verified_source(state, context, decided)
+    verified = _verified_source(context, decided)
     return replace(decided, verified=verified, trace=tuple(state.trace), usage=state.usage)
 
 
@@ -77,15 +77,16 @@ async def _draft_and_sample(state: QuestionState, context: PromptContext, examin
 
 async def _examine(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
     """The checks that each draft passes after the guard's, whoever wrote it."""
-    draft = repair_by_rule(state, context, draft)
+    draft = await repair_by_rule(state, context, draft)
     draft = check_sqlite_strictly(state, draft)
     draft = await check_evidence(state, context, draft)
     return await probe(state, draft)
 
 
-def _verified_source(state: QuestionState, context: PromptContext, decided: Answer) -> str | None:
+def _verified_source(context: PromptContext, decided: Answer) -> str | None:
     if decided.outcome != "answered" or decided.verdict is None:
         return None
-    query = decided.verdict.query
-    matches = (example.question for example in context.verified if state.tools.check(example.sql).query == query)
-    return next((question for question in matches if question != UNPASSED), None)
+    for example in context.verified:
+        if example.question != UNPASSED and example.sql == decided.verdict.query:
+            return example.question
+    return None

@@ -1,6 +1,6 @@
 """All that a stage can reach: the model, the schema, the guard's check, a bounded probe, and value look-up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,6 +41,8 @@ class Toolbox:
     """Stages read `profile`, which is this caller's part of it."""
     waits_for_embeddings: bool = True
     """A server does not: until they are made, it finds tables and values by their words."""
+    checker: Callable[[str], Awaitable[Verdict]] | None = None
+    """A server's own way to the clearance's verdicts, which remembers them and keeps slow ones off its event loop."""
 
     @cached_property
     def profile(self) -> VisibleProfile:
@@ -55,7 +57,11 @@ class Toolbox:
         return self.clearance.catalog.dialect
 
     def check(self, sql: str) -> Verdict:
+        """This blocks, so it is for code on a thread. On the event loop, use `verdict`."""
         return self.clearance.check(sql)
+
+    async def verdict(self, sql: str) -> Verdict:
+        return await self.checker(sql) if self.checker else self.check(sql)
 
     def compare(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix | None:
         """The cosine of each query (a row) and each text; None without the embedding model. It blocks."""
@@ -86,8 +92,9 @@ class Toolbox:
         if like is not None:
             stored, sought = query.selects[0].copy(), exp.Literal.string(like)
             query = query.where(exp.Lower(this=exp.Trim(this=stored)).eq(exp.Lower(this=exp.Trim(this=sought))))
+        verdict = await self.verdict(query.sql(self.dialect))
         try:
-            found = await self.probe(self.check(query.sql(self.dialect)), max_rows=limit, seconds=_LOOKUP_SECONDS)
+            found = await self.probe(verdict, max_rows=limit, seconds=_LOOKUP_SECONDS)
         except QueryError:
             return None
         return [value for (value,) in found.rows if isinstance(value, str)]
@@ -101,7 +108,7 @@ class Toolbox:
         """False only when two columns are seen to hold values, and none in common."""
         query = _select(near, self.dialect)
         shared = query.where(query.selects[0].isin(query=_select(far, self.dialect)))
-        verdict = self.check(shared.sql(self.dialect))
+        verdict = await self.verdict(shared.sql(self.dialect))
         if verdict.filtered or verdict.masked or await self._finds(shared) is not False:
             return True
         for side in (query, _select(far, self.dialect)):
@@ -112,7 +119,7 @@ class Toolbox:
     async def _finds(self, query: exp.Select) -> bool | None:
         """Whether it has a row; None when that cannot be looked up."""
         try:
-            verdict = self.check(query.limit(1).sql(self.dialect))
+            verdict = await self.verdict(query.limit(1).sql(self.dialect))
             return bool((await self.probe(verdict, max_rows=1, seconds=_LOOKUP_SECONDS)).rows)
         except QueryError:
             return None

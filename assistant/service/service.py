@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
@@ -22,13 +22,14 @@ from assistant.service.listing import list_tables
 from assistant.service.policy_sources import PolicySource
 from assistant.service.profiles.live import LiveProfile
 from assistant.service.releases import LiveReleases, LoadedRelease
+from assistant.service.reply_cache import RememberingModel, new_replies
 from assistant.service.request import Action, Decision, Outcome, RequestContext, Trial, forbidden_record
 from assistant.state import State
 from policy import Verdict
 
 # The harness is imported at the first question, so that `rolesql check` starts without it.
 if TYPE_CHECKING:
-    from assistant.harness import Answer, Notes, Question
+    from assistant.harness import Answer, Question
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,21 @@ _ANSWER_BYTES = 2 * 2**20
 _ATTRIBUTE_CHARS = 500_000
 
 OnStage = Callable[[str], None]
+
+
+class _Checker:
+    """Checks one question's statements for the harness, and knows its own verdicts when they come back."""
+
+    def __init__(self, check: Callable[[str], Awaitable[Verdict]]) -> None:
+        self._check = check
+        self._given: list[Verdict] = []
+
+    async def __call__(self, sql: str) -> Verdict:
+        self._given.append(verdict := await self._check(sql))
+        return verdict
+
+    def has_allowed(self, verdict: Verdict | None) -> bool:
+        return any(given is verdict and given.allowed for given in self._given)
 
 
 class Service:
@@ -61,6 +77,7 @@ class Service:
         # One for each question, so that those which wait for an index hold up nothing else.
         self._index_threads = ThreadPoolExecutor(config.limits.concurrent_questions, "index")
         self.profiles = {name: LiveProfile(config, name) for name in databases}
+        self._replies = new_replies(config.limits.cached_replies)
         self.queue = QuestionQueue(config.limits)
         self.decisions: Counter[tuple[str, str, str]] = Counter()  # by database, action and outcome
         self.tokens: Counter[str] = Counter()
@@ -192,7 +209,7 @@ class Service:
     # Step 2. Decide: for a question the harness proposes a query, and the guard checks that or the caller's own.
 
     async def _answer(self, context: RequestContext, ask: Ask, on_stage: OnStage) -> Decision:
-        from assistant.service.questions import notes_for, read_question
+        from assistant.service.questions import read_question
 
         question = read_question(ask, self._limits, context.live.settings.time_zone)
         release = None
@@ -202,11 +219,11 @@ class Service:
             on_stage("queue")
             async with self.queue.hold(context.caller.name):
                 context = await self._reauthorize(context)
-                notes = await notes_for(question, context, self._state)
+                checker = _Checker(partial(self._check, context))
                 with self._releases.borrow(context.live.name) as loaded:
                     release = loaded.release.id
-                    answer = await self._run_harness(context, question, notes, loaded, on_stage)
-                    return await self._recheck(context, question, release, answer)
+                    answer = await self._run_harness(context, question, loaded, checker, on_stage)
+                    return await self._recheck(context, question, release, answer, checker)
         except Overloaded:  # refused at once, so that load adds no writes
             raise
         except (Exception, asyncio.CancelledError) as error:
@@ -215,41 +232,52 @@ class Service:
             raise
 
     async def _run_harness(
-        self, context: RequestContext, question: "Question", notes: "Notes", loaded: LoadedRelease, on_stage: OnStage
+        self, context: RequestContext, question: "Question", loaded: LoadedRelease, checker: _Checker, on_stage: OnStage
     ) -> "Answer":
         from assistant import harness
+        from assistant.service.questions import notes_for
 
         caller, live = context.caller, context.live
-        database = live.database if caller.reads_data else None
-        hold = partial(live.connections.hold, caller.name)
-        off_loop = partial(asyncio.get_running_loop().run_in_executor, self._index_threads)
-        profile = await off_loop(self.profiles[live.name].current)
-        tools = harness.Toolbox(
-            loaded.model,
-            context.clearance,
-            database,
-            notes,
-            live.name,
-            connection_turn=hold,
-            stored_profile=profile,
-            waits_for_embeddings=False,
-        )
-        await off_loop(lambda: tools.schema.index)  # on a large schema this takes seconds, the first time
+        scope = live.name, loaded.release.id, context.active_policy.revision
+        model = RememberingModel(loaded.model, self._replies, scope)
+        notes = await notes_for(question, context, self._state)
+
+        def prepare() -> harness.Toolbox:
+            tools = harness.Toolbox(
+                model,
+                context.clearance,
+                live.database if caller.reads_data else None,
+                notes,
+                live.name,
+                connection_turn=partial(live.connections.hold, caller.name),
+                stored_profile=self.profiles[live.name].current(),
+                waits_for_embeddings=False,
+                checker=checker,
+            )
+            _ = tools.schema.index  # on a large schema this takes seconds, the first time
+            return tools
+
+        tools = await asyncio.get_running_loop().run_in_executor(self._index_threads, prepare)
         with _hide_cause(caller, Unavailable, SetupError):
             answer = await harness.answer(loaded.release.harness, question, tools, lambda step: on_stage(step.stage))
         usage = answer.usage
+        usage.calls -= model.hits
         self.tokens.update(prompt=usage.prompt_tokens, cached=usage.cached_tokens, output=usage.output_tokens)
         if answer.reason == harness.SKILL_FAULT:
             error = [step.detail for step in answer.trace if step.stage == "skill"][-1]
             log.warning("skill failed", extra={"fields": {"release": loaded.release.id, "fault": error}})
         return answer
 
-    async def _recheck(self, context: RequestContext, question: "Question", release: str, answer: "Answer") -> Decision:
-        """The harness only proposes: whatever leaves it is checked again, under the policy as it is now."""
+    async def _recheck(
+        self, context: RequestContext, question: "Question", release: str, answer: "Answer", checker: _Checker
+    ) -> Decision:
+        """The harness only proposes: what leaves it needs this service's own verdict, under the policy as it is now."""
         decide = partial(Decision, question=question, release=release, answer=answer)
         verdict = answer.verdict
         statement = verdict.query if verdict else ""
         current = await self._reauthorize(context)
+        if answer.outcome == "answered" and current is context and checker.has_allowed(verdict):
+            return decide(context, answer.outcome, answer.reason, answer.message, verdict, statement)
         for query in (statement,) if answer.outcome == "answered" else answer.readings:
             checked = await self._check(current, query)
             if not checked.allowed:
@@ -301,9 +329,10 @@ class Service:
                 async with context.live.connections.hold(context.caller.name), aclosing(batches):
                     async for rows in batches:
                         if (current := await self._reauthorize(context)) is not context:
-                            context = current
-                            if (await self._check(context, decision.statement)).sql != verdict.sql:
+                            was, now = [await self._check(under, decision.statement) for under in (context, current)]
+                            if not now.allowed or now.sql != was.sql:
                                 raise Conflict("The policy or the schema changed while the query ran. Send it again.")
+                            context = current
                         yield replace(reply, columns=list(rows.columns), rows=rows.rows, truncated=rows.truncated)
         except Exception as error:
             # A second record under the same request id. The first stands, since rows may have been sent.

@@ -37,7 +37,7 @@ class EntryFilter:
         """
         if self.excludes(example):
             return False
-        verdict = self._tools.check(example.sql)
+        verdict = await self._tools.verdict(example.sql)
         if isinstance(example, AcceptedExample):
             if verdict.allowed and example.is_cleared:
                 return True
@@ -59,7 +59,7 @@ class EntryFilter:
 
     async def admits_metric(self, metric: Metric) -> bool:
         """Also if the caller may not run it, so that they are refused. Not if it holds text that they cannot read."""
-        verdict = self._tools.check(metric_query(metric, self._tools.dialect))
+        verdict = await self._tools.verdict(metric_query(metric, self._tools.dialect))
         if (
             not (verdict.allowed or verdict.withheld)
             or verdict.unresolved

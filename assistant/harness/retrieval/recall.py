@@ -89,7 +89,7 @@ class _Recaller:
         for query in verified:
             arguments = await templates.arguments_in(question.text, question.now, query, synonyms, tools)
             if arguments is not None:
-                example = templates.bound(query, arguments, question.now, tools)
+                example = await templates.bound(query, arguments, question.now, tools)
                 if found := await self._answer(example, templates.blank(query, tools.dialect)):
                     answers.append(replace(found, remarks=tuple(templates.remark(arguments))))
         is_certain = len({found.known and found.known.sql for found in answers}) == 1
@@ -122,7 +122,7 @@ class _Recaller:
                 label = tools.schema.catalog.label(table)
                 example = Example(question="…", sql=filter_query(table, usual[table], tools.dialect))
                 if await self._filter.admits(example):
-                    condition = self._shown(example).sql.partition(" WHERE ")[2]
+                    condition = (await self._shown(example)).sql.partition(" WHERE ")[2]
                     lines.append(f"Unless the question says otherwise, read {label} only where {condition}.")
         return tuple(lines)
 
@@ -140,13 +140,13 @@ class _Recaller:
 
     async def _answer(self, example: Example, judged: Example) -> RecalledNotes | None:
         """`judged` is the example without the values that came from the question."""
-        verdict = self._tools.check(example.sql)
+        verdict = await self._tools.verdict(example.sql)
         if self._filter.excludes(example) or verdict.unresolved:
             return None
         if verdict.withheld or verdict.reason == "attribute_missing":
             return RecalledNotes(refusal=replace(verdict, query="", references=[]))
         if verdict.allowed and await self._filter.admits(judged, said=self._question.said):
-            shown = self._shown(example, self._question.text if isinstance(example, AcceptedExample) else "")
+            shown = await self._shown(example, self._question.text if isinstance(example, AcceptedExample) else "")
             return RecalledNotes(verified=(shown,), known=shown)
         return None
 
@@ -157,27 +157,27 @@ class _Recaller:
         judged, now = example, self._question.now
         if isinstance(example, VerifiedQuery) and example.parameters:
             judged = templates.blank(example, self._tools.dialect)
-            example = templates.bound(
+            example = await templates.bound(
                 example, templates.sample_arguments(self._question.text, now, example), now, self._tools
             )
             if self._filter.excludes(example):
                 return None
-        return self._shown(example) if await self._filter.admits(judged) else None
+        return await self._shown(example) if await self._filter.admits(judged) else None
 
     async def _shared(self, example: AcceptedExample) -> tuple[Example, bool] | None:
         """Accepted feedback as this asker may see it, and whether its SQL is free of its sender's attributes."""
-        said, verdict = self._question.said, self._tools.check(example.sql)
+        said, verdict = self._question.said, await self._tools.verdict(example.sql)
         if not (verdict.allowed and (rewritten := without_sender(example, verdict, said, self._tools))):
             return None
         judged = example.model_copy(update={"sql": rewritten[0]})
         if not await self._filter.admits(judged, said, is_foreign=True):
             return None
         question = self._question.text if example.is_asked else example.passed_question or UNPASSED
-        return self._shown(judged, question), rewritten[1]
+        return await self._shown(judged, question), rewritten[1]
 
-    def _shown(self, example: Example, question: str = "") -> Example:
+    async def _shown(self, example: Example, question: str = "") -> Example:
         """Without its comments, which may hold any value."""
-        return Example(question=question or example.question, sql=self._tools.check(example.sql).query)
+        return Example(question=question or example.question, sql=(await self._tools.verdict(example.sql)).query)
 
     def _searchable(self, example: Example) -> str:
         if isinstance(example, AcceptedExample):

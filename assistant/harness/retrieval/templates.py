@@ -78,9 +78,9 @@ def sample_arguments(question: str, now: datetime, query: VerifiedQuery) -> dict
     return arguments
 
 
-def bound(query: VerifiedQuery, arguments: Mapping[str, Argument], now: datetime, tools: Toolbox) -> Example:
+async def bound(query: VerifiedQuery, arguments: Mapping[str, Argument], now: datetime, tools: Toolbox) -> Example:
     """The question and the SQL with these values."""
-    zoned = _zoned_placeholders(query, tools) if arguments else set()
+    zoned = await _zoned_placeholders(query, tools) if arguments else set()
     literals: dict[str, exp.Expr] = {}
     for name, argument in arguments.items():
         if isinstance(value := argument.value, Period):
@@ -184,11 +184,12 @@ def _read_typed(said: str, parameter: Parameter, now: datetime) -> Value | None:
     return period if period and (parameter.type == "period" or (period.end - period.start).days == 1) else None
 
 
-def _zoned_placeholders(query: VerifiedQuery, tools: Toolbox) -> set[str]:
+async def _zoned_placeholders(query: VerifiedQuery, tools: Toolbox) -> set[str]:
     """Those that are compared with a column of instants, whose days begin where the asker is."""
+    verdict = await tools.verdict(blank(query, tools.dialect).sql)
     zoned = {
         fold(column.name)
-        for name in tools.schema.read_by(tools.check(blank(query, tools.dialect).sql))
+        for name in tools.schema.read_by(verdict)
         if (column := name.table.column(name.column or ""))
         and (_ZONED.match(column.stored_type) or (tools.dialect == "mysql" and column.type.lower()[:9] == "timestamp"))
     }

@@ -78,7 +78,7 @@ async def _problem(state: QuestionState, skill: Skill, example: SkillExample) ->
 
 
 async def _run(state: QuestionState, sql: str) -> Draft:
-    draft = authorize(state, sql)
+    draft = await authorize(state, sql)
     try:
         return replace(draft, result=await state.tools.probe(draft.verdict))
     except QueryError as error:

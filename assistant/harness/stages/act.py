@@ -68,7 +68,7 @@ async def _perform(state: QuestionState, loop: _ToolLoopState, call: ToolCall | 
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            tried = check_sqlite_strictly(state, authorize(state, sql))
+            tried = check_sqlite_strictly(state, await authorize(state, sql))
             loop.refusal = loop.refusal or tried.refusal
             return await _test(state, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:
@@ -78,7 +78,7 @@ async def _perform(state: QuestionState, loop: _ToolLoopState, call: ToolCall | 
             refusal = refusal_of(state, name)
             return Draft("", refusal, refusal=refusal)
         case ToolCall("final_answer", {"sql": str(sql)}):
-            return authorize(state, sql)
+            return await authorize(state, sql)
         case ToolCall(called, arguments) if (skill := loop.skills.get(called)) and {*arguments} == {*skill.parameters}:
             loop.used_skill = True
             async with skill_session(state) as skills:

@@ -33,7 +33,7 @@ async def write_drafts(state: QuestionState, request: Request) -> list[Draft | N
     for completion in await state.complete(request):
         sql = query_in(state, request, completion)
         likelihood = math.exp(sum(completion.logprobs)) if completion.logprobs else None
-        drafts.append(None if sql is None else authorize(state, sql, likelihood))
+        drafts.append(None if sql is None else await authorize(state, sql, likelihood))
     return drafts
 
 

@@ -32,7 +32,7 @@ async def _literals(state: QuestionState, context: PromptContext, draft: Draft, 
     told = "\n".join([*(meaning for _, meaning in context.glossary), *context.values])
     check = await check_literals(state, tree, told, partial=bool(draft.verdict.filtered or draft.verdict.masked))
     if check.repairs and (sql := edited(draft.verdict.query, tree, state.tools.dialect)):
-        draft = replace(revise(state, draft, sql), remarks=tuple(check.repairs))
+        draft = replace(await revise(state, draft, sql), remarks=tuple(check.repairs))
     elif check.repairs:
         check.findings.append("A value is not stored as the query spells it.")
     return replace(draft, doubts=tuple(check.doubts), findings=tuple(dict.fromkeys(check.findings)))

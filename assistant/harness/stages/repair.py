@@ -26,7 +26,7 @@ async def repair_with_model(state: QuestionState, request: Request, current: Dra
             break
         if (sql := query_in(state, request, completion)) is None or sql == current.sql:
             break
-        current = await examine(revise(state, current, sql))
+        current = await examine(await revise(state, current, sql))
     if questioned is None or current.refusal:
         return current
     if current.error:

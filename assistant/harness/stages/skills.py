@@ -24,7 +24,7 @@ async def apply_skills(
         for skill in stages:
             if (sql := await skills.revise(skill, draft)) is None:
                 continue
-            revised = revise(state, draft, sql)
+            revised = await revise(state, draft, sql)
             if revised.verdict.reason in _NO_QUERY:
                 raise SkillError(skill, WorkerError("returned something other than one read-only query"))
             revised = await examine(revised)

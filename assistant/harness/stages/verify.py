@@ -19,7 +19,7 @@ _PASSES = 2  # a repaired table can bring to light the errors in its columns
 _MOST_TABLES = 3
 
 
-def repair_by_rule(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
+async def repair_by_rule(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
     settings, schema = state.harness.stages.verify, state.tools.schema
     if settings is None or not settings.rules:
         return draft
@@ -30,7 +30,7 @@ def repair_by_rule(state: QuestionState, context: PromptContext, draft: Draft) -
         if (sql := edited(draft.verdict.query, tree, state.tools.dialect)) is None:
             break
         state.note("verify", f"mended by rule: {draft.error}")
-        draft = revise(state, draft, sql)
+        draft = await revise(state, draft, sql)
     return _locate_columns(state, context, draft)
 
 

@@ -83,6 +83,8 @@ class Installation:
 
     def configure(self, *, database: dict[str, Any] | None = None, **sections: Any) -> None:
         company = {"url": "sqlite:///company.db", "policy": "policy.yaml"} | (database or {})
+        # Tests change the model's script, hold its calls and read its prompts, so each question must reach it.
+        sections["limits"] = {"cached_replies": 0} | sections.get("limits", {})
         self.path.write_text(json.dumps({"databases": {"company": company}, "model": {"name": "scripted"}} | sections))
 
     @property

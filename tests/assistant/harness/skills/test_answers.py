@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from assistant.harness import Example, Harness, Notes, Question, Toolbox, answer
+from assistant.harness import Harness, Notes, Question, Toolbox, answer
 from assistant.harness.skills.guide import EXAMPLE
 from assistant.models import Completion
 from tests.assistant.harness.conftest import NOW
@@ -90,7 +90,7 @@ async def test_one_skill_cannot_undo_the_refusal_of_another(company):
 
 
 async def test_a_verified_query_is_left_alone(company):
-    notes = Notes(verified=[Example(question="Who works here?", sql=NAMES)])
+    notes = Notes(verified=[{"question": "Who works here?", "sql": NAMES}])
     assert (
         await company.ask("Who works here?", SALARIES, harness=harness_with(DODGE), notes=notes)
     ).verdict.query == NAMES
