@@ -203,8 +203,8 @@ async def test_the_link_signs_a_browser_in_and_leaves_no_token_behind(site, serv
     await page.goto(served.web.url)
     await expect(page.locator("main")).to_contain_text(str(TOKEN_FILE))
     await page.goto(served.web.owner_link)
-    await expect(page.locator("main")).to_contain_text("Revision 1 is in force")
-    assert page.url == f"{served.web.url}/roles"
+    await expect(page.locator("main")).to_contain_text("Release in service")
+    assert page.url == f"{served.web.url}/"
     kept = [await page.content(), await page.evaluate("document.referrer"), await page.context.cookies(), caplog.text]
     assert site.token not in str(kept)
     await page.go_back()
