@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from assistant.profile.joins.names import LIKELY, Candidate, candidates, keys_of
+from assistant.profile.joins.names import CERTAIN, LIKELY, Candidate, candidates, keys_of
 from assistant.profile.joins.types import Join, JoinEvidence, Overlap, Side, declared_joins
 from policy.catalog import Catalog, Table
 
@@ -57,8 +57,11 @@ def _from_views(catalog: Catalog, evidence: JoinEvidence) -> Iterator[Join]:
 
 def _best(table: Table, side: Side, named: list[Candidate], overlaps: dict[Side, Overlap]) -> Join | None:
     """None also where two keys fit equally well: a wrong key in the prompt does more harm than a missing one."""
-    by_key = {candidate.key: candidate for candidate in named}
-    if (side[1] not in keys_of(table)) and not any(set(side[1]) <= set(key.columns) for key in table.foreign_keys):
+    # Where the values refute a name that is certain, a weaker guess would fit only by chance.
+    is_certain = any(candidate.strength >= CERTAIN for candidate in named)
+    by_key = {candidate.key: candidate for candidate in named if candidate.strength >= LIKELY or not is_certain}
+    is_declared = any(set(side[1]) <= set(key.columns) for key in table.foreign_keys)
+    if not (is_certain or is_declared or side[1] in keys_of(table)):
         by_key = {key: Candidate(key, 0, is_named_as_key=False) for key in overlaps} | by_key
     ranked = sorted(
         ((score, key) for key, candidate in by_key.items() if (score := _score(candidate, overlaps.get(key)))),

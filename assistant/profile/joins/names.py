@@ -30,7 +30,7 @@ class Candidate:
     key: Side
     strength: float
     is_named_as_key: bool
-    """Whether the column's own name says that it holds a key, or a person."""
+    """Whether the column's own name says that it holds a key, a person, or one row of the key's table."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +138,12 @@ class _KeyIndex:
             side = target.key, key
             best[side] = max(best.get(side, 0), strength + _nearness(table, target, key))
         is_named_as_key = name.is_key or not _STAFF_ROLES.isdisjoint(name.words)
-        return [Candidate(key, strength, is_named_as_key) for key, strength in best.items()]
+        # `assisting_nurse` is one nurse, while `num_nurses` counts them.
+        is_singular = len(name.words) > 1 and not name.text.endswith("s")
+        return [
+            Candidate(key, strength, is_named_as_key or (is_singular and name.words[-1] in _table_forms(key[0][1])))
+            for key, strength in best.items()
+        ]
 
     def composite_keys_in(self, table: Table, columns: list[Column]) -> Iterator[tuple[Side, Candidate]]:
         """The keys of several columns that this table holds under the same names, and that are not its own too."""

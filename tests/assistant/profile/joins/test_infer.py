@@ -12,13 +12,13 @@ CREATE TABLE customers (id INTEGER PRIMARY KEY, name VARCHAR(20));
 CREATE TABLE nations (iso VARCHAR(2) PRIMARY KEY);
 CREATE TABLE coupons (id INTEGER PRIMARY KEY);
 CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id INTEGER, coupon_id INTEGER, sent_to VARCHAR(2), boxes INTEGER);
-CREATE TABLE wishes (customer_id INTEGER, thing INTEGER);
+CREATE TABLE wishes (customer_id INTEGER, thing INTEGER, gifted_customer INTEGER, num_customers INTEGER);
 CREATE VIEW wished AS SELECT w.customer_id AS who FROM wishes w JOIN orders o ON o.id = w.thing;
 INSERT INTO customers VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd');
 INSERT INTO nations VALUES ('KR'), ('PT'), ('JP'), ('US');
 INSERT INTO coupons VALUES (1), (2);
 INSERT INTO orders VALUES (1, 4, 70, 'KR', 1), (2, 4, 80, 'PT', 2), (3, 3, 90, 'JP', 3);
-INSERT INTO wishes VALUES (1, 1), (2, 1)
+INSERT INTO wishes VALUES (1, 1, 3, 1), (2, 1, 3, 2)
 """
 POLICY = """
 version: 1
@@ -84,6 +84,7 @@ async def test_values_find_confirm_and_refute_joins(instance, monkeypatch, key_r
         ("orders", "customer_id"): ("customers", "names", True),
         ("orders", "sent_to"): ("nations", "values", False),
         ("wishes", "customer_id"): ("customers", "names", False),
+        ("wishes", "gifted_customer"): ("customers", "values", True),
         ("wishes", "thing"): ("orders", "view", None),
     }
 
