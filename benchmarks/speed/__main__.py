@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.speed.results import Result, table
 from benchmarks.speed.spider import Spider
 
-PARTS = ("one", "bulk", "vllm", "tokens", "tables", "rows", "start")
+PARTS = ("one", "bulk", "vllm", "capable", "tokens", "tables", "rows", "start")
 
 
 async def report(parts: list[str], spider: Spider) -> None:

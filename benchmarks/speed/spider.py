@@ -46,9 +46,9 @@ class Spider:
             raise RuntimeError(f"{failed.question_id}: {failed.message}")
         return outcomes
 
-    async def request(self, case: Case) -> Request:
+    async def request(self, case: Case, harness: Harness = ONE_DRAFT) -> Request:
         """What the harness sends to the model."""
-        await self.ask([case], listener := ScriptedModel(lambda _: "SELECT 1"))
+        await self.ask([case], listener := ScriptedModel(lambda _: "SELECT 1"), harness)
         return listener.requests[0]
 
 
