@@ -13,7 +13,7 @@ from assistant.harness.notes import Playbook
 from assistant.harness.retrieval.bm25 import Index
 from assistant.harness.settings import HarnessFile
 from assistant.harness.skills.skill import FOLDER, Skill, path_of, read_skills
-from assistant.sandbox.forkserver import NURSERY
+from assistant.sandbox.forkserver import FORK_SERVER
 from policy import PolicyError
 from policy.files import clean, dump_yaml, load_yaml, read_text, validate
 from policy.nearest import suggestion
@@ -100,7 +100,7 @@ class Harness:
     def require_sandbox(self) -> None:
         """Raises SetupError, with the reason, if there are skills and this machine cannot confine them."""
         if self.skills:
-            NURSERY.start()
+            FORK_SERVER.start()
 
     def replaying(self, samples: int) -> "Harness":
         """A copy for recorded drafts, which are bare SQL and cannot be asked to repair themselves."""

@@ -116,5 +116,5 @@ def _end(process: subprocess.Popen[bytes], control: socket.socket) -> None:
         process.wait()
 
 
-NURSERY = ForkServer()
-atexit.register(NURSERY.stop)
+FORK_SERVER = ForkServer()
+atexit.register(FORK_SERVER.stop)

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from assistant.errors import Unavailable
-from assistant.sandbox.forkserver import NURSERY, START_SECONDS
+from assistant.sandbox.forkserver import FORK_SERVER, START_SECONDS
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ async def new_worker(sources: Mapping[str, str], serve: Serve) -> AsyncIterator[
 @asynccontextmanager
 async def _pipe() -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
     async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(WORKERS)):
-        pipe = await asyncio.to_thread(NURSERY.fork)
+        pipe = await asyncio.to_thread(FORK_SERVER.fork)
         reader, writer = await asyncio.open_connection(sock=pipe, limit=LIMITS.message_bytes)
         try:
             yield reader, writer

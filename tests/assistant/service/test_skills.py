@@ -13,7 +13,7 @@ from assistant.errors import BadRequest, Conflict
 from assistant.harness import Harness
 from assistant.harness.release import Release, configured_release
 from assistant.harness.skills.guide import EXAMPLE
-from assistant.sandbox.forkserver import NURSERY
+from assistant.sandbox.forkserver import FORK_SERVER
 from assistant.state import State
 from assistant.v1 import admin_pb2 as pb
 from assistant.v1.admin_pb2_grpc import AdminServiceStub
@@ -162,7 +162,7 @@ async def test_a_skills_error_in_serving_is_a_refusal_on_the_record(site, served
 async def test_a_server_without_a_sandbox_refuses_the_release_and_serves_on(site, served, monkeypatch):
     release = (await add(served, site, FIRST))["id"]
     monkeypatch.setenv("PATH", str(site.folder))
-    monkeypatch.setattr(NURSERY, "_running", None)
+    monkeypatch.setattr(FORK_SERVER, "_running", None)
     assert "Install the package `bubblewrap`" in await served("release", "approve", release, status=2)
     assert (await served.client.ask("Who?", roles=["staff"])).query == NAMES
     assert (await served.json("release", "show", release))["status"] == "pending"

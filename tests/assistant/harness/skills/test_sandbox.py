@@ -15,7 +15,7 @@ from assistant.errors import SetupError, Unavailable
 from assistant.harness import Notes, Question, Toolbox, answer
 from assistant.harness.skills import rpc
 from assistant.sandbox import confine, forkserver, require, worker
-from assistant.sandbox.forkserver import MODULES, NURSERY, ForkServer
+from assistant.sandbox.forkserver import FORK_SERVER, MODULES, ForkServer
 from tests.assistant.harness.conftest import NOW
 from tests.assistant.harness.skills.conftest import BARE, NAMES, error_of, harness_with
 from tests.assistant.server.installation import eventually
@@ -43,7 +43,7 @@ def was_reached(listener):
 
 
 def workers():
-    (inside,) = psutil.Process(NURSERY._running[0].pid).children()
+    (inside,) = psutil.Process(FORK_SERVER._running[0].pid).children()
     return inside.children()
 
 
@@ -150,7 +150,7 @@ async def test_nothing_of_one_caller_is_left_for_the_next(company, seen):
     """
     assert await seen(body, role="hr") == "[None, None, None, 3]"
     assert await seen(body, role="staff") == "[None, None, None, 0]"
-    (inside,) = psutil.Process(NURSERY._running[0].pid).children()
+    (inside,) = psutil.Process(FORK_SERVER._running[0].pid).children()
     with Path(f"/proc/{inside.pid}/mem").open("rb", buffering=0) as memory:
         regions = [line.split() for line in Path(f"/proc/{inside.pid}/maps").read_text().splitlines()]
         spans = [[int(end, 16) for end in span.split("-")] for span, rights, *_ in regions if rights.startswith("rw")]
@@ -242,7 +242,7 @@ async def test_a_sandbox_that_dies_under_a_question_is_an_outage_and_no_error_of
     harness = harness_with(f"{NATIVE}; tools.complete('Now'); os.read(0, 1)")
     asking = asyncio.create_task(company.ask("Who?", NAMES, harness=harness))
     await eventually(lambda: hasattr(company, "model") and len(company.model.requests) == 2)
-    psutil.Process(NURSERY._running[0].pid).children()[0].kill()
+    psutil.Process(FORK_SERVER._running[0].pid).children()[0].kill()
     with pytest.raises(Unavailable, match="sandbox for skills"):
         await asking
     assert (await company.ask("Who?", NAMES, harness=harness_with("pass"))).outcome == "answered"
@@ -250,7 +250,7 @@ async def test_a_sandbox_that_dies_under_a_question_is_an_outage_and_no_error_of
 
 async def test_no_way_of_ending_leaves_a_process_or_a_descriptor(company):
     await company.ask("Who?", NAMES, harness=harness_with("pass"))
-    processes = [psutil.Process(), *psutil.Process(NURSERY._running[0].pid).children()]
+    processes = [psutil.Process(), *psutil.Process(FORK_SERVER._running[0].pid).children()]
     before = {process: process.num_fds() for process in processes}
     for body in ("pass", "1 / 0", "os._exit(0)", "ctypes.string_at(0)") * 2:
         await company.ask("Who?", NAMES, harness=harness_with(f"{NATIVE}; {body}"))
@@ -258,15 +258,17 @@ async def test_no_way_of_ending_leaves_a_process_or_a_descriptor(company):
 
 
 async def test_a_sandbox_that_dies_is_started_again(seen):
-    NURSERY.start()
-    process = NURSERY._running[0]
+    FORK_SERVER.start()
+    process = FORK_SERVER._running[0]
     psutil.Process(process.pid).children()[0].kill()
     process.wait()
     assert await seen("found = 1") == "1"
 
 
 def test_the_sandbox_ends_with_a_host_that_is_killed():
-    script = "from assistant.sandbox.forkserver import NURSERY; pipe = NURSERY.fork(); print(flush=True); input()"
+    script = (
+        "from assistant.sandbox.forkserver import FORK_SERVER; pipe = FORK_SERVER.fork(); print(flush=True); input()"
+    )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
         host.stdout.readline()
         family = psutil.Process(host.pid).children(recursive=True)
@@ -338,7 +340,7 @@ async def test_without_a_sandbox_skills_are_refused_with_the_reason(company, tmp
         (tmp_path / "bwrap").write_text(f"#!/bin/sh\n{program}\n")
         (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(NURSERY, "_running", None)
+    monkeypatch.setattr(FORK_SERVER, "_running", None)
     BARE.require_sandbox()
     for attempt in (require, harness_with("pass").require_sandbox):
         with pytest.raises(SetupError, match=reason):
