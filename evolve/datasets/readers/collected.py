@@ -24,7 +24,6 @@ from evolve.privacy.shared import SharedVisibility
 from policy import Clearance, Guard, Policy, PolicyError
 
 SYNTHETIC = 400
-_MOST_FEEDBACK = 1_000_000
 
 
 async def collect(
@@ -108,7 +107,7 @@ def _verified(
 def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> list[SourceQuestion]:
     """Only its sender's roles ask a question from feedback, since it may hold what no other role may read."""
     with State(config.state) as state:
-        accepted = state.feedback.search(database=database, status="accepted", limit=_MOST_FEEDBACK)
+        accepted = sorted(state.feedback.in_force(database), key=lambda feedback: feedback.id)
         numbers = {feedback.revision for feedback in accepted if feedback.revision and not feedback.wording}
         policies = {number: state.revisions.get(database, number).text for number in numbers}
     visibility = SharedVisibility(guard.catalog, guard.policy)
@@ -126,7 +125,7 @@ def _accepted(database: str, config: Config, guard: Guard, zone: ZoneInfo) -> li
             return False
 
     entries: list[SourceQuestion] = []
-    for feedback in {feedback.topic: feedback for feedback in reversed(accepted)}.values():
+    for feedback in accepted:
         if feedback.right_sql and (now := _asked_as_of(feedback, guard.catalog.dialect, zone)):
             *earlier, question = feedback.wording or feedback.questions
             roles = tuple(feedback.roles)

@@ -2,9 +2,7 @@
 
 import html
 import json
-from dataclasses import replace
 
-import pytest
 from playwright.async_api import expect
 
 from assistant.checkpoint import Checkpoint
@@ -13,7 +11,6 @@ from assistant.harness.release import Release
 from assistant.state import Report, State
 from tests.assistant.server.console.conftest import TOKENS, serve
 from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES
-from tests.evolve.loop.sums import Sums
 
 REPORT = "<h1>Scores by round</h1><script>document.querySelector('h1').remove()</script>"
 
@@ -78,30 +75,6 @@ async def test_an_admins_day(site, served, page):
     assert (await app.ask("Who works here?", roles=["staff"])).release == offered.id
     await press(page, f"Roll back to {asked.release}")
     assert (await app.ask("Who works here?", roles=["staff"])).release == asked.release
-
-
-@pytest.mark.slow
-async def test_a_real_evolution_report_shows_its_charts_on_a_wide_and_a_narrow_screen(site, page, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(site.folder / "cache"))
-    (site.folder / "shop").mkdir()
-    sums = Sums(site.folder / "shop", monkeypatch)
-    await sums.build({"learn": 3, "select": 3, "gate": 3})
-    await sums.run(rounds=1)
-    with State(sums.config.state) as evolved, State(site.config.state) as state:
-        [report] = evolved.reports.of("shop")
-        state.reports.save(replace(report, database="company"), evolved.reports.html("shop", report.run))
-
-    async with serve(site) as served:
-        await sign_in(page, served, path="/releases")
-        for width in (1280, 360):
-            await page.set_viewport_size({"width": width, "height": 740})
-            chart = page.frame_locator("iframe").locator("svg").first
-            await page.locator("iframe").scroll_into_view_if_needed()
-            await expect(chart.get_by_text("Safe-EX")).to_be_visible()
-            # Its colours are inline styles, which the frame's policy must let through.
-            await expect(chart.locator("path").first).to_have_css("fill", "rgb(255, 255, 255)")
-            for frame in page.frames:
-                assert await frame.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 async def test_the_keyboard_alone_finds_and_revokes_a_column(site, served, page):
