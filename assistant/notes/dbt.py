@@ -43,9 +43,9 @@ class _ManifestImporter:
         self._nodes = {id_: n for id_, n in nodes.items() if n.resource_type in ("model", "seed", "snapshot", "source")}
         self._tables = {id_: self._table(node.table, node.table_schema) for id_, node in self._nodes.items()}
         self._semantic = [
-            (model, table)
+            (model, modelled)
             for model in manifest.semantic_models.values()
-            if (table := self._table(model.table, model.table_schema))
+            if (modelled := self._table(model.table, model.table_schema))
         ]
 
     def add_descriptions(self) -> None:
@@ -77,9 +77,9 @@ class _ManifestImporter:
             (entity, table) for model, table in self._semantic for entity in model.entities if entity.sql.isidentifier()
         ]
         for foreign, table in keys:
-            for key, target in keys if foreign.type == "foreign" else ():
-                if key.name == foreign.name and key.type in ("primary", "unique"):
-                    self._add_join(table, [foreign.sql], target, [key.sql])
+            for entity, target in keys if foreign.type == "foreign" else ():
+                if entity.name == foreign.name and entity.type in ("primary", "unique"):
+                    self._add_join(table, [foreign.sql], target, [entity.sql])
 
     def add_metrics(self) -> None:
         translator = MetricTranslator(self._additions.catalog, self._semantic, self._manifest.metrics.values())
@@ -128,7 +128,7 @@ class _ManifestImporter:
             return self._referenced(to, list(self._nodes)), columns
         with suppress(SqlglotError):
             written = sqlglot.parse_one(to, self._additions.catalog.dialect, into=exp.Table)
-            return self._table(written.name, written.db), columns
+            return self._table(written.name, written.text("db")), columns
         return None, columns
 
     def _add_join(self, table: Table, columns: list[str], target: Table | None, references: list[str]) -> None:

@@ -92,7 +92,8 @@ class Profile:
         """For each term, the shortest values of visible columns that hold it: term, column, value and its size."""
         if self._index is None:
             return []
-        columns, found = self.facts.columns, []
+        columns = self.facts.columns
+        found: list[tuple[str, ColumnKey, str, int]] = []
         held = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM terms WHERE term = value)"
         query = "SELECT col, value, size FROM terms JOIN texts ON id = text WHERE term = ? ORDER BY size, col, text"
         with self._lock:

@@ -82,7 +82,7 @@ def _numbers(column: ColumnProfile, cells: Counter[Any]) -> ColumnProfile:
 
 
 def _plain(number: int | float | Decimal) -> Scalar:
-    return int(number) if number == int(number) and abs(number) < 2**63 else float(number)
+    return int(number) if number == int(number) and abs(int(number)) < 2**63 else float(number)
 
 
 def _texts(column: ColumnProfile, cells: Counter[str]) -> tuple[ColumnProfile, list[str]]:

@@ -87,7 +87,7 @@ class ArtifactStore:
 
     def remove(self, connection: Connection, release_id: str) -> None:
         """In the caller's transaction. The adapter goes too, unless another release has it."""
-        manifests = dict(connection.execute(select(tables.releases)).all())
+        manifests = {row.id: row.manifest for row in connection.execute(select(tables.releases))}
         checkpoint = manifests.pop(release_id)["checkpoint"]
         connection.execute(delete(tables.releases).filter_by(id=release_id))
         if all(manifest["checkpoint"] != checkpoint for manifest in manifests.values()):

@@ -95,8 +95,8 @@ def conditions(wanted: AuditFilter, *, is_sqlite: bool) -> list[ColumnElement[bo
         found.append(contains(_audit.withheld, wanted.withheld, _in_json, '"'))
     if wanted.column:
         # A refused statement's `reads` also has the columns that its caller holds.
-        was_read = _audit.outcome.not_in(("denied", "invalid", "unanswerable"))
-        was_read &= has_name_part(_audit.reads, wanted.column)
+        was_allowed = _audit.outcome.not_in(("denied", "invalid", "unanswerable"))
+        was_read = was_allowed & has_name_part(_audit.reads, wanted.column)
         found.append(has_name_part(_audit.withheld, wanted.column) | was_read)
     if wanted.text:
         found.append(or_(contains(_audit.question, wanted.text), contains(_audit.query, wanted.text)))

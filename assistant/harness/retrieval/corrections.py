@@ -66,7 +66,8 @@ def without_sender(example: AcceptedExample, verdict: Verdict, said: str, tools:
                     literal.replace(exp.Placeholder(this=attribute))
     known, aliases = _vocabulary(tools).union(words(said)), dict[str, str]()
     for alias in tree.find_all(exp.Alias, exp.TableAlias):
-        for name in [alias.alias] if isinstance(alias, exp.Alias) else [alias.name, *(c.name for c in alias.columns)]:
+        names = [alias.name, *(c.name for c in alias.columns)] if isinstance(alias, exp.TableAlias) else [alias.alias]
+        for name in names:
             if any(len(word) > 2 or not word.isascii() for word in set(words(name)) - known):
                 aliases.setdefault(fold(name), f"name_{len(aliases) + 1}")
     for identifier in tree.find_all(exp.Identifier):

@@ -89,8 +89,8 @@ class _Recaller:
         for query in verified:
             arguments = await templates.arguments_in(question.text, question.now, query, synonyms, tools)
             if arguments is not None:
-                example = await templates.bound(query, arguments, question.now, tools)
-                if found := await self._answer(example, templates.blank(query, tools.dialect)):
+                bound = await templates.bound(query, arguments, question.now, tools)
+                if found := await self._answer(bound, templates.blank(query, tools.dialect)):
                     answers.append(replace(found, remarks=tuple(templates.remark(arguments))))
         is_certain = len({found.known and found.known.sql for found in answers}) == 1
         return answers[0] if is_certain else RecalledNotes()

@@ -117,14 +117,14 @@ class ToolRpc:
 
     def _table(self, table: Table) -> object:
         schema = self._tools.schema
-        keys = [(key.far, *zip(*key.pairs, strict=True)) for key in schema.foreign_keys(table)]
+        keys = [(key.far, list(zip(*key.pairs, strict=True))) for key in schema.foreign_keys(table)]
         return {
             "name": schema.label(Name(table)),
             "columns": [{"name": column.name, "type": column.type} for column in table.columns],
             "primary_key": table.primary_key,
             "keys": [
                 {"columns": columns, "table": schema.label(Name(far)), "references": references}
-                for far, columns, references in keys
+                for far, (columns, references) in keys
             ],
         }
 

@@ -60,8 +60,8 @@ def edit_grants(policy: Policy, catalog: Catalog, edits: Sequence[GrantEdit]) ->
     return EditResult(text, tuple(unmet))
 
 
-def _rewrite_roles(policy: Policy, names: set[str], change: Callable[[dict[str, Any], Container[str]], None]) -> str:
-    """`change` is given the entries under `roles`, and the names of those to edit.
+def _rewrite_roles(policy: Policy, names: set[str], change: Callable[..., None]) -> str:
+    """`change` is given the entries under `roles`, and the `names` of those to edit.
 
     A role that has its lines to itself is rewritten alone, since composing a large policy takes seconds.
     """
