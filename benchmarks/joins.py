@@ -104,7 +104,7 @@ async def scale() -> None:
             evidence = await measure(database, catalog)
     print(f"{TABLES} tables: measured in {time.process_time() - start:.1f} s of CPU")
     candidates.cache_clear()
-    for label in ("the first caller", "each further one"):
+    for label in ("the first caller", "another with the same rights"):
         start = time.process_time()
         joins = infer_joins(catalog, evidence)
         print(f"{len(joins)} joins of {3 * TABLES} inferred for {label} in {time.process_time() - start:.2f} s")

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import compress
 
 from assistant.profile.joins.names import CERTAIN, LIKELY, Candidate, candidates, keys_of
 from assistant.profile.joins.types import Join, JoinEvidence, Overlap, Side, declared_joins
@@ -17,33 +19,42 @@ def infer_joins(
 ) -> tuple[Join, ...]:
     """`catalog` has the names that the caller knows. Values count only where both sides pass `reads_whole`."""
 
-    def table_of(side: Side) -> Table | None:
-        (schema, name), columns = side
-        table = catalog.table(name, schema)
-        return table if table and all(map(table.column, columns)) else None
-
+    @cache
     def is_known(side: Side) -> bool:
-        return (table := table_of(side)) is not None and all(reads_whole(table, column) for column in side[1])
+        return (table := _table_of(side, catalog)) is not None and all(reads_whole(table, name) for name in side[1])
 
+    return _infer(catalog, evidence, bytes(is_known(pair.side) and is_known(pair.key) for pair in evidence.overlaps))
+
+
+@lru_cache(64)
+def _infer(catalog: Catalog, evidence: JoinEvidence, is_known: bytes) -> tuple[Join, ...]:
+    """Shared by the callers who may know the same overlaps."""
     overlaps: defaultdict[Side, dict[Side, Overlap]] = defaultdict(dict)
-    for overlap in evidence.overlaps:
-        if is_known(overlap.side) and is_known(overlap.key):
-            overlaps[overlap.side][overlap.key] = overlap
+    for overlap in compress(evidence.overlaps, is_known):
+        overlaps[overlap.side][overlap.key] = overlap
 
-    joins = {}
+    joins: dict[object, Join] = {}
     named = candidates(catalog)
     for side in dict.fromkeys([*named, *overlaps]):
-        if (table := table_of(side)) and (join := _best(table, side, named.get(side, []), overlaps.get(side, {}))):
+        if (table := _table_of(side, catalog)) and (
+            join := _best(table, side, named.get(side, []), overlaps.get(side, {}))
+        ):
             joins[join.ends] = join
     for join in _from_views(catalog, evidence):
         if join.ends in joins:
             joins[join.ends] = replace(joins[join.ends], source="view")
         # Between two keys, a view does not tell which points at which.
-        elif (table := table_of((join.table, join.columns))) and not table.is_unique(join.columns):
+        elif (table := _table_of((join.table, join.columns), catalog)) and not table.is_unique(join.columns):
             joins[join.ends] = join
     for join in declared_joins(catalog):
         joins.pop(join.ends, None)
     return tuple(sorted(joins.values(), key=lambda join: (join.table, join.columns, join.target)))
+
+
+def _table_of(side: Side, catalog: Catalog) -> Table | None:
+    (schema, name), columns = side
+    table = catalog.table(name, schema)
+    return table if table and all(map(table.column, columns)) else None
 
 
 def _from_views(catalog: Catalog, evidence: JoinEvidence) -> Iterator[Join]:

@@ -154,3 +154,39 @@ def test_the_engine_uses_its_indexes(engine):
         False,
         True,
     ]
+
+
+# Each type with an ordinary value, and one that overflows when it is cast to a wider one.
+_EXTREMES = {
+    "SMALLINT": ("1", "-32768"),
+    "BIGINT": ("1", "9223372036854775807"),
+    "DECIMAL(38, 2)": ("1.25", "9" * 36),
+    "DECIMAL(38, 30)": ("1.25", "99999999"),
+    "DOUBLE PRECISION": ("1.25", "1e308"),
+    "VARCHAR(9)": ("'1'", "'x('"),
+    "BOOLEAN": ("TRUE", "NULL"),
+    "DATE": ("'2025-01-01'", "'{last}-12-31'"),
+    "TIMESTAMP": ("'2025-01-01 10:00:00'", "'2037-12-31 10:00:00'"),
+}
+_CONSTANTS = """1; -999999999999999999; 1.25; 1.000000000000000001; 999999999999999999.25; 1e30; '1'; 'x'; TRUE;
+'2025-01-01'; '2025-02-30'; '2025-01-01 10:00:00'; DATE '2025-01-01'; TIMESTAMP '2025-01-01 10:00:00'; CURRENT_DATE"""
+
+
+def test_no_comparison_fails_on_an_extreme_cell_of_a_hidden_row(engine):
+    names = [f"c{n}" for n in range(len(_EXTREMES))]
+    ddl = f"CREATE TABLE t (own INTEGER, {', '.join(map(' '.join, zip(names, _EXTREMES, strict=True)))})"
+    ordinary, extreme = (", ".join(cells) for cells in zip(*_EXTREMES.values(), strict=True))
+    # A filter with a subquery may run last.
+    engine.execute(f"{ddl}; CREATE TABLE u (own INTEGER); INSERT INTO u VALUES (1), (3)")
+    guard = engine.guard(
+        "{version: 1, roles: {r: {tables: {t: {columns: '*', rows: own IN (SELECT own FROM u)}}}}}",
+        f"{ddl}; CREATE TABLE u (own INTEGER)",
+    )
+    others = (*names, *_CONSTANTS.split(";"))
+    statements = [guard.check(f"SELECT own FROM t WHERE {a} >= {b}", ["r"]).sql for a in names for b in others]
+    results = []
+    for hidden in (ordinary, extreme.format(last=9999 if engine.dialect == "mysql" else 5_000_000)):
+        engine.execute(f"DELETE FROM t; INSERT INTO t VALUES (2, {hidden}), (1, {ordinary})")
+        results.append([engine.run(sql) for sql in statements if sql])
+    assert results[0] == results[1]
+    assert sum(bool(result.rows) for result in results[0]) > 40
