@@ -1,6 +1,5 @@
 """Admins' corrections, laid over a database's notes."""
 
-from asyncio import to_thread
 from threading import Lock
 from typing import TYPE_CHECKING
 
@@ -14,11 +13,10 @@ if TYPE_CHECKING:
     from assistant.harness import Notes
 
 
-async def notes_in_force(live: LiveDatabase, state: State) -> "Notes":
-    corrections = await to_thread(state.corrections.of, live.name)
-    return (
-        live.notes() if corrections == Corrections() else await to_thread(with_corrections, live.notes(), corrections)
-    )
+def notes_in_force(live: LiveDatabase, state: State) -> "Notes":
+    """This blocks."""
+    corrections = state.corrections.of(live.name)
+    return live.notes() if corrections == Corrections() else with_corrections(live.notes(), corrections)
 
 
 @cached(LRUCache(64), key=lambda notes, corrections: (notes.fingerprint, corrections), lock=Lock())

@@ -1,6 +1,5 @@
 """Turns what a caller sent into what the harness takes: a checked question, and the notes that apply to it."""
 
-from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -37,10 +36,10 @@ def read_question(ask: Ask, limits: Limits, default_zone: str) -> Question:
     return Question(ask.question.strip(), _local_time(ask.now, ask.time_zone or default_zone), turns)
 
 
-async def notes_for(question: Question, context: RequestContext, state: State) -> Notes:
-    """The database's notes, with the accepted feedback that may answer this question or serve as an example."""
-    notes = await notes_in_force(context.live, state)
-    accepted = await to_thread(lambda: list(_accepted(question, context, state.feedback.in_force(context.live.name))))
+def notes_for(question: Question, context: RequestContext, state: State) -> Notes:
+    """The database's notes, with the accepted feedback that may answer this question or be an example. This blocks."""
+    notes = notes_in_force(context.live, state)
+    accepted = list(_accepted(question, context, state.feedback.in_force(context.live.name)))
     return notes.with_accepted(accepted) if accepted else notes
 
 

@@ -125,7 +125,7 @@ class Service:
     async def describe(self, caller: Caller, scope: RequestScope) -> Schema:
         with self._rate_limiter.spend(caller.name):
             context = await self._authorize(caller, "describe", scope)
-            descriptions = (await notes_in_force(context.live, self._state)).descriptions
+            descriptions = (await asyncio.to_thread(notes_in_force, context.live, self._state)).descriptions
             tables = await self._guard_threads.run(caller.name, list_tables, context.clearance, descriptions)
             reply = await self._audit(Decision(context, "allowed"))
             return Schema(reply.dialect, tables, reply.request_id, reply.policy_revision)
@@ -240,14 +240,13 @@ class Service:
         caller, live = context.caller, context.live
         scope = live.name, loaded.release.id, context.active_policy.revision
         model = RememberingModel(loaded.model, self._replies, scope)
-        notes = await notes_for(question, context, self._state)
 
         def prepare() -> harness.Toolbox:
             tools = harness.Toolbox(
                 model,
                 context.clearance,
                 live.database if caller.reads_data else None,
-                notes,
+                notes_for(question, context, self._state),
                 live.name,
                 connection_turn=partial(live.connections.hold, caller.name),
                 stored_profile=self.profiles[live.name].current(),

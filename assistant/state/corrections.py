@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from assistant.state import tables
 from assistant.state.audit import AuditRecord, write_records
 from assistant.state.store import Store
 
 _table = tables.corrections
+# Built once, since every question runs it.
+_OF_DATABASE = select(_table.c.kind, _table.c.subject, _table.c.text).filter_by(database=bindparam("database"))
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,8 @@ class CorrectionStore:
         self._store = store
 
     def of(self, database: str) -> Corrections:
-        query = select(_table.c.kind, _table.c.subject, _table.c.text).filter_by(database=database)
         with self._store.read() as connection:
-            rows = sorted(map(tuple, connection.execute(query)))
+            rows = sorted(map(tuple, connection.execute(_OF_DATABASE, {"database": database})))
         return Corrections(
             tuple((subject, text) for kind, subject, text in rows if kind == "description"),
             tuple(subject for kind, subject, _ in rows if kind == "join"),

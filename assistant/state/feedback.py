@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, update
 
 from assistant.errors import BadRequest, Conflict, NotFound
 from assistant.state import tables
@@ -18,6 +18,10 @@ from assistant.text import wording
 FeedbackStatus = Literal["pending", "accepted", "rejected"]
 
 _table = tables.feedback
+# Whatever changes an accepted entry moves the time, and one that is undone lowers the count. Every question runs it.
+_STAMP = select(func.count(_table.c.id), func.max(_table.c.changed_at)).filter_by(
+    database=bindparam("database"), status="accepted"
+)
 
 
 @dataclass(frozen=True)
@@ -152,10 +156,8 @@ class FeedbackQueue:
 
     def in_force(self, database: str) -> list[FeedbackRecord]:
         """The entry that counts for each topic, the last accepted first. It is the same list until one changes."""
-        # Whatever changes an accepted entry moves the time, and one that is undone lowers the count.
-        query = select(func.count(_table.c.id), func.max(_table.c.changed_at))
         with self._store.read() as connection:
-            stamp = connection.execute(query.filter_by(database=database, status="accepted")).one()
+            stamp = connection.execute(_STAMP, {"database": database}).one()
         if self._in_force.get(database, (None,))[0] != stamp:
             self._in_force[database] = stamp, list(counting(self.accepted(database)).values())[::-1]
         return self._in_force[database][1]

@@ -1,5 +1,6 @@
 """Make sure that a draft's names resolve and that it runs. Names are repaired by rule where only one can be meant."""
 
+import re
 from dataclasses import replace
 
 from assistant.databases import QueryError, QueryTimeout
@@ -17,6 +18,7 @@ from policy.nearest import suggestion
 
 _PASSES = 2  # a repaired table can bring to light the errors in its columns
 _MOST_TABLES = 3
+_QUOTES_OR_GROUPS = re.compile(r'["`\[(]|GROUP BY')  # without these, a query need not be parsed for strictness
 
 
 async def repair_by_rule(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
@@ -53,7 +55,10 @@ def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
     """The errors that other engines give, and SQLite does not. So they do not depend on the harness's stages."""
     schema = state.tools.schema
     is_lenient = DIALECTS[state.tools.dialect].allows_ungrouped_columns
-    if not draft.usable or not is_lenient or (tree := parse(draft, schema)) is None:
+    if (
+        not (draft.usable and is_lenient and _QUOTES_OR_GROUPS.search(draft.verdict.query))
+        or (tree := parse(draft, schema)) is None
+    ):
         return draft
     read = schema.read_by(draft.verdict)
     if column := missing_column(tree, (name.column for name in read if name.column)):

@@ -107,7 +107,7 @@ class FeedbackCheck:
         feedback, context = self.feedback, replace(self.context, caller=caller)
         now = datetime.now(feedback.asked_at.tzinfo if feedback.asked_at else UTC)
         question = Question(feedback.question, now, tuple(Turn(**turn) for turn in feedback.turns))
-        notes = await notes_for(question, context, self.backend.state)
+        notes = await to_thread(notes_for, question, context, self.backend.state)
         tools = Toolbox(cast("Model", None), context.clearance, None, notes, name=context.live.name)
         return await recall_known(question, tools)
 
