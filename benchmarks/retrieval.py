@@ -36,6 +36,7 @@ from tests.scripted import ScriptedModel
 NOW = datetime(2026, 3, 14, tzinfo=UTC)
 HARNESS = Harness.load("default").with_stages({"draft": {"samples": 1}})
 TABLES, ROWS, QUESTIONS = 2000, 500, 200
+CLOCKS = {"by the clock": time.perf_counter, "CPU": time.process_time, "CPU of the event loop": time.thread_time}
 
 SUBJECTS = """customer supplier employee invoice shipment product warehouse contract payment ticket vehicle patient
 course account campaign project device claim lease recipe flight hotel booking artist album loan branch permit sensor
@@ -127,34 +128,23 @@ def build(folder: Path) -> None:
 
 
 async def time_questions(folder: Path) -> None:
-    draw, laps, pauses = random.Random(1), [], []
-
-    async def watch_loop() -> None:
-        """The CPU time of the event loop's own thread between two turns."""
-        while True:
-            start = time.thread_time()
-            await asyncio.sleep(0.002)
-            pauses.append(time.thread_time() - start)
-
+    draw, laps, found = random.Random(1), [], 0
     with open_database(f"sqlite:///{folder}/large.db") as database:
         prompts, start = FirstPrompts(database, Profile.load(folder / "profile")), time.process_time()
         await prompts.of("What is there?")
         print(f"first question: {time.process_time() - start:.1f} s of CPU")
-        watcher, found = asyncio.create_task(watch_loop()), 0
         for _ in range(QUESTIONS):
             subject, other = draw.sample(SUBJECTS.split(), 2)
             name = invented_name(draw.randrange(TABLES * ROWS))
             label, aspect = draw.choice(LABELS.split()), draw.choice(ASPECTS.split())
             question = draw.choice(WORDINGS).format(subject=subject, other=other, name=name, label=label, aspect=aspect)
-            clock, cpu = time.perf_counter(), time.process_time()
+            starts = [clock() for clock in CLOCKS.values()]
             prompt = await prompts.of(question)
-            laps.append((time.perf_counter() - clock, time.process_time() - cpu))
+            laps.append([clock() - start for clock, start in zip(CLOCKS.values(), starts, strict=True)])
             found += name not in question or f"'{name}'" in prompt
-        watcher.cancel()
-    for kind, times in zip(("by the clock", "of CPU"), zip(*laps, strict=True), strict=True):
+    for kind, times in zip(CLOCKS, zip(*laps, strict=True), strict=True):
         median, slow = (1000 * statistics.quantiles(times, n=20)[at] for at in (9, 18))
-        print(f"a question, {kind}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
-    print(f"longest turn of the event loop: {1000 * max(pauses):.0f} ms of CPU")
+        print(f"a question, {kind}: median {median:.1f} ms, 95th percentile {slow:.1f} ms")
     print(f"prompts with the name that was asked for, if any: {found} of {QUESTIONS}")
     print(f"the whole process at its peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 

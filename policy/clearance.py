@@ -1,7 +1,7 @@
 """What one caller may know and read."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -58,9 +58,10 @@ class Clearance:
     def can_read(self, table: Table, column: str | None = None) -> bool:
         return self.access(table).withheld(column) is None
 
-    def conceals(self, text: str) -> bool:
-        """Whether free text mentions a name that is hidden from this caller."""
-        return self._visible.conceals(text)
+    @property
+    def conceals(self) -> Callable[[str], bool]:
+        """Whether free text mentions a name that is hidden from this caller. Equal where the same are hidden."""
+        return self._visible.conceals
 
     def access(self, table: Table) -> Access:
         if table.key not in self._access:

@@ -31,11 +31,6 @@ class QuestionState:
         draft = self.harness.stages.draft
         return SchemaWriter(self.tools.schema, draft.schema_format, draft.lower_case, self.tools.clearance.conceals)
 
-    @cached_property
-    def brief_writer(self) -> SchemaWriter:
-        """It leaves out every description."""
-        return replace(self.writer, conceals=lambda _: True)
-
     def note(self, stage: str, detail: str) -> None:
         self.trace.append(Step(stage, detail))
         if self.on_step:

@@ -17,9 +17,7 @@ def conversation(
 ) -> tuple[Message, ...]:
     """The prompt named `system`, then the earlier turns, then the question with what was recalled for it."""
     harness, question = state.harness, state.question
-    schema = "\n".join(
-        (state.brief_writer if table in context.brief else state.writer).table(table) for table in context.tables
-    )
+    schema = state.writer.tables(context.tables, context.brief)
     # In a system or assistant message, a back end takes tool tags for the harness's own, as those of `format` are.
     fields = fields | {"dialect": DIALECTS[state.tools.dialect].title, "schema": schema}
     fields = {name: text if name == "format" else MARKERS.quote_text(text) for name, text in fields.items()}

@@ -1,10 +1,12 @@
 """Ways to show tables to a model."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from sqlglot import exp
 
 from assistant.harness.schema import JoinKey, Name, SchemaIndex
@@ -25,9 +27,15 @@ class SchemaWriter:
     lower_case: bool
     conceals: Callable[[str], bool]
 
-    def tables(self, tables: Iterable[Table]) -> str:
-        return "\n".join(map(self.table, tables))
+    @cached_property
+    def brief(self) -> "SchemaWriter":
+        """One that leaves out every description."""
+        return replace(self, conceals=_everything)
 
+    def tables(self, tables: Iterable[Table], brief: Container[Table] = ()) -> str:
+        return "\n".join((self.brief if table in brief else self).table(table) for table in tables)
+
+    @cached(LRUCache(8192), lock=Lock())  # choosing among tables weighs a hundred of them at each question
     def table(self, table: Table) -> str:
         return {"compact": self._compact, "ddl": self._ddl, "outline": self._outline}[self.format](table)
 
@@ -106,6 +114,10 @@ def _own_keys(table: Table) -> list[tuple[str, tuple[str, ...]]]:
     """A wide table may be shown without some columns, and then without the keys that hold them."""
     keys = [("PRIMARY KEY", table.primary_key), *(("UNIQUE", key) for key in table.unique_keys)]
     return [(kind, columns) for kind, columns in keys if all(map(table.column, columns))]
+
+
+def _everything(text: str) -> bool:
+    return True
 
 
 def needs_quotes(name: str, dialect: str) -> bool:

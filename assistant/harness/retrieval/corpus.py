@@ -180,12 +180,14 @@ class Nearness:
     @cached_property
     def names(self) -> Matrix:
         """For each phrase, the cosine of the nearest name."""
-        return np.maximum(*(part[1:].max(axis=1, initial=0) for part in (self.table_names, self.column_names)))
+        nearest: Matrix = np.hstack([self.table_names[1:], self.column_names[1:]]).max(axis=1, initial=0)
+        return nearest
 
     @cached_property
     def others(self) -> Matrix:
         """For each phrase, the cosine of the nearest name or operation."""
-        return np.maximum(self.names, self.operations[1:].max(axis=1))
+        nearest: Matrix = np.maximum(self.names, self.operations[1:].max(axis=1))
+        return nearest
 
 
 def nearness(tools: Toolbox, corpus: Corpus, question: str) -> Nearness | None:

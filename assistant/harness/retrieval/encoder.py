@@ -53,7 +53,8 @@ class Encoder:
         vectors = np.empty((len(texts), WIDTH), np.float32)
         if groups:
             vectors[[position for group in by_length.values() for position in group]] = self._forward(groups)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
 
     def _forward(self, groups: list[NDArray[np.int64]]) -> Matrix:
         """Each group holds texts of one length, so nothing is padded. A text's vector is that of its first token."""
@@ -91,7 +92,9 @@ class Encoder:
     def _normalize(self, name: str, states: Matrix) -> Matrix:
         states = states - states.mean(-1, keepdims=True)
         states /= np.sqrt(np.square(states).mean(-1, keepdims=True) + 1e-12)
-        return states * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
+        states *= self._weights[f"{name}.LayerNorm.weight"]
+        states += self._weights[f"{name}.LayerNorm.bias"]
+        return states
 
 
 def _gelu(states: Matrix) -> Matrix:

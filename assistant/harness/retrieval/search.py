@@ -9,12 +9,11 @@ from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import SAME_NAME, Corpus, Nearness, corpus_of, nearness, spoken
 from assistant.harness.retrieval.encoder import Matrix
 from assistant.harness.retrieval.phrases import OPERATIONS
-from assistant.harness.retrieval.tables import score_tables
+from assistant.harness.retrieval.tables import TableScores, score_tables
 from assistant.harness.retrieval.values import FoundValue, find_values
 from assistant.harness.schema import Name
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question
-from policy import Table
 
 _RELATED = 0.79
 _RELATED_ACROSS_SCRIPTS = 0.7
@@ -24,8 +23,7 @@ _SURE = 0.6
 @dataclass(frozen=True)
 class SearchResult:
     corpus: Corpus
-    scores: dict[Table, float]
-    """Every table, best first."""
+    scores: TableScores
     values: list[FoundValue]
     stems: frozenset[str]
     near: Nearness | None

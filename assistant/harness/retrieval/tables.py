@@ -1,7 +1,7 @@
 """Rank a caller's tables for a question, by their words, their meaning, their values and their keys."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -22,16 +22,29 @@ _MOST_NEIGHBOURS = 10
 _SHORTEST_STEM = 3
 
 
-def score_tables(
-    corpus: Corpus, near: Nearness | None, values: Sequence[FoundValue], question: str
-) -> dict[Table, float]:
+class TableScores(Mapping[Table, float]):
     """Every table, best first, from 1 down to 0."""
+
+    def __init__(self, corpus: Corpus, by_position: Matrix) -> None:
+        self._corpus, self.by_position = corpus, by_position
+
+    def __getitem__(self, table: Table) -> float:
+        return float(self.by_position[self._corpus.positions[table]])
+
+    def __iter__(self) -> Iterator[Table]:
+        return map(self._corpus.tables.__getitem__, _best_first(self.by_position))
+
+    def __len__(self) -> int:
+        return len(self.by_position)
+
+
+def score_tables(corpus: Corpus, near: Nearness | None, values: Sequence[FoundValue], question: str) -> TableScores:
     scores = _by_words(corpus, question) + _by_name(corpus, question) + _by_values(corpus, values)
     if near:
         scores += _by_meaning(corpus, near)
     scores *= corpus.priors
     scores /= max(scores.max(initial=0), 1e-9)
-    return {corpus.tables[position]: float(scores[position]) for position in _best_first(scores)}
+    return TableScores(corpus, scores)
 
 
 def _by_words(corpus: Corpus, question: str) -> Matrix:
@@ -77,7 +90,7 @@ def _peaks(cosines: Matrix, width: float) -> Matrix:
     return peaks
 
 
-def join_up(schema: SchemaIndex, scores: dict[Table, float], known: Iterable[Table]) -> list[Table]:
+def join_up(schema: SchemaIndex, scores: TableScores, known: Iterable[Table]) -> list[Table]:
     """The likeliest tables and those `known` to be needed, each followed by those that join it to the rest."""
     likely = [table for table, score in islice(scores.items(), 1, _SEEDS) if score >= _SEED_SCORE]
     joined: dict[Table, None] = {}
@@ -86,18 +99,19 @@ def join_up(schema: SchemaIndex, scores: dict[Table, float], known: Iterable[Tab
     return list(joined)
 
 
-def by_priority(corpus: Corpus, scores: dict[Table, float], joined: Sequence[Table]) -> list[Table]:
-    """Every table but the redundant, once the likely ones have passed a share of their scores to their neighbours."""
-    own = np.zeros(len(corpus.tables), np.float32)
-    own[[corpus.positions[table] for table in scores]] = list(scores.values())
+def by_priority(corpus: Corpus, scores: TableScores, joined: Sequence[Table]) -> list[Table]:
+    """The other tables but the redundant, once the likely have passed a share of their scores to their neighbours."""
+    own, taken = scores.by_position, [corpus.positions[table] for table in joined]
     gains = np.zeros_like(own)
     for _ in range(2):  # an amount often lies two keys from what a question names
         totals = np.minimum(own + gains, 1)
-        for position in [*_best_first(totals)[:_SPREADING], *(corpus.positions[table] for table in joined)]:
+        for position in [*_best_first(totals)[:_SPREADING], *taken]:
             if near := [corpus.positions[table] for table in corpus.schema.neighbours(corpus.tables[position])]:
                 gains[near] = np.maximum(gains[near], _NEIGHBOUR_SHARE * totals[position] / len(near) ** 0.25)
-    ranked = _best_first(own + gains + corpus.bonuses)
-    return [corpus.tables[position] for position in ranked if corpus.priors[position]]
+    is_open = corpus.priors > 0
+    is_open[taken] = False
+    ranked = _best_first(np.where(is_open, own + gains + corpus.bonuses, -1))
+    return [corpus.tables[position] for position in ranked[: is_open.sum()]]
 
 
 def _best_first(scores: Matrix) -> list[int]:

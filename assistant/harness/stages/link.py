@@ -55,14 +55,13 @@ def _cut(state: QuestionState, context: PromptContext, found: SearchResult, budg
     """The likeliest tables, the descriptions of the first of them, and then more tables until the budget is spent."""
     joined = join_up(state.tools.schema, found.scores, _known_tables(state, context, found))
     core = [_narrowed(state, found, table, budget // 2) for table in joined]
-    keys = {table.key for table in joined}
-    rest = [table for table in by_priority(found.corpus, found.scores, joined) if table.key not in keys]
+    rest = by_priority(found.corpus, found.scores, joined)
     chosen: dict[Table, int] = {}
 
     def add(tables: list[Table], limit: float) -> None:
         left, misfits = limit - sum(chosen.values()), 0
         for table in (table for table in tables if table not in chosen):
-            if (size := _size(state.brief_writer, table)) <= left:
+            if (size := _size(state.writer.brief, table)) <= left:
                 chosen[table], left = size, left - size
             elif (misfits := misfits + 1) > _MOST_MISFITS:
                 break
@@ -90,7 +89,7 @@ def _known_tables(state: QuestionState, context: PromptContext, found: SearchRes
 
 def _narrowed(state: QuestionState, found: SearchResult, table: Table, limit: int) -> Table:
     """A table that is over the limit keeps a share of its columns: its keys, then those nearest to the question."""
-    if (size := _size(state.brief_writer, table)) <= limit:
+    if (size := _size(state.writer.brief, table)) <= limit:
         return table
     keys, valued = state.tools.schema.key_columns(table), {value.name for value in found.values}
 
