@@ -68,7 +68,7 @@ async def test_the_audits_chart_its_link_its_list_and_its_export_agree(site, ser
     await expect(records).to_have_count(4)
 
     await page.goto(f"{served.web.url}/audit?outcome=denied")
-    await page.get_by_label("Column").fill("Salary")
+    await page.get_by_label("Column", exact=True).fill("Salary")
     await page.get_by_label("Role").fill("Staff")
     async with page.expect_download() as download:  # of filters that are typed, and not yet applied
         await page.get_by_role("button", name="Export").click()
