@@ -1,10 +1,12 @@
 """The Roles page in real Chromium, on 2,000 tables of 15 columns and 100 roles of 100 grants each.
 
 A page is timed from the start of its navigation to the first frame after its script has run. The page's CPU time is
-that of Chromium's renderer processes.
+that of Chromium's renderer processes. The stall is the most CPU time that the server spent between two ticks of a
+20 ms timer on its event loop, which bounds what other calls had to wait for.
 """
 
 import asyncio
+import gc
 import shutil
 import sqlite3
 import time
@@ -24,6 +26,8 @@ from assistant.server.serve import serving
 TABLES, COLUMNS, ROLES, GRANTS = 2000, 15, 100, 100
 TIMES = 5
 _FIRST_FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+
+Step = Callable[[int], Awaitable[object]]
 
 
 class NoModel:
@@ -67,17 +71,28 @@ def renderers_cpu() -> dict[int, float]:
     return seconds
 
 
-async def report(page: Page, what: str, go: Callable[[int], Awaitable[object]], times: int = 1) -> None:
+async def watch_loop(stalls: list[float]) -> None:
+    while True:
+        started = time.process_time()
+        await asyncio.sleep(0.02)
+        stalls.append(time.process_time() - started)
+
+
+async def report(page: Page, what: str, go: Step, times: int = 1, prepare: Step | None = None) -> None:
     samples = []
     for number in range(times):
-        before, started = renderers_cpu(), time.process_time()
+        if prepare:
+            await prepare(number)
+        before, started, stalls = renderers_cpu(), time.process_time(), [0.0]
+        watching = asyncio.create_task(watch_loop(stalls))
         async with page.expect_navigation() as navigation:
             await go(number)
         assert (await navigation.value).ok, "an error page is not what is to be timed"
         elapsed = await page.evaluate(_FIRST_FRAME)
         server = time.process_time() - started
+        watching.cancel()
         rendering = sum(seconds - before.get(pid, 0) for pid, seconds in renderers_cpu().items())
-        samples.append((elapsed, 1000 * server, 1000 * rendering))
+        samples.append((elapsed, 1000 * server, 1000 * rendering, 1000 * max(stalls)))
     columns = "".join(f"{median(column):>12,.0f}" for column in zip(*samples, strict=True))
     print(f"{what:<44}{columns}{times:>4}", flush=True)
 
@@ -94,19 +109,24 @@ async def main() -> None:
             page.set_default_timeout(600_000)
             await page.request.get(web.owner_link, max_redirects=0)
             await page.goto(f"{web.url}/feedback")  # starts the browser, and touches nothing of the grid
-            print(f"{'median, in ms':<44}{'elapsed':>12}{'server CPU':>12}{'page CPU':>12}{'n':>4}")
+            print(f"{'median, in ms':<44}{'elapsed':>12}{'server CPU':>12}{'page CPU':>12}{'stall':>12}{'n':>4}")
             roles = f"{web.url}/roles"
             await report(page, "the first page, after the server's start", lambda _: page.goto(roles))
             await report(page, "ten other roles", lambda n: page.goto(f"{roles}?role_at={10 * n}"), TIMES)
             await report(page, "a search", lambda n: page.goto(f"{roles}?q=column_{n}"), TIMES)
-            await page.goto(roles)
-            await page.get_by_label("role_0 reads table_0000.column_0").uncheck()
-            await report(
-                page, "reviewing an edit to a parent of 50 roles", lambda _: page.click("button.primary:visible")
-            )
+
+            async def untick(number: int) -> None:
+                await page.goto(roles)
+                await page.get_by_label(f"role_0 reads table_0000.column_{number}", exact=True).uncheck()
+
+            def review(_: int) -> Awaitable[None]:
+                return page.click("button.primary:visible")
+
+            await report(page, "reviewing an edit to a parent of 50 roles", review, TIMES, untick)
             await report(page, "saving it, and the grid again", lambda _: page.click("button.primary"))
             await browser.close()
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # as the command does
     asyncio.run(main())
