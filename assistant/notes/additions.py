@@ -1,5 +1,6 @@
 """What an import has found, as far as the roles have a use for it and may all know it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -76,7 +77,14 @@ class Additions:
         tables = [self.catalog.table(name, schema) for schema, name in (join.table, join.target)]
         if join.ends not in self._known_joins and self._are_read(filter(None, tables)):
             self._known_joins.add(join.ends)
-            self._joins.append(written_join(join, self.catalog))
+            text, names = (
+                written_join(join, self.catalog),
+                (join.table[1], join.target[1], *join.columns, *join.references),
+            )
+            if any(re.search(r"[.=]|\s(AND|and)\s", name) for name in names):
+                self.leave_out("joins on names that hold `.`, `=` or AND", text)
+            else:
+                self._joins.append(text)
 
     def add_filter(self, table: Table, conditions: Iterable[exp.Expr]) -> None:
         label = self.catalog.label(table)

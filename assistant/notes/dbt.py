@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from textwrap import shorten
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
@@ -37,8 +36,8 @@ class _ManifestImporter:
         self._additions = additions
         self._manifest = manifest
         self._named: defaultdict[str, list[Table]] = defaultdict(list)
-        for table in additions.catalog.tables:
-            self._named[fold(table.name)].append(table)
+        for known in additions.catalog.tables:
+            self._named[fold(known.name)].append(known)
         nodes = manifest.nodes | manifest.sources
         self._nodes = {id_: n for id_, n in nodes.items() if n.resource_type in ("model", "seed", "snapshot", "source")}
         self._tables = {id_: self._table(node.table, node.table_schema) for id_, node in self._nodes.items()}
@@ -76,8 +75,8 @@ class _ManifestImporter:
         keys = [
             (entity, table) for model, table in self._semantic for entity in model.entities if entity.sql.isidentifier()
         ]
-        for foreign, table in keys:
-            for entity, target in keys if foreign.type == "foreign" else ():
+        for foreign, table in (key for key in keys if key[0].type == "foreign"):
+            for entity, target in keys:
                 if entity.name == foreign.name and entity.type in ("primary", "unique"):
                     self._add_join(table, [foreign.sql], target, [entity.sql])
 
@@ -127,7 +126,7 @@ class _ManifestImporter:
         if _REFERENCE.search(to):
             return self._referenced(to, list(self._nodes)), columns
         with suppress(SqlglotError):
-            written = sqlglot.parse_one(to, self._additions.catalog.dialect, into=exp.Table)
+            written = exp.to_table(to, dialect=self._additions.catalog.dialect)
             return self._table(written.name, written.text("db")), columns
         return None, columns
 
