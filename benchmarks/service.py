@@ -6,6 +6,7 @@ model that answers at once. No two statements or questions are the same, except 
 
 import argparse
 import asyncio
+import gc
 import json
 import multiprocessing
 import os
@@ -88,6 +89,7 @@ async def serve_echo(_: Path, pipe: Connection) -> None:
 
 
 def run_server(serve: Callable, folder: Path, pipe: Connection) -> None:
+    gc.set_threshold(50_000)  # as the `rolesql` command does
     asyncio.run(serve(folder, pipe))
 
 
@@ -107,8 +109,9 @@ class Target:
         reply = await self._stub.Check(request, metadata=self._key)
         assert reply.outcome == pb.OUTCOME_ALLOWED, reply
 
-    async def ask(self) -> None:
-        reply = await self._stub.Ask(pb.AskRequest(question=QUESTION.format(next(NUMBERS))), metadata=self._key)
+    async def ask(self, number: int = 0) -> None:
+        request = pb.AskRequest(question=QUESTION.format(number or next(NUMBERS)))
+        reply = await self._stub.Ask(request, metadata=self._key)
         assert reply.outcome == pb.OUTCOME_ANSWERED, reply
 
     async def execute(self) -> None:
@@ -169,15 +172,15 @@ async def compare_with_echo(service: Target, echo: Target, clients: int, seconds
         print(f"{name}: {rates[name]:,.0f} calls/s, {share:.2f} of the echo's, {cpu:.2f} ms of the server's CPU each")
 
 
-async def time_asks(service: Target, questions: int = 300) -> None:
+async def time_asks(service: Target, kind: str, number: int = 0, questions: int = 300) -> None:
     seconds, cpu = [], service.cpu_seconds()
     for _ in range(questions):
         begun = time.perf_counter()
-        await service.ask()
+        await service.ask(number)
         seconds.append(time.perf_counter() - begun)
     median, high = (1000 * statistics.quantiles(seconds, n=100)[percent - 1] for percent in (50, 95))
     cpu = 1000 * (service.cpu_seconds() - cpu) / questions
-    print(f"Ask, one at a time, the database's time included: median {median:.1f} ms, p95 {high:.1f} ms,")
+    print(f"Ask of {kind}, one at a time, the database's time included: median {median:.1f} ms, p95 {high:.1f} ms,")
     print(f"  {cpu:.1f} ms of the server's CPU each, over {questions} questions")
 
 
@@ -210,7 +213,8 @@ async def main(clients: int, seconds: float) -> bool:
         with started(serve_rolesql, folder, key) as service, started(serve_echo, folder, key) as echo:
             await load([service.ask, service.check, service.execute, echo.check], 4, 1)
             await compare_with_echo(service, echo, clients, min(seconds, 30))
-            await time_asks(service)
+            await time_asks(service, "new questions")
+            await time_asks(service, "the same question", 5)
             return await soak(service, clients, seconds)
 
 
