@@ -8,6 +8,7 @@ from assistant.databases.errors import BAD_VALUE, MIXED_TYPES, NO_FUNCTION
 from assistant.harness.context import Draft, PromptContext, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.grouping import bare_column
+from assistant.harness.repair.missing_joins import missing_joins
 from assistant.harness.repair.mistypes import describe_types
 from assistant.harness.repair.names import repair_names
 from assistant.harness.repair.quoting import missing_column
@@ -48,6 +49,10 @@ def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) 
         elif candidates:
             labels = " and ".join(map(tools.schema.label, candidates[:_MOST_TABLES]))
             draft = replace(draft, error=f"{draft.error} The schema has {labels}.")
+            tree = parse(draft, tools.schema) if len(candidates) == 1 else None
+            joins = missing_joins(tree, tools.schema, candidates[0], tools.can_read) if tree else ""
+            if joins and joins not in draft.error:
+                draft = replace(draft, error=f"{draft.error} Add {joins}, and take the column from there.")
     return draft
 
 

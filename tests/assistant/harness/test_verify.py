@@ -44,6 +44,21 @@ async def test_no_name_or_join_is_guessed(company, draft, hint):
     assert hint in result.message
 
 
+@pytest.mark.parametrize(
+    ("draft", "join"),
+    [
+        ("SELECT city FROM employees", "JOIN departments ON employees.dept_id = departments.id"),
+        ("SELECT 1 FROM (SELECT e.city FROM employees e) AS t", "JOIN departments ON e.dept_id = departments.id"),
+        ("SELECT e.city FROM employees e JOIN departments d ON d.id = e.dept_id", None),
+        ("SELECT city FROM employees a JOIN employees b ON a.id = b.id", None),
+    ],
+)
+async def test_a_repair_is_told_the_join_that_it_lacks(company, draft, join):
+    await company.ask("Which?", [draft, "SELECT city FROM departments"])
+    told = company.model.requests[1].messages[-1].content
+    assert f"Add {join}," in told if join else "JOIN" not in told
+
+
 @pytest.mark.parametrize("draft", ["SELECT sálary FROM employees", "SELECT salary FROM departments"])
 async def test_a_withheld_name_is_refused_however_it_is_written(company, draft):
     result = await company.ask("Pay?", [draft, "SELECT title FROM employees"])
