@@ -64,10 +64,10 @@ class Trino:
     def url(self, path, user="admin"):
         return f"trino://{user}@127.0.0.1:{self.port}/{path}"
 
-    def connect(self, user="admin", catalog="memory", schema="default"):
+    def connect(self, user="admin", catalog="memory", schema="default", session=None):
         import trino
 
-        login = {"user": user, "catalog": catalog, "schema": schema}
+        login = {"user": user, "catalog": catalog, "schema": schema, "session_properties": session}
         return trino.dbapi.connect("127.0.0.1", self.port, **login, timezone="UTC", max_attempts=1, request_timeout=120)
 
     def execute(self, script, **login):
@@ -89,7 +89,7 @@ class Trino:
 
     def _write_rules(self, tables):
         draft = self.folder / "rules.draft"
-        draft.write_text(json.dumps({"tables": [_EVERYTHING, *tables]}))
+        draft.write_text(json.dumps({"tables": [_EVERYTHING, *tables], "functions": [{"privileges": ["EXECUTE"]}]}))
         draft.replace(self.folder / "rules.json")
 
     def _configure(self):
