@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, takewhile
@@ -190,9 +191,9 @@ class Nearness:
         return nearest
 
 
-def nearness(tools: Toolbox, corpus: Corpus, question: str) -> Nearness | None:
-    """None without the embedding model. It blocks."""
-    asked = phrases(question)
+def nearness(tools: Toolbox, corpus: Corpus, question: str, skipped: Set[str]) -> Nearness | None:
+    """None without the embedding model. Phrases with a `skipped` stem are not embedded. It blocks."""
+    asked = [phrase for phrase in phrases(question) if skipped.isdisjoint(words(phrase))]
     if (cosines := tools.compare([question, *asked], corpus.texts)) is None:
         return None
     return Nearness(asked, *np.split(cosines, list(accumulate(map(len, corpus.parts[:-1]))), axis=1))

@@ -6,13 +6,14 @@ import logging
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Lock, Thread
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from cachetools import LRUCache, cached
+from numpy.typing import NDArray
 
 from assistant.harness.retrieval.encoder import REVISION, WIDTH, Encoder, Matrix, is_turned_off, load_encoder
 from assistant.profile import Profile
@@ -51,9 +52,8 @@ class Embeddings:
 
         Unless it may `wait`, also None while texts are being embedded, once that has taken a few seconds.
         """
-        if not (queries and texts and self._have(texts, wait) and (encoder := load_encoder())):
+        if not (queries and texts) or (rows := self._rows_of(texts, wait)) is None or not (encoder := load_encoder()):
             return None
-        rows = np.fromiter(map(self._rows.__getitem__, texts), np.intp, len(texts))
         vectors, asked = self._vectors[: rows.max() + 1], self._query_vectors(encoder, queries)
         # Copying many rows costs more than multiplying those that are not wanted.
         return (vectors @ asked.T)[rows].T if len(rows) * 4 > len(vectors) else asked @ vectors[rows].T
@@ -68,22 +68,22 @@ class Embeddings:
             if encoder := load_encoder():
                 yield from (len(batch) for batch, _ in _embed(encoder, file, texts))
 
-    def _have(self, texts: Sequence[str], wait: bool) -> bool:
+    def _rows_of(self, texts: Sequence[str], wait: bool) -> NDArray[np.intp] | None:
         while not (self._is_unavailable or is_turned_off()):
-            if not (missing := [text for text in texts if text not in self._rows]):
-                return True
+            with suppress(KeyError):
+                return np.fromiter(map(self._rows.__getitem__, texts), np.intp, len(texts))
             with self._lock:
                 if not (self._worker and self._worker.is_alive()):
-                    self._worker = Thread(target=self._add, args=[missing], name="embeddings", daemon=True)
+                    self._worker = Thread(target=self._add, args=[texts], name="embeddings", daemon=True)
                     self._deadline = time.monotonic() + _WAIT_SECONDS
                     self._worker.start()
                 worker = self._worker
             worker.join(None if wait else self._deadline - time.monotonic())
             if worker.is_alive():
                 break
-        return False
+        return None
 
-    def _add(self, texts: list[str]) -> None:
+    def _add(self, texts: Sequence[str]) -> None:
         """One thread at a time runs this. A text gets its row only once the row is filled."""
         is_done = False
         try:

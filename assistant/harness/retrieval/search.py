@@ -10,7 +10,7 @@ from assistant.harness.retrieval.corpus import SAME_NAME, Corpus, Nearness, corp
 from assistant.harness.retrieval.encoder import Matrix
 from assistant.harness.retrieval.phrases import OPERATIONS
 from assistant.harness.retrieval.tables import TableScores, score_tables
-from assistant.harness.retrieval.values import FoundValue, find_values
+from assistant.harness.retrieval.values import FoundValue, find_values, look_up, proper_names
 from assistant.harness.schema import Name
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question
@@ -74,7 +74,8 @@ def search(tools: Toolbox, question: Question, glossary: str) -> SearchResult:
     corpus = corpus_of(tools.schema, tools.profile)
     # The latest words come first, since the model and the index of values read only the start of a text.
     asked = "\n".join(filter(None, [question.text, question.hint, *(turn.question for turn in question.turns[::-1])]))
-    near = nearness(tools, corpus, asked)
-    values = find_values(corpus, near, asked)
+    matches = look_up(corpus, asked)
+    near = nearness(tools, corpus, asked, proper_names(corpus, matches))
+    values = find_values(corpus, matches, near, asked)
     scores = score_tables(corpus, near, values, f"{question.said} {glossary}")
     return SearchResult(corpus, scores, values, frozenset(words(asked)) - OPERATIONS, near)

@@ -36,9 +36,20 @@ class FoundValue:
     """The question's stems that stand for it. Values that share them are rivals."""
 
 
-def find_values(corpus: Corpus, near: Nearness | None, question: str) -> list[FoundValue]:
+def look_up(corpus: Corpus, question: str) -> list[ValueMatch]:
+    return [match for match in corpus.profile.find_values(question, _SEARCHED) if match.table not in corpus.redundant]
+
+
+def proper_names(corpus: Corpus, matches: list[ValueMatch]) -> set[str]:
+    """The stems of matches such as 'Ada Venn', which take long to embed and mean nothing."""
+    whole = (match for match in matches if match.score == 1 and len(match.words) > 1)
+    names = (match.value for match in whole if not listed_texts(corpus.profile.column(match.table, match.column)))
+    return set(words(" ".join(names))) - corpus.name_stems
+
+
+def find_values(corpus: Corpus, matches: list[ValueMatch], near: Nearness | None, question: str) -> list[FoundValue]:
     """Best first. A view's value is left out where a table has it too."""
-    spelled = list(_by_words(corpus, near, question))
+    spelled = list(_by_words(corpus, matches, near, question))
     taken = frozenset().union(*(found.asked for found in spelled if found.score == 1))
     meant = _by_meaning(corpus, near) if near else ()
     unexplained = (found for found in meant if not found.asked & taken or (found.score > 0.8 and found.asked - taken))
@@ -49,10 +60,7 @@ def find_values(corpus: Corpus, near: Nearness | None, question: str) -> list[Fo
     return [found for found in best.values() if not (found.name.table.is_view and found.value in in_tables)]
 
 
-def _by_words(corpus: Corpus, near: Nearness | None, question: str) -> Iterator[FoundValue]:
-    matches = [
-        match for match in corpus.profile.find_values(question, _SEARCHED) if match.table not in corpus.redundant
-    ]
+def _by_words(corpus: Corpus, matches: list[ValueMatch], near: Nearness | None, question: str) -> Iterator[FoundValue]:
     whole = {match.words for match in matches if match.score == 1 and not match.table.is_view}
     explained, stems = frozenset().union(*whole), set(words(question))
     proper_nouns = {frozenset(words(text)) for text in _STRESSED.findall(question)}

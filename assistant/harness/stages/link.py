@@ -79,12 +79,16 @@ def _cut(state: QuestionState, context: PromptContext, found: SearchResult, budg
 
 
 def _known_tables(state: QuestionState, context: PromptContext, found: SearchResult) -> list[Table]:
-    """Those of the last turn and the nearest verified query, and any copy or partition that the question names."""
+    """A copy that the question names, those of the last turn and a verified query, and one for each sure value."""
     schema, spelled = state.tools.schema, set(re.findall(r"\w+(?:\.\w+)*", fold(state.question.said)))
     queries = [turn.query for turn in state.question.turns[-1:]] + [example.sql for example in context.verified[:1]]
     named = [table for table in found.corpus.redundant if fold(schema.label(Name(table))) in spelled]
     read = (name.table for query in queries for name in schema.read_by(state.tools.check(query)))
-    return [*sorted(named, key=lambda table: table.key), *dict.fromkeys(read)]
+    sure = sorted(
+        (value for value in found.values if value.score == 1), key=lambda value: found.scores[value.name.table]
+    )
+    holders = {value.asked: value.name.table for value in sure}
+    return [*sorted(named, key=lambda table: table.key), *dict.fromkeys(read), *holders.values()]
 
 
 def _narrowed(state: QuestionState, found: SearchResult, table: Table, limit: int) -> Table:

@@ -168,3 +168,12 @@ async def test_unlikely_tables_give_up_their_descriptions_to_make_room(company_f
     await company.ask("Name each kind", "SELECT 1", notes=notes, stages={"link": {"schema_tokens": 600}})
     assert "as on the box" in company.prompt
     assert len(shown_tables(company)) > 15
+
+
+async def test_the_table_that_holds_a_name_is_not_crowded_out(company_from, tmp_path):
+    script = "".join(f"CREATE TABLE parcel_route_{n} (id INTEGER PRIMARY KEY, stop INT);" for n in range(12))
+    script += "".join(f"CREATE TABLE a_{n} (size INT);" for n in range(40))
+    script += "CREATE TABLE staff (name TEXT); INSERT INTO staff VALUES ('Ada Venn');"
+    company = await company_from(script, EVERYTHING).profiled(tmp_path)
+    await company.ask("Parcel route stops of Ada Venn", "SELECT 1", stages={"link": {"schema_tokens": 80}})
+    assert "staff.name: 'Ada Venn'" in company.prompt
