@@ -7,7 +7,7 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-import httpx
+import httpx2
 import jwt
 
 from assistant.config.identity import OidcSettings, protected_url
@@ -77,7 +77,7 @@ class IssuerKeys:
         await asyncio.sleep(max(0, self._tried_at + PAUSE_SECONDS - monotonic()))
         try:
             keys = await self._download()
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
             self._failed = True
             log.warning("Cannot fetch the signing keys of %s: %r", self._issuer, error)
         else:
@@ -88,7 +88,7 @@ class IssuerKeys:
         self._tried_at = monotonic()
 
     async def _download(self) -> list[Jwk]:
-        async with httpx.AsyncClient(verify=self.trust, timeout=5) as http:
+        async with httpx2.AsyncClient(verify=self.trust, timeout=5) as http:
             reply = await http.get(self._issuer.rstrip("/") + "/.well-known/openid-configuration")
             match reply.raise_for_status().json():
                 case {"issuer": self._issuer, "jwks_uri": str(address)} as document:

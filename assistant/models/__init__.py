@@ -19,7 +19,7 @@ __all__ = [
 async def open_model(settings: ModelSettings, checkpoint: Checkpoint | None = None) -> Model:
     """Make a checkpoint, by default the settings' own, ready to answer. Several may be open at once."""
     checkpoint = checkpoint or settings.checkpoint
-    # Imported late: reading a configuration should load neither httpx nor torch.
+    # Imported late: reading a configuration should load neither httpx2 nor torch.
     match settings.backend:
         case "embedded":
             from assistant.models.embedded import open_embedded

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-import httpx
+import httpx2
 from pydantic import BaseModel, ValidationError
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
@@ -55,7 +55,7 @@ class _ModelList(BaseModel):
 
 class ModelServer:
     def __init__(self, url: str, settings: ModelSettings) -> None:
-        address = httpx.URL(url)
+        address = httpx2.URL(url)
         key = settings.api_key.get_secret_value() if settings.api_key else ""
         self.name = f"{address.scheme}://{address.netloc.decode()}{address.path}"
         self.in_flight = 0
@@ -63,11 +63,11 @@ class ModelServer:
         self.paused_until = 0.0
         self._secrets = [secret for secret in (key, address.password) if secret]
         self._seconds = settings.timeout_seconds
-        self._client = httpx.AsyncClient(
+        self._client = httpx2.AsyncClient(
             base_url=address,
             headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
             # A proxy that the environment names must not see prompts meant for this machine.
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
         )
@@ -84,12 +84,12 @@ class ModelServer:
     async def post(self, path: str, body: dict[str, Any], shape: type[Shape]) -> Shape:
         return self._read(await self.send("POST", path, body), shape)
 
-    async def send(self, method: str, path: str, body: Any = None, seconds: float | None = None) -> httpx.Response:
+    async def send(self, method: str, path: str, body: Any = None, seconds: float | None = None) -> httpx2.Response:
         if self._client.is_closed:
             raise Unavailable("The model has been closed.")
         seconds = seconds or self._seconds
         try:
-            # httpx's own time-out is per read, which a server that drips bytes never reaches.
+            # httpx2's own time-out is per read, which a server that drips bytes never reaches.
             async with asyncio.timeout(seconds):
                 response = await self._client.request(method, path, json=body)
         except TimeoutError:
@@ -97,7 +97,7 @@ class ModelServer:
                 f"The model server at {self.name} did not answer within {seconds:g} s. "
                 "Check its load, or raise `model.timeout_seconds`."
             ) from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise ServerError(
                 f"Cannot reach the model server at {self.name} ({self._clean(str(error)) or type(error).__name__}). "
                 "Check that it is running, and `model.url`."
@@ -116,7 +116,7 @@ class ModelServer:
     async def close(self) -> None:
         await self._client.aclose()
 
-    def _read(self, response: httpx.Response, shape: type[Shape]) -> Shape:
+    def _read(self, response: httpx2.Response, shape: type[Shape]) -> Shape:
         try:
             return shape.model_validate_json(response.content)
         except ValidationError:
@@ -131,7 +131,7 @@ class ModelServer:
         return " ".join("".join(c if c.isprintable() else " " for c in text[:400]).split()).rstrip(".")
 
 
-def _error_text(response: httpx.Response) -> str:
+def _error_text(response: httpx2.Response) -> str:
     with suppress(ValueError):
         match response.json():
             case {"error": {"message": str(text)}} | {"error": str(text)} | {"message": str(text)}:

@@ -101,7 +101,7 @@ def test_a_command_imports_only_what_it_needs(site, rolesql, arguments, unneeded
     script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from assistant.cli import main; main()"
     imported = set(subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split())
     assert "assistant.cli" in imported
-    assert not imported & {"torch", "transformers", "alembic", "httpx", "assistant.harness", *unneeded}
+    assert not imported & {"torch", "transformers", "alembic", "httpx2", "assistant.harness", *unneeded}
 
 
 def test_version(rolesql):

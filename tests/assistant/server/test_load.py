@@ -4,7 +4,7 @@ import asyncio
 import threading
 from contextlib import closing
 
-import httpx
+import httpx2
 import psycopg
 import pytest
 
@@ -198,7 +198,7 @@ async def test_shutdown_lets_a_question_finish(site):
 
 async def test_metrics(site):
     metrics = f"127.0.0.1:{free_port()}"
-    async with site.client(metrics_listen=metrics) as client, httpx.AsyncClient(trust_env=False) as http:
+    async with site.client(metrics_listen=metrics) as client, httpx2.AsyncClient(trust_env=False) as http:
         reply = await client.ask("What does each earn?", **STAFF)
         assert not await succeeds(client.check(NAMES, roles=["nobody"]))
         page = (await http.get(f"http://{metrics}/metrics")).text

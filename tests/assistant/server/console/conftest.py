@@ -3,7 +3,7 @@ import ssl
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-import httpx
+import httpx2
 import pytest
 import pytest_asyncio
 
@@ -32,7 +32,7 @@ class RunningServer:
     def http(self, who=None, **options):
         """As our own pages send requests. `who` is a key's name, or any token."""
         headers = {"Origin": self.web.url} | ({"Authorization": f"Bearer {TOKENS.get(who, who)}"} if who else {})
-        client = httpx.AsyncClient(base_url=self.web.url, headers=headers, timeout=60, **{"verify": _TLS} | options)
+        client = httpx2.AsyncClient(base_url=self.web.url, headers=headers, timeout=60, **{"verify": _TLS} | options)
         self.stack.push_async_callback(client.aclose)
         return client
 

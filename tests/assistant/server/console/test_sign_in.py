@@ -8,7 +8,7 @@ import subprocess
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
-import httpx
+import httpx2
 import pytest
 from playwright.async_api import expect
 
@@ -117,7 +117,7 @@ async def test_a_sign_in_that_goes_wrong_opens_no_session_and_says_why(site, iss
         await callback(client)
         await refused(client, first, "not the last that was started")
         # The first attempt's code, without its verifier.
-        swapped = httpx.URL(await callback(client)).copy_set_param("code", httpx.URL(first).params["code"])
+        swapped = httpx2.URL(await callback(client)).copy_set_param("code", httpx2.URL(first).params["code"])
         await refused(client, swapped, "invalid_grant")
 
         address, issuer.down = await callback(client), True
@@ -208,9 +208,9 @@ async def proxy(served, *headers):
 
     async def forward(reader, writer):
         head = (await reader.readuntil(b"\r\n\r\n")).decode()
-        sent = httpx.Headers([line.split(": ", 1) for line in head.split("\r\n")[1:-2]])
+        sent = httpx2.Headers([line.split(": ", 1) for line in head.split("\r\n")[1:-2]])
         body = await reader.readexactly(int(sent.get("content-length", 0)))
-        target = httpx.URL(served.web.url)
+        target = httpx2.URL(served.web.url)
         answer, request = await asyncio.open_connection(target.host, target.port)
         added = ["X-Forwarded-For: 192.0.2.7", "Connection: close", *headers]
         request.write("\r\n".join([head.rstrip(), *added, "", ""]).encode() + body)
@@ -254,13 +254,13 @@ async def test_a_client_certificate_signs_in_with_its_own_rights(site):
         context = ssl.create_default_context(cafile=folder / "ca.pem")
         if name:
             context.load_cert_chain(folder / f"{name}.pem", folder / f"{name}.key")
-        async with httpx.AsyncClient(verify=context, timeout=60) as client:
+        async with httpx2.AsyncClient(verify=context, timeout=60) as client:
             return await client.get(f"{web.url}/roles/history")
 
     async with site.client("unused", web=(web := WebServer("127.0.0.1:0"))):
         assert "certificate:ops" in words(await history("ops"))
         assert [(await history(name)).status_code for name in ("reports", "unlisted")] == [403, 401]
-        with pytest.raises(httpx.TransportError):
+        with pytest.raises(httpx2.TransportError):
             await history(None)
 
 

@@ -6,7 +6,7 @@ import shutil
 import ssl
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 
 from assistant.errors import SetupError
@@ -134,7 +134,7 @@ async def test_the_serve_command_opens_the_console_and_stops_cleanly(site):
         with serve_command(site.folder, "--console", "127.0.0.1:0") as (process, _):
             lines = map(json.loads, (site.folder / "serve.log").read_text().splitlines())
             link = f"{next(line['url'] for line in lines if 'url' in line)}/enter?token={site.token}"
-            page = httpx.get(link, follow_redirects=True, timeout=60)
+            page = httpx2.get(link, follow_redirects=True, timeout=60)
         return page.text, process.returncode
 
     page, status = await asyncio.to_thread(open_console)
@@ -161,6 +161,6 @@ async def test_tls_and_client_certificates_hold_as_for_grpc(site):
         assert (await client("unlisted").post("/v1/check", json={"sql": NAMES})).status_code == 401
         signed_in = await client("unlisted").post("/sign-in", data={"token": TOKENS["admin"]})
         assert "Secure" in signed_in.headers["set-cookie"]
-        with pytest.raises(httpx.TransportError):
+        with pytest.raises(httpx2.TransportError):
             await client().post("/v1/check", json={"sql": NAMES})
     assert site.audit(action="check")[0].caller == "certificate:dashboard"
