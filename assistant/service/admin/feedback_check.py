@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self, cast
 
-import sqlglot
-from sqlglot import exp
-
 from assistant.databases import QueryError, Rows
 from assistant.errors import BadRequest
 from assistant.harness import Question, Toolbox, Turn
@@ -116,12 +113,8 @@ class FeedbackCheck:
 
     async def _run_without_rows(self, verdict: Verdict) -> None:
         """The database compiles the statement and evaluates no row, so not even an error depends on a value."""
-        dialect = self.context.live.database.dialect
-        try:
-            limited = sqlglot.parse_one(verdict.query, dialect).assert_is(exp.Query).limit(0).sql(dialect)
-        except Exception:  # sqlglot reads less than the guard does, and raises more than its own errors
-            limited = f"SELECT 1 FROM ({verdict.query}) AS tried LIMIT 0"
-        await self._rows(await self._check(limited))
+        # With a LIMIT of the statement's own, or around it, SQLite still evaluates a UNION or a CTE that is used twice.
+        await self._rows(await self._check(f"SELECT EXISTS ({verdict.query}) AS tried LIMIT 0"))
 
     async def _rows(self, verdict: Verdict) -> Rows:
         if verdict.sql is None:

@@ -106,11 +106,24 @@ async def test_sql_that_cannot_run_is_not_accepted_and_rows_need_the_senders_rol
         # Without the role, not even an error may tell of a value.
         depends_on_a_value = "SELECT CAST(name AS INT) FROM products"
         assert "does not run" in await post("boss", "run", depends_on_a_value)
-        assert "It runs." in await post("admin", "run", depends_on_a_value)
-        assert asked.rows[0][0] in await post("boss", "run", asked.query)
+        assert "It compiles." in await post("admin", "run", depends_on_a_value)
+        seen = await post("boss", "run", asked.query)
+        assert ("It runs." in seen, asked.rows[0][0] in seen) == (True, True)
         seen = await post("admin", "accept", asked.query)
         assert ("without reading a row" in seen, asked.rows[0][0] in seen) == (True, False)
         assert [record.caller for record in site.audit(action="try", outcome="failed", text=broken)] == [
             "key:boss",
             "key:admin",
         ]
+
+
+async def test_without_the_senders_roles_no_row_is_evaluated(served):
+    asked = await served.app.ask("Who works here?", roles=["hr"])
+    await served.app.send_feedback(asked.request_id, helpful=False)
+    overflows = "abs(-9223372036854775807 - (salary > 9000))"  # only if somebody earns that much
+    for sql in (
+        f"SELECT {overflows} FROM employees UNION SELECT 1;",
+        f"WITH top AS (SELECT max({overflows}) AS n FROM employees) SELECT a.n, b.n FROM top AS a, top AS b -- twice",
+    ):
+        for who, status in (("boss", 400), ("admin", 200)):
+            assert (await served.http(who).post("/feedback", data={"run": 1, "sql.1": sql})).status_code == status
