@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from assistant.state import AuditRecord, State
 from tests.assistant.server.console.reading import enter, fits
 from tests.assistant.server.console.test_browser import sign_in
+from tests.assistant.server.console.test_console import words
 
 SALARY, COST = "employees.salary", "products.cost"
 
@@ -78,3 +79,13 @@ async def test_the_audits_chart_its_link_its_list_and_its_export_agree(site, ser
     await enter(page, page.get_by_role("button", name="Filter"))
     await expect(records).to_have_count(4)
     await expect(page.locator("#refused b")).to_have_text(["4"])
+
+
+async def test_a_quiet_week_is_not_called_never_and_nearly_all_is_not_called_all(site, served):
+    earlier = {"database": "company", "question": "Who?", "time": datetime.now(UTC) - timedelta(10)}
+    with State(site.config.state) as state:
+        state.audit.write(*(AuditRecord("ask", "user:ada", how, **earlier) for how in ["failed", *["answered"] * 250]))
+    admin = served.http("admin")
+    assert "No question in the last 7 days" in words(await admin.get("/?days=7"))
+    month = words(await admin.get("/"))
+    assert ("Answered >99%" in month, "Failed <1%" in month) == (True, True)
