@@ -3,18 +3,14 @@
 from playwright.async_api import expect
 
 from tests.assistant.server.console.conftest import TOKENS
+from tests.assistant.server.console.reading import fits
 from tests.assistant.server.console.test_browser import press, sign_in
-from tests.assistant.server.console.test_console import policy
+from tests.assistant.server.console.test_console import policy, words
 from tests.assistant.server.installation import POLICY, POLICY_WITHOUT_NAMES
 from tests.assistant.service.conftest import Commands
 
 NAME, EMAIL = "staff reads employees.name", "staff reads employees.email"
 SEARCH = "/roles?q=employees&roles=staff&at=1"
-
-
-async def fits_a_phone(page):
-    await page.set_viewport_size({"width": 360, "height": 740})
-    assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
 
 
 async def test_ticks_outlast_back_and_the_way_back_and_a_save_keeps_the_search(site, served, page):
@@ -27,23 +23,24 @@ async def test_ticks_outlast_back_and_the_way_back_and_a_save_keeps_the_search(s
     await press(page, "Review changes")
 
     await press(page, "Back to the grid", "link")
-    await fits_a_phone(page)
+    await fits(page, "roles")
     await expect(page.get_by_label(NAME)).not_to_be_checked()
     await page.get_by_label(EMAIL).check()
     await press(page, "Review changes")
     await page.reload()
     await expect(page.locator("#rights")).to_contain_text("staff gains employees.email staff loses employees.name")
+    await fits(page, "review")
     await press(page, "Save as revision 2")
     assert page.url == f"{served.web.url}{SEARCH}&saved=2"
     assert policy(site).text == POLICY.replace("[id, name, dept_id]", "[id, dept_id, email]")
 
     await press(page, "See the history", "link")
-    await fits_a_phone(page)
+    await fits(page, "history")
     await expect(page.locator(".summary")).to_have_text(
         ["staff gains employees.email staff loses employees.name", "Starts with 3 roles"]
     )
     await press(page, "Revision 2 in full", "link")
-    await fits_a_phone(page)
+    await fits(page, "revision")
     await expect(page.locator("#diff .added")).to_contain_text("[id, dept_id, email]")
 
 
@@ -67,10 +64,12 @@ async def test_back_returns_to_a_refused_text_and_to_a_trial(served, page):
     await expect(page.get_by_label("The question or")).to_have_value("SELECT salary FROM employees")
     await press(page, "Run")
     await expect(page.locator(".result")).to_contain_text("hr allowed")
+    await fits(page, "try")
 
 
 async def test_a_typing_error_stops_the_grant_and_the_editor_keeps_the_reviews_errors(site, served, page):
     await sign_in(page, served, path="/roles/grant?role=manager&schema=main&table=employees")
+    await fits(page, "grant")
     await page.get_by_label("Row filter").fill("dept = :dept")
     await page.get_by_role("checkbox", name="salary").uncheck()
     await page.get_by_label("Mask of salary").select_option("nullify")
@@ -81,7 +80,7 @@ async def test_a_typing_error_stops_the_grant_and_the_editor_keeps_the_reviews_e
     await expect(page.locator("main")).not_to_contain_text("only takes rights away")
 
     await press(page, "Edit as YAML", "link")
-    await fits_a_phone(page)
+    await fits(page, "yaml")
     await expect(page.locator("#checks")).to_contain_text("line 12")
     selected = "area => area.value.slice(area.selectionStart, area.selectionEnd).trim()"
     assert await page.get_by_label("The policy as YAML").evaluate(selected) == "rows: dept = :dept"
@@ -105,6 +104,14 @@ async def test_a_save_whose_reply_was_lost_is_known_to_be_saved(site, served, pa
     await served.http("boss").post("/roles/save", data={"base": 2, "text": POLICY})
     again = await served.http("admin").post("/roles/save", data={"base": 1, "text": POLICY_WITHOUT_NAMES})
     assert (again.headers["location"], policy(site).number) == ("/roles/revision?number=2&again=1", 3)
+
+
+async def test_an_edit_that_is_left_out_is_not_said_to_be_saved(served):
+    admin = served.http("admin", follow_redirects=True)
+    masked = {"base": 1, "column": ['"id"', '"name"', '"dept_id"', '"email"'], "on": [0, 1, 2], "mask.3": "redact"}
+    seen = words(await admin.post("/roles/grant?role=staff&schema=main&table=employees", data=masked))
+    assert "This changes nothing, so there is nothing to save. Left out. Masking employees.email" in seen
+    assert "This is already in revision 1" in words(await admin.get("/roles/review?restore=1"))
 
 
 async def test_commands_are_told_the_same(site, served, capsys):
