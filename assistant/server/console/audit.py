@@ -34,7 +34,8 @@ _VIEWS = {
     "changes": (
         "Changes",
         "policy.update,policy.rollback,release.add,release.use,release.approve,release.rollback,release.load,"
-        "release.decline,release.delete,feedback.accept,feedback.reject,feedback.undo,feedback.pass",
+        "release.decline,release.delete,feedback.accept,feedback.reject,feedback.undo,feedback.pass,"
+        "profile.describe,profile.reject_join,profile.restore_join",
     ),
     "trials": ("Admins' trials", "try"),
     "all": ("Everything, in all databases", ""),

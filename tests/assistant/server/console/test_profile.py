@@ -75,6 +75,8 @@ async def test_a_correction_holds_on_every_replica_until_it_is_undone(site, serv
         record.action for record in site.audit(caller="key:admin", outcome="done") if record.action != "profile.get"
     ]
     assert done == ["profile.describe", "profile.restore_join", "profile.reject_join", "profile.describe"]
+    changes = words(await admin.get("/audit?show=changes&outcome=done"))
+    assert all(action in changes for action in done)
 
 
 async def test_by_keyboard_at_the_width_of_a_phone(served, page, profiled):
