@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from policy.dialects import dialect_named
+from policy.dialects import Dialect, dialect_named
+from policy.errors import PolicyError
 
 TableKey = tuple[str, str]
 
@@ -137,6 +138,8 @@ class Catalog:
     `name` is the database's own name, where known.
     `overloads` has the built-in functions that a PostgreSQL extension overloads, each with whether only extensions do.
     It is None where unknown.
+    `search_path` has the schemas in which a query's unqualified table is looked for, in order. It starts with `schema`.
+    `flavor` says which server it is, where several speak the dialect: "mysql" or "mariadb". It is None where unknown.
     """
 
     def __init__(
@@ -146,11 +149,20 @@ class Catalog:
         schema: str | None = None,
         name: str | None = None,
         overloads: Mapping[str, bool] | None = None,
+        search_path: Iterable[str] = (),
+        flavor: str | None = None,
     ):
-        usual_schema = dialect_named(dialect).default_schema
+        usual = dialect_named(dialect)
+        if flavor is not None and flavor not in usual.flavors:
+            raise PolicyError(
+                f"unknown flavor {flavor!r}. Those of {dialect} are: {', '.join(usual.flavors) or 'none'}."
+            )
         self.dialect = dialect
         self.tables = tuple(tables)
-        self.schema = usual_schema if schema is None else schema
+        self.flavor = flavor
+        self.rules: Dialect = usual if flavor is None else usual.flavors[flavor]
+        self.schema = usual.default_schema if schema is None else schema
+        self.search_path = tuple(dict.fromkeys((self.schema, *search_path)))
         self.name = name
         self.overloads = overloads
         self._exact = {table.key: table for table in self.tables}
@@ -158,11 +170,16 @@ class Catalog:
         self.schemas = frozenset(table.schema for table in self.tables) | {self.schema}
 
     @classmethod
-    def from_ddl(cls, ddl: str, dialect: str, schema: str | None = None) -> "Catalog":
+    def from_ddl(cls, ddl: str, dialect: str, schema: str | None = None, flavor: str | None = None) -> "Catalog":
         """Read CREATE statements, or a dump of the schema. `schema` sets the default schema."""
         from policy.importers.ddl import read_ddl
 
-        return read_ddl(ddl, dialect, schema)
+        read = read_ddl(ddl, dialect, schema)
+        return cls(dialect, read.tables, read.schema, flavor=flavor) if flavor else read
+
+    def with_tables(self, tables: Iterable[Table]) -> "Catalog":
+        """The same database, had it these tables."""
+        return Catalog(self.dialect, tables, self.schema, self.name, self.overloads, self.search_path, self.flavor)
 
     def table(self, name: str, schema: str | None = None) -> Table | None:
         """The table of exactly this spelling, in the default schema unless one is given."""
@@ -171,6 +188,20 @@ class Catalog:
     def tables_like(self, name: str, schema: str | None = None) -> tuple[Table, ...]:
         """The tables of this schema and name in any letter case. Each dialect narrows them by its own rule."""
         return self._folded.get((fold(self.schema if schema is None else schema), fold(name)), ())
+
+    def on_search_path(self, name: str) -> Table | None:
+        """The first table of exactly this spelling."""
+        return next(filter(None, (self.table(name, schema) for schema in self.search_path)), None)
+
+    @cached_property
+    def own_types(self) -> dict[str, list[tuple[Table, Column]]]:
+        """The columns of each enum and domain, by their `type`."""
+        columns: dict[str, list[tuple[Table, Column]]] = {}
+        for table in self.tables:
+            for column in table.columns:
+                if column.labels or column.base_type:
+                    columns.setdefault(column.type, []).append((table, column))
+        return columns
 
     def ancestors(self, table: Table) -> list[Table]:
         """The tables that show this one's rows among their own: those that it inherits, at any depth."""
@@ -196,6 +227,8 @@ class Catalog:
     @cached_property
     def fingerprint(self) -> str:
         content = repr((self.dialect, self.schema, self.name, self.tables, self.overloads or None))
+        if self.search_path[1:] or self.flavor:
+            content += repr((self.search_path, self.flavor))
         return hashlib.sha256(content.encode()).hexdigest()[:32]
 
     def __eq__(self, other: object) -> bool:

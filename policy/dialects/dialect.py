@@ -43,6 +43,8 @@ class Dialect:
     name: str  # as sqlglot knows it
     title: str  # as people and prompts know it
     script: ScriptRules = field(default_factory=ScriptRules)
+    # Where several servers speak it: how each finds names and functions. They share one grammar.
+    flavors: Mapping[str, "Dialect"] = field(default_factory=dict)
 
     # The allow-lists.
     functions: AllowedFunctions
@@ -50,6 +52,7 @@ class Dialect:
     prefixes: Mapping[str, int] = field(default_factory=words.SIGNS.copy)
     types: frozenset[str]  # empty where a type is only a hint, so that any will do
     nested_types: frozenset[str] = frozenset()  # those of them that have other types in brackets
+    has_own_types: bool = False  # a schema's enums and domains, whose names are written as a table's are
     literal_types: frozenset[str]  # those that may stand before a string, as in DATE '2025-01-01'
     clock: frozenset[str] = words.CLOCK
     interval_units: frozenset[str] = words.UNITS  # empty where there is no INTERVAL
@@ -59,7 +62,7 @@ class Dialect:
     quote_mark: str = '"'
     reserved: frozenset[str] = frozenset()  # the words that need quotes, where sqlglot does not know them
     stored_name: Callable[[str, bool], str] = lambda written, is_quoted: written
-    column_key: Callable[[str], str]  # equal for two spellings of one column or CTE
+    column_key: Callable[[str], str]  # equal for two spellings of one column
     table_key: Callable[[str], str]  # the same for a table, a schema or a table's alias
     # A literal that ends at its closing quote, however the server is set to read backslashes.
     string: Callable[[str], str] = plain_string
@@ -85,6 +88,8 @@ class Dialect:
     has_only: bool = False  # FROM ONLY parent
     has_using_alias: bool = False  # USING (id) AS shared
     has_dual: bool = False
+    has_text_search: bool = False  # MATCH (a, b) AGAINST ('words')
+    has_json_table: bool = False  # JSON_TABLE(document, '$[*]' COLUMNS (...))
     has_trim_sides: bool = True  # elsewhere BOTH would be a column's name
     allows_empty_select: bool = False  # EXISTS (SELECT FROM t)
     allows_trailing_comma: bool = False
@@ -102,6 +107,7 @@ class Dialect:
     system_databases: tuple[str, ...] = ()  # there, the names that a schema must not be taken for
     spans_server: bool = False  # the catalog holds other applications' databases too
     ctes_see: Literal["all", "all if recursive", "earlier"] = "all if recursive"
+    ctes_heed_case: bool = False  # as tables do, although columns do not
     cte_may_read_namesake: bool = False  # before its UNION, a recursive CTE's own name is a table's
     comma_is_join: bool = False  # elsewhere it binds more weakly than JOIN
     is_always_lateral: bool = False
@@ -189,6 +195,9 @@ class Dialect:
     def spelling(self, identifier: "exp.Expr") -> str:
         """The name that an identifier stands for."""
         return self.stored_name(identifier.args["this"], bool(identifier.args.get("quoted")))
+
+    def cte_key(self, name: str) -> str:
+        return name if self.ctes_heed_case else self.column_key(name)
 
     def schema_parts(self, schema: str) -> list[str]:
         """The names that stand before that of a table in this schema."""

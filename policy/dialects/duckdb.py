@@ -1,6 +1,6 @@
 """DuckDB."""
 
-from policy.dialects import words
+from policy.dialects import functions, words
 from policy.dialects.dialect import Dialect, ascii_lower
 from policy.dialects.functions import (
     COMMON,
@@ -47,7 +47,12 @@ _FUNCTIONS = AllowedFunctions(
         millennium multiply nanosecond overlay rank_dense reduce regexp_escape right_grapheme roundbankers signbit
         str_split_regex struct_concat struct_keys struct_update struct_values substring_grapheme subtract
         timezone_hour timezone_minute to_centuries to_decades to_microseconds to_milliseconds to_quarters
-        transaction_timestamp unhex url_decode url_encode uuidv4 uuidv7"""
+        transaction_timestamp unhex url_decode url_encode uuidv4 uuidv7 array_cross_product array_grade_up
+        array_resize array_select array_where binom bit_position from_binary get_bit grade_up greatest_common_divisor
+        least_common_multiple list_approx_count_distinct list_entropy list_kurtosis list_mad list_sem list_skewness
+        map_contains_entry map_contains_value nextafter parse_dirname parse_dirpath parse_filename parse_path set_bit
+        struct_contains struct_position to_binary to_millennia unbin union_extract union_tag uuid_extract_timestamp
+        uuid_extract_version"""
     ),
     aggregate=word_set(
         f"""{POSTGRES_FAMILY_AGGREGATES} any_value approx_count_distinct approx_quantile arbitrary arg_max
@@ -57,6 +62,15 @@ _FUNCTIONS = AllowedFunctions(
         histogram_exact kahan_sum kurtosis_pop reservoir_quantile sem sumkahan wavg"""
     ),
     table={"generate_series": (), "range": (), "unnest": (), "json_each": JSON_WALK, "json_tree": JSON_WALK},
+    refused={
+        functions.FILES: "read_* parquet_* *_scan glob sniff_csv getenv",
+        functions.RUNS_TEXT: "query query_table json_execute_serialized_sql json_serialize_* histogram_values",
+        functions.CHANGES: "nextval setval setseed *checkpoint enable_* disable_* write_log",
+        functions.WAITS: "sleep_ms pg_sleep",
+        functions.SESSION: "user current_database current_schemas current_query currval getvariable",
+        functions.STATISTICS_OF_ALL: "stats",
+        functions.SYSTEM: "current_setting version duckdb_* pragma_* pg_* has_*_privilege which_secret enum_*",
+    },
 )
 _OPERATORS = {words.COMPARISON: "==", words.MATCH: "GLOB", words.PRODUCT: "//", words.POWER: "**"}
 _TYPES = words.POSTGRES_TYPES | word_set(

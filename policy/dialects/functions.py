@@ -4,9 +4,22 @@ Nothing here reads a file, a setting or the system catalog, runs a string as SQL
 Nothing gives a catalog type either: beside `pg_typeof(1)`, PostgreSQL turns any number into the name of a table.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from policy.dialects.words import word_set
+
+# Why a function is refused on purpose.
+FILES = "it reaches files or other servers"
+RUNS_TEXT = "it runs a query or a function that is named in a string, which cannot be checked"
+CHANGES = "it changes the database or the session, or takes a lock"
+WAITS = "it only uses up the server's time"
+SESSION = "it describes the service's own login or session, not the caller. Use an attribute for who is asking"
+SYSTEM = "it reads the server's settings or its system catalog, which may name what is hidden"
+STATISTICS_OF_ALL = "it reads figures about all of a table's rows, withheld ones too"
+
+# These are called without parentheses.
+SESSION_WORDS = word_set("current_catalog current_role current_schema current_user session_user system_user")
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,16 @@ class AllowedFunctions:
     scalar: frozenset[str]  # window functions too
     aggregate: frozenset[str]
     table: dict[str, tuple[str, ...]]  # with their columns; () is one column, named after the alias
+    refused: dict[str, str] = field(default_factory=dict)  # each reason, with the names or `*` patterns that it is for
+    printed: dict[str, str] = field(default_factory=dict)  # where a call needs more than its name to be pinned
+
+    def refusal(self, name: str) -> str | None:
+        """Why this function is left out, if that is on purpose."""
+        if name in self:
+            return None
+        patterns = ((reason, pattern) for reason, names in self.refused.items() for pattern in names.split())
+        usual = SESSION if name in SESSION_WORDS else None
+        return next((reason for reason, pattern in patterns if fnmatchcase(name, pattern)), usual)
 
     def __contains__(self, name: str) -> bool:
         return name in self.scalar or name in self.aggregate or name in self.syntax or name in self.table

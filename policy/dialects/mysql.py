@@ -1,6 +1,8 @@
-"""MySQL and MariaDB. Where they differ, a statement gets MariaDB's meaning."""
+"""MySQL and MariaDB. Where they differ and the server is not known, a statement gets MariaDB's meaning."""
 
-from policy.dialects import words
+from dataclasses import replace
+
+from policy.dialects import functions, words
 from policy.dialects.dialect import Dialect, ValueKind, plain_string
 from policy.dialects.functions import COMMON, JSON, SERVER_AGGREGATES, SERVERS, AllowedFunctions
 from policy.dialects.scripts import BACKTICKED, ESCAPED_STRING, SPACE, ScriptRules
@@ -19,17 +21,39 @@ _FUNCTIONS = AllowedFunctions(
         regexp_replace regexp_substr sec_to_time second sha1 sha2 soundex space str_to_date strcmp subdate
         substring_index subtime sysdate time time_format time_to_sec timediff timestamp timestampadd timestampdiff
         to_base64 to_days to_seconds trim truncate ucase unhex unix_timestamp utc_date utc_time utc_timestamp uuid
-        week weekday weekofyear year yearweek"""
+        week weekday weekofyear year yearweek export_set inet6_aton inet6_ntoa inet_aton inet_ntoa is_ipv4
+        is_ipv4_compat is_ipv4_mapped is_ipv6 json_array_append json_array_insert json_merge_patch json_merge_preserve
+        json_overlaps json_pretty make_set sha"""
     ),
     aggregate=word_set(f"{SERVER_AGGREGATES} group_concat json_arrayagg json_objectagg std"),
-    table={},
+    table={"json_table": ()},
+    refused={
+        functions.FILES: "load_file",
+        functions.CHANGES: "get_lock release_lock release_all_locks nextval setval uuid_short",
+        functions.WAITS: "sleep benchmark master_*_wait source_pos_wait wait_for_*",
+        functions.SESSION: "user connection_id database schema found_rows row_count last_insert_id lastval",
+        functions.SYSTEM: "version is_free_lock is_used_lock roles_graphml statement_digest* ps_* internal_*",
+    },
+)
+_ONLY_MYSQL = word_set(
+    """any_value bin_to_uuid format_bytes grouping is_uuid json_schema_valid json_storage_size regexp_like
+    uuid_to_bin"""
+)
+_ONLY_MARIADB = word_set(
+    """add_months chr json_compact json_detailed json_exists json_query lengthb median natural_sort_key nvl nvl2
+    percentile_cont percentile_disc to_char"""
+)
+_MYSQL_FUNCTIONS = replace(_FUNCTIONS, scalar=_FUNCTIONS.scalar | _ONLY_MYSQL)
+# MariaDB alone runs such a comment. It then finds a syntax error, and looks for no stored function of that name.
+_EITHER_FUNCTIONS = replace(
+    _MYSQL_FUNCTIONS, printed={name: f"{name}/*M! IS NOT IN MARIADB */" for name in _ONLY_MYSQL}
 )
 _OPERATORS = {
     words.OR: "XOR,||",
     words.AND: "&&",
     words.IS: "IS UNKNOWN,IS NOT UNKNOWN",
     words.COMPARISON: "<=>",
-    words.MATCH: "REGEXP,NOT REGEXP,RLIKE,NOT RLIKE,SOUNDS LIKE",
+    words.MATCH: "REGEXP,NOT REGEXP,RLIKE,NOT RLIKE,SOUNDS LIKE,MEMBER OF",
     words.PRODUCT: "DIV,MOD",
     words.POWER: "^",
 }
@@ -47,11 +71,11 @@ _SCRIPT = ScriptRules(
     defines_beside_query=True,
 )
 
-MYSQL = Dialect(
+_EITHER = Dialect(
     name="mysql",
     title="MySQL",
     script=_SCRIPT,
-    functions=_FUNCTIONS,
+    functions=_EITHER_FUNCTIONS,
     operators=words.operators(_OPERATORS),
     prefixes=words.SIGNS | {"!": words.UNARY, "BINARY": words.UNARY},
     types=words.TYPES | word_set("binary character datetime nchar signed timestamp unsigned year"),
@@ -65,6 +89,8 @@ MYSQL = Dialect(
     double_quotes="string",
     strings_may_hold_nul=True,
     has_dual=True,
+    has_text_search=True,
+    has_json_table=True,
     interval_amount="expression",
     unit_arguments={"timestampadd": 0, "timestampdiff": 0},
     type_arguments={"convert": 1},
@@ -80,14 +106,15 @@ MYSQL = Dialect(
     key_dependence="through joins",
     labels="trimmed text",
     values_column=("column_", 0),
+    has_function_column_lists=False,
     type_kinds={
         **dict.fromkeys(word_set("blob uuid inet4 inet6"), ValueKind.TEXT),
         "bit": ValueKind.BITS,
         "json": ValueKind.JSON,
     },
     result_kinds={
-        "json_value": ValueKind.TEXT,
-        "uuid": ValueKind.TEXT,
+        **dict.fromkeys(word_set("json_value uuid bin_to_uuid uuid_to_bin inet_ntoa inet6_ntoa sha"), ValueKind.TEXT),
+        **dict.fromkeys(word_set("regexp_like grouping json_overlaps"), ValueKind.FLAG),
         "json_extract": ValueKind.JSON,
         "->": ValueKind.JSON,
     },
@@ -106,4 +133,14 @@ MYSQL = Dialect(
     last4="CONCAT({stars}, RIGHT({cell}, 4))",
     text_type="CHAR",
     length_function="CHAR_LENGTH",
+)
+_MYSQL = replace(_EITHER, functions=_MYSQL_FUNCTIONS, ctes_see="earlier")
+
+MYSQL = replace(
+    _EITHER,
+    flavors={
+        "mysql": replace(_MYSQL, ctes_heed_case=True),
+        "mysql with lower_case_table_names": _MYSQL,
+        "mariadb": replace(_EITHER, functions=replace(_FUNCTIONS, scalar=_FUNCTIONS.scalar | _ONLY_MARIADB)),
+    },
 )

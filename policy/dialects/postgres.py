@@ -1,6 +1,6 @@
 """PostgreSQL."""
 
-from policy.dialects import words
+from policy.dialects import functions, words
 from policy.dialects.dialect import Dialect, ValueKind, ascii_lower, plain_string
 from policy.dialects.functions import COMMON, POSTGRES_FAMILY, POSTGRES_FAMILY_AGGREGATES, SERVERS, AllowedFunctions
 from policy.dialects.scripts import DOLLAR_STRINGS, ScriptRules
@@ -23,7 +23,10 @@ _FUNCTIONS = AllowedFunctions(
         trim_scale ts_rank tsrange tstzrange websearch_to_tsquery width_bucket acosd array_fill asind atan2d atand
         bit_count bool convert_from convert_to cosd cotd float4 float8 int2 int4 int8 int8range jsonb_path_match
         jsonb_set_lax lower_inc lower_inf min_scale normalize phraseto_tsquery quote_nullable range_merge setweight
-        sha224 sha384 sha512 sind tand timestamptz to_ascii trim_array ts_headline ts_rank_cd upper_inc upper_inf"""
+        sha224 sha384 sha512 sind tand timestamptz to_ascii trim_array ts_headline ts_rank_cd upper_inc upper_inf
+        array_to_tsvector broadcast datemultirange get_bit get_byte host hostmask int4multirange int8multirange
+        json_to_tsvector jsonb_to_tsvector masklen multirange netmask network nummultirange numnode pg_size_pretty
+        point set_bit set_byte set_masklen ts_delete ts_filter tsmultirange tstzmultirange tsvector_to_array unistr"""
     ),
     aggregate=word_set(
         f"""{POSTGRES_FAMILY_AGGREGATES} any_value every json_agg json_object_agg jsonb_agg jsonb_object_agg
@@ -36,9 +39,19 @@ _FUNCTIONS = AllowedFunctions(
         **dict.fromkeys(word_set("json_each json_each_text jsonb_each jsonb_each_text"), ("key", "value")),
         **{f"{json}_array_elements{text}": ("value",) for json in ("json", "jsonb") for text in ("", "_text")},
     },
+    refused={
+        functions.FILES: "pg_read_* pg_ls_* pg_stat_file lo_* loread lowrite dblink*",
+        functions.RUNS_TEXT: "*_to_xml* ts_stat ts_rewrite crosstab*",
+        functions.CHANGES: "nextval setval set_config setseed pg_*advisory* pg_notify pg_*_backend txid_*",
+        functions.WAITS: "pg_sleep*",
+        functions.SESSION: "current_database current_schemas current_query currval lastval inet_client_* inet_server_*",
+        functions.STATISTICS_OF_ALL: "pg_*_size pg_stat_*",
+        functions.SYSTEM: "current_setting version pg_* has_*_privilege to_reg* format_type *_description enum_*",
+    },
 )
 _TYPES = words.POSTGRES_TYPES | word_set(
-    "cidr daterange inet int4range int8range jsonb jsonpath money numrange tsquery tsrange tstzrange tsvector"
+    """box cidr circle daterange inet int4range int8range jsonb jsonpath macaddr money numrange point polygon tsquery
+    tsrange tstzrange tsvector varbit"""
 )
 _RESERVED = words.RESERVED | word_set(
     """analyze any array asc authorization binary both cast column cross desc do end false fetch for full grant inner is
@@ -72,6 +85,7 @@ POSTGRES = Dialect(
         words.POSTGRES_OPERATORS, {words.MATCH: "OVERLAPS", words.OTHER: "#,#>,#>>,#-,?,?|,?&,@@,@?,-|-"}
     ),
     types=_TYPES,
+    has_own_types=True,
     literal_types=_TYPES,
     reserved=_RESERVED,
     stored_name=_stored_name,

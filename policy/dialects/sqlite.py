@@ -1,6 +1,6 @@
 """SQLite."""
 
-from policy.dialects import words
+from policy.dialects import functions, words
 from policy.dialects.dialect import Dialect, ValueKind, ascii_lower
 from policy.dialects.functions import AGGREGATES, COMMON, JSON, JSON_WALK, AllowedFunctions
 from policy.dialects.scripts import BACKTICKED, DOUBLE_QUOTED, ScriptRules
@@ -16,6 +16,13 @@ _FUNCTIONS = AllowedFunctions(
     ),
     aggregate=word_set(f"{AGGREGATES} group_concat json_group_array json_group_object string_agg total"),
     table={"json_each": JSON_WALK, "json_tree": JSON_WALK},
+    refused={
+        functions.FILES: "load_extension readfile writefile fsdir",
+        functions.CHANGES: "fts3_tokenizer optimize",
+        functions.SESSION: "changes total_changes last_insert_rowid",
+        functions.STATISTICS_OF_ALL: "bm25 matchinfo",
+        functions.SYSTEM: "sqlite_* pragma_*",
+    },
 )
 _OPERATORS = {
     words.IS: "ISNULL,NOTNULL,NOT NULL,IS,IS NOT",

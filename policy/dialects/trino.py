@@ -1,6 +1,6 @@
 """Trino. Its tables have three-part names, so a table's `schema` is "catalog.schema"."""
 
-from policy.dialects import words
+from policy.dialects import functions, words
 from policy.dialects.dialect import Dialect, ValueKind
 from policy.dialects.functions import AllowedFunctions
 from policy.dialects.words import word_set
@@ -44,6 +44,7 @@ _FUNCTIONS = AllowedFunctions(
         var_samp variance"""
     ),
     table={"unnest": ()},
+    refused={functions.SESSION: "current_groups current_path", functions.SYSTEM: "version"},
 )
 _LACKED = word_set("& | << >> -> ->> COLLATE") | {"IS TRUE", "IS NOT TRUE", "IS FALSE", "IS NOT FALSE"}
 _TYPES = (words.TYPES - {"float", "numeric", "text"}) | word_set("interval ipaddress timestamp tinyint uuid varbinary")

@@ -23,7 +23,7 @@ class VisibleCatalog:
         if not self._secrets:
             return whole
         tables = [self._visible(table) for table in whole.tables if (table.key, None) not in self._secrets]
-        return Catalog(whole.dialect, tables, whole.schema, whole.name, whole.overloads)
+        return whole.with_tables(tables)
 
     def conceals(self, text: str) -> bool:
         return bool(text) and self._mention is not None and self._mention.search(fold(text)) is not None

@@ -7,7 +7,8 @@ from itertools import accumulate
 from traceback import format_tb
 
 from policy.access import Permissions, Withheld
-from policy.dialects import DIALECTS
+from policy.dialects import DIALECTS, Dialect
+from policy.dialects.functions import SESSION_WORDS
 from policy.nearest import nearest
 from policy.sql.limits import Refusal, too_deep, unsupported
 from policy.sql.resolve import queries, slots
@@ -105,7 +106,7 @@ def _decision(
     if unresolved:
         first = unresolved[0]
         reason = "function_not_allowed" if first.kind == "function" else f"unknown_{first.kind}"
-        message = " ".join(map(describe, unresolved[:_NAMED_IN_MESSAGE]))
+        message = " ".join(describe(name, permissions.catalog.rules) for name in unresolved[:_NAMED_IN_MESSAGE])
         return "invalid", "ambiguous_column" if first.ambiguous else reason, message
     if withheld:
         label = permissions.catalog.label
@@ -117,10 +118,16 @@ def _decision(
     return "allowed", None, ""
 
 
-def describe(unresolved: Unresolved) -> str:
+def describe(unresolved: Unresolved, dialect: Dialect) -> str:
     name = repr(f"{unresolved.qualifier}.{unresolved.name}" if unresolved.qualifier else unresolved.name)
     if unresolved.ambiguous:
         return f"The column {name} is ambiguous. Say which table it belongs to."
+    last = unresolved.name.lower().rpartition(".")[2]
+    is_call = unresolved.kind == "function" or (
+        unresolved.kind == "column" and not unresolved.qualifier and last in SESSION_WORDS
+    )
+    if is_call and (why := dialect.functions.refusal(last)):
+        return f"The function {name} is not allowed: {why}."
     problem = (
         f"The function {name} is unknown or not allowed."
         if unresolved.kind == "function"

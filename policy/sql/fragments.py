@@ -87,5 +87,5 @@ def _resolved(
     except RecursionError:
         raise PolicyError(str(too_deep())) from None
     if resolver.read_log.unresolved:
-        raise PolicyError(describe(resolver.read_log.unresolved[0]))
+        raise PolicyError(describe(resolver.read_log.unresolved[0], resolver.dialect))
     return result

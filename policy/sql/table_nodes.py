@@ -14,6 +14,9 @@ def table_node(table: Table, dialect: str) -> exp.Table:
 
 def written_schema(node: exp.Table, catalog: Catalog) -> str:
     """The schema in which this name is looked for."""
+    is_quoted = isinstance(node.this, exp.Identifier) and node.this.quoted
+    if not node.db and (table := catalog.on_search_path(DIALECTS[catalog.dialect].stored_name(node.name, is_quoted))):
+        return table.schema
     return DIALECTS[catalog.dialect].schema_named([part for part in (node.catalog, node.db) if part], catalog.schema)
 
 

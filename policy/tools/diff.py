@@ -127,7 +127,7 @@ def _on_awaited_columns(before: Binding, after: Binding, reach: EditReach) -> li
     catalog = after.catalog
     labels = {catalog.label(table, column.name) for table, columns in awaited.items() for column in columns}
     tables = (replace(table, columns=(*table.columns, *awaited.get(table, ()))) for table in catalog.tables)
-    future = Catalog(catalog.dialect, tables, catalog.schema, catalog.name, catalog.overloads)
+    future = catalog.with_tables(tables)
     reach = replace(reach, tables=frozenset(future.tables))
     changes = _changes(Binding(future, before.policy), Binding(future, after.policy), reach)
     return [

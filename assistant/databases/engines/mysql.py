@@ -211,7 +211,7 @@ def _read_listing(connection: Any) -> SchemaListing:
         cursor.execute(query)
         return list(cursor)
 
-    [(default,)] = rows("SELECT DATABASE()")
+    [(default, folds_names)] = rows("SELECT DATABASE(), @@lower_case_table_names")
     # A view's query is empty for a login without SHOW VIEW.
     views = {(schema, name): query or None for schema, name, query in rows(_VIEWS)}
     tables = [
@@ -238,7 +238,10 @@ def _read_listing(connection: Any) -> SchemaListing:
         indexes.setdefault((schema, table, index), []).append(name)
     unique = [(schema, table, names) for (schema, table, _), names in indexes.items()]
     described = [column[:5] for column in columns]
-    return SchemaListing(default or "", default, tables, described, rows(_KEYS), generated, [], unique=unique)
+    flavor = "mariadb" if is_mariadb else "mysql with lower_case_table_names" if folds_names else "mysql"
+    return SchemaListing(
+        default or "", default, tables, described, rows(_KEYS), generated, [], unique=unique, flavor=flavor
+    )
 
 
 def _as_written(expression: str) -> str:

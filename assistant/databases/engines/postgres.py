@@ -233,4 +233,6 @@ def _read_listing(connection: psycopg.Connection[Any]) -> SchemaListing:
         connection.execute(query).fetchall() for query in queries
     )
     overloads = dict(connection.execute(_OVERLOADS, [path]).fetchall())
-    return SchemaListing(schema or "public", name, tables, columns, keys, generated, parents, overloads, unique, types)
+    return SchemaListing(
+        schema or "public", name, tables, columns, keys, generated, parents, overloads, unique, types, path
+    )

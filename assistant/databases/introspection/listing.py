@@ -31,6 +31,8 @@ class SchemaListing(NamedTuple):
     unique: Sequence[tuple[str, str, Sequence[str | None]]] = ()
     # schema, table, column, and its base type, labels and collation, where its type's text does not tell them
     types: Sequence[tuple[str, str, str, str, Sequence[str], str]] = ()
+    search_path: Sequence[str] = ()  # as in Catalog
+    flavor: str | None = None  # the same
 
 
 def view_query(statement: str) -> str | None:
@@ -97,7 +99,9 @@ def build_catalog(dialect: str, listing: SchemaListing) -> Catalog:
         return replace(table, foreign_keys=tuple(dict.fromkeys(key for key in keys if key)))
 
     linked = [link(table) if table.key in foreign else table for table in tables]
-    return Catalog(dialect, linked, listing.schema, listing.name, listing.overloads)
+    return Catalog(
+        dialect, linked, listing.schema, listing.name, listing.overloads, listing.search_path, listing.flavor
+    )
 
 
 def _foreign_key(

@@ -1,4 +1,4 @@
-"""Functions and types: only listed ones, and pinned so that nothing defined in the database can take their place."""
+"""Functions: only listed ones, and pinned so that nothing defined in the database can take their place."""
 
 import re
 from itertools import chain
@@ -8,10 +8,11 @@ from sqlglot import exp
 
 from policy.dialects import words
 from policy.dialects.functions import STATISTICS
-from policy.sql.limits import unsupported
-from policy.sql.resolve import names, stars
-from policy.sql.resolve.scope import CatalogColumn
-from policy.sql.syntax.nodes import Call, Name, Operation, TypeName, Word
+from policy.sql.limits import Refusal, unsupported
+from policy.sql.resolve import names, stars, tables
+from policy.sql.resolve.scope import CatalogColumn, SourceColumn
+from policy.sql.syntax.nodes import Call, Name, Operation, TextSearch, TypeName, Word
+from policy.sql.syntax.printer import EXPRESSIONS
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -77,11 +78,12 @@ def function_name(r: "Resolver", node: Call) -> str:
         return _as_written(r, parts)
     if function in functions and schema in ((), r.dialect.builtins, r.dialect.builtins[-1:]):
         is_grammar = function in functions.syntax or any(_has_separator(function, item) for item in node.expressions)
-        return function.upper() if is_grammar else ".".join((*r.dialect.builtins, function))
+        pinned = functions.printed.get(function) or ".".join((*r.dialect.builtins, function))
+        return function.upper() if is_grammar else pinned
     if r.permissions is None:
         return _as_written(r, parts)
     known = chain(functions.scalar, functions.aggregate, functions.syntax, functions.table, r.permissions.functions)
-    return r.unknown("function", written, known)
+    return r.unknown("function", written, () if functions.refusal(function) else known)
 
 
 def _as_written(r: "Resolver", parts: list[str]) -> str:
@@ -119,13 +121,19 @@ def _chain(node: Call) -> None:
     node.set("expressions", [Name(expressions=value), *node.expressions])
 
 
-def type_name(r: "Resolver", node: TypeName) -> str:
-    """Types are listed too: a domain runs its check, and `regclass` or a table's row type probes the catalog."""
-    known = r.dialect.types
-    for base in node.args["bases"].split():
-        if r.permissions and known and base not in known and base not in r.permissions.functions:
-            raise unsupported(f"A cast to the type {base[:40]}")
-    return node.name
+def text_search(r: "Resolver", node: TextSearch) -> str:
+    """MATCH ... AGAINST scores a row by how rare each word is in the whole index, so it needs the whole table."""
+    sql = r.fill(node, EXPRESSIONS[TextSearch])
+    for name in node.expressions:
+        column = r.targets.get(id(name), [None])[0]
+        sources = (source for scope in r.scopes() for source in scope.relation.sources if column in source.fields)
+        source = next(sources, None) if isinstance(column, SourceColumn) and column.base else None
+        if source is None and not r.read_log.unresolved:
+            raise unsupported("MATCH on anything but the columns of a table")
+        if source and tables.is_subquery(r, source):
+            why = "its scores would count what is withheld"
+            raise Refusal("unsupported_syntax", f"MATCH is refused on a filtered or masked table: {why}. Use LIKE.")
+    return sql
 
 
 def word(r: "Resolver", node: Word) -> str:

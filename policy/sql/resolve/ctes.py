@@ -19,7 +19,7 @@ def declare(r: "Resolver", node: exp.Expr) -> str:
     own: dict[str, Cte] = {}
     for definition in node.expressions:
         name = r.dialect.spelling(definition.args["alias"].this)
-        key = r.dialect.column_key(name)
+        key = r.dialect.cte_key(name)
         if key in own:
             raise Refusal("syntax_error", f"WITH defines {name[:40]!r} twice. Rename one.")
         own[key] = Cte(definition, r.new_alias(name), r.scope)

@@ -103,6 +103,8 @@ def _postgres(dialect: Dialect, node: exp.Expr) -> tuple[str, bool]:
 
 
 def _postgres_type(node: exp.Expr) -> str:
+    if own := node.args.get("own_name"):
+        return str(own)
     base: str = node.args["bases"]
     if "VARYING" in node.name:
         return "varbit" if base == "bit" else "varchar"

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from policy.sql.limits import unsupported
-from policy.sql.resolve import joins, sources, stars
+from policy.sql.resolve import joins, labels, sources, stars
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
-from policy.sql.syntax.nodes import Membership, Name, Operation, PivotClause
+from policy.sql.syntax.nodes import Membership, Name, Operation, PivotClause, Stars, unwrap
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -42,7 +42,8 @@ def clause(r: "Resolver", node: PivotClause, relation: Relation) -> Relation:
     if len(keys) > 1 or node.args.get("group"):
         raise unsupported("This form of UNPIVOT")
     key, columns = keys[0].expressions
-    return _unpivot(r, keyword, relation, columns.expressions, _new_name(key), list(map(_new_name, values)), alias)
+    names = [_new_name(name) for value in values for name in _members(value)]
+    return _unpivot(r, keyword, relation, columns.expressions, _new_name(key), names, alias)
 
 
 def _pivot(
@@ -75,27 +76,49 @@ def _unpivot(
     values: list[str],
     alias: exp.Expr | None,
 ) -> Relation:
-    if len(values) != 1 or not columns or (alias and alias.args.get("columns")):
+    if not values or not columns:
         raise unsupported("This form of UNPIVOT")
     shown, quote = len(r.read_log.shown), r.dialect.quote
     with _naming(r, relation) as named:
-        turned = [
-            sql for column in columns for sql in ([_aliased(r, column)] if column.alias else stars.each(r, column))
-        ]
+        turned = [sql for column in columns for sql in _turned(r, column)]
     others = [column for column in relation.fields if column not in named]
-    names = [*(column.name for column in others), key, *values]
-    if len({r.dialect.column_key(name) for name in names}) < len(names):
-        raise unsupported("An UNPIVOT that gives two columns of one name")
+    names = labels.unique(r.dialect, [*(column.name for column in others), key, *values])
+    key, *values = names[len(others) :]
     outputs = [OutputColumn(name, "", name) for name in names]
-    outputs[-1].origins = frozenset(r.read_log.shown[shown:])
-    result = sources.derived(r, "", outputs, alias, "unnamed_pivot")
+    for output in outputs[-len(values) :]:
+        output.origins = frozenset(r.read_log.shown[shown:])
+    # The alias's names count all of the table's columns, and the engine gets only some. So they are not printed.
+    new_names = labels.renamed(names, labels.listed(r.dialect, alias))
+    result = sources.derived(r, "", outputs, alias and exp.TableAlias(this=alias.this.copy()), "unnamed_pivot")
+    for field, name in zip(result.fields, labels.unique(r.dialect, new_names), strict=True):
+        field.name, field.key = name, r.dialect.column_key(name)
     for passed, column in zip(result.fields, others, strict=False):
         passed.parts = (column,)  # read only if the query goes on to use it
-    tail = f" {keyword} ({quote(values[0])} FOR {quote(key)} IN ({', '.join(turned)}))"
+    tail = f" {keyword} (({', '.join(map(quote, values))}) FOR {quote(key)} IN ({', '.join(turned)}))"
     result.text.insert(
         0, lambda: _narrowed(r, relation, [*(column for column in others if column.used), *named]) + tail
     )
     return result
+
+
+def _turned(r: "Resolver", item: exp.Expr) -> list[str]:
+    """What one item of an UNPIVOT's list gives: a column, a row of them, or each column of a star."""
+    for member in _members(item.unalias()):
+        if isinstance(member, exp.Literal) and member.is_string:  # here a string is a column's name
+            name = exp.Identifier(this=member.name, quoted=True).update_positions(member)
+            column = member.replace(Name(expressions=[name]))
+            item = column if item is member else item
+    if not isinstance(item, Stars):
+        return [_aliased(r, item)] if item.alias else list(stars.each(r, item))
+    if any(value for option, value in item.this.args.items() if option != "except_"):
+        raise unsupported("This form of UNPIVOT")
+    outputs = list(stars.outputs(r, item))
+    r.read_log.shown += (origin for output in outputs for origin in output.origins)
+    return [output.sql for output in outputs]
+
+
+def _members(node: exp.Expr) -> list[exp.Expr]:
+    return list(node.expressions) if isinstance(node, exp.Tuple) else [unwrap(node)]
 
 
 @contextmanager
@@ -132,6 +155,8 @@ def _aliased(r: "Resolver", node: exp.Expr) -> str:
 
 
 def _new_name(node: object) -> str:
+    if isinstance(node, exp.Literal) and node.is_string and node.name:
+        return node.name
     if not isinstance(node, Name) or len(node.expressions) != 1:
         raise unsupported("This form of PIVOT or UNPIVOT")
     return str(node.expressions[0].name)

@@ -8,11 +8,10 @@ from sqlglot import exp
 
 from policy.access import Permissions
 from policy.catalog import Catalog
-from policy.dialects import DIALECTS
 from policy.nearest import nearest
 from policy.sql import limits
 from policy.sql.limits import StepBudget, too_complex, unsupported
-from policy.sql.resolve import attributes, calls, names, queries, stars
+from policy.sql.resolve import attributes, calls, casts, names, queries, stars
 from policy.sql.resolve.reads import ReadLog
 from policy.sql.resolve.scope import Cte, FromShape, OutputColumn, Scope, SourceColumn
 from policy.sql.resolve.slots import AttributeSlot
@@ -40,7 +39,8 @@ class Resolver(Printer):
             node, EXPRESSIONS[nodes.Items], expressions=stars.listed(r, node.expressions)
         ),
         nodes.Call: calls.call,
-        nodes.TypeName: calls.type_name,
+        nodes.TypeName: casts.type_name,
+        nodes.TextSearch: calls.text_search,
         nodes.Word: calls.word,
         exp.Lambda: calls.lambda_,
         exp.Placeholder: attributes.single,
@@ -57,7 +57,7 @@ class Resolver(Printer):
         slots: Mapping[int, AttributeSlot] | None = None,
     ) -> None:
         """Attributes take two passes: the first, without `values`, lets their slots be found."""
-        super().__init__(DIALECTS[catalog.dialect])
+        super().__init__(catalog.rules)
         self.text = text
         self.catalog = catalog
         self.permissions = permissions

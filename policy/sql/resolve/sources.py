@@ -9,7 +9,7 @@ from sqlglot import exp
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
 from policy.sql.resolve import calls, ctes, labels, nested, queries, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, Relation, Scope, SourceColumn
-from policy.sql.syntax.nodes import Call
+from policy.sql.syntax.nodes import Call, JsonColumns
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -65,7 +65,7 @@ def _named(r: "Resolver", node: exp.Table, alias: exp.Expr | None) -> Relation:
     if not all(isinstance(part, exp.Identifier) for part in identifiers):
         raise unsupported("This way of naming a table")
     parts = [r.dialect.spelling(part) for part in identifiers]
-    if len(parts) == 1 and (cte := r.ctes.get(r.dialect.column_key(parts[0]))):
+    if len(parts) == 1 and (cte := r.ctes.get(r.dialect.cte_key(parts[0]))):
         outputs = ctes.outputs(r, cte)
         if outputs is not None:
             return derived(r, cte.alias, outputs, alias, parts[0])
@@ -107,6 +107,10 @@ def _function(r: "Resolver", node: exp.Expr, alias: exp.Expr | None) -> Relation
         sql = f"ROWS FROM ({', '.join(text for _, text in called)})"
     names = [column for name, _ in called for column in known.get(name) or [name if called[1:] else source.name]]
     listed = (alias.args.get("columns") or ()) if alias else ()
+    if r.dialect.has_json_table and function == "json_table":
+        defined = node.this.expressions[-1]
+        assert isinstance(defined, JsonColumns)
+        names = list(defined.args["names"])
     if r.dialect.unnests_by_type and function == "unnest":  # an alias lists all of them, or the engine refuses it
         names = [] if listed else [name for array in node.this.expressions for name in nested.unnested(r, array)]
     types = [f" {r.sql(column.args['kind'])}" for column in listed if isinstance(column, exp.ColumnDef)]

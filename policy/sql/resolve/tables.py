@@ -17,7 +17,9 @@ PRESENCE = "present_row_"  # a column that is NULL only where an outer join foun
 
 def find_table(r: "Resolver", parts: list[str]) -> Table | None:
     *qualifier, name = parts
-    if not qualifier and (exact := r.catalog.table(name)):
+    # The policy's own SQL keeps to the default schema: a table dropped there must not give way to another's namesake.
+    look_up = r.catalog.on_search_path if r.permissions else r.catalog.table
+    if not qualifier and (exact := look_up(name)):
         return exact
     key = r.dialect.table_key
     schema = r.dialect.schema_named(qualifier, r.catalog.schema)

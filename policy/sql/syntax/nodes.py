@@ -58,10 +58,26 @@ class Named(exp.Expression):
 
 
 class TypeName(exp.Expression):
-    """`bases` has the first word of it and of each type within, for the allow-list; `written` is only for labels."""
+    """`bases` has the first word of it and of each type within, for the allow-list.
 
-    arg_types = {"this": True, "bases": True, "written": True}
+    `written`, and `own_name`, the last part of a quoted or qualified name, are only for labels.
+    """
+
+    arg_types = {"this": True, "bases": True, "written": True, "own_name": False}
     is_primitive = True
+
+
+class JsonColumns(exp.Expression):
+    """JSON_TABLE's path and COLUMNS (...), which hold only constants, as they are printed. `names` are the columns'."""
+
+    arg_types = {"this": True, "names": True}
+    is_primitive = True
+
+
+class TextSearch(exp.Expression):
+    """`MATCH (expressions) AGAINST (this mode)`."""
+
+    arg_types = {"expressions": True, "this": True, "mode": False}
 
 
 class Conversion(exp.Expression):

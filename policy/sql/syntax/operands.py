@@ -15,12 +15,14 @@ from policy.sql.syntax.nodes import (
     Call,
     Conversion,
     Items,
+    JsonColumns,
     Member,
     Name,
     Named,
     Operation,
     Stars,
     Subscript,
+    TextSearch,
     TypeName,
     Word,
     unwrap,
@@ -42,6 +44,12 @@ _NUMBERS = (TokenType.NUMBER, TokenType.HEX_STRING, TokenType.BIT_STRING)
 # The words that may open an operand other than a name or a call.
 _OPENING_WORDS = words.word_set("NULL TRUE FALSE CASE INTERVAL ARRAY MAP UNPACK ? @ @@ $ #").union(
     words.CLOCK, (name.upper() for dialect in DIALECTS.values() for name in dialect.literal_types)
+)
+_SEARCH_MODES = (
+    "IN NATURAL LANGUAGE MODE WITH QUERY EXPANSION",
+    "IN NATURAL LANGUAGE MODE",
+    "IN BOOLEAN MODE",
+    "WITH QUERY EXPANSION",
 )
 _NEVER_CALLS = frozenset({"AND", "OR", "FROM", "WHERE", "WHEN", "THEN", "ELSE", "SELECT", "VALUES", "ON", "AS", "IN"})
 
@@ -98,7 +106,7 @@ class OperandParser(OperatorParser):
         return self.sql[first.start : (last or first).end + 1]
 
     def _string(self) -> exp.Expr:
-        text = self._curr.text
+        first, text = self._curr, self._curr.text
         if self._curr.token_type == TokenType.UNICODE_STRING:
             try:
                 text = decode_unicode_escapes(text, "\\", strict=True)
@@ -110,7 +118,7 @@ class OperandParser(OperatorParser):
             text += self._prev.text
         if NOT_TEXT.search(text.replace("\0", "") if self.engine.strings_may_hold_nul else text):
             raise unsupported("An escape for NUL or for half a character")
-        return exp.Literal(this=text, is_string=True)
+        return exp.Literal(this=text, is_string=True).update_positions(first)
 
     def _number(self) -> exp.Expr:
         first = self._curr
@@ -234,6 +242,9 @@ class OperandParser(OperatorParser):
 
     def _type_name(self) -> exp.Expr:
         first, text = self._curr, word_of(self._curr)
+        is_quoted_or_foreign = first.token_type in (TokenType.IDENTIFIER, TokenType.VAR) and not _PLAIN.fullmatch(text)
+        if self.engine.has_own_types and (is_quoted_or_foreign or self._next.token_type == TokenType.DOT):
+            return self._own_type()
         if not _TYPE_WORDS.fullmatch(text):
             raise self._make_error("Expected a type")
         base = bases = text.partition(" ")[0].lower()
@@ -252,6 +263,18 @@ class OperandParser(OperatorParser):
         while self._take("[ ]"):
             text += "[]"
         return TypeName(this=text, bases=bases, written=self._source(first, self._prev))
+
+    def _own_type(self) -> exp.Expr:
+        """A quoted or qualified name. Its quotes keep it from passing for a listed type: `"integer"` is not one."""
+        first, parts = self._curr, [self._expect(self._parse_id_var(), "a type")]
+        if self._match(TokenType.DOT):
+            parts.append(self._expect(self._parse_id_var(), "a type"))
+        names = list(map(self.engine.spelling, parts))
+        text = ".".join(map(self.engine.quote, names))
+        bases = "_".join(text.split())
+        while self._take("[ ]"):
+            text += "[]"
+        return TypeName(this=text, bases=bases, written=self._source(first, self._prev), own_name=names[-1])
 
     def _member_type(self, is_named: bool) -> exp.Expr:
         has_name = is_named and word_of(self._next) not in (",", "(", ")")
@@ -272,6 +295,8 @@ class OperandParser(OperatorParser):
             return cast
         if called and word == "TABLE":  # as in TABLE(system.query('...')), which runs any text in another database
             raise unsupported("A table function")
+        if called and word == "MATCH" and self.engine.has_text_search:
+            return self._text_search()
         if called and word not in _NEVER_CALLS and _PLAIN.fullmatch(word):
             self._advance()
             return self._call([exp.Identifier(this=self._source(self._prev)).update_positions(self._prev)])
@@ -285,6 +310,47 @@ class OperandParser(OperatorParser):
             parts.append(self._expect(self._parse_id_var(), "a name"))
         return self._call(parts) if self._curr.token_type == TokenType.L_PAREN else Name(expressions=parts)
 
+    def _text_search(self) -> exp.Expr:
+        self._need("MATCH (")
+        columns = self._parse_csv(lambda: self._expect(self._name_or_call(), "a column"))
+        self._need(") AGAINST (")
+        sought = self._required(words.OTHER)
+        mode = next((Word(this=mode) for mode in _SEARCH_MODES if self._take(mode)), None)
+        self._need(")")
+        return TextSearch(expressions=columns, this=sought, mode=mode)
+
+    def _json_columns(self, names: list[str]) -> str:
+        """A path and its COLUMNS (...), whose names are added to `names`."""
+        path = self._constant_string()
+        self._need("COLUMNS (")
+        columns = [self._json_column(names)]
+        while self._take(","):
+            columns.append(self._json_column(names))
+        self._need(")")
+        return f"{path} COLUMNS ({', '.join(columns)})"
+
+    def _json_column(self, names: list[str]) -> str:
+        if self._take("NESTED PATH") or (self._next.token_type == TokenType.STRING and self._take("NESTED")):
+            return f"NESTED PATH {self._json_columns(names)}"
+        names.append(self._expect(self._parse_id_var(), "a column's name").name)
+        parts = [self.engine.quote(names[-1])]
+        if self._take("FOR ORDINALITY"):
+            return f"{parts[0]} FOR ORDINALITY"
+        parts += [self._type_name().name, *(word for word in ("UNSIGNED", "EXISTS") if self._take(word))]
+        self._need("PATH")
+        parts += ["PATH", self._constant_string()]
+        while response := next((word for word in ("NULL", "ERROR", "DEFAULT") if self._take(word)), None):
+            parts += [response, self._constant_string()] if response == "DEFAULT" else [response]
+            event = "ON EMPTY" if word_of(self._next) == "EMPTY" else "ON ERROR"
+            self._need(event)
+            parts.append(event)
+        return " ".join(parts)
+
+    def _constant_string(self) -> str:
+        if self._curr.token_type != TokenType.STRING:
+            raise self._make_error("Expected a string")
+        return self.engine.string(self._string().name)
+
     def _call(self, name: list[exp.Expr]) -> exp.Expr:
         self._need("(")
         arguments = self._arguments(name[-1].name.lower())
@@ -292,6 +358,11 @@ class OperandParser(OperatorParser):
         return self._expect(self._parse_window(Call(this=Name(expressions=name), expressions=arguments)), "a call")
 
     def _arguments(self, function: str) -> list[exp.Expr]:
+        if function == "json_table" and self.engine.has_json_table:
+            document, names = self._required(), list[str]()
+            self._need(",")
+            text = self._json_columns(names)
+            return [document, JsonColumns(this=text, names=tuple(names))]
         if function == "count" and self._next.token_type == TokenType.R_PAREN and self._take("*"):
             return [Word(this="*")]
         if self._curr.token_type == TokenType.R_PAREN:

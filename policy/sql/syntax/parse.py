@@ -151,6 +151,14 @@ class _QueryParser(OperandParser):
             pivot.set(key, parse())
         return pivot
 
+    def _parse_unpivot_columns(self) -> exp.UnpivotColumns | None:
+        if not self._take("INTO NAME"):
+            return None
+        key = self._expect(self._operand(), "a name")
+        if not self._take("VALUES"):
+            self._need("VALUE")
+        return exp.UnpivotColumns(this=key, expressions=self._parse_csv(self._operand))
+
     def _parse_describe(self) -> exp.Describe:
         return exp.Describe(this=self._parse_select() or self._expect(self._parse_table(), "a table or a query"))
 

@@ -27,6 +27,7 @@ EXPRESSIONS: dict[type[exp.Expr], Template] = {
     nodes.Subscript: {"this": "{}", "expression": "[{}]"},
     nodes.Items: {"keyword": "ARRAY", "": "[", "expressions": "{}", " ": "]"},
     nodes.Braces: {"map": "MAP ", "": "{", "expressions": "{}", " ": "}"},
+    nodes.TextSearch: {"expressions": "MATCH ({})", "this": " AGAINST ({}", "mode": " {}", "": ")"},
     exp.Paren: {"this": "({})"},
     exp.Tuple: {"": "(", "expressions": "{}", " ": ")"},
     exp.Case: {"": "CASE", "this": " {}", "ifs": " {}", "default": " ELSE {}", " ": " END"},
@@ -124,6 +125,7 @@ class Printer:
     methods: ClassVar[Methods] = {
         nodes.Word: lambda _, node: node.args["this"],
         nodes.TypeName: lambda _, node: node.args["this"],
+        nodes.JsonColumns: lambda _, node: node.args["this"],
         nodes.Name: lambda self, node: ".".join(map(self.sql, node.args["expressions"])),
         nodes.Operation: lambda self, node: " ".join(map(self.sql, node.args["expressions"])),
         nodes.Prefix: lambda self, node: self.prefix(node),
