@@ -59,6 +59,12 @@ test-trino: .venv/installed
 	test -d $(TRINO)/opt/trino-server || micromamba create -y -q -p $(TRINO) -c conda-forge trino-server
 	$(BIN)/pytest -m trino -s
 
+# Every test of the guard's MySQL dialect, on MySQL itself in MariaDB's place.
+.PHONY: test-mysql
+test-mysql: .venv/installed
+	ROLESQL_NO_SKIPS=1 ROLESQL_MYSQL_SERVER=mysql8 ROLESQL_CASES=$(or $(ROLESQL_CASES),2000) \
+		$(BIN)/pytest -s tests/policy/sql -k "mysql and not mysql8"
+
 .PHONY: test-vllm
 test-vllm: .venv/installed
 	PYTHON=$(PYTHON) tests/assistant/models/install-vllm.sh

@@ -1,10 +1,12 @@
+import os
 from contextlib import closing
 
 import pytest
 
 from tests.policy.sql.engines import DIALECTS, SCHEMA, Engine
 
-_SERVERS = {"postgres": "postgres", "mysql": "mariadb", "mysql8": "mysql8"}
+# `make test-mysql` gives every test of the dialect to MySQL itself.
+_SERVERS = {"postgres": "postgres", "mysql": os.environ.get("ROLESQL_MYSQL_SERVER", "mariadb"), "mysql8": "mysql8"}
 
 
 def _open(request):

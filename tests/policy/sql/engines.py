@@ -11,8 +11,10 @@ import duckdb
 import pytest
 
 from policy import Catalog, Guard, Policy
+from tests.servers import MariaDB, MySQL
 
 DIALECTS = ("postgres", "mysql", "sqlite", "duckdb")
+JUDGES = (*DIALECTS, "mysql8")  # "mysql" is MariaDB
 PERMISSIONS = Path(__file__).parents[2] / "permissions"
 SCHEMA = (PERMISSIONS / "schema.sql").read_text(encoding="utf-8")
 POLICY = (PERMISSIONS / "policy.yaml").read_text(encoding="utf-8")
@@ -35,6 +37,7 @@ class Result:
 class Engine:
     def __init__(self, dialect, server=None):
         self.dialect, self._server = dialect, server
+        self.flavor = {MariaDB: "mariadb", MySQL: "mysql"}.get(type(server))
         self.database = server.create_database().rpartition("/")[2] if server else None
         self._connections = [self._connect()]
         self._admin = self._connections[0]
@@ -75,7 +78,7 @@ class Engine:
 
     def guard(self, policy, ddl=SCHEMA):
         schema = self.database if self.dialect == "mysql" else None
-        return Guard(Catalog.from_ddl(self.native(ddl), self.dialect, schema), Policy.from_yaml(policy))
+        return Guard(Catalog.from_ddl(self.native(ddl), self.dialect, schema, self.flavor), Policy.from_yaml(policy))
 
     def user(self, grants):
         """A connection of a new account, with SELECT on these columns of these tables, and the account's name."""
@@ -108,7 +111,9 @@ class Engine:
         """For a statement that may never end. Past a second or so, the result is an error."""
         if self.dialect == "postgres":
             self._admin.execute("SET statement_timeout = 1000")
-        if self.dialect == "mysql":
+        if self.flavor == "mysql":
+            self.execute("SET max_execution_time = 1000")
+        if self.flavor == "mariadb":
             sql = f"SET STATEMENT max_statement_time = 1 FOR {sql}"
         if self._server:
             return self.run(sql)

@@ -7,10 +7,12 @@ import pytest
 
 from policy import Catalog, Guard, Policy
 from policy.files import load_yaml
-from tests.policy.sql.engines import PERMISSIONS, POLICY, SCHEMA, expect_none
+from tests.policy.sql.engines import JUDGES, PERMISSIONS, POLICY, SCHEMA, expect_none
 
 CASES = [json.loads(line) for line in (PERMISSIONS / "cases.jsonl").read_text(encoding="utf-8").splitlines()]
 _INEXACT_LABELS = {"duckdb": ("OVER w", "WITHIN GROUP", "*COLUMNS"), "mysql": ("VALUES",)}
+# MySQL checks no column that it plans away, and lets a CTE in parentheses reach the next branch of a UNION.
+_MYSQL_OVERLOOKS = ("SELECT count(*) FROM ((SELECT salary", "(WITH payroll AS")
 _CHOICE = re.compile(r"\[\[(?!\[\w)((?:(?!\]\]).)*?)\|(.*?)\]\]")
 
 
@@ -46,6 +48,7 @@ def test_recorded_verdicts(dialect):
     assert wrong == []
 
 
+@pytest.mark.parametrize("company", JUDGES, indirect=True)
 def test_allowed_cases_keep_their_rows_and_labels(company):
     guard = company.guard(POLICY)
     # No case was recorded on MariaDB, so it gets all that it can run.
@@ -61,6 +64,7 @@ def test_allowed_cases_keep_their_rows_and_labels(company):
     )
 
 
+@pytest.mark.parametrize("company", JUDGES, indirect=True)
 def test_variants(company):
     guard = company.guard(POLICY)
     has_grants = company.dialect in ("postgres", "mysql")
@@ -71,7 +75,10 @@ def test_variants(company):
         if verdict.outcome not in ({"invalid", "denied"} if outcome == "refused" else {outcome}):
             errors.append(f"{sql}\n  {verdict.outcome}: {verdict.message}")
         elif verdict.allowed:
-            errors.append(difference(company, sql, verdict, same_labels))
+            is_cut = company.flavor == "mysql" and "'a' 'b'" in sql  # it labels joined strings by the first
+            errors.append(difference(company, sql, verdict, same_labels and not is_cut))
+        elif company.flavor == "mysql" and sql.startswith(_MYSQL_OVERLOOKS):
+            continue
         # MariaDB's own privileges overlook some columns that USING and NATURAL compare.
         is_compared = (
             analyst and outcome != "refused" and not (company.dialect == "mysql" and re.search("USING|NATURAL", sql))

@@ -12,13 +12,14 @@ import pytest
 
 from policy.dialects import DIALECTS
 from tests.policy.sql import worlds
-from tests.policy.sql.engines import expect_none
+from tests.policy.sql.engines import JUDGES, expect_none
 from tests.policy.sql.queries import TABLES, Queries
 from tests.policy.sql.worlds import ATTRIBUTES
 
 CASES = int(os.environ.get("ROLESQL_CASES", "100"))
 SEED = os.environ.get("ROLESQL_SEED", "0")
 _PER_WORLD = 50
+on_every_engine = pytest.mark.parametrize("engine", JUDGES, indirect=True)
 
 
 def rounds(engine, failing=False):
@@ -45,7 +46,7 @@ def native_reader(engine, grants):
     return connection
 
 
-@pytest.mark.parametrize("engine", ["postgres", "mysql"], indirect=True)
+@pytest.mark.parametrize("engine", ["postgres", "mysql", "mysql8"], indirect=True)
 def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
     errors, counts = [], Counter()
     for random, statements in rounds(engine):
@@ -80,6 +81,7 @@ def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
     assert counts["only the guard refuses"] <= CASES / 50
 
 
+@on_every_engine
 def test_a_filter_gives_what_a_database_of_the_visible_rows_gives(engine):
     errors, counts = [], Counter()
     for random, statements in rounds(engine, failing=True):
@@ -107,6 +109,7 @@ def several_roles(random):
     return {name: worlds.random_role(random, filters=0.8, masks=0.15) for name in "rs"[: random.choice((1, 2, 2))]}
 
 
+@on_every_engine
 def test_what_the_caller_cannot_see_changes_no_result_or_error(engine):
     errors, counts = [], Counter()
     for random, statements in rounds(engine, failing=True):

@@ -1,5 +1,7 @@
 """What is let inside a row filter's fence. The properties in `test_properties` check the results and the errors."""
 
+import re
+
 import pytest
 
 from policy import Catalog, Guard, Policy
@@ -139,15 +141,13 @@ def test_the_engine_uses_its_indexes(engine):
     engine.execute(f"{ddl}; INSERT INTO t VALUES {rows}; INSERT INTO u VALUES {rows}")
     guard = engine.guard("{version: 1, roles: {r: {tables: {'*': {rows: own = 1}}}}}", ddl)
     explain = "EXPLAIN QUERY PLAN" if engine.dialect == "sqlite" else "EXPLAIN"
-    scans = {"postgres": ("Seq Scan",), "mysql": ("'t', 'ALL'", "'u', 'ALL'"), "sqlite": ("SCAN main.",)}[
-        engine.dialect
-    ]
+    scan = {"postgres": "Seq Scan", "mysql": "'[tu]', (None, )?'ALL'", "sqlite": r"SCAN main\."}[engine.dialect]
 
     def scans_a_table(condition):
         plan = engine.run(
             f"{explain} {guard.check(f'SELECT u.own FROM t JOIN u USING (id) WHERE {condition}', ['r']).sql}"
         )
-        return any(scan in row for row in plan.rows for scan in scans)
+        return any(re.search(scan, row) for row in plan.rows)
 
     assert [scans_a_table(where) for where in ("t.id = 5", "t.id = 5 AND u.own + 1 > 0", "t.id + 0 = 5")] == [
         False,
