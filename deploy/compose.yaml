@@ -41,7 +41,7 @@ services:
     image: vllm/vllm-openai:${VLLM_TAG:-v0.32.0}
     # The flags with which rolesql starts vLLM itself.
     command: >-
-      Qwen/Qwen3.5-9B --enable-lora --max-loras 2 --max-lora-rank 64 --enable-prefix-caching
+      Qwen/Qwen3.5-9B --enable-lora --max-loras 2 --max-lora-rank 64 --api-server-count 1 --enable-prefix-caching
       --enable-prompt-tokens-details --language-model-only --max-model-len 32768 --max-num-seqs 64
     environment:
       VLLM_API_KEY: ${VLLM_API_KEY}

@@ -20,10 +20,13 @@ from assistant import starter
 from assistant.checkpoint import Checkpoint
 from assistant.config.fields import Arguments, Command, ConfigPath, Section, absolute_path
 
+OptionalParameter = Literal["reasoning_effort", "temperature", "max_tokens", "stop", "logprobs", "seed", "n"]
+
 _KEYS_OF_SOME_BACKENDS = {
     "url": {"vllm", "openai"},
     "api_key": {"vllm", "openai"},
     "timeout_seconds": {"vllm", "openai"},
+    "unsupported": {"openai"},
     "command": {"vllm"},
     "args": {"vllm"},
     "adapter": {"embedded", "vllm"},
@@ -58,6 +61,8 @@ class ModelSettings(Section):
 
     api_key: SecretStr | None = None
     timeout_seconds: PositiveFloat = 120
+    unsupported: tuple[OptionalParameter, ...] | None = None
+    """What the server refuses in a request. None is the default for its address."""
     command: Command = ()
     args: Arguments = ()
 

@@ -22,8 +22,9 @@ spec:
         - name: vllm
           image: vllm/vllm-openai:v0.32.0
           # The flags with which rolesql starts vLLM itself.
-          args: [Qwen/Qwen3.5-9B, --enable-lora, --max-loras, "2", --max-lora-rank, "64", --enable-prefix-caching,
-            --enable-prompt-tokens-details, --language-model-only, --max-model-len, "32768", --max-num-seqs, "64"]
+          args: [Qwen/Qwen3.5-9B, --enable-lora, --max-loras, "2", --max-lora-rank, "64", --api-server-count, "1",
+            --enable-prefix-caching, --enable-prompt-tokens-details, --language-model-only,
+            --max-model-len, "32768", --max-num-seqs, "64"]
           env:
             - {name: VLLM_API_KEY, valueFrom: {secretKeyRef: {name: rolesql, key: VLLM_API_KEY}}}
             - {name: VLLM_ALLOW_RUNTIME_LORA_UPDATING, value: "1"}

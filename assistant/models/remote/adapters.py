@@ -15,6 +15,7 @@ from assistant.models.remote.servers import ModelServer, RequestRejected, Server
 QWEN3_5 = re.compile(r"qwen3[._]5", re.IGNORECASE)
 
 _PROBES = ["How many customers ordered last month?\nSELECT", "SELECT COUNT(DISTINCT", "Name a colour:", "1, 4, 9,"]
+_RANKS = (64, 128, 256, 320, 512)  # what --max-lora-rank takes, from the least that rolesql gives it
 _LEAST_MOVEMENT = 1e-3
 _TRAINED, _SERVED = "base_model.model.model.layers.", "base_model.model.model.language_model.layers."
 
@@ -23,12 +24,30 @@ class AdapterRefused(ServerError):
     """This server cannot use the adapter, and will not until something is changed."""
 
 
+class _AdapterConfig(BaseModel):
+    r: int
+
+
 class _Choice(BaseModel):
     logprobs: list[float] = Field(validation_alias=AliasPath("logprobs", "token_logprobs"))
 
 
 class _Continuations(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
+
+
+def max_lora_rank(adapter: Path | None) -> int:
+    """vLLM sets memory aside for this rank, so it is no higher than the adapter needs."""
+    if adapter is None:
+        return _RANKS[0]
+    config = adapter / ADAPTER_CONFIG
+    try:
+        rank = _AdapterConfig.model_validate_json(config.read_bytes()).r
+    except (OSError, ValueError):
+        raise SetupError(f"Cannot read a rank from {config}. Save or copy the adapter again.") from None
+    if rank > _RANKS[-1]:
+        raise SetupError(f"The adapter {adapter} has rank {rank}, and vLLM serves {_RANKS[-1]} at most. Lower it.")
+    return next(allowed for allowed in _RANKS if allowed >= rank)
 
 
 async def load_adapter(server: ModelServer, name: str, folder: Path) -> None:

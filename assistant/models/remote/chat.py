@@ -23,8 +23,15 @@ class TokenLogprob(BaseModel):
     logprob: float
 
 
+class _Part(BaseModel):
+    type: str = "text"
+    text: str = ""
+
+
 class _Message(BaseModel):
-    content: str | None = None
+    content: str | list[_Part] | None = None
+    reasoning: object = None
+    reasoning_content: object = None
 
 
 class ChatChoice(BaseModel):
@@ -34,7 +41,15 @@ class ChatChoice(BaseModel):
 
     @property
     def text(self) -> str:
-        return self.message.content or ""
+        content = self.message.content or ""
+        return content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
+
+    @property
+    def has_reasoning(self) -> bool:
+        """Whether the server set some reasoning apart from the text."""
+        message = self.message
+        parts = message.content if isinstance(message.content, list) else []
+        return bool(message.reasoning or message.reasoning_content) or any(part.type == "thinking" for part in parts)
 
     @property
     def finished(self) -> bool:
@@ -46,6 +61,10 @@ class ChatResponse(BaseModel):
     prompt: int = Field(0, validation_alias=AliasPath("usage", "prompt_tokens"))
     cached: int | None = Field(None, validation_alias=AliasPath("usage", "prompt_tokens_details", "cached_tokens"))
     output: int = Field(0, validation_alias=AliasPath("usage", "completion_tokens"))
+    reasoning: int | None = Field(
+        None, validation_alias=AliasPath("usage", "completion_tokens_details", "reasoning_tokens")
+    )
+    system_fingerprint: str | None = None
 
     def reply(self, completion: Callable[[ChatChoice], Completion]) -> ModelResponse:
         return ModelResponse(tuple(map(completion, self.choices)), self.prompt, self.cached or 0, self.output)

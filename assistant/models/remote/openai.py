@@ -5,18 +5,23 @@ import re
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, get_args
+from urllib.parse import urlsplit
 
 from assistant.checkpoint import Checkpoint
-from assistant.config.model import ModelSettings
-from assistant.errors import SetupError
+from assistant.config.model import ModelSettings, OptionalParameter
+from assistant.errors import SetupError, Unavailable
 from assistant.models.markers import MARKERS
 from assistant.models.protocol import Completion, ModelResponse, Request
-from assistant.models.remote.chat import ChatChoice, chat, chat_body, hashed_salt, once_if_greedy
+from assistant.models.remote.chat import ChatChoice, ChatResponse, chat, chat_body, hashed_salt, once_if_greedy
 from assistant.models.remote.servers import ModelServer, RequestRejected, ServerPool
+from assistant.models.remote.truncation import TruncationCheck
 
-_OPTIONAL = ("n", "logprobs", "seed", "stop", "max_tokens")
+# Each is refused by some of OpenAI's models, and those that do not reason answer the same without it.
+_UNSUPPORTED_AT_OPENAI = ("reasoning_effort", "max_tokens", "stop")
 _MOST_STOPS = 4
+_MOST_SAMPLES = 4  # llama.cpp refuses more than it has slots, which are four by default
+_THOUGHT = re.compile(r"\s*<think>.*?(</think>|$)", re.DOTALL)
 
 
 async def open_openai(settings: ModelSettings, checkpoint: Checkpoint) -> "OpenAIModel":
@@ -28,16 +33,23 @@ async def open_openai(settings: ModelSettings, checkpoint: Checkpoint) -> "OpenA
     except BaseException:
         await servers.close()
         raise
-    return OpenAIModel(servers, checkpoint.base)
+    return OpenAIModel(servers, checkpoint.base, unsupported_parameters(settings))
+
+
+def unsupported_parameters(settings: ModelSettings) -> tuple[str, ...]:
+    if settings.unsupported is not None:
+        return settings.unsupported
+    return _UNSUPPORTED_AT_OPENAI if any(urlsplit(url).hostname == "api.openai.com" for url in settings.url) else ()
 
 
 class OpenAIModel:
     takes_grammar = False
 
-    def __init__(self, servers: ServerPool, name: str) -> None:
+    def __init__(self, servers: ServerPool, name: str, unsupported: tuple[str, ...]) -> None:
         self._name = name
         self._servers = servers
-        self._unsupported: frozenset[str] = frozenset()
+        self._unsupported = unsupported
+        self._truncation = TruncationCheck()
         self.identity = f"openai/{self._name}@{','.join(sorted(server.name for server in self._servers.all))}"
 
     async def complete(self, request: Request) -> ModelResponse:
@@ -50,17 +62,22 @@ class OpenAIModel:
         await self._servers.close()
 
     async def _sample(self, request: Request) -> ModelResponse:
-        """Many servers give one completion whatever `n` says. The others are then asked for one by one."""
+        """Many servers give one completion whatever `n` says. Those still missing are asked for one by one."""
         first = await self._servers.call(partial(self._ask, request))
-        singles = (
-            replace(request, n=1, seed=hash((request.seed, i))) for i in range(len(first.completions), request.n)
-        )
+        singles = (replace(request, n=1, seed=hash((request.seed, i))) for i in range(len(first.choices), request.n))
         tasks = [asyncio.create_task(self._servers.call(partial(self._ask, single))) for single in singles]
         try:
-            replies = [first, *await asyncio.gather(*tasks)]
+            answers = [first, *await asyncio.gather(*tasks)]
         finally:
             for task in tasks:
                 task.cancel()
+        if not request.thinking and all(map(_only_thought, answers)):
+            raise Unavailable(
+                f"The model {self._name} spent all its {request.max_tokens} tokens on thinking, and wrote no reply. "
+                "Turn thinking off on its server, choose a model that can do without, or raise the harness's "
+                "`max_tokens`."
+            )
+        replies = [answer.reply(partial(_completion, request)) for answer in answers]
         return ModelResponse(
             tuple(completion for reply in replies for completion in reply.completions)[: request.n],
             sum(reply.prompt_tokens for reply in replies),
@@ -68,27 +85,22 @@ class OpenAIModel:
             sum(reply.output_tokens for reply in replies),
         )
 
-    async def _ask(self, request: Request, server: ModelServer) -> ModelResponse:
-        """Leave out what the server refuses, and remember that once it has helped.
+    async def _ask(self, request: Request, server: ModelServer) -> ChatResponse:
+        body = self._body(request)
+        try:
+            answer = await chat(server, body)
+        except RequestRejected as error:
+            sent = [name for name in get_args(OptionalParameter) if name in body]
+            if error.status not in (400, 422) or not sent:
+                raise
+            raise Unavailable(
+                f"{error} If it refuses one of {', '.join(sent)}, add that to `model.unsupported`, "
+                f"which is now [{', '.join(self._unsupported)}]."
+            ) from None
+        await self._truncation.check(server, body, answer)
+        return answer
 
-        No server lists what it takes, and common ones refuse a part: OpenAI's newer models take no `max_tokens`.
-        """
-        unsupported = self._unsupported
-        while True:
-            body = self._body(request, unsupported)
-            try:
-                answer = await chat(server, body)
-            except RequestRejected as error:
-                sent = [key for key in _OPTIONAL if key in body]
-                blamed = {key for key in sent if re.search(rf"\b{key}\b", error.detail)} or {"n"}.intersection(sent)
-                if error.status not in (400, 422) or not blamed:
-                    raise
-                unsupported |= blamed
-            else:
-                self._unsupported |= unsupported
-                return answer.reply(partial(_completion, request))
-
-    def _body(self, request: Request, unsupported: frozenset[str]) -> dict[str, Any]:
+    def _body(self, request: Request) -> dict[str, Any]:
         if request.cache_salt is not None:
             # The API has no salts, but a server's prefix cache shares nothing between prompts that begin differently.
             first, *later = request.messages
@@ -101,10 +113,12 @@ class OpenAIModel:
             request = replace(
                 request, messages=(*earlier, last), stop=(), max_tokens=request.max_tokens + len(request.prefill)
             )
-        body = chat_body(self._name, replace(request, stop=request.stop[:_MOST_STOPS]))
-        if "max_tokens" in unsupported:
+        body = chat_body(self._name, replace(request, n=min(request.n, _MOST_SAMPLES), stop=request.stop[:_MOST_STOPS]))
+        if not request.thinking:
+            body["reasoning_effort"] = "none"
+        if "max_tokens" in self._unsupported:
             body["max_completion_tokens"] = body["max_tokens"]
-        return {key: value for key, value in body.items() if key not in unsupported}
+        return {key: value for key, value in body.items() if key not in self._unsupported}
 
 
 async def _ping(server: ModelServer) -> None:
@@ -115,10 +129,19 @@ async def _ping(server: ModelServer) -> None:
             raise
 
 
+def _only_thought(answer: ChatResponse) -> bool:
+    return all(
+        not choice.finished
+        and (choice.has_reasoning or answer.reasoning or _THOUGHT.match(choice.text))
+        and not _THOUGHT.sub("", choice.text).strip()
+        for choice in answer.choices
+    )
+
+
 def _completion(request: Request, choice: ChatChoice) -> Completion:
     """What follows the prefill, up to a stop string. A reply that lacks the prefill is empty and unfinished."""
     text, start = choice.text, 0
-    if not request.thinking and (thought := re.match(r"\s*<think>.*?(</think>|$)", text, re.DOTALL)):
+    if not request.thinking and (thought := _THOUGHT.match(text)):
         start = thought.end()
     if opening := request.prefill.strip():
         # Only at the start of a line: elsewhere it is more likely prose, or the inside of another statement.
@@ -131,7 +154,11 @@ def _completion(request: Request, choice: ChatChoice) -> Completion:
             start += len(space)
     end = min((at for stop in request.stop if (at := text.find(stop, start)) >= 0), default=None)
     tokens = choice.tokens or []
-    ends = accumulate(len(token.token) for token in tokens)
+    # The tokens may begin with reasoning that the text lacks. Those that split a character do not spell the text.
+    spelled = "".join(token.token for token in tokens)
+    if (skipped := spelled.rfind(text)) < 0:
+        skipped = max(0, len(spelled) - len(text)) if choice.has_reasoning else 0
+    ends = (token_end - skipped for token_end in accumulate(len(token.token) for token in tokens))
     logprobs = tuple(
         token.logprob
         for token, token_end in zip(tokens, ends, strict=True)

@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx2
@@ -24,6 +26,7 @@ _CONNECT_SECONDS = 5
 _IDLE_SECONDS = 3  # vLLM hangs up after five, and a request sent just then would be lost
 _REST_SECONDS = 10
 _RETRIES = 2
+_LONGEST_RETRY_AFTER_SECONDS = 600  # so that one wrong header cannot shut a server out for a day
 _BACK_OFF = wait_random_exponential(multiplier=0.5, max=2)
 
 
@@ -61,6 +64,7 @@ class ModelServer:
         self.in_flight = 0
         self.used_at = 0.0
         self.paused_until = 0.0
+        self.retry_at = 0.0
         self._secrets = [secret for secret in (key, address.password) if secret]
         self._seconds = settings.timeout_seconds
         self._client = httpx2.AsyncClient(
@@ -76,6 +80,17 @@ class ModelServer:
     def is_paused(self) -> bool:
         """After its pause it takes one request at a time until one succeeds, since a dead host can fail slowly."""
         return time.monotonic() < self.paused_until or bool(self.paused_until and self.in_flight)
+
+    async def wait_as_asked(self) -> None:
+        """A `Retry-After` holds for every request, not only the one that got it."""
+        seconds = self.retry_at - time.monotonic()
+        if seconds > self._seconds:
+            raise ServerError(
+                f"The model server at {self.name} asks for a wait of {seconds:.0f} s, which is longer than "
+                "`model.timeout_seconds`. Try again then, or raise its rate limit."
+            )
+        if seconds > 0:
+            await asyncio.sleep(seconds)
 
     async def models(self) -> list[ServedModel]:
         seconds = min(self._seconds, _CONNECT_SECONDS)
@@ -106,9 +121,10 @@ class ModelServer:
             return response
         status, detail = response.status_code, self._clean(_error_text(response))
         said = f"The model server at {self.name} answered {status}"
-        if status in (401, 403):
+        if status == 401:  # its text may quote a part of the key
             raise RequestRejected(f"{said}: it refuses the key. Check `model.api_key`.", status, "")
         if status in (408, 429) or status >= 500:
+            self.retry_at = max(self.retry_at, time.monotonic() + _retry_after(response))
             raise ServerError(f"{said}: {detail}. Its log may say more.")
         advice = " Check `model.name`, and that `model.url` ends in /v1." if status == 404 or status < 400 else ""
         raise RequestRejected(f"{said}: {detail}.{advice}", status, detail)
@@ -129,6 +145,19 @@ class ModelServer:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join("".join(c if c.isprintable() else " " for c in text[:400]).split()).rstrip(".")
+
+
+def _retry_after(response: httpx2.Response) -> float:
+    """In seconds. The header holds seconds or a date."""
+    header = response.headers.get("retry-after", "0")
+    try:
+        if header[:1].isdigit():
+            seconds = float(header)
+        else:
+            seconds = (parsedate_to_datetime(header).replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds()
+    except ValueError:
+        return 0
+    return min(seconds, _LONGEST_RETRY_AFTER_SECONDS)
 
 
 def _error_text(response: httpx2.Response) -> str:
@@ -184,6 +213,7 @@ class ServerPool:
         server.in_flight += 1
         server.used_at = time.monotonic()
         try:
+            await server.wait_as_asked()
             result = await work(server)
         except ServerError as error:
             self._pause(server, error)
@@ -194,7 +224,8 @@ class ServerPool:
         return result
 
     def _pause(self, server: ModelServer, cause: BaseException) -> None:
-        was_healthy, server.paused_until = not server.paused_until, time.monotonic() + _REST_SECONDS
+        was_healthy = not server.paused_until
+        server.paused_until = max(time.monotonic() + _REST_SECONDS, server.retry_at)
         if was_healthy and self._any_available():  # the caller will see no error, so nothing else would tell of it
             log.warning("Going on without a model server until it answers again. %s", cause)
 

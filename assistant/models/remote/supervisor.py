@@ -21,7 +21,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.config.model import ModelSettings
 from assistant.errors import SetupError, Unavailable
 from assistant.models.remote import watchdog
-from assistant.models.remote.adapters import QWEN3_5
+from assistant.models.remote.adapters import QWEN3_5, max_lora_rank
 from assistant.models.remote.servers import ModelServer
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,12 @@ log = logging.getLogger(__name__)
 _START_SECONDS = 3600  # a first start downloads the weights
 _PROGRESS_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 60
-# Two adapters are in use at once while releases switch.
-_FLAGS = "--enable-lora --max-loras 2 --max-lora-rank 64 --enable-prefix-caching --enable-prompt-tokens-details"
+# Two adapters are in use at once while releases switch. With --data-parallel-size, vLLM would start several API
+# servers, and it refuses to load adapters at run time with more than one.
+_FLAGS = (
+    "--enable-lora --max-loras 2 --max-lora-rank {rank} --api-server-count 1 "
+    "--enable-prefix-caching --enable-prompt-tokens-details"
+)
 # Memory goes to neither the vision tower nor a context of 262,144 tokens. Each sequence holds a recurrent state.
 _QWEN3_5_FLAGS = "--language-model-only --max-model-len 32768 --max-num-seqs 64"
 
@@ -44,7 +48,10 @@ def command_line(settings: ModelSettings, checkpoint: Checkpoint) -> list[str]:
     words += ["--revision", checkpoint.revision] if checkpoint.revision else []
     config = Path(checkpoint.base, "config.json")
     qwen = QWEN3_5.search(config.read_text(errors="replace") if config.is_file() else checkpoint.base)
-    return [*words, *_FLAGS.split(), *(_QWEN3_5_FLAGS.split() if qwen else ()), *settings.args]
+    # Where the user sets the rank, all adapters get one command line, and so share one server.
+    sets_rank = any(word.replace("_", "-").startswith("--max-lora-rank") for word in settings.args)
+    rank = max_lora_rank(Path(checkpoint.adapter) if checkpoint.adapter and not sets_rank else None)
+    return [*words, *_FLAGS.format(rank=rank).split(), *(_QWEN3_5_FLAGS.split() if qwen else ()), *settings.args]
 
 
 class VllmSupervisor:

@@ -14,7 +14,7 @@ from safetensors import safe_open
 from assistant.errors import BadRequest
 from assistant.models import ContextOverflow, Message, Model, Request
 
-Response = tuple[int, object]
+Response = tuple[int, object] | tuple[int, object, str]  # the last is a header line
 
 
 def error(status: int, message: str) -> Response:
@@ -54,9 +54,10 @@ class StandIn:
             await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
             gone.cancel()
             if not work.cancel():
-                status, answer = work.result()
+                status, answer, *headers = work.result()
                 content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
-                writer.write(f"HTTP/1.1 {status} Status\r\nConnection: close\r\n\r\n".encode() + content)
+                head = "\r\n".join([f"HTTP/1.1 {status} Status", "Connection: close", *headers])
+                writer.write(f"{head}\r\n\r\n".encode() + content)
         writer.close()
 
     async def _route(self, path: str, body: dict) -> Response:

@@ -99,6 +99,10 @@ async def test_opens_while_one_server_is_down(backend, serve, connect):
         ((200, b"<html>"), 3, "does not answer as an OpenAI-compatible"),
         ((200, {"choices": []}), 3, "does not answer as an OpenAI-compatible"),
         (error(400, "bad \x1b[2J\nthing"), 1, r"400: bad \[2J thing"),
+        (error(403, "Not in your region"), 1, r"403: Not in your region\.$"),
+        ((*error(429, "slow down"), "Retry-After: soon"), 3, "429: slow down"),
+        ((*error(429, "slow down"), "Retry-After: 300"), 1, r"asks for a wait of \d+ s"),
+        ((*error(503, "closed"), "Retry-After: Fri, 01 Jan 2100 00:00:00 GMT"), 1, r"asks for a wait of \d+ s"),
         (error(401, "wrong key sk-ab...yz"), 1, r"refuses the key\. Check `model.api_key`\.$"),
     ],
 )
@@ -109,6 +113,23 @@ async def test_retries_are_bounded(backend, serve, connect, response, attempts, 
     with pytest.raises(Unavailable, match=message):
         await model.complete(ASK)
     assert len(server.bodies()) == attempts
+
+
+async def test_retry_after_is_waited_for_unless_another_server_is_free(backend, serve, connect, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(servers, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    limited, free = await serve(), await serve()
+    alone, paired = await connect(backend, limited), await connect(backend, limited, free)
+    slow_down = (*error(429, "slow down"), "Retry-After: 50")
+    limited.intercept = lambda path, body: slow_down if len(limited.bodies()) < 3 else None
+    await paired.complete(ASK)
+    assert (waits, len(free.bodies())) == ([], 1)
+    assert (await alone.complete(ASK)).completions[0].text == "SELECT 1"
+    assert waits == [pytest.approx(50, abs=10)]
 
 
 async def test_a_passing_error_is_not_seen(backend, serve, connect):

@@ -9,6 +9,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
 from assistant.models import ModelSettings, open_model
 from assistant.models.remote.supervisor import command_line
+from evolve.training.recipe import Recipe
 
 psutil = pytest.importorskip("psutil")
 
@@ -124,3 +125,21 @@ def test_flags_suit_the_model_and_the_users_come_last():
     assert qwen.endswith("--max-model-len 8192")
     assert line("m", command="python -m server").startswith("python -m server --model m ")
     assert "--language-model-only" not in line("m")
+
+
+def test_data_parallelism_keeps_one_api_server():
+    settings = ModelSettings(backend="vllm", name="m", args="--data-parallel-size 2")
+    assert " --api-server-count 1 " in " ".join(command_line(settings, Checkpoint("m")))
+
+
+def test_every_rank_that_training_allows_can_be_served(tmp_path):
+    def line(rank, args=()):
+        (tmp_path / "adapter_config.json").write_text(f'{{"r": {rank}}}')
+        return command_line(ModelSettings(backend="vllm", name="m", args=args), Checkpoint("m", adapter=tmp_path))
+
+    most = Recipe.model_json_schema()["properties"]["rank"]["maximum"]
+    for rank, flag in (16, 64), (64, 64), (65, 128), (300, 320), (most, most):
+        assert f" --max-lora-rank {flag} " in " ".join(line(rank))
+    assert line(16, "--max-lora-rank=256") == line(200, "--max-lora-rank=256")
+    with pytest.raises(SetupError, match="512 at most"):
+        line(513)
