@@ -61,6 +61,8 @@ class OidcSettings(Section):
     ca: ConfigPath | None = None
     name_claim: Text = "sub"
     groups_claim: Text = "groups"
+    groups_separator: Text | None = None
+    """Splits a claim that is one string. Not by default: the group `former admins` is not the group `admins`."""
     groups: dict[str, CallerRights] = Field(default_factory=dict)
     attributes: dict[str, Text] = Field(default_factory=dict)
     """Each attribute, with the claim that fills it."""

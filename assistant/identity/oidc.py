@@ -16,6 +16,7 @@ REMEMBERED_TOKENS = 4096
 CLOCK_SKEW_SECONDS = 60
 """Allowed on `nbf` and `iat`, so that a token is good as soon as it is issued. Expiry is exact."""
 
+_SCOPE_CLAIMS = ("scope", "scp")  # lists with spaces between, by definition
 _EXPIRED = "The token has expired. Get a new one."
 _ERROR_MESSAGES: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: _EXPIRED,
@@ -98,9 +99,7 @@ class TokenVerifier:
         name = _claim(claims, settings.name_claim)
         if not name or not isinstance(name, str):
             raise Unauthenticated(f"The token has no `{settings.name_claim}` claim to name the caller by.")
-        claimed = _claim(claims, settings.groups_claim)
-        groups = claimed if isinstance(claimed, list) else [claimed]
-        rights = [settings.groups[group] for group in groups if isinstance(group, str) and group in settings.groups]
+        rights = [settings.groups[group] for group in _groups(claims, settings) if group in settings.groups]
         attributes = {attribute: _claim(claims, claim) for attribute, claim in settings.attributes.items()}
         return Caller(
             f"user:{name}",
@@ -111,13 +110,40 @@ class TokenVerifier:
         )
 
 
+def _groups(claims: dict[str, Any], settings: OidcSettings) -> list[str]:
+    name = settings.groups_claim
+    match _claim(claims, name):
+        case list(groups):
+            return [group for group in groups if isinstance(group, str)]
+        case dict(roles):  # Zitadel's: each role, with the organisations that grant it
+            return [role for role, granted_by in roles.items() if granted_by and isinstance(granted_by, dict)]
+        case str(text) if settings.groups_separator or name in _SCOPE_CLAIMS:
+            return [group.strip() for group in text.split(settings.groups_separator)]
+        case str(text) if text not in settings.groups and not settings.groups.keys().isdisjoint(text.split()):
+            raise Unauthenticated(
+                f"The token's `{name}` claim is one string with spaces, which names no group. If it is a list of "
+                'groups, an admin can set `identity.oidc.groups_separator: " "`.'
+            )
+        case str(text):
+            return [text]
+    if _claim(claims, f"_claim_names.{name}") or (name == "groups" and claims.get("hasgroups")):
+        raise Unauthenticated(
+            f"The issuer left `{name}` out of the token, as Entra does for a user in too many groups (group overage). "
+            "An admin can have it send only the groups assigned to the application, or use app roles with "
+            "`groups_claim: roles`."
+        )
+    return []
+
+
 def _claim(claims: dict[str, Any], name: str) -> Any:
-    """A claim by its whole name, which may be a URL, or else by its path, as in `realm_access.roles`."""
+    """A claim by its whole name, or else by its path. Any name on the path may hold dots, as a URL or a host does."""
     if name in claims:
         return claims[name]
-    head, dot, rest = name.partition(".")
-    inner = claims.get(head)
-    return _claim(inner, rest) if dot and isinstance(inner, dict) else None
+    for key in sorted(claims, key=len, reverse=True):
+        is_on_path = name.startswith(f"{key}.") and isinstance(claims[key], dict)
+        if is_on_path and (found := _claim(claims[key], name[len(key) + 1 :])) is not None:
+            return found
+    return None
 
 
 def _is_attribute(value: object) -> bool:
