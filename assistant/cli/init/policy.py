@@ -1,26 +1,16 @@
 """A cautious policy to start from."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from sqlglot import exp
 
+from assistant.cli.init.sensitive import is_sensitive_column, is_sensitive_table
 from policy.catalog import Catalog, Table
 from policy.files import yaml_scalar
 from policy.rules.names import written_form
 from policy.sql.table_nodes import short_name
 
 ROLE = "staff"
-
-# A guess from names alone, which errs towards withholding. Short words count only when they stand alone.
-_SENSITIVE = re.compile(
-    r"salar|payroll|payslip|wage|bonus|commission|compensation|income|passw|secret|token|credential|api ?key"
-    r"|private ?key|social ?sec|national ?id|passport|licen[cs]e ?n|tax ?id|credit ?card|account ?n|birth|e ?mail|phone"
-    r"|mobile|address|street|postal|postcode|gender|religio|ethnic|diagnos|medical"
-    r"|\b(pay|pwd|hash|salt|pin|ssn|rrn|iban|card|cvv|dob|fax|tel|zip|sex|race|ip)\b"
-    r"|급여|연봉|월급|상여|비밀번호|주민|여권|계좌|카드|생년|생일|이메일|전화|휴대|연락처|주소|성별"
-)
-_WORD_BREAK = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])")
 
 _HEAD = f"""\
 # Who may read what. Nothing is readable until it is granted here.
@@ -56,28 +46,20 @@ def first_policy(catalog: Catalog) -> str:
     return "\n".join(lines).rstrip() + "\n"
 
 
-def _looks_sensitive(name: str) -> bool:
-    return bool(_SENSITIVE.search(_WORD_BREAK.sub(" ", name).lower()))
-
-
-def _left_out(table: Table, column: str) -> bool:
-    return any(map(_looks_sensitive, (column, *table.sources.get(column, ()))))
-
-
 def _why_not_granted(catalog: Catalog, table: Table) -> str | None:
     """Why the whole table is left for the admin to grant."""
+    if is_sensitive_table(table):
+        return "its name looks sensitive"
     if table.is_view:
         return "a view may show withheld columns"
     if table.parents:
         return "it inherits a table, and would go round that one's restrictions"
-    if table.schema != catalog.schema:
-        return "outside the default schema"
-    return "its name looks sensitive" if _looks_sensitive(table.name) else None
+    return "outside the default schema" if table.schema != catalog.schema else None
 
 
 def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
     name = written_form(*short_name(table, catalog))
-    sensitive = [column for column in table.column_names if _left_out(table, column)]
+    sensitive = [column for column in table.column_names if is_sensitive_column(table, column)]
     grant = f"{yaml_scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
     reason = _why_not_granted(catalog, table)
     yield f"# {grant}  # not granted: {reason}" if reason else grant
@@ -93,7 +75,10 @@ def _tests(catalog: Catalog) -> Iterator[str]:
     granted = [table for table in catalog.tables if not _why_not_granted(catalog, table)]
     for expect, sensitive in (("allow", False), ("deny", True)):
         cases = (
-            (table, name) for table in granted for name in table.column_names if _left_out(table, name) == sensitive
+            (table, name)
+            for table in granted
+            for name in table.column_names
+            if is_sensitive_column(table, name) == sensitive
         )
         if case := next(cases, None):
             table, column = (

@@ -70,6 +70,21 @@ def test_the_command_writes_a_cautious_policy_without_torch():
     assert [guard.check(test.sql, test.roles).allowed for test in guard.policy.tests] == [True, False]
 
 
+def test_keys_and_flags_are_granted_and_pay_and_pictures_are_not():
+    granted = "address_id INT, creditcardid INT, salariedflag INT, email_verified BOOL, has_photo INT, row_uuid BLOB"
+    withheld = (
+        "picture BLOB, photo_url TEXT, scan BLOB, rate REAL, hourly_rate REAL, email_id TEXT, national_id INT, "
+        "religion_id INT, salary_band_id INT, token_id UUID, medical_flag BOOL, bonus_paid INT"
+    )
+    url = sqlite_file(
+        f"""CREATE TABLE staff ({granted}, {withheld}); CREATE TABLE employeepayhistory (id INT, rate REAL);
+        CREATE TABLE payment (amount REAL); CREATE TABLE film (rental_rate REAL)"""
+    )
+    write_setup(url, CONFIG, None, print)
+    columns = [column.split()[0] for column in granted.split(", ")]
+    assert readable(written_guard()) == {"staff": columns, "payment": ["amount"], "film": ["rental_rate"]}
+
+
 def test_odd_names_read_back_as_themselves():
     names = ['"' + name.replace('"', '""') + '"' for name in ODD_NAMES]
     tables = [f"CREATE TABLE {name} ({', '.join(names)}, secret)" for name in names]
