@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from assistant.cli.options import refuse_unused_token
-from assistant.messages import Ask, Reply, RequestScope, Schema, Statement, joined
+from assistant.messages import Ask, Feedback, Reply, RequestScope, Schema, Statement, joined
 
 _CONCURRENCY = 16
 
@@ -18,6 +18,7 @@ class ServiceClient:
     check: Callable[[Statement], Awaitable[Reply]]
     execute: Callable[[Statement], Awaitable[Reply]]
     describe: Callable[[RequestScope], Awaitable[Schema]]
+    send_feedback: Callable[[Feedback], Awaitable[Reply | None]]
     concurrency: int  # how many questions it is worth having under way
 
 
@@ -48,9 +49,9 @@ async def _local(path: Path, follow_state: bool) -> AsyncIterator[ServiceClient]
             return joined([batch async for batch in service.execute(caller, statement)])
 
         concurrency = min(_CONCURRENCY, config.limits.concurrent_questions, config.limits.concurrent_calls_per_caller)
-        describe = partial(service.describe, caller)
+        describe, send_feedback = partial(service.describe, caller), partial(service.take_feedback, caller)
         yield ServiceClient(
-            partial(service.ask, caller), partial(service.check, caller), execute, describe, concurrency
+            partial(service.ask, caller), partial(service.check, caller), execute, describe, send_feedback, concurrency
         )
 
 
@@ -66,5 +67,11 @@ async def _remote(config: Path, server: str, token: str | None) -> AsyncIterator
             ),
             lambda statement: client.execute(**vars(statement)),
             lambda scope: client.describe_schema(**vars(scope)),
+            lambda feedback: client.send_feedback(
+                feedback.request_id,
+                helpful=feedback.helpful,
+                comment=feedback.comment,
+                corrected_sql=feedback.corrected_sql or "",
+            ),
             _CONCURRENCY,
         )

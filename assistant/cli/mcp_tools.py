@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeVar
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from assistant.cli.connect import ServiceClient
 from assistant.errors import RolesqlError
-from assistant.messages import Ask, Reply, RequestScope, Statement
+from assistant.messages import Ask, Feedback, Reply, RequestScope, Statement
 from assistant.text import reply_object
 from policy import PolicyError
 
@@ -24,10 +24,19 @@ _INSTRUCTIONS = (
     "`truncated` is set the result is partial: say so."
 )
 _READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_ADDS_ONLY = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 
 T = TypeVar("T")
 Sql = Annotated[str, Field(description="One SELECT statement, in the database's dialect.")]
 MaxRows = Annotated[int, Field(ge=1, le=2**32 - 1, description="Return at most this many rows.")]
+
+
+class EarlierTurn(BaseModel):
+    question: str
+    query: Annotated[str, Field(description="The `query` of its reply.")]
+
+
+Turns = Annotated[tuple[EarlierTurn, ...], Field(description="For a follow-up: the earlier questions, oldest first.")]
 
 
 async def serve(connect: Callable[[], AbstractAsyncContextManager[ServiceClient]], scope: RequestScope) -> None:
@@ -58,9 +67,10 @@ def _server(opened: Callable[[], Awaitable[ServiceClient]], scope: RequestScope)
             raise ToolError(str(error)) from None
 
     @server.tool(annotations=_READ_ONLY)
-    async def ask(question: str, execute: bool = True, max_rows: MaxRows = 100) -> dict[str, Any]:
+    async def ask(question: str, execute: bool = True, max_rows: MaxRows = 100, turns: Turns = ()) -> dict[str, Any]:
         """Answer a question in plain words with SQL and its rows, or refuse and say why."""
-        return _result(await call(lambda client: client.ask(Ask(question, execute, max_rows, **vars(scope)))))
+        request = Ask(question, execute, max_rows, [(turn.question, turn.query) for turn in turns], **vars(scope))
+        return _result(await call(lambda client: client.ask(request)))
 
     @server.tool(annotations=_READ_ONLY)
     async def check(sql: Sql) -> dict[str, Any]:
@@ -76,6 +86,15 @@ def _server(opened: Callable[[], Awaitable[ServiceClient]], scope: RequestScope)
     async def describe_schema() -> dict[str, Any]:
         """List the dialect, and the tables and columns that the user may read."""
         return asdict(await call(lambda client: client.describe(scope)))
+
+    @server.tool(annotations=_ADDS_ONLY)
+    async def send_feedback(
+        request_id: str, helpful: bool, comment: str = "", corrected_sql: str = ""
+    ) -> dict[str, Any]:
+        """Pass on the user's opinion of a reply from `ask`, for an admin to review. Send only what the user said."""
+        feedback = Feedback(request_id, helpful, comment, corrected_sql or None)
+        verdict = await call(lambda client: client.send_feedback(feedback))
+        return {"accepted": verdict is None or verdict.ok, "verdict": verdict and _result(verdict)}
 
     return server
 

@@ -31,11 +31,19 @@ async def test_through_a_server_it_gets_an_answer_and_a_refusal(tmp_path):
         mcp(site, "--server", str(server.address), "--token", TOKENS["app"], "--role", "staff") as client,
     ):
         tools = (await client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["ask", "check", "execute", "describe_schema"]
+        assert [tool.name for tool in tools] == ["ask", "check", "execute", "describe_schema", "send_feedback"]
         answer = await call(client, "ask", question="Who works here?", max_rows=2)
         assert (answer["outcome"], answer["rows"], answer["truncated"]) == ("answered", [["Ada"], ["Bo"]], True)
         refusal = await call(client, "ask", question="What does each earn?", roles=["hr"])
         assert (refusal["outcome"], refusal["withheld"], refusal["rows"]) == ("denied", ["employees.salary"], [])
+        turns = [{"question": "Who is in Seoul?", "query": NAMES}]
+        follow_up = await call(client, "ask", question="And in Busan?", turns=turns)
+        assert "Who is in Seoul?" in [message.content for message in site.model.requests[-1].messages]
+        opinion = {"request_id": follow_up["request_id"], "helpful": False}
+        refused = await call(client, "send_feedback", **opinion, corrected_sql=SALARIES)
+        assert (refused["accepted"], refused["verdict"]["outcome"]) == (False, "denied")
+        kept = await call(client, "send_feedback", **opinion, corrected_sql="SELECT id FROM employees")
+        assert kept["accepted"] and "sql" not in kept["verdict"]
         assert "salary" not in str(await call(client, "describe_schema"))
         empty = await client.call_tool("ask", {"question": " "})
         assert empty.is_error
@@ -46,12 +54,17 @@ async def test_through_a_server_it_gets_an_answer_and_a_refusal(tmp_path):
             ("check", {"sql": 3}),
             ("execute", {"sql": NAMES, "max_rows": 0}),
             ("execute", {"sql": NAMES, "max_rows": 2**32}),
+            ("ask", {"question": "And?", "turns": ["Who?"]}),
+            ("send_feedback", {"request_id": "unknown", "helpful": True}),
             ("drop", {}),
         ]:
             assert (await client.call_tool(tool, arguments)).is_error, (tool, arguments)
         for sql in ("", "SELECT \0", "DELETE FROM employees"):
             assert (await call(client, "execute", sql=sql))["outcome"] in ("invalid", "denied")
-    assert [(record.caller, record.roles) for record in site.audit(action="ask")] == [("key:app", ["staff"])] * 2
+    assert [(record.caller, record.roles) for record in site.audit(action="ask")] == [("key:app", ["staff"])] * 3
+    with State(site.config.state) as state:
+        (feedback,) = state.feedback.search(database="company", status="", limit=9)
+    assert feedback.right_sql == "SELECT id FROM employees"
 
 
 async def test_alone_it_filters_rows_keeps_the_filters_text_and_follows_a_revocation(tmp_path):
@@ -64,6 +77,8 @@ async def test_alone_it_filters_rows_keeps_the_filters_text_and_follows_a_revoca
             ran = await call(client, "execute", sql=SALARIES)
             assert (ran["rows"], ran["filtered"], "dept_id" in str(ran)) == ([["Ada", 9100]], ["employees"], False)
             assert not (await call(client, "check", sql=NAMES))["filtered"]
+            asked = await call(client, "ask", question="Who works here?")
+            assert (await call(client, "send_feedback", request_id=asked["request_id"], helpful=True))["accepted"]
             with State(site.config.state) as state:
                 state.revisions.add(Revision("company", 2, POLICY_WITHOUT_NAMES, "an admin"))
 
