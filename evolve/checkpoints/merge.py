@@ -23,6 +23,7 @@ _Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 _INDEX = "model.safetensors.index.json"
 _SHARD_BYTES = 2**30
+_BYTES_PER_ENTRY = 24  # of a change, with the copies that TIES makes of it in float32
 _DOWN, _UP = ".lora_A.weight", ".lora_B.weight"
 _VARIANTS = ("rank_pattern", "alpha_pattern", "alora_invocation_tokens", "layer_replication", "use_bdlora")
 # Of PEFT's other starts, most are taken out of the base on loading, as PiSSA's is. Then the product is not the change.
@@ -93,7 +94,16 @@ def ties(changes: list[Any], weights: Sequence[float], density: float) -> Any:
 
 
 def _least_kept(change: Any, density: float) -> Any:
-    return change.abs().flatten().kthvalue(change.numel() - max(1, round(density * change.numel())) + 1).values
+    """By `topk`, since `kthvalue` gives a whole tensor to one block of a GPU's threads."""
+    return change.abs().flatten().topk(max(1, round(density * change.numel())), sorted=False).values.min()
+
+
+def _device_for(entries: int, parents: int) -> str:
+    """The GPU if it has room for merging a change of this size. A model server may hold nearly all of it."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return "cuda" if _BYTES_PER_ENTRY * entries * (parents + 1) < free else "cpu"
 
 
 def _common_base(parents: Sequence[Checkpoint]) -> Checkpoint:
@@ -127,7 +137,9 @@ def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int
     tensors = {}
     with progress("Merging tensors", len(layers)) as advance:
         for layer in layers:
-            products = (file.get_tensor(layer + _UP).float() @ file.get_tensor(layer + _DOWN).float() for file in files)
+            ups, downs = ([file.get_tensor(layer + factor) for file in files] for factor in (_UP, _DOWN))
+            to = _device_for(ups[0].shape[0] * downs[0].shape[1], len(files)), torch.float32
+            products = (up.to(*to) @ down.to(*to) for up, down in zip(ups, downs, strict=True))
             change = combine([scale * product for scale, product in zip(scales, products, strict=True)])
             tensors[layer + _UP], tensors[layer + _DOWN] = _factors(change, rank)
             advance()
@@ -139,13 +151,13 @@ def _merge_adapters(folders: list[Path], out: Path, combine: _Combine, rank: int
 
 def _factors(change: Any, rank: int) -> tuple[Any, Any]:
     """The nearest product of that rank. As in a new adapter, the second factor is of unit size, to train on from."""
-    with torch.random.fork_rng([]):
+    with torch.random.fork_rng([change.device] if change.is_cuda else []):
         torch.manual_seed(0)
         left, sizes, right = torch.svd_lowrank(change, q=min(2 * rank + 8, *change.shape), niter=4)
     up, down = (left * sizes)[:, :rank], right[:, :rank].T
     lacking = rank - len(down)  # a matrix can be narrower than the rank
     up, down = torch.nn.functional.pad(up, (0, lacking)), torch.nn.functional.pad(down, (0, 0, 0, lacking))
-    return up.bfloat16().contiguous(), down.bfloat16().contiguous()
+    return up.bfloat16().cpu().contiguous(), down.bfloat16().cpu().contiguous()
 
 
 def _merge_models(folders: list[Path], base: Path, out: Path, combine: _Combine, progress: _Progress) -> None:
@@ -158,8 +170,8 @@ def _merge_models(folders: list[Path], base: Path, out: Path, combine: _Combine,
         for done, (key, (name, _)) in enumerate(models[0].items(), 1):
             sources = (model[key] for model in [origin, *models])
             before, *after = (file.get_tensor(its_name) for its_name, file in sources)
-            dtype = after[0].dtype
-            shard[name] = (before.float() + combine([tuned.float() - before.float() for tuned in after])).to(dtype)
+            before = before.to(_device_for(before.numel(), len(after)), torch.float32)
+            shard[name] = (before + combine([tuned.to(before) - before for tuned in after])).to("cpu", after[0].dtype)
             size += shard[name].nbytes
             if sum(tensor.nbytes for tensor in shard.values()) >= _SHARD_BYTES or done == len(models[0]):
                 file_name = f"model-{len(set(places.values())) + 1:05}.safetensors"

@@ -1,6 +1,7 @@
 """How much memory a run needs on one device, estimated before any weight is loaded."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ _FOUR_BITS = 0.52  # bytes a weight, with its share of the scales
 _TRAINED_BYTES = {"lora": 16, "qlora": 10, "full": 16}
 _LOGIT_BYTES = 14  # in 16 bits, then in 32: a copy, its log-softmax and its gradient
 _SLACK = 1.15  # for the allocator, and for kernels' workspaces
+_USABLE = 0.9  # of a device's memory, since a driver or a system holds some
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,29 @@ def needed_bytes(config: Any, recipe: Recipe, largest: PassSize, *, processes: i
     return float(_SLACK * (weights + largest.tokens * kept + largest.scored * shape.vocab_size * _LOGIT_BYTES))
 
 
+def fit_to_device(config: Any, recipe: Recipe, largest: Callable[[Recipe], PassSize], arguments: Any) -> Recipe:
+    """The recipe, made to recompute and then to take a step's rows in more passes, as far as this device needs.
+
+    It goes by the device's size and not by what is free, so that a resumed run decides alike. Several processes might
+    not agree, and keep the recipe as it is.
+    """
+    if arguments.world_size > 1:
+        return recipe
+    room = _USABLE * _memory(arguments.device)[1]
+    while _needed(config, recipe, largest(recipe), arguments) > room:
+        if not recipe.recompute:
+            recipe = recipe.overridden(recompute=True)
+        elif recipe.batch % 2 == 0:
+            recipe = recipe.overridden(batch=recipe.batch // 2, passes=2 * (recipe.passes or 1))
+        else:
+            break
+    return recipe
+
+
 def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> None:
     device = arguments.device
-    need = needed_bytes(
-        config, recipe, largest, processes=arguments.world_size, on_cpu=device.type == "cpu", bf16=arguments.bf16
-    )
-    if need <= (free := _free(device)):
+    need, (free, _) = _needed(config, recipe, largest, arguments), _memory(device)
+    if need <= free:
         return
     ways = {
         "set `recompute: true`": largest.tokens and not recipe.recompute,
@@ -72,12 +91,21 @@ def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any)
     )
 
 
-def _free(device: Any) -> float:
+def _needed(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> float:
+    on_cpu = arguments.device.type == "cpu"
+    return needed_bytes(config, recipe, largest, processes=arguments.world_size, on_cpu=on_cpu, bf16=arguments.bf16)
+
+
+def _memory(device: Any) -> tuple[float, float]:
+    """This process's share of the device's bytes: those that are free, and all."""
     if device.type == "cuda":
         torch.cuda.empty_cache()
-        return float(torch.cuda.mem_get_info(device)[0])
-    free = psutil.virtual_memory().available
+        free, total = torch.cuda.mem_get_info(device)
+        return free, total
+    machine = psutil.virtual_memory()
+    free, total = machine.available, machine.total
     limit = Path("/sys/fs/cgroup/memory.max")  # a container's, which the machine's figure ignores
     if limit.is_file() and (text := limit.read_text().strip()).isdigit():
-        free = min(free, int(text) - psutil.Process().memory_info().rss)
-    return float(free) / int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        free, total = min(free, int(text) - psutil.Process().memory_info().rss), min(total, int(text))
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return free / processes, total / processes

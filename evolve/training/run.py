@@ -33,7 +33,7 @@ from evolve.digest import digest
 from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffled_batches
 from evolve.training.job import Step, TrainingJob
 from evolve.training.launch import check_machines, launch
-from evolve.training.memory import PassSize, check_memory
+from evolve.training.memory import PassSize, check_memory, fit_to_device
 from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
@@ -81,6 +81,9 @@ def fit(job: TrainingJob, on_step: Callable[[Step], None]) -> None:
     limit = min(recipe.max_tokens, getattr(config.get_text_config(), "max_position_embeddings", recipe.max_tokens))
     rows, held_out_rows = _encoded(data.rows, template, limit), _encoded(job.held_out, template, limit)
     origin = _origin(data, len(rows))
+    recipe = fit_to_device(config, recipe, partial(_largest_pass, rows, packs), arguments)
+    if recipe != job.recipe:
+        arguments = arguments_for(recipe, staging)
     passes = arguments.gradient_accumulation_steps * arguments.world_size
     batches = schedule(rows, recipe, passes, by_prefix=packs)
     check_memory(config, recipe, _largest(batches, packs), arguments)
@@ -161,6 +164,10 @@ def _origin(data: TrainingSet, fitting: int) -> TrainingData:
         left_out=left_out,
         digest=digest([astuple(row) for row in data.rows]),
     )
+
+
+def _largest_pass(rows: Sequence[EncodedRow], packs: bool, recipe: Recipe) -> PassSize:
+    return _largest(schedule(rows, recipe, recipe.passes or 1, by_prefix=packs), packs)
 
 
 def _largest(batches: list[list[EncodedRow]], packs: bool) -> PassSize:

@@ -60,6 +60,15 @@ def test_models_merge_as_in_the_worked_example_a_shard_at_a_time(tmp_path, monke
     torch.testing.assert_close(merged, {"same": torch.ones(3), "tuned": torch.tensor(expected) + 10.0})
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_merge_runs_on_the_gpu(tmp_path):
+    torch.cuda.reset_peak_memory_stats()
+    held = torch.cuda.memory_allocated()
+    test_adapters_merge_as_in_the_worked_example(tmp_path, *WORKED[0])
+    assert torch.cuda.max_memory_allocated() > held
+
+
 def test_what_cannot_be_merged_is_refused(tmp_path):
     first, second = (adapter(tmp_path / name, CHANGES[0]) for name in "ab")
     for parents, options, message in [

@@ -207,7 +207,7 @@ def test_runs_that_cannot_work_are_refused(data, llama_dir, tmp_path, monkeypatc
         train(data, start, out, QUICK.overridden(rate=1e30))
     with pytest.raises(SetupError, match="held-out loss is nan"):  # no step's loss shows what the last step did
         train(data, start, out, QUICK.overridden(rate=1e30, epochs=0.1), held_out=data.rows[:1])
-    monkeypatch.setattr(memory, "_free", lambda device: 1000)
+    monkeypatch.setattr(memory, "_memory", lambda device: (1000, 2**40))
     with pytest.raises(SetupError, match=r"needs about .* GiB.*recompute.*qlora"):
         train(data, start, out, QUICK)
     assert not out.exists()
@@ -219,6 +219,28 @@ def test_by_the_estimate_each_recipe_fits_its_cards_and_not_a_quarter_of_them(na
     largest = memory.PassSize(recipe.batch * recipe.max_tokens, recipe.batch**2 * 128, recipe.max_tokens)
     need = memory.needed_bytes(config, recipe, largest, processes=cards, on_cpu=False, bf16=True)
     assert gigabytes / 4 < need / 1e9 < gigabytes
+
+
+@pytest.mark.parametrize(
+    ("longest", "fitted"), [(200, (False, 8, None)), (2000, (True, 8, None)), (8192, (True, 4, 2))]
+)
+def test_the_default_recipe_is_fitted_to_one_card_for_a_9b_model(monkeypatch, longest, fitted):
+    def largest(recipe):
+        return memory.PassSize(recipe.batch * longest, recipe.batch**2 * 128, longest)
+
+    monkeypatch.setattr(memory, "_memory", lambda device: (79 * 2**30, 80 * 2**30))
+    config, card = Qwen3_5TextConfig(), SimpleNamespace(device=torch.device("cuda"), world_size=1, bf16=True)
+    recipe = memory.fit_to_device(config, Recipe(), largest, card)
+    assert (recipe.recompute, recipe.batch, recipe.passes) == fitted
+    memory.check_memory(config, recipe, largest(recipe), card)
+
+
+def test_a_run_that_is_fitted_to_a_small_device_trains_and_records_how(data, llama_dir, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_memory", lambda device: (2**40, 1000))
+    train(data, Checkpoint(str(llama_dir)), tmp_path / "out", QUICK.overridden(batch=4, epochs=1))
+    lineage = read_lineage(tmp_path / "out")
+    assert [lineage.settings[key] for key in ("recompute", "batch", "passes")] == [True, 1, 4]
+    assert (lineage.progress.steps, lineage.progress.epochs) == (2, 1)
 
 
 def test_the_command_samples_trains_and_reports(school, llama_dir, tmp_path):
