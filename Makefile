@@ -69,3 +69,12 @@ test-mysql: .venv/installed
 test-vllm: .venv/installed
 	PYTHON=$(PYTHON) tests/assistant/models/install-vllm.sh
 	$(BIN)/pytest -m vllm
+
+LLAMA_CPP := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rolesql-ci/llama.cpp
+
+# GGUF is a small chat model, such as SmolLM2-135M-Instruct through llama.cpp's convert_hf_to_gguf.py.
+.PHONY: test-llama-cpp
+test-llama-cpp: .venv/installed
+	@test -f "$(GGUF)" || { echo "Name a small chat model: make test-llama-cpp GGUF=model.gguf"; exit 2; }
+	test -x $(LLAMA_CPP)/bin/llama-server || micromamba create -y -q -p $(LLAMA_CPP) -c conda-forge 'llama.cpp=*=cpu*'
+	LLAMA_SERVER=$(LLAMA_CPP)/bin/llama-server GGUF="$(GGUF)" $(BIN)/pytest -m llama_cpp tests/assistant/models/test_real_llama_cpp.py

@@ -19,6 +19,8 @@ from assistant.models.remote.truncation import TruncationCheck
 
 # Each is refused by some of OpenAI's models, and those that do not reason answer the same without it.
 _UNSUPPORTED_AT_OPENAI = ("reasoning_effort", "max_tokens", "stop")
+# Their builds from before mid-2026 ignore `reasoning_effort`, and other servers refuse `chat_template_kwargs`.
+_TEMPLATE_SERVERS = ("llamacpp", "vllm")
 _MOST_STOPS = 4
 _MOST_SAMPLES = 4  # llama.cpp refuses more than it has slots, which are four by default
 _THOUGHT = re.compile(r"\s*<think>.*?(</think>|$)", re.DOTALL)
@@ -28,12 +30,13 @@ async def open_openai(settings: ModelSettings, checkpoint: Checkpoint) -> "OpenA
     if checkpoint.adapter:
         raise SetupError("The openai back end cannot load an adapter. Set `model.backend` to vllm or embedded.")
     servers = ServerPool(settings)
+    model = OpenAIModel(servers, checkpoint.base, unsupported_parameters(settings))
     try:
-        await servers.on_all(_ping)
+        await servers.on_all(model.ping)
     except BaseException:
         await servers.close()
         raise
-    return OpenAIModel(servers, checkpoint.base, unsupported_parameters(settings))
+    return model
 
 
 def unsupported_parameters(settings: ModelSettings) -> tuple[str, ...]:
@@ -49,6 +52,7 @@ class OpenAIModel:
         self._name = name
         self._servers = servers
         self._unsupported = unsupported
+        self._takes_template_arguments = False
         self._truncation = TruncationCheck()
         self.identity = f"openai/{self._name}@{','.join(sorted(server.name for server in self._servers.all))}"
 
@@ -56,7 +60,16 @@ class OpenAIModel:
         return MARKERS.restore(await once_if_greedy(MARKERS.quote(request), self._sample))
 
     async def healthy(self) -> bool:
-        return await self._servers.any_passes(_ping)
+        return await self._servers.any_passes(self.ping)
+
+    async def ping(self, server: ModelServer) -> None:
+        try:
+            self._takes_template_arguments |= any(
+                model.owned_by in _TEMPLATE_SERVERS for model in await server.models()
+            )
+        except RequestRejected as error:
+            if error.status not in (404, 405):  # not every server lists its models
+                raise
 
     async def close(self) -> None:
         await self._servers.close()
@@ -116,17 +129,11 @@ class OpenAIModel:
         body = chat_body(self._name, replace(request, n=min(request.n, _MOST_SAMPLES), stop=request.stop[:_MOST_STOPS]))
         if not request.thinking:
             body["reasoning_effort"] = "none"
+            if self._takes_template_arguments:
+                body["chat_template_kwargs"] = {"enable_thinking": False}
         if "max_tokens" in self._unsupported:
             body["max_completion_tokens"] = body["max_tokens"]
         return {key: value for key, value in body.items() if key not in self._unsupported}
-
-
-async def _ping(server: ModelServer) -> None:
-    try:
-        await server.models()
-    except RequestRejected as error:
-        if error.status not in (404, 405):  # not every server lists its models
-            raise
 
 
 def _only_thought(answer: ChatResponse) -> bool:

@@ -50,6 +50,7 @@ class RequestRejected(Unavailable):
 class ServedModel(BaseModel):
     id: str
     root: str | None = None
+    owned_by: object = None
 
 
 class _ModelList(BaseModel):

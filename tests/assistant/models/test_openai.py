@@ -120,3 +120,13 @@ async def test_content_may_be_a_list_of_parts(serve, connect):
     parts = [{"type": "thinking", "text": "Hm"}, {"type": "text", "text": "SELECT"}, {"type": "text", "text": " 1"}]
     server.intercept = lambda path, body: answer({"content": parts})
     assert (await model.complete(ASK)).completions == (Completion("SELECT 1"),)
+
+
+@pytest.mark.parametrize(("owner", "arguments"), [("llamacpp", {"enable_thinking": False}), ("library", None)])
+async def test_an_older_llama_cpp_is_told_not_to_think_in_its_own_way(serve, connect, owner, arguments):
+    server = await serve()
+    server.intercept = lambda path, body: (
+        (200, {"data": [{"id": "m", "owned_by": owner}]}) if path == "models" else None
+    )
+    await (await connect("openai", server)).complete(ASK)
+    assert server.bodies()[0].get("chat_template_kwargs") == arguments
