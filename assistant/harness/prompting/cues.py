@@ -35,6 +35,9 @@ _FIRST_PERSON = re.compile(
     | [私僕我] (?![们們]) | 自分""",
     re.IGNORECASE | re.VERBOSE,
 )
+_TEAM = re.compile(
+    r"\b(?:we|(?-i:[Uu]s)|ours?|here|this(?! (?:week|month|quarter|year)))\b|우리|저희|여기", re.IGNORECASE
+)
 
 
 def needs_today(question: str) -> bool:
@@ -56,3 +59,12 @@ def speaks_of_asker(question: str) -> bool:
     (False, True, True)
     """
     return bool(_FIRST_PERSON.search(_REQUEST.sub(" ", question)))
+
+
+def speaks_of_asker_or_team(question: str) -> bool:
+    """Whether it may mean other rows when somebody else asks.
+
+    >>> [speaks_of_asker_or_team(text) for text in ("Our sales", "Sales of this store", "US sales this year")]
+    [True, True, False]
+    """
+    return speaks_of_asker(question) or bool(_TEAM.search(_REQUEST.sub(" ", question)))

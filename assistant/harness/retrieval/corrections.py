@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from assistant.harness import literals
 from assistant.harness.notes import AcceptedExample
+from assistant.harness.prompting.cues import speaks_of_asker_or_team
 from assistant.harness.repair.edits import edited
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.schema import names_in
@@ -43,17 +44,22 @@ def without_sender(example: AcceptedExample, verdict: Verdict, said: str, tools:
     """Its SQL for somebody else, and whether that surely means to them what it meant to its sender.
 
     A number that is the sender's attribute, as in `store_id = 1`, becomes the asker's own. An alias in words that
-    the asker neither knows nor has said gets a plain name. None if the SQL cannot be rewritten.
+    the asker neither knows nor has said gets a plain name. None if the SQL cannot be rewritten. It blocks.
     """
     try:
         tree = literals.parsed(verdict, tools.schema)
     except Exception:  # sqlglot reads less than the guard does, and raises more than its own errors
         return None
     before, is_general = tree.copy(), True
+    is_personal = bool(example.other_attributes) and speaks_of_asker_or_team(example.question)
     for literal in list(tree.find_all(exp.Literal)):
-        if literals.shapes(literal) or literals.says(example.question, literal.name):
+        is_said = literals.says(example.question, literal.name)
+        if literals.shapes(literal) or (is_said and not is_personal):
             continue
-        columns = [name for name in literals.compared_with(literal, tools.schema) if name]
+        compared = literals.compared_with(literal, tools.schema)
+        if is_personal and compared and not is_said:  # it may be their store's name, or their manager's id
+            is_general = False
+        columns = [name for name in compared if name]
         is_key = any(name.column in tools.schema.key_columns(name.table) for name in columns)
         beside = set(
             words(" ".join(f"{name.table.name} {name.column}" if is_key else str(name.column) for name in columns))
@@ -62,7 +68,7 @@ def without_sender(example: AcceptedExample, verdict: Verdict, said: str, tools:
             if literal.name in map(str, value if isinstance(value, list) else [value]):
                 is_named = bool(beside.intersection(words(attribute)) - {"id"})
                 is_general &= not (is_named or is_key or literal.is_string)
-                if is_named and literal.is_number and not isinstance(value, list):
+                if is_named and literal.is_number and not (is_said or isinstance(value, list)):
                     literal.replace(exp.Placeholder(this=attribute))
     known, aliases = _vocabulary(tools).union(words(said)), dict[str, str]()
     for alias in tree.find_all(exp.Alias, exp.TableAlias):
