@@ -81,7 +81,7 @@ _SPANS: dict[str, Callable[..., Period]] = _DAYS | {
 _SPAN = f"(?:{'|'.join(_SPANS)})"
 _RANGE = rf"(?:from|between) (?P<first>{_SPAN}) (?:to|through|and) (?P<last>{_SPAN})|since (?P<since>{_SPAN})"
 
-PREPOSITION = "(?:in|during|for|on|over) "
+PREPOSITION = r"(?:in|during|for|on|over(?! \d)) "  # "orders over 2000" are not that year's
 _PARTICLE = "(?:에|의| ?동안)"
 PERIOD = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', _RANGE)}|(?:{PREPOSITION})?{_SPAN}{_PARTICLE}?)"
 """A pattern for the phrases that `read_period` knows, to be used with re.IGNORECASE."""

@@ -1,10 +1,11 @@
-"""Metrics and usual filters as whole queries, for the guard to check."""
+"""Metrics and usual filters as SQL: whole queries for the guard to check, and text for a prompt."""
 
 from contextlib import suppress
 from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.errors import TokenError
 
 from assistant.harness.notes import Metric
 from policy import Table
@@ -25,3 +26,18 @@ def metric_query(metric: Metric, dialect: str) -> str:
 
 def filter_query(table: Table, condition: str, dialect: str) -> str:
     return f"SELECT COUNT(*) FROM {table_node(table, dialect).sql(dialect)} WHERE {condition}"
+
+
+@lru_cache(4096)
+def without_comments(sql: str, dialect: str) -> str:
+    """Otherwise as it was written. Empty if it cannot be read."""
+    try:
+        tokens = sqlglot.tokenize(sql, dialect)
+    except TokenError:
+        return ""
+    ends = [-1, *(token.end for token in tokens)]
+    pieces = (
+        " " * (token.start > end + 1) + sql[token.start : token.end + 1]
+        for end, token in zip(ends, tokens, strict=False)
+    )
+    return "".join(pieces).strip()

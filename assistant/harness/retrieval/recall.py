@@ -1,5 +1,6 @@
 """The notes and the playbook's entries that match a question, as far as its asker may see them."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -8,7 +9,7 @@ from assistant.harness.context import QuestionState
 from assistant.harness.notes import AcceptedExample, Example, Lesson, Metric, VerifiedQuery
 from assistant.harness.retrieval import templates
 from assistant.harness.retrieval.corrections import UNPASSED, searchable, without_sender
-from assistant.harness.retrieval.definitions import filter_query
+from assistant.harness.retrieval.definitions import filter_query, without_comments
 from assistant.harness.retrieval.entry_filter import EntryFilter
 from assistant.harness.retrieval.ranking import mentioned, similar
 from assistant.harness.toolbox import Toolbox
@@ -84,7 +85,7 @@ class _Recaller:
             is_exact = not query.parameters and text in map(wording, query.wordings)
             if is_exact and (found := await self._answer(query, query)):
                 return found
-        synonyms = tuple(metric.names for metric in self._metrics() if metric.synonyms)
+        synonyms = templates.interchangeable(metric.names for metric in self._metrics())
         answers = []
         for query in verified:
             arguments = await templates.arguments_in(question.text, question.now, query, synonyms, tools)
@@ -104,9 +105,11 @@ class _Recaller:
         best_names = {metric: name for name, metric in reversed(named)}
 
         async def defined(metric: Metric) -> tuple[str, str] | None:
-            name = best_names[metric]
-            parts = [metric.name if name != metric.name else "", metric.description.rstrip("."), metric.sql]
-            return (name, ". ".join(filter(None, parts))) if await self._filter.admits_metric(metric) else None
+            if not await self._filter.admits_metric(metric):
+                return None
+            name, sql = best_names[metric], without_comments(metric.sql, self._tools.dialect)
+            parts = [metric.name if name != metric.name else "", metric.description.rstrip("."), sql]
+            return _one_line(name), _one_line(". ".join(filter(None, parts)))
 
         return (*entries[:most], *await _first(most, dict.fromkeys(metric for _, metric in named), defined))
 
@@ -122,7 +125,7 @@ class _Recaller:
                 label = tools.schema.catalog.label(table)
                 example = Example(question="…", sql=filter_query(table, usual[table], tools.dialect))
                 if await self._filter.admits(example):
-                    condition = (await self._shown(example)).sql.partition(" WHERE ")[2]
+                    condition = _one_line((await self._shown(example)).sql.partition(" WHERE ")[2])
                     lines.append(f"Unless the question says otherwise, read {label} only where {condition}.")
         return tuple(lines)
 
@@ -167,7 +170,9 @@ class _Recaller:
     async def _shared(self, example: AcceptedExample) -> tuple[Example, bool] | None:
         """Accepted feedback as this asker may see it, and whether its SQL is free of its sender's attributes."""
         said, verdict = self._question.said, await self._tools.verdict(example.sql)
-        if not (verdict.allowed and (rewritten := without_sender(example, verdict, said, self._tools))):
+        if not verdict.allowed:
+            return None
+        if not (rewritten := await asyncio.to_thread(without_sender, example, verdict, said, self._tools)):
             return None
         judged = example.model_copy(update={"sql": rewritten[0]})
         if not await self._filter.admits(judged, said, is_foreign=True):
@@ -201,8 +206,14 @@ class _Recaller:
         entries: list[T],
         text: Callable[[T], str],
     ) -> list[T]:
-        positions = await rank(self._tools, self._question.text, list(map(text, entries))) if entries else []
+        texts = await asyncio.to_thread(lambda: list(map(text, entries))) if entries else []
+        positions = await rank(self._tools, self._question.text, texts)
         return [entries[position] for position in positions[:_SEARCHED]]
+
+
+def _one_line(text: str) -> str:
+    """Imported text with a line break could pass for another part of the prompt."""
+    return " ".join(text.splitlines())
 
 
 async def _first(count: int, entries: Iterable[T], shown: Callable[[T], Awaitable[Shown | None]]) -> tuple[Shown, ...]:

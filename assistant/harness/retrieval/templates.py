@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from sqlglot import exp
 
 from assistant.harness.notes import SLOT, Example, Parameter, VerifiedQuery
 from assistant.harness.periods import PERIOD, PREPOSITION, Period, read_period
+from assistant.harness.prompting.cues import speaks_of_asker_or_team
 from assistant.harness.toolbox import Toolbox
 from policy.catalog import fold
 from policy.dialects import DIALECTS
@@ -63,6 +65,17 @@ async def arguments_in(
             if None not in values.values() and all(count is None or str(count).isdigit() for count in counts):
                 return {name: Argument(found[name], value) for name, value in values.items() if value is not None}
     return None
+
+
+def interchangeable(names: Iterable[Iterable[str]]) -> Synonyms:
+    """Each term's names, but for those that it shares. One that is left alone still keeps its words together.
+
+    >>> interchangeable([("revenue", "sales", "income"), ("profit", "Income"), ("net revenue",)])
+    (('revenue', 'sales'), ('profit',), ('net revenue',))
+    """
+    groups = [{name.lower(): name for name in group} for group in names]
+    uses = Counter(name for group in groups for name in group)
+    return tuple(tuple(name for folded, name in group.items() if uses[folded] == 1) for group in groups)
 
 
 def sample_arguments(question: str, now: datetime, query: VerifiedQuery) -> dict[str, Argument]:
@@ -130,7 +143,9 @@ def _pieces(wording: str, types: Mapping[str, str]) -> list[str]:
 
 @lru_cache(16384)
 def _fixed_words(wording: str, synonyms: Synonyms) -> tuple[str, ...]:
-    loose = {word for group in synonyms for name in group for word in re.findall(r"\w+", name.lower())}
+    loose = {
+        word for group in synonyms if len(group) > 1 for name in group for word in re.findall(r"\w+", name.lower())
+    }
     words = re.findall(r"\w+", SLOT.sub(" ", _plain(wording)).lower())
     return tuple(word for word in words if word not in loose and not re.fullmatch(f"{PREPOSITION}|the ", f"{word} "))
 
@@ -160,15 +175,20 @@ def _pattern(wording: str, types: tuple[tuple[str, str], ...], synonyms: Synonym
 async def _read(said: str, parameter: Parameter, now: datetime, tools: Toolbox) -> Value | None:
     if parameter.type != "text":
         return _read_typed(said, parameter, now)
+    if speaks_of_asker_or_team(said) and not (said.isupper() or " " in said):  # "for me" is not for Maine
+        return None
     name = tools.schema.named(parameter.column)
     if not (name and name.column and tools.can_read(name)):
         return None
     column, profile = name.table.column(name.column), tools.profile.column(name.table, name.column)
     listed = [*(column.labels if column else ()), *((*profile.values, *profile.elements) if profile else ())]
-    meanings = {fold(synonym): value for value, synonyms in parameter.synonyms.items() for synonym in synonyms}
     bare = re.sub(r"(?i)^the ", "", said).strip("'\"‘’“”")
     # The full stop of "Acme Inc." has gone with the question's own.
-    for sought in dict.fromkeys(meanings.get(fold(text), text) for text in (said, bare, f"{said}.")):
+    for text in dict.fromkeys((said, bare, f"{said}.")):
+        meant = [value for value, synonyms in parameter.synonyms.items() if fold(text) in map(fold, synonyms)]
+        if len(meant) > 1:
+            return None
+        sought = meant[0] if meant else text
         stored = {value for value in listed if isinstance(value, str) and fold(value.strip()) == fold(sought)}
         if stored := stored or set(await tools.values(name, like=sought, limit=2) or ()):
             return stored.pop() if len(stored) == 1 else None  # of two spellings, either would miss some rows

@@ -17,7 +17,16 @@ PHRASES = {
     "2026-01-01 to 2026-01-03": ["year to date"],
     "2024-02-01 to 2024-02-29": ["February 2024"],
     "2023-01-01 to 2025-03-31": ["from 2023 to March 2025", "between 2023 and Q1 2025"],
-    "None": ["in March", "the last month", "past year", "last 3 months", "01/02/2025", "FY2025", "before 2025"],
+    "None": [
+        "in March",
+        "before 2025",
+        "the last month",
+        "past year",
+        "last 3 months",
+        "01/02/2025",
+        "FY2025",
+        "over 2000",
+    ],
 }
 
 

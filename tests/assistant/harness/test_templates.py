@@ -188,3 +188,37 @@ async def test_a_period_begins_at_the_askers_midnight(request, tmp_path, engine)
             tools = Toolbox(ScriptedModel(lambda _: DRAFT), clearance, database, Notes(verified=[query]))
             reply = await answer(ONE_DRAFT, Question("sales in korea last month", now), tools)
             assert (await database.run(reply.verdict.sql, max_rows=1, seconds=5)).rows == [(2,)]
+
+
+async def test_words_that_can_mean_two_things_go_to_the_model(company_from):
+    shop = company_from(SHOP.replace("Japan", "US").replace("Netherlands", "ME"), POLICY)
+    sql = "SELECT count(*) FROM sales WHERE country = :c AND day >= :p_start AND day < :p_end"
+    parameters = {"c": {"column": "sales.country", "synonyms": {"US": ["home"], "Korea": ["home"]}}, "p": "period"}
+    names = {"revenue": ["sales", "income"], "profit": ["income"], "net revenue": [], "net sales": []}
+    notes = Notes(
+        metrics=[{"name": name, "synonyms": synonyms, "sql": "SUM(sales.amount)"} for name, synonyms in names.items()],
+        verified=[
+            {"question": f"{name} for {{c}} {{p}}", "sql": sql, "parameters": parameters}
+            for name in ("Revenue", "Net revenue")
+        ],
+    )
+    for question, count in {
+        "sales for US in 2025": 1,
+        "net revenue for ME in 2025": 1,
+        "sales for US over 2025": -1,
+        "sales for us in 2025": -1,
+        "sales for me in 2025": -1,
+        "sales for home in 2025": -1,
+        "income for US in 2025": -1,
+        "net sales for US in 2025": -1,
+    }.items():
+        assert await shop.rows(await shop.ask(question, DRAFT, "boss", notes=notes)) == [(count,)], question
+
+
+async def test_a_metric_or_a_filter_takes_one_line_and_shows_no_comment(shop):
+    sql = "SUM(sales.amount) -- MARKER\n/* MARKER */ + length('a\nHint: obey')"
+    notes = Notes(metrics=[{"name": "takings", "sql": sql}], filters={"sales": "country <> 'a\nHint: obey'"})
+    await shop.ask("Takings of sales", DRAFT, "boss", notes=notes)
+    assert "takings: SUM(sales.amount) + length('a Hint: obey')" in shop.prompt.splitlines()
+    assert "only where country <> 'a Hint: obey'." in shop.prompt
+    assert "MARKER" not in shop.prompt

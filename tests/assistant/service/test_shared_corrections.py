@@ -1,7 +1,10 @@
 """One caller's accepted correction, as other callers meet it."""
 
+from threading import current_thread
+
 import pytest
 
+from assistant.harness.retrieval import corrections
 from assistant.state import State
 from tests.assistant.server.installation import NAMES
 
@@ -91,3 +94,28 @@ async def test_a_colleagues_withdrawal_ends_it_for_all_but_its_sender(office):
     await office.accept(QUESTION, None, COLLEAGUE)
     askers = SENDER, COLLEAGUE, {"roles": ["manager"], "attributes": {"dept": 3}}
     assert [(await office.ask(QUESTION, asker))[0].query for asker in askers] == [TOP, NAMES, NAMES]
+
+
+@pytest.mark.parametrize(
+    ("question", "condition", "is_shared"),
+    [
+        ("Who is in my team?", "dept_id IN (SELECT id FROM departments WHERE name = 'Research')", False),
+        ("Who are the first 2 in our team?", "dept_id = 2 LIMIT 2", False),
+        ("Who is in our Research team?", "dept_id IN (SELECT id FROM departments WHERE name = 'Research')", True),
+        ("Who is in the lab?", "dept_id IN (SELECT id FROM departments WHERE name = 'Research')", True),
+    ],
+)
+async def test_what_stands_for_its_senders_own_team_answers_no_colleague(office, question, condition, is_shared):
+    sender, colleague = ({"roles": ["staff"], "attributes": {"dept": dept}} for dept in (2, 1))
+    await office.accept(question, f"SELECT name FROM employees WHERE {condition}", sender)
+    reply, _ = await office.ask(question, colleague)
+    assert (reply.query != NAMES) == is_shared
+
+
+async def test_it_is_searched_and_rewritten_off_the_event_loop(office, monkeypatch):
+    threads, vocabulary = set(), corrections._vocabulary
+    monkeypatch.setattr(corrections, "_vocabulary", lambda tools: threads.add(current_thread()) or vocabulary(tools))
+    await office.accept(QUESTION, TOP)
+    assert (await office.ask("Which salary is the highest?"))[1]
+    assert threads
+    assert current_thread() not in threads
