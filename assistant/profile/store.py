@@ -1,6 +1,7 @@
 """A profile's file: one SQLite database that holds the facts and the index of values."""
 
 import json
+import logging
 import sqlite3
 import threading
 import weakref
@@ -22,6 +23,8 @@ from assistant.profile.joins import JoinEvidence
 from assistant.profile.terms import value_terms
 from assistant.profile.types import Alias, ColumnKey, ColumnProfile, TableProfile
 from policy.catalog import TableKey
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 
@@ -90,15 +93,22 @@ class Profile:
         self, terms: Iterable[str], visible: Callable[[ColumnKey], bool], limit: int
     ) -> list[tuple[str, ColumnKey, str, int]]:
         """For each term, the shortest values of visible columns that hold it: term, column, value and its size."""
-        if self._index is None:
+        try:
+            return self._holders(self._index, terms, visible, limit) if self._index else []
+        except sqlite3.Error:  # loading reads only the facts; the message may quote a value
+            log.warning("The profile %s is damaged, so some values are not found. Run `rolesql profile`.", self.path)
             return []
+
+    def _holders(
+        self, index: sqlite3.Connection, terms: Iterable[str], visible: Callable[[ColumnKey], bool], limit: int
+    ) -> list[tuple[str, ColumnKey, str, int]]:
         columns = self.facts.columns
         found: list[tuple[str, ColumnKey, str, int]] = []
         held = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM terms WHERE term = value)"
         query = "SELECT col, value, size FROM terms JOIN texts ON id = text WHERE term = ? ORDER BY size, col, text"
         with self._lock:
-            for (term,) in self._index.execute(held, [json.dumps(list(terms))]).fetchall():
-                with closing(self._index.execute(query, [term])) as rows:
+            for (term,) in index.execute(held, [json.dumps(list(terms))]).fetchall():
+                with closing(index.execute(query, [term])) as rows:
                     named = ((term, columns[number][0], value, size) for number, value, size in rows)
                     found += islice((holder for holder in named if visible(holder[1])), limit)
         return found

@@ -1,10 +1,14 @@
 """Stored values in the first prompt, found by their words."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from assistant.harness import Harness, Notes, Question, Toolbox, Turn, answer
 from assistant.harness.prompting.values import HEADING
 from assistant.models.markers import MARKERS
+from assistant.profile import Profile
 from evolve.scoring.cache import CachedModel
 from tests.assistant.harness.conftest import NOW
 from tests.scripted import ScriptedModel
@@ -115,3 +119,17 @@ async def test_no_value_opens_a_turn_or_forges_a_line(company_from, tmp_path):
     assert "'zebra '', ''other'" in line
     assert "Hint" not in zoo.prompt
     assert "</tool_response>" not in repr(MARKERS.quote(zoo.model.requests[0]))
+
+
+async def test_a_profile_whose_index_is_damaged_fails_no_question(company, tmp_path, caplog):
+    path = (await company.profiled(tmp_path)).profile.path
+    with closing(sqlite3.connect(path)) as connection:
+        [(start,)] = connection.execute(
+            "SELECT (rootpage - 1) * page_size FROM sqlite_master, pragma_page_size WHERE name = 'terms'"
+        )
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(100))
+    company.profile = Profile.load(path)
+    assert (await company.ask("Who works in Seoul?", "SELECT name FROM employees")).outcome == "answered"
+    assert "Run `rolesql profile`" in caplog.text
