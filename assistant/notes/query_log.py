@@ -14,11 +14,13 @@ from sqlglot import exp
 from assistant.databases import Database, QueryError
 from assistant.errors import BadRequest, SetupError
 from assistant.harness.literals import DATE
+from assistant.harness.notes import written_join
 from assistant.harness.prompting.formats import needs_quotes
 from assistant.harness.repair.scopes import conjuncts, scopes
 from assistant.harness.schema import SchemaIndex
 from assistant.notes.additions import Additions
 from assistant.profile.joins import Join, joins_in
+from assistant.profile.joins.names import LIKELY, candidates, keys_of
 from policy import Table
 from policy.catalog import fold
 from policy.dialects.words import COMMANDS
@@ -87,7 +89,7 @@ async def read_pg_stat_statements(database: Database) -> list[LoggedQuery]:
 def add_views(additions: Additions) -> None:
     for view in additions.catalog.tables:
         for join in joins_in(view.view_sql, additions.catalog) if view.view_sql else ():
-            additions.add_join(join)
+            _add_join(additions, join)
 
 
 def add_queries(additions: Additions, queries: Iterable[LoggedQuery], advance: Callable[[], None]) -> int:
@@ -122,13 +124,27 @@ def add_queries(additions: Additions, queries: Iterable[LoggedQuery], advance: C
         # Once may be a slip, as in `orders.id = customers.id`.
         is_named = all(map(_is_named_for, join.columns, join.references, [join.target[1]] * len(join.columns)))
         if calls > 1 or (target and is_named):
-            additions.add_join(join)
+            _add_join(additions, join)
     for table, lists in filters.items():
         counts = Counter(condition for conditions in lists for condition in dict.fromkeys(conditions))
         least = max(_LEAST_QUERIES, _USUAL_SHARE * len(lists))
         if usual := [condition for condition, times in counts.items() if times >= least]:
             additions.add_filter(table, usual)
     return count
+
+
+def _add_join(additions: Additions, join: Join) -> None:
+    """The model is shown it as a foreign key, so not one whose target is no key and points at a third table."""
+    catalog = additions.catalog
+    target = catalog.table(join.target[1], join.target[0])
+    if target and set(join.references) not in map(set, keys_of(target)):
+        named = candidates(catalog).get((join.target, join.references), ())
+        if any(key.columns == join.references for key in target.foreign_keys) or any(
+            candidate.strength >= LIKELY for candidate in named
+        ):
+            additions.leave_out("joins that repeat rows on both sides", written_join(join, catalog))
+            return
+    additions.add_join(join)
 
 
 def _is_named_for(column: str, reference: str, target: str) -> bool:

@@ -113,6 +113,15 @@ async def test_a_log_gives_joins_and_usual_filters_but_no_private_value(site, lo
     assert "MARKER" not in said + notes.read_text()
 
 
+async def test_two_columns_that_point_at_a_third_table_are_not_taken_for_a_key(site, local, notes):
+    joined = "SELECT 1 FROM refunds JOIN orders USING (customer_id)"
+    site.alter(f"CREATE VIEW v AS {joined}")
+    (site.folder / "log.sql").write_text(f"{joined};\n{joined};\n{LOG[0]};")
+    said = await local("notes", "import", "log.sql", "--yes")
+    assert Notes.load(notes).joins == ("orders.customer_id = customers.customer_id",)
+    assert "repeat rows on both sides: refunds.customer_id = orders.customer_id" in said
+
+
 async def test_views_give_joins_and_a_slip_or_a_rejected_join_does_not(site, local, notes):
     site.alter("CREATE VIEW v AS SELECT 1 FROM refunds JOIN orders USING (order_id)")
     notes.write_text("rejected_joins: [customers.customer_id = orders.customer_id]")
