@@ -20,6 +20,11 @@ _STATEMENTS = r"""
     ), relation AS (
         SELECT c.*, nspname, format('%I.%I', nspname, relname) AS name
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'f', 'v', 'm')
+    ), policy_function AS (
+        SELECT oid, coalesce(proacl, acldefault('f', proowner)) AS acl, pg_get_functiondef(oid) AS definition
+        FROM pg_proc WHERE pronargs = 0 AND prokind = 'f'
+            AND oid IN (SELECT refobjid FROM pg_depend
+                WHERE classid = 'pg_policy'::regclass AND refclassid = 'pg_proc'::regclass)
     )
     SELECT 1 AS step, NULL::name AS schema, NULL::name AS relation, concat('CREATE ROLE ', name,
         CASE WHEN NOT rolinherit THEN ' NOINHERIT' END, CASE WHEN rolbypassrls OR rolsuper THEN ' BYPASSRLS' END,
@@ -29,6 +34,11 @@ _STATEMENTS = r"""
         ' WITH INHERIT ' || (to_jsonb(m) ->> 'inherit_option'))
     FROM pg_auth_members m JOIN role parent ON parent.oid = roleid JOIN role child ON child.oid = member
     WHERE child.is_own
+    UNION ALL SELECT 2, NULL, NULL, definition FROM policy_function WHERE definition !~ 'BEGIN ATOMIC'
+    UNION ALL SELECT 3, NULL, NULL, format('REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC', oid::regprocedure)
+    FROM policy_function
+    UNION ALL SELECT 4, NULL, NULL, format('GRANT EXECUTE ON FUNCTION %s TO %s', f.oid::regprocedure, g.name)
+    FROM policy_function f CROSS JOIN aclexplode(f.acl) granted JOIN grantee g ON g.oid = granted.grantee
     UNION ALL SELECT 3, NULL, NULL, 'REVOKE USAGE ON SCHEMA public FROM PUBLIC'
     UNION ALL SELECT 4, NULL, NULL, format('GRANT USAGE ON SCHEMA %I TO %s', nspname, g.name)
     FROM pg_namespace CROSS JOIN aclexplode(coalesce(nspacl, acldefault('n', nspowner))) acl

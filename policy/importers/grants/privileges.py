@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from policy.catalog import Catalog, TableKey
+from policy.importers.grants.functions import Function
 from policy.importers.grants.row_security import RowPolicy
 
 PUBLIC = "public"  # PostgreSQL lets no role have this name
@@ -43,6 +44,8 @@ class Privileges:
         self.views: dict[TableKey, str] = {}  # that the script creates, each with its query
         self.invoker_views: set[TableKey] = set()
         self.functions: set[str] = set()  # that the script creates
+        self.nullary_functions: dict[TableKey, Function] = {}
+        self.public_may_execute = True  # a new function
         self.partitions: set[TableKey] = set()
         self.children: set[TableKey] = set()  # that inherit a table
         self.speaks_of_roles = False
@@ -78,6 +81,14 @@ class Privileges:
         known = self.catalog.schemas if self.catalog else frozenset()
         alike = [schema for schema in known if schema.lower() == name]
         return alike[0] if len(alike) == 1 else name
+
+    def function_keys(self, parts: list[str]) -> list[TableKey]:
+        """What a function's name may mean, in the order of the search_path."""
+        home = self.catalog.schema if self.catalog else "public"
+        return [(schema, parts[-1]) for schema in parts[-2:-1] or self.search_path or [home]]
+
+    def function(self, parts: list[str]) -> Function | None:
+        return next(filter(None, map(self.nullary_functions.get, self.function_keys(parts))), None)
 
     def is_granted(self, table: TableKey) -> bool:
         return any(role.has_whole(table) or table in role.columns for role in self.roles.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from policy.catalog import TableKey, reachable
 from policy.importers.grants.privileges import PUBLIC, DatabaseRole, Privileges
-from policy.importers.grants.row_security import SESSION_WORDS, RowPolicy
+from policy.importers.grants.row_security import SESSION_WORDS, RowCondition, RowPolicy
 
 # PostgreSQL prints a function that is not built in with its schema.
 _QUALIFIED_CALL = r"""(?<!pg_catalog)(?<!pg_catalog")\.\s*(?:[^\W\d][\w$]*|"[^"]+")\s*\("""
@@ -111,7 +111,11 @@ def _session_views(privileges: Privileges, secured: dict[TableKey, list[RowPolic
     personal = [
         table
         for table, policies in secured.items()
-        if any(policy.condition.attributes or policy.condition.obstacle for policy in policies)
+        for condition in (policy.condition for policy in policies)
+        if condition.attributes
+        or condition.obstacle
+        or condition.inlined
+        or any(privileges.table(list(read.parts)) in secured for read in condition.tables)
     ]
     views = list(privileges.views.items())
     if privileges.catalog:
@@ -139,10 +143,22 @@ def _rights(
     for schema, table_name in narrowed:
         rights.tables.pop((schema, table_name), None)
         rights.whole_schemas.get(schema, set()).add(table_name)
-    for table, right in narrowed.items():
+
+    def narrow(table: TableKey) -> None:
+        """After the tables that its policies read. In a cycle, the last one finds the first unreadable."""
+        if (right := narrowed.pop(table, None)) is None:
+            return
         policies = [policy for policy in secured.get(table, ()) if not policy.roles.isdisjoint(held)]
-        if table not in closed and (rows := _rows(privileges, table, policies, rights)):
+        for read in (read for policy in policies for read in policy.condition.tables):
+            narrow(privileges.table(list(read.parts)))
+        policies = [
+            replace(policy, condition=_as_role(privileges, policy.condition, rights, held)) for policy in policies
+        ]
+        if table not in closed and (rows := _rows(privileges, table, policies)):
             rights.tables[table] = TableRight(right.columns, rows)
+
+    for table in list(narrowed):
+        narrow(table)
     # No wildcard reaches a child, so it is named. A partition is in no catalog, so even an `except` cannot name it.
     for table in sorted(privileges.children):
         if table not in rights.tables and (right := rights.on(table)):
@@ -176,18 +192,30 @@ def _granted(privileges: Privileges, held: list[str]) -> RoleRights:
     return rights
 
 
-def _rows(
-    privileges: Privileges, table: TableKey, policies: list[RowPolicy], rights: RoleRights
-) -> RowConditions | None:
+def _as_role(privileges: Privileges, condition: RowCondition, rights: RoleRights, held: list[str]) -> RowCondition:
+    """PostgreSQL runs a policy with the caller's rights, and a row filter runs with full rights."""
+    for function, body in condition.inlined:
+        if function.body != body:
+            return replace(condition, obstacle="the script changes its function later")
+        if function.callers.isdisjoint(held):
+            return replace(condition, obstacle="the role may not execute its function")
+    filters = {}
+    for read in condition.tables:
+        right = rights.on(privileges.table(list(read.parts)))
+        # The imported filter may pass fewer rows than PostgreSQL does, so it must not stand under a NOT.
+        if right is None or right.columns is not None or (right.rows and not read.is_monotonic):
+            return replace(condition, obstacle="its subquery reads a table that the role cannot read whole")
+        if right.rows:
+            filters[read] = right.rows.sql
+    return replace(condition, sql=condition.with_filters(filters), tables=())
+
+
+def _rows(privileges: Privileges, table: TableKey, policies: list[RowPolicy]) -> RowConditions | None:
     """None when the table must be left out. A permissive policy can be dropped alone, since that only narrows."""
     carried = []
     for policy in policies:
         condition = policy.condition
-        obstacle = condition.obstacle
-        # PostgreSQL runs a policy's subquery with the caller's rights, and a row filter with full rights.
-        if not all(rights.has(privileges.table(list(parts)), TableRight(None)) for parts in condition.tables):
-            obstacle = obstacle or "its subquery reads a table that the role cannot read whole"
-        if obstacle:
+        if obstacle := condition.obstacle:
             privileges.note(
                 f"The rows that the policy {policy.name!r} on {table[1]!r} decides are left out: {obstacle}."
             )

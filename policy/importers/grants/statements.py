@@ -5,6 +5,7 @@ from dataclasses import replace
 from policy.catalog import TableKey
 from policy.dialects.postgres import POSTGRES
 from policy.importers.ddl.schema import OTHER_VERBS, RELATIONS
+from policy.importers.grants.functions import Function, read_body
 from policy.importers.grants.privileges import PUBLIC, Privileges
 from policy.importers.grants.row_security import RowPolicy, read_condition
 from policy.importers.tokens import Clause
@@ -14,6 +15,7 @@ _REFUSED = (
     *("SET ROLE", "SET LOCAL ROLE", "SET SESSION ROLE", "SET SESSION AUTHORIZATION", "SET LOCAL SESSION AUTHORIZATION"),
 )
 _ROLE = ("ROLE", "USER", "GROUP")
+_FUNCTION = ("FUNCTION", "ROUTINE")
 _OTHER_OBJECTS = (
     *("DATABASE", "DOMAIN", "FOREIGN", "FUNCTION", "LANGUAGE", "LARGE OBJECT", "PARAMETER", "PROCEDURE", "ROUTINE"),
     *("SEQUENCE", "TABLESPACE", "TYPE", "ALL SEQUENCES", "ALL FUNCTIONS", "ALL PROCEDURES", "ALL ROUTINES"),
@@ -38,6 +40,8 @@ def replay(statement: Clause, privileges: Privileges) -> None:
         statement.fail(f"what {refused} does to the privileges cannot be told from the text. {_USE_LIVE}")
     if statement.take("ALTER DEFAULT PRIVILEGES"):
         privileges.note("Default privileges are left out: a table that is created later is not granted.")
+        if statement.has("REVOKE") and statement.has("FUNCTIONS", "ROUTINES"):
+            privileges.public_may_execute = False
         return
     verb = statement.take("GRANT", "REVOKE", "CREATE", "ALTER", "DROP")
     if statement.has("REVOKE", "CREATE POLICY", "ALTER TABLE", "GRANT SELECT", "GRANT ALL"):
@@ -83,7 +87,11 @@ def _on_objects(statement: Clause, privileges: Privileges, granted: bool) -> Non
     _finish(statement)
     # A table may be called `language` or `type`: then no name follows the word.
     is_kind = len(objects.rest) > 1 and objects.peek(1) not in (",", ".")
-    if only_option or (is_kind and objects.take(*_OTHER_OBJECTS)):
+    if only_option:
+        return
+    if is_kind and (other := objects.take(*_OTHER_OBJECTS)):
+        for function in _functions(other, objects, privileges):
+            (function.callers.update if granted else function.callers.difference_update)(grantees)
         return
     selects = [columns for name, columns in wanted if name in ("SELECT", "ALL", "ALL PRIVILEGES")]
     kind = objects.take("SCHEMA", "ALL TABLES IN SCHEMA", "TABLE") if is_kind else ""
@@ -103,6 +111,20 @@ def _on_objects(statement: Clause, privileges: Privileges, granted: bool) -> Non
                 change(privileges.role(grantee), privileges.schema(name[-1]))
         else:
             _on_table(privileges, privileges.table(name), grantees, selects, granted)
+
+
+def _functions(kind: str, objects: Clause, privileges: Privileges) -> list[Function]:
+    """Those without arguments among the objects of a statement."""
+    if kind in ("ALL FUNCTIONS", "ALL ROUTINES"):
+        objects.expect("IN SCHEMA")
+        schemas = {part.name() for part in objects.split()}
+        return [function for (schema, _), function in privileges.nullary_functions.items() if schema in schemas]
+    found = []
+    for part in objects.split() if kind in _FUNCTION else ():
+        function = privileges.function(part.dotted_name())
+        if function and not (part.peek() == "(" and part.bracket()):
+            found.append(function)
+    return found
 
 
 def _on_table(
@@ -188,7 +210,7 @@ def _create_policy(statement: Clause, privileges: Privileges) -> None:
     is_restrictive = statement.take("AS RESTRICTIVE", "AS PERMISSIVE") == "AS RESTRICTIVE"
     command = statement.expect("ALL", "SELECT", "INSERT", "UPDATE", "DELETE") if statement.take("FOR") else "ALL"
     roles = _roles(statement, privileges) if statement.take("TO") else [PUBLIC]
-    condition = read_condition(statement.bracket()) if statement.take("USING") else None
+    condition = read_condition(statement.bracket(), privileges.function) if statement.take("USING") else None
     if statement.take("WITH CHECK"):
         statement.bracket()
     statement.expect_end()
@@ -197,7 +219,7 @@ def _create_policy(statement: Clause, privileges: Privileges) -> None:
         statement.fail(f"the policy {name!r} is created twice on this table. Remove one.")
     if condition is None or command not in ("ALL", "SELECT"):
         return
-    if privileges.search_path and any(len(parts) == 1 for parts in condition.tables):
+    if privileges.search_path and any(len(read.parts) == 1 for read in condition.tables):
         condition = replace(condition, obstacle="a table in it has no schema, and the search_path was changed")
     policies[name] = RowPolicy(name, frozenset(roles), is_restrictive, condition)
 
@@ -213,7 +235,11 @@ def _create(statement: Clause, privileges: Privileges) -> None:
     replaces = statement.take("OR REPLACE")
     statement.take("UNLOGGED", "RECURSIVE")
     if statement.take("FUNCTION"):
-        privileges.functions.add(statement.dotted_name()[-1])
+        name = statement.dotted_name()
+        privileges.functions.add(name[-1])
+        if statement.take("( )"):
+            new = Function(None, {PUBLIC} if privileges.public_may_execute else set())
+            privileges.nullary_functions.setdefault(privileges.function_keys(name)[0], new).body = read_body(statement)
     elif kind := statement.take(*RELATIONS):
         may_exist = statement.take("IF NOT EXISTS")
         table = privileges.table(statement.dotted_name())
@@ -230,6 +256,9 @@ def _create(statement: Clause, privileges: Privileges) -> None:
 
 
 def _alter(statement: Clause, privileges: Privileges) -> None:
+    if statement.take(*_FUNCTION) and not statement.has("OWNER TO"):
+        _forget_functions(statement, privileges)
+        return
     kind = statement.take(*RELATIONS, "SCHEMA")
     if kind and privileges.schemas() and statement.has("RENAME", "SET SCHEMA", "DROP COLUMN"):
         statement.fail(f"renaming, moving or dropping after a GRANT is not followed. {_USE_LIVE}")
@@ -258,7 +287,20 @@ def _view_options(clause: Clause, privileges: Privileges, view: TableKey) -> Non
             privileges.invoker_views.add(view)
 
 
+def _forget_functions(statement: Clause, privileges: Privileges) -> None:
+    statement.take("IF EXISTS")
+    changed = _functions("FUNCTION", statement.until(("SET", "RESET")), privileges)
+    for function in changed:
+        function.body = None
+    # A later function of the same name is another one.
+    privileges.nullary_functions = {
+        key: function for key, function in privileges.nullary_functions.items() if function not in changed
+    }
+
+
 def _drop(statement: Clause, privileges: Privileges) -> None:
+    if statement.take(*_FUNCTION):
+        _forget_functions(statement, privileges)
     kind = statement.take(*RELATIONS, "SCHEMA")
     statement.take("IF EXISTS")
     for part in statement.split() if kind else ():
