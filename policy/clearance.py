@@ -59,6 +59,11 @@ class Clearance:
         return self.access(table).withheld(column) is None
 
     @property
+    def ungranted(self) -> frozenset[TableKey]:
+        """The tables of `catalog` that no role may read: the same for all who know the same names."""
+        return frozenset(table.key for table in self.catalog.tables) - self._binding.granted
+
+    @property
     def conceals(self) -> Callable[[str], bool]:
         """Whether free text mentions a name that is hidden from this caller. Equal where the same are hidden."""
         return self._visible.conceals

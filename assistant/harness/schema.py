@@ -19,6 +19,8 @@ from policy.catalog import TableKey, fold
 _LONGEST_PATH = 3
 _MOST_DOTS = 16  # in a schema's and a table's name together
 _TEXT_TYPE = re.compile(r"char|text|string|enum|^$", re.IGNORECASE)
+_STAGING_TABLE = re.compile(r"(raw|stg|staging|int)_", re.IGNORECASE)
+_STAGING_SCHEMA = re.compile(r"(^|[_.])(raw|stg|staging|intermediate)($|[_.])", re.IGNORECASE)
 _NUMBER_TYPE = re.compile(r"int(eger)?\d*\b(?<!point)|numeric|decimal|real|float|double", re.IGNORECASE)
 
 
@@ -65,8 +67,13 @@ class SchemaIndex:
         descriptions: Mapping[str, str],
         joins: Iterable[Join] = (),
         rejected: Iterable[Join] = (),
+        ungranted: frozenset[TableKey] = frozenset(),
     ) -> None:
         self.catalog = catalog
+        self.ungranted = ungranted
+        """The tables that no role may read."""
+        self.usual_tables = tuple(table for table in catalog.tables if not self.is_staging(table))
+        """What every question is shown, if there is room."""
         self._descriptions = {fold(label): text for label, text in descriptions.items()}
         self._keys: defaultdict[Table, list[JoinKey]] = defaultdict(list)
         self._outgoing: defaultdict[TableKey, list[JoinKey]] = defaultdict(list)
@@ -93,6 +100,12 @@ class SchemaIndex:
     def describe(self, name: Name) -> str:
         described = name.table.column(name.column) if name.column else name.table
         return self._descriptions.get(fold(self.label(name))) or (described.comment if described else "")
+
+    def is_staging(self, table: Table) -> bool:
+        """Whether no role may read it, and it is named as the source of other tables, as dbt's `stg_orders` is."""
+        return table.key in self.ungranted and bool(
+            _STAGING_TABLE.match(table.name) or _STAGING_SCHEMA.search(table.schema)
+        )
 
     def keys(self, table: Table) -> list[JoinKey]:
         return self._keys.get(table, [])
@@ -159,7 +172,7 @@ def schema_for(clearance: Clearance, notes: Notes, evidence: JoinEvidence | None
         inferred = infer_joins(catalog, evidence, lambda table, column: clearance.access(table).is_whole(column))
         settled = {(join.table, join.columns) for join in joins}
         joins += tuple(join for join in inferred if (join.table, join.columns) not in settled)
-    return _schema(catalog, descriptions, joins, rejected)
+    return _schema(catalog, descriptions, joins, rejected, clearance.ungranted)
 
 
 def _noted_joins(catalog: Catalog, notes: Notes) -> tuple[tuple[Join, ...], tuple[Join, ...]]:
@@ -168,9 +181,13 @@ def _noted_joins(catalog: Catalog, notes: Notes) -> tuple[tuple[Join, ...], tupl
 
 @cached(LRUCache(256), lock=Lock())
 def _schema(
-    catalog: Catalog, descriptions: tuple[tuple[str, str], ...], joins: tuple[Join, ...], rejected: tuple[Join, ...]
+    catalog: Catalog,
+    descriptions: tuple[tuple[str, str], ...],
+    joins: tuple[Join, ...],
+    rejected: tuple[Join, ...],
+    ungranted: frozenset[TableKey] = frozenset(),
 ) -> SchemaIndex:
-    return SchemaIndex(catalog, dict(descriptions), joins, rejected)
+    return SchemaIndex(catalog, dict(descriptions), joins, rejected, ungranted)
 
 
 @lru_cache(4096)

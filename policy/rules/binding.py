@@ -148,6 +148,14 @@ class Binding:
         return [table for table in among if table.key in tables or table.schema in schemas]
 
     @cached_property
+    def granted(self) -> frozenset[TableKey]:
+        """The tables on which some role has a grant, even one that is suspended."""
+        roles = self.policy.roles
+        return frozenset(
+            table.key for table in self.tables_of(roles) if any(self.grants(role, table) for role in roles)
+        )
+
+    @cached_property
     def hidden(self) -> NameSelection:
         selection = NameSelection()
         for name in self.policy.hidden:

@@ -30,6 +30,7 @@ _LONGEST_LABEL = 50
 _FEW_VALUES = 100
 _LONGEST_DESCRIPTION = 160
 _VIEW_SHARE = 0.7
+_UNGRANTED_SHARE = 0.6
 _EMPTY_SHARE = 0.9  # hardly less: a table that is empty today may still be the one to ask
 _SEPARATOR = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 # A phrase that is nearer to one of these than to a value says what to do, in whatever language.
@@ -57,8 +58,8 @@ class Corpus:
         self.schema, self.profile = schema, profile
         self.tables = schema.catalog.tables
         self.positions = {table: position for position, table in enumerate(self.tables)}
-        self.redundant = {table for table in self.tables if self._is_redundant(table)}
-        """Partitions, aliases and copies of other tables."""
+        self.redundant = {table for table in self.tables if schema.is_staging(table) or self._is_redundant(table)}
+        """Partitions, aliases, copies and staging tables."""
 
     @cached_property
     def priors(self) -> Matrix:
@@ -70,6 +71,12 @@ class Corpus:
             return share * (_EMPTY_SHARE if known and known.is_empty else 1)
 
         return np.array(list(map(prior, self.tables)), np.float32)
+
+    @cached_property
+    def grant_shares(self) -> Matrix:
+        """A table that no role may read ranks lower. A question about it still finds it, and is then denied."""
+        ungranted = self.schema.ungranted
+        return np.array([_UNGRANTED_SHARE if table.key in ungranted else 1 for table in self.tables], np.float32)
 
     @cached_property
     def bonuses(self) -> Matrix:

@@ -37,6 +37,10 @@ class TableScores(Mapping[Table, float]):
     def __len__(self) -> int:
         return len(self.by_position)
 
+    def favouring_granted(self) -> "TableScores":
+        scores = self.by_position * self._corpus.grant_shares
+        return TableScores(self._corpus, scores / max(scores.max(initial=0), 1e-9))
+
 
 def score_tables(corpus: Corpus, near: Nearness | None, values: Sequence[FoundValue], question: str) -> TableScores:
     scores = _by_words(corpus, question) + _by_name(corpus, question) + _by_values(corpus, values)
@@ -110,7 +114,7 @@ def by_priority(corpus: Corpus, scores: TableScores, joined: Sequence[Table]) ->
                 gains[near] = np.maximum(gains[near], _NEIGHBOUR_SHARE * totals[position] / len(near) ** 0.25)
     is_open = corpus.priors > 0
     is_open[taken] = False
-    ranked = _best_first(np.where(is_open, own + gains + corpus.bonuses, -1))
+    ranked = _best_first(np.where(is_open, own + (gains + corpus.bonuses) * corpus.grant_shares, -1))
     return [corpus.tables[position] for position in ranked[: is_open.sum()]]
 
 

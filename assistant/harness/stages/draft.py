@@ -22,7 +22,7 @@ def first_request(state: QuestionState, context: PromptContext) -> Request:
         grammar=grammar,
         logprobs=True,
         cache_salt=tools.clearance.fingerprint if state.question.turns else context.cache_salt,
-        shares_system=context.tables == tools.schema.catalog.tables,
+        shares_system=context.tables in (tools.schema.usual_tables, tools.schema.catalog.tables),
     )
 
 

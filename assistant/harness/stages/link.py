@@ -27,7 +27,8 @@ async def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
     context = PromptContext(everything, recalled.glossary, recalled.lessons, recalled.verified, recalled.examples)
     if (settings := state.harness.stages.link) is None:
         return context
-    context = await asyncio.to_thread(_choose, state, context, settings)
+    usual = replace(context, tables=state.tools.schema.usual_tables)
+    context = await asyncio.to_thread(_choose, state, usual, settings)
     notes = len(context.glossary + context.lessons + context.verified + context.examples)
     shown = [f"{len(context.tables):,} of {counted(len(everything), 'table')}", counted(notes, "note")]
     if context.values:
@@ -53,9 +54,10 @@ def _choose(state: QuestionState, context: PromptContext, settings: LinkSettings
 
 def _cut(state: QuestionState, context: PromptContext, found: SearchResult, budget: int) -> PromptContext:
     """The likeliest tables, the descriptions of the first of them, and then more tables until the budget is spent."""
-    joined = join_up(state.tools.schema, found.scores, _known_tables(state, context, found))
+    scores = found.scores.favouring_granted()
+    joined = join_up(state.tools.schema, scores, _known_tables(state, context, found))
     core = [_narrowed(state, found, table, budget // 2) for table in joined]
-    rest = by_priority(found.corpus, found.scores, joined)
+    rest = by_priority(found.corpus, scores, joined)
     chosen: dict[Table, int] = {}
 
     def add(tables: list[Table], limit: float) -> None:

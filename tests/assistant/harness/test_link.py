@@ -177,3 +177,27 @@ async def test_the_table_that_holds_a_name_is_not_crowded_out(company_from, tmp_
     company = await company_from(script, EVERYTHING).profiled(tmp_path)
     await company.ask("Parcel route stops of Ada Venn", "SELECT 1", stages={"link": {"schema_tokens": 80}})
     assert "staff.name: 'Ada Venn'" in company.prompt
+
+
+async def test_staging_tables_that_no_role_reads_stay_out_of_the_prefix_that_all_share(company_from):
+    tables = "orders raw_orders stg_orders raw_materials payroll".split()  # noqa: SIM905
+    script = "".join(f"CREATE TABLE {name} (id INT);" for name in tables)
+    policy = "version: 1\nroles: {staff: {tables: {orders: '*'}}, buyer: {tables: {raw_materials: '*'}}}"
+    company, systems = company_from(script, policy), set()
+    for role, question in ("staff", "How many orders?"), ("buyer", "How many rows has stg_orders?"):
+        reply = await company.ask(question, "SELECT count(*) FROM stg_orders", role)
+        assert (reply.outcome, sorted(shown_tables(company))) == ("denied", ["orders", "payroll", "raw_materials"])
+        assert company.model.requests[0].shares_system
+        systems.add(company.model.requests[0].messages[0])
+    assert len(systems) == 1
+
+
+async def test_a_table_that_no_role_reads_gives_way_unless_the_question_is_about_it(company_from):
+    tables = "a_orders", "b_orders", "c_orders", "d_payroll"
+    script = "".join(f"CREATE TABLE {name} (id INT, amount INT, created TEXT);" for name in tables)
+    company = company_from(script, "version: 1\nroles: {staff: {tables: {c_orders: '*'}}, guest: {}}")
+    for question, table in ("Amount of orders", "c_orders"), ("Amount of payroll", "d_payroll"):
+        for role in "staff", "guest":
+            await company.ask(question, "SELECT 1", role, stages={"link": {"schema_tokens": 50}})
+            assert table in shown_tables(company)
+            assert len(shown_tables(company)) == 2
