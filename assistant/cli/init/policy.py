@@ -37,16 +37,24 @@ _EXAMPLE = f"""
 
 
 def first_policy(catalog: Catalog) -> str:
-    lines = [_HEAD]
+    lines, schemas = [_HEAD], _granted_schemas(catalog)
     for table in catalog.tables:
-        lines += (f"      {line}" for line in _grant(catalog, table))
+        lines += (f"      {line}" for line in _grant(catalog, table, schemas))
     lines.append(_EXAMPLE)
-    if tests := list(_tests(catalog)):
+    if tests := list(_tests(catalog, schemas)):
         lines += ["tests:", *tests]
     return "\n".join(lines).rstrip() + "\n"
 
 
-def _why_not_granted(catalog: Catalog, table: Table) -> str | None:
+def _granted_schemas(catalog: Catalog) -> frozenset[str]:
+    """With an empty default schema, the data is in the others. On MySQL and Trino, so is other applications'."""
+    has_tables = any(table.schema == catalog.schema and not table.is_view for table in catalog.tables)
+    if has_tables or catalog.rules.spans_server or catalog.rules.has_catalogs:
+        return frozenset([catalog.schema])
+    return catalog.schemas
+
+
+def _why_not_granted(table: Table, schemas: frozenset[str]) -> str | None:
     """Why the whole table is left for the admin to grant."""
     if is_sensitive_table(table):
         return "its name looks sensitive"
@@ -54,14 +62,14 @@ def _why_not_granted(catalog: Catalog, table: Table) -> str | None:
         return "a view may show withheld columns"
     if table.parents:
         return "it inherits a table, and would go round that one's restrictions"
-    return "outside the default schema" if table.schema != catalog.schema else None
+    return None if table.schema in schemas else "outside the default schema"
 
 
-def _grant(catalog: Catalog, table: Table) -> Iterator[str]:
+def _grant(catalog: Catalog, table: Table, schemas: frozenset[str]) -> Iterator[str]:
     name = written_form(*short_name(table, catalog))
     sensitive = [column for column in table.column_names if is_sensitive_column(table, column)]
     grant = f"{yaml_scalar(name)}: [{_listed(column for column in table.column_names if column not in sensitive)}]"
-    reason = _why_not_granted(catalog, table)
+    reason = _why_not_granted(table, schemas)
     yield f"# {grant}  # not granted: {reason}" if reason else grant
     if sensitive:
         yield f"#   left out: {_listed(sensitive)}"
@@ -71,8 +79,8 @@ def _listed(columns: Iterable[str]) -> str:
     return ", ".join(yaml_scalar(written_form(column)) for column in columns)
 
 
-def _tests(catalog: Catalog) -> Iterator[str]:
-    granted = [table for table in catalog.tables if not _why_not_granted(catalog, table)]
+def _tests(catalog: Catalog, schemas: frozenset[str]) -> Iterator[str]:
+    granted = [table for table in catalog.tables if not _why_not_granted(table, schemas)]
     for expect, sensitive in (("allow", False), ("deny", True)):
         cases = (
             (table, name)
@@ -81,7 +89,9 @@ def _tests(catalog: Catalog) -> Iterator[str]:
             if is_sensitive_column(table, name) == sensitive
         )
         if case := next(cases, None):
-            table, column = (
-                exp.to_identifier(name, quoted=True).sql(catalog.dialect) for name in (case[0].name, case[1])
+            *parts, column = (
+                exp.to_identifier(name, quoted=True).sql(catalog.dialect)
+                for name in (*short_name(case[0], catalog), case[1])
             )
+            table = ".".join(parts)
             yield f"  - {{roles: [{ROLE}], sql: {yaml_scalar(f'SELECT {column} FROM {table}')}, expect: {expect}}}"

@@ -12,10 +12,11 @@ from huggingface_hub import constants
 
 from assistant.cli.init.files import write_setup
 from assistant.cli.init.model import first_model
+from assistant.cli.init.policy import first_policy
 from assistant.config import load_config
 from assistant.databases import open_database
 from assistant.errors import SetupError, Unavailable
-from policy import Guard, Policy
+from policy import Catalog, Guard, Policy
 
 CONFIG = Path("rolesql.yaml")
 ODD_NAMES = ["on", "null", "1.10", "a, b", "it's", 'say "x"', "이름", "*", "tag:x", " x ", "#", "a\nroles: {}", "${X}"]
@@ -83,6 +84,17 @@ def test_keys_and_flags_are_granted_and_pay_and_pictures_are_not():
     write_setup(url, CONFIG, None, print)
     columns = [column.split()[0] for column in granted.split(", ")]
     assert readable(written_guard()) == {"staff": columns, "payment": ["amount"], "film": ["rental_rate"]}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "more", "expected"),
+    [("postgres", "", {"shifts": ["id"]}), ("postgres", "CREATE TABLE t (a INT)", {"t": ["a"]}), ("mysql", "", {})],
+)
+def test_other_schemas_are_granted_only_where_they_hold_all_the_data(dialect, more, expected):
+    catalog = Catalog.from_ddl(f"CREATE TABLE hr.shifts (id INT, wage INT); {more}", dialect, "shop")
+    guard = Guard(catalog, Policy.from_yaml(first_policy(catalog)))
+    assert readable(guard) == expected
+    assert all(guard.check(test.sql, test.roles).allowed == (test.expect == "allow") for test in guard.policy.tests)
 
 
 def test_odd_names_read_back_as_themselves():
