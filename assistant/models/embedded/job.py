@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from assistant.errors import BadRequest
-from assistant.models.embedded.lookup import speculate_tokens
+from assistant.models.embedded.lookup import MOST_WITHOUT_GRAMMAR, speculate_tokens
 from assistant.models.embedded.sampling import Draw, Pick
 from assistant.models.embedded.template import Tokens
 from assistant.models.embedded.vocabulary import Vocabulary
@@ -107,6 +107,7 @@ class DecodingJob:
         if most < 1 or len(self._candidates) != 1:
             return []
         (candidate,) = self._candidates
+        most = most if candidate.matcher else min(most, MOST_WITHOUT_GRAMMAR)
         seen = self._vocabulary.phrases + self.prompt.prefix + self.prompt.rest + candidate.tokens
         return speculate_tokens(seen, min(most, self._max_tokens - len(candidate.tokens) - 1), candidate.matcher)
 

@@ -7,12 +7,14 @@ request's tokens are searched, since the time that a reply takes would then tell
 from collections.abc import Sequence
 from typing import Any
 
-# Searched as if they stood before the prompt, which seldom holds any SQL.
+# Searched as if they stood before the prompt, which seldom holds any SQL. They end as a reply does.
 PHRASES = (
     " INTERSECT SELECT EXCEPT SELECT UNION SELECT DISTINCT NOT IN (SELECT AVG( MAX( MIN( SUM("
     " JOIN GROUP BY HAVING COUNT(*) > ORDER BY COUNT(*) DESC LIMIT 1 COUNT(*) FROM"
+    "\nFROM\nJOIN\nWHERE\nGROUP BY\nORDER BY ```sql\nSELECT;\n```"
 )
 _LONGEST_MATCH = 3
+MOST_WITHOUT_GRAMMAR = 2  # a third is so seldom right that it costs more than it saves
 
 
 def speculate_tokens(seen: Sequence[int], most: int, matcher: Any) -> list[int]:

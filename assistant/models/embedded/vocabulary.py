@@ -15,8 +15,8 @@ from assistant.models.embedded.template import Template
 class Vocabulary:
     def __init__(self, folder: Path, network: Any) -> None:
         self.template = Template(folder)
-        self.phrases = self.template.encode(PHRASES)
         tokenizer = self.template.tokenizer
+        self.phrases = self.template.encode(PHRASES + (tokenizer.eos_token or ""))
         ends = network.generation_config.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         size = network.config.get_text_config().vocab_size
