@@ -137,6 +137,9 @@ def _connect(path: Path | str) -> sqlite3.Connection:
         "PRAGMA secure_delete = ON; PRAGMA synchronous = OFF;"
         f"CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB); PRAGMA user_version = {FORMAT};"
     )
+    if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        connection.close()
+        raise sqlite3.DatabaseError("it is damaged")
     return connection
 
 

@@ -87,6 +87,14 @@ def test_a_damaged_file_is_done_without(embedding_model, tmp_path, caplog):
     assert "Delete it" in caplog.text
 
 
+def test_a_file_that_is_damaged_past_its_first_page_fails_no_profile(tmp_path, caplog):
+    vectors, path = Embeddings(tmp_path / "shop.sqlite"), tmp_path / "shop.vectors"
+    list(vectors.renew([]))
+    path.write_bytes(path.read_bytes()[:4096].ljust(path.stat().st_size, b"\0"))
+    assert list(vectors.renew([])) == []
+    assert "Delete it" in caplog.text
+
+
 def test_a_server_does_not_wait_for_embeddings(embedding_model, monkeypatch):
     monkeypatch.setattr(embeddings, "_WAIT_SECONDS", 0.01)
     vectors, downloaded, load = Embeddings(None), threading.Event(), encoder.load_encoder
