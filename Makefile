@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := --no-deps -c constraints.txt torch
 # One thread a worker: torch jobs that share cores slow each other far more than twofold.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# Bytecode is kept whatever the environment says, since hundreds of tests start rolesql anew.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-slow lint test-gpu bench
 
