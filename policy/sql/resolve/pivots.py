@@ -87,17 +87,18 @@ def _unpivot(
     outputs = [OutputColumn(name, "", name) for name in names]
     for output in outputs[-len(values) :]:
         output.origins = frozenset(r.read_log.shown[shown:])
+    tail = f" {keyword} (({', '.join(map(quote, values))}) FOR {quote(key)} IN ({', '.join(turned)}))"
+
+    def sql() -> str:
+        return _narrowed(r, relation, [*(column for column in others if column.used), *named]) + tail
+
     # The alias's names count all of the table's columns, and the engine gets only some. So they are not printed.
     new_names = labels.renamed(names, labels.listed(r.dialect, alias))
-    result = sources.derived(r, "", outputs, alias and exp.TableAlias(this=alias.this.copy()), "unnamed_pivot")
+    result = sources.derived(r, sql, outputs, alias and exp.TableAlias(this=alias.this.copy()), "unnamed_pivot")
     for field, name in zip(result.fields, labels.unique(r.dialect, new_names), strict=True):
         field.name, field.key = name, r.dialect.column_key(name)
     for passed, column in zip(result.fields, others, strict=False):
         passed.parts = (column,)  # read only if the query goes on to use it
-    tail = f" {keyword} (({', '.join(map(quote, values))}) FOR {quote(key)} IN ({', '.join(turned)}))"
-    result.text.insert(
-        0, lambda: _narrowed(r, relation, [*(column for column in others if column.used), *named]) + tail
-    )
     return result
 
 

@@ -1,6 +1,6 @@
 """What may stand in FROM: a table, a CTE, a subquery or a table function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
@@ -32,7 +32,9 @@ def single(r: "Resolver", node: exp.Expr, lateral: Scope) -> Relation:
     return derived(r, f"{'LATERAL ' if is_lateral else ''}({query.sql})", query.outputs, alias, "unnamed_subquery")
 
 
-def derived(r: "Resolver", sql: str, outputs: Sequence[OutputColumn], alias: exp.Expr | None, name: str) -> Relation:
+def derived(
+    r: "Resolver", sql: str | Callable[[], str], outputs: Sequence[OutputColumn], alias: exp.Expr | None, name: str
+) -> Relation:
     """A source whose columns are a query's outputs."""
     source = _source(r, alias, name)
     r.budget.spend(3 * len(outputs))
@@ -54,8 +56,8 @@ def derived(r: "Resolver", sql: str, outputs: Sequence[OutputColumn], alias: exp
     return Relation([source], list(source.fields), [lambda: _derived_sql(r, source, sql, column_list)])
 
 
-def _derived_sql(r: "Resolver", source: FromSource, sql: str, column_list: str) -> str:
-    sql = f"{sql} AS {source.alias}{column_list}"
+def _derived_sql(r: "Resolver", source: FromSource, sql: str | Callable[[], str], column_list: str) -> str:
+    sql = f"{sql if isinstance(sql, str) else sql()} AS {source.alias}{column_list}"
     is_counted = source.whole_row and r.dialect.whole_row == "struct"
     return f"(SELECT *, 1 AS {tables.PRESENCE} FROM {sql}) AS {source.alias}" if is_counted else sql
 

@@ -10,7 +10,7 @@ DDL = """
 CREATE TABLE t (
     id INTEGER PRIMARY KEY, own INTEGER, body VARCHAR(9), price DECIMAL(38, 2), ratio DOUBLE PRECISION, day DATE,
     twice INTEGER GENERATED ALWAYS AS (id * 2) STORED, pin INTEGER, tags INTEGER[], c TEXT COLLATE "C",
-    mood mood, w word
+    mood mood, w word, tiny DECIMAL(38, 30), seen TIMESTAMP
 );
 CREATE TABLE u (id INTEGER PRIMARY KEY, own INTEGER, t_id BIGINT);
 CREATE VIEW v AS SELECT id, own FROM t;
@@ -56,6 +56,9 @@ def is_inside(condition, dialect):
         ("id > 1.5", "postgres mysql"),
         ("day > TIMESTAMP '2025-01-01 10:00:00'", "postgres mysql"),
         ("day > CURRENT_DATE - INTERVAL '7' DAY", "postgres mysql"),
+        ("tiny < 99999999", "postgres duckdb mysql"),
+        ("tiny < 100000000", "postgres mysql"),  # or the constant
+        ("seen > CAST('2025-01-01 10:00' AS DATE)", "postgres mysql"),  # Trino makes no date of that
         ("body = 1", ""),
         ("price = ratio", ""),
         # A constant that fails.
@@ -101,6 +104,9 @@ def test_only_a_condition_that_cannot_fail_is_let_inside(condition, dialects):
         ("SELECT * FROM (SELECT twice FROM t) s", ""),
         ("SELECT * FROM (SELECT id FROM t) s WHERE 1 / id > 0", ""),
         ("SELECT * FROM (SELECT id FROM t UNION ALL SELECT price FROM t) s WHERE id = 5", ""),
+        ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t LIMIT 1 OFFSET 2)", "r nested"),
+        ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t LIMIT 1e30)", ""),
+        ("SELECT id FROM t a WHERE EXISTS (SELECT DISTINCT a.twice FROM t OFFSET 1)", ""),
         ("SELECT (SELECT 1 / id) FROM t", ""),
         ("SELECT id FROM t, generate_series(1, id)", ""),
     ],
@@ -154,6 +160,57 @@ def test_the_engine_uses_its_indexes(engine):
         False,
         True,
     ]
+
+
+_SMALL_DDL = "CREATE TABLE t (id INTEGER PRIMARY KEY, own INTEGER, body TEXT, n INTEGER); CREATE TABLE u (own INTEGER)"
+
+
+def small_guard(engine, rows):
+    """Row 4 is hidden, and is the only one whose cells make an expression fail."""
+    cells = "(1, 1, '1', 1), (2, 1, '2', 1), (3, 1, '3', 1), (4, 2, 'secret', -1)"
+    engine.execute(f"{_SMALL_DDL}; INSERT INTO t VALUES {cells}; INSERT INTO u VALUES (1), (3)")
+    tables = f"{{t: {{columns: '*', rows: {rows}}}, u: {{columns: '*'}}}}"
+    return engine.guard(f"{{version: 1, roles: {{r: {{tables: {tables}}}}}}}", _SMALL_DDL)
+
+
+@pytest.mark.parametrize("engine", ["postgres", "duckdb"], indirect=True)
+def test_a_tail_outside_the_parentheses_keeps_its_meaning(engine):
+    guard = small_guard(engine, "own = 1")
+    for sql in (
+        "(SELECT id FROM t WHERE id < 4 LIMIT 1) ORDER BY id DESC",
+        "((SELECT id FROM t ORDER BY id LIMIT 1)) OFFSET 1",
+    ):
+        assert engine.run(guard.check(sql, ["r"]).sql) == engine.run(sql)
+
+
+@pytest.mark.parametrize(
+    ("engine", "rows", "selected", "inner_queries"),
+    [
+        (
+            "postgres",
+            "own IN (SELECT own FROM u)",
+            "id",
+            [
+                "SELECT 1 FROM u LIMIT t.n",
+                "SELECT 1 FROM ((SELECT own FROM u ORDER BY 1) LIMIT t.body::int) s",
+                "SELECT 1 FROM ((SELECT own FROM u LIMIT 1) ORDER BY own + t.body::int) s",
+            ],
+        ),
+        ("sqlite", "own <> 2", "json(body) AS j", ["SELECT 1 FROM (SELECT DISTINCT j FROM u)"]),
+    ],
+    indirect=["engine"],
+)
+def test_an_inner_query_computes_nothing_for_a_hidden_row(engine, rows, selected, inner_queries):
+    guard = small_guard(engine, rows)
+    for inner in inner_queries:
+        sql = f"SELECT {selected} FROM t WHERE (id = 4 AND EXISTS ({inner})) OR id = 1"
+        assert engine.run(guard.check(sql, ["r"]).sql) == engine.run(f"SELECT {selected} FROM t WHERE id = 1")
+
+
+@pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
+def test_the_rows_of_an_unpivot_are_counted_behind_the_filter(engine):
+    verdict = small_guard(engine, "own = 1").check("SELECT count(p.*) FROM t UNPIVOT (v FOR k IN (own, n)) p", ["r"])
+    assert engine.run(verdict.sql).rows == ("(6,)",)
 
 
 # Each type with an ordinary value, and one that overflows when it is cast to a wider one.
