@@ -35,7 +35,7 @@ class Column:
     """`computed_from` names the columns of its table that a generated column's expression reads.
 
     `base_type` is what a domain stands for. `labels` are an enum's, in their order, also in an array or a domain.
-    `collation` is its own, where it has one. Of the live engines only PostgreSQL is asked.
+    `collation` is its own, where it has one. Of the live engines only PostgreSQL and SQLite are asked.
     """
 
     name: str
@@ -79,6 +79,7 @@ class Table:
     """A table or a view. `view_sql` is a view's query, where it is known. `parents` are the tables that it inherits.
 
     `unique_keys` are the other sets of columns that no two rows share, by a constraint or an index over all rows.
+    `is_foreign` says that another server holds its rows, or those of a partition or descendant.
     """
 
     schema: str
@@ -91,6 +92,7 @@ class Table:
     is_view: bool = False
     parents: tuple[TableKey, ...] = ()
     unique_keys: tuple[tuple[str, ...], ...] = ()
+    is_foreign: bool = False
 
     def __hash__(self) -> int:
         return hash(self.key)

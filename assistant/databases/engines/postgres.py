@@ -191,6 +191,10 @@ _PARENTS = f"""{_RELATIONS}
     SELECT r.nspname, r.relname, n.nspname, parent.relname FROM relation r JOIN pg_inherits ON inhrelid = r.oid
     JOIN pg_class parent ON parent.oid = inhparent JOIN pg_namespace n ON n.oid = parent.relnamespace
     ORDER BY r.oid, inhseqno"""
+_FOREIGN = """
+    WITH RECURSIVE holder (id) AS (
+        SELECT ftrelid FROM pg_foreign_table UNION SELECT inhparent FROM pg_inherits JOIN holder ON id = inhrelid)
+    SELECT nspname, relname FROM holder JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace"""
 _UNIQUE = f"""{_RELATIONS}
     SELECT nspname, relname, ARRAY(
         SELECT (SELECT attname::text FROM pg_attribute WHERE (attrelid, attnum) = (indrelid, indkey[position]))
@@ -233,6 +237,7 @@ def _read_listing(connection: psycopg.Connection[Any]) -> SchemaListing:
         connection.execute(query).fetchall() for query in queries
     )
     overloads = dict(connection.execute(_OVERLOADS, [path]).fetchall())
-    return SchemaListing(
+    listing = SchemaListing(
         schema or "public", name, tables, columns, keys, generated, parents, overloads, unique, types, path
     )
+    return listing._replace(foreign=frozenset(connection.execute(_FOREIGN)))

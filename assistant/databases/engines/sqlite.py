@@ -17,6 +17,7 @@ from assistant.databases.introspection.listing import SchemaListing, view_query
 from assistant.databases.rows import Row
 from assistant.databases.urls import file_of
 from assistant.errors import RolesqlError
+from policy.catalog import Column
 from policy.errors import PolicyError
 from policy.importers.ddl import read_ddl
 from policy.importers.ddl.views import indexes_another_table
@@ -148,7 +149,16 @@ def _read_listing(connection: sqlite3.Connection, earlier: _Listed | None) -> _L
         for _, table, *_ in listing.tables
         for _, parts in groupby(connection.execute(_UNIQUE, [table]).fetchall(), lambda row: row[0])
     ]
-    return statements, listing._replace(unique=unique)
+    return statements, listing._replace(unique=unique, types=list(_collations(objects, listing)))
+
+
+def _collations(objects: list[Row], listing: SchemaListing) -> Iterator[tuple[str, str, str, str, tuple[()], str]]:
+    """A column whose definition cannot be read gets one that equals no other's."""
+    collated = {name: _declared(sql) for name, is_view, sql in objects if not is_view and "collate" in sql.lower()}
+    for schema, table, name, _, _ in listing.columns:
+        if table in collated:
+            column = collated[table].get(name)
+            yield schema, table, name, "", (), column.collation if column else f"that of {table}.{name}"
 
 
 def _shadows(connection: sqlite3.Connection, objects: list[Row]) -> set[str]:
@@ -173,14 +183,14 @@ def _list_table(connection: sqlite3.Connection, listing: SchemaListing, table: s
     for key, name, target, reference in connection.execute(_KEYS, [table]):
         listing.keys.append(("main", table, str(key), name, "main", target, reference))
     if generated := [name for name, _, _, is_generated in columns if is_generated]:
-        sources = _sources(sql)
+        sources = {name: column.computed_from for name, column in _declared(sql).items()}
         listing.generated.extend(("main", table, name, sources.get(name) or None) for name in generated)
 
 
-def _sources(sql: str) -> dict[str, tuple[str, ...]]:
-    """Only the CREATE statement says what a column is computed from. Empty when it cannot be read."""
+def _declared(sql: str) -> dict[str, Column]:
+    """Only the CREATE statement gives a column's expression and collation. Empty when it cannot be read."""
     try:
         tables = read_ddl(sql, "sqlite").tables
     except PolicyError:
         return {}
-    return {column.name: column.computed_from for table in tables for column in table.columns}
+    return {column.name: column for table in tables for column in table.columns}

@@ -33,6 +33,7 @@ class SchemaListing(NamedTuple):
     types: Sequence[tuple[str, str, str, str, Sequence[str], str]] = ()
     search_path: Sequence[str] = ()  # as in Catalog
     flavor: str | None = None  # the same
+    foreign: frozenset[TableKey] = frozenset()  # the tables with rows on another server
 
 
 def view_query(statement: str) -> str | None:
@@ -86,6 +87,7 @@ def build_catalog(dialect: str, listing: SchemaListing) -> Catalog:
             is_view=bool(view),
             parents=tuple(parents[schema, name]),
             unique_keys=other_keys(unique[schema, name], tuple(primary[schema, name])),
+            is_foreign=(schema, name) in listing.foreign,
         )
         for schema, name, comment, view, sql in listing.tables
     ]

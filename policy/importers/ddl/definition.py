@@ -34,6 +34,7 @@ class TableDefinition:
     constraints: dict[str, ForeignKey | None] = field(default_factory=dict)  # by name; None is the primary key
     unique_keys: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by the constraint's or index's name
     parents: list["TableDefinition"] = field(default_factory=list)
+    is_foreign: bool = False
     is_partition: bool = False  # of its one parent
     inherited: set[str] = field(default_factory=set)  # the columns that it has from its parents alone
 

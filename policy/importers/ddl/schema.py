@@ -80,7 +80,12 @@ class _SchemaBuilder:
         keys: dict[TableDefinition, list[ForeignKey]] = {}
         for table in self._tables.values():
             keys.setdefault(table.whole, []).extend(table.foreign_keys)
-        tables = (self._finished(table, keys[table]) for table in self._tables.values() if not table.is_partition)
+        foreign = [table for table in self._tables.values() if table.is_foreign]
+        tables = (
+            self._finished(table, keys[table], table.is_foreign or any(part.descends_from(table) for part in foreign))
+            for table in self._tables.values()
+            if not table.is_partition
+        )
         return Catalog(self._dialect.name, tables, default)
 
     def _create(self, statement: Clause) -> None:
@@ -96,7 +101,7 @@ class _SchemaBuilder:
                 self._create_unique_index(statement)
             return
         may_exist = statement.take("IF NOT EXISTS")
-        table = TableDefinition(*self._table_name(statement))
+        table = TableDefinition(*self._table_name(statement), is_foreign="FOREIGN" in modifiers)
         if table.name.lower().startswith(self._rules.internal_prefixes):
             return
         if self._key(table.schema, table.name) in self._tables and "OR REPLACE" not in modifiers:
@@ -338,7 +343,7 @@ class _SchemaBuilder:
                 for key in other.foreign_keys
             ]
 
-    def _finished(self, table: TableDefinition, foreign_keys: list[ForeignKey]) -> Table:
+    def _finished(self, table: TableDefinition, foreign_keys: list[ForeignKey], is_foreign: bool) -> Table:
         """With keys in their true spelling. A key to something that is not there is left out."""
         keys = []
         for key in foreign_keys:
@@ -361,6 +366,7 @@ class _SchemaBuilder:
             is_view=table.view_sql is not None,
             parents=tuple((parent.schema, parent.name) for parent in table.parents),
             unique_keys=other_keys((_spelled(table, key) for key in table.unique_keys.values()), primary_key),
+            is_foreign=is_foreign,
         )
 
     def _target(self, key: ForeignKey) -> TableDefinition | None:

@@ -25,7 +25,7 @@ _FAMILIES = re.compile(
     r"|(?P<boolean>bool(ean)?)|(?P<uuid>uuid)|(?P<date>date)"
     r"|(?P<timestamp>(datetime|timestamp(tz)?)(\([0-6]\))?( with(out)? time zone)?)"
 )
-_NUMBER = re.compile(r"\(?-?\d{1,18}(\.(?P<decimals>\d{1,18}))?\)?", re.ASCII)
+_NUMBER = re.compile(r"\(?-?(?P<whole>\d{1,18})(\.(?P<decimals>\d{1,18}))?\)?", re.ASCII)
 _STRING = re.compile(r"E?'((?:[^']|'')*)'")
 _UUID = re.compile(r"'[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}'(::UUID)?", re.ASCII | re.IGNORECASE)
 _MOMENT = re.compile(
@@ -38,6 +38,7 @@ _CLOCK = re.compile(
     r"( [-+] (\d{1,4}|INTERVAL '?\d{1,3}'? (minute|hour|day|week|month|year)s?'?))?",
     re.ASCII | re.IGNORECASE,
 )
+_MOST_DIGITS = 38  # of a decimal, on the engines that cast both sides to one
 _CONSTANT_NODES = (Word, exp.Literal, exp.Placeholder, exp.Paren, Prefix, Operation, Conversion, TypeName)
 _NARROWING = ("=", "<", "<=", ">", ">=", "BETWEEN AND")
 _COMPARISONS = (*_NARROWING, "<>", "!=", "NOT BETWEEN AND")
@@ -172,12 +173,14 @@ class LeakproofConditions:
             return family in ("boolean", "integer") and not dialect.truths_may_be_columns
         if family in ("date", "timestamp"):
             moment = _MOMENT.fullmatch(sql)
-            if moment is None or (family == "date" and (moment["time"] or "TIMESTAMP" in sql.upper())):
+            has_time = moment is not None and (moment["time"] or "TIMESTAMP" in sql.upper())
+            if moment is None or (has_time and (family == "date" or "DATE" in sql.upper())):
                 return not dialect.casts_compared_cells and bool(_is_valid(moment) or _CLOCK.fullmatch(sql))
             return _is_valid(moment)
         if family in ("integer", "decimal", "float") and number:
             declared = _FAMILIES.fullmatch(column.stored_type.lower())
-            has_room = len(number["decimals"] or "") <= int((declared and declared["scale"]) or 0)
+            scale = int((declared and declared["scale"]) or 0)
+            has_room = len(number["decimals"] or "") <= scale <= _MOST_DIGITS - len(number["whole"])
             return has_room or family == "float" or not dialect.casts_compared_cells
         if family == "enum":
             return string is not None and string[1].replace("''", "'") in column.labels

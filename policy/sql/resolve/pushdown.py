@@ -38,7 +38,7 @@ def push_down(r: "Resolver", node: exp.Select, shape: FromShape, outputs: list[O
             join_keys += [(a, b) for a, b in (part.equates, part.equates[::-1]) if a.source.alias in restricted]
     if r.dialect.filters_as_it_scans:
         _follow_keys(r, join_keys, narrowed)
-    if len(shape.sources) == 1 and all(part for part, _ in parts):
+    if len(shape.sources) == 1 and all(part for part, _ in parts) and not has_outer_tail(node):
         _push_limit(r, node, shape.sources[0], leakproof, outputs)
 
 
@@ -83,7 +83,7 @@ def _push_limit(
         return
     if any(output.is_open for output in outputs) or any(item.find(Call, exp.Query) for item in node.expressions):
         return
-    counts = [_count(node.args[key]) for key in ("limit", "offset") if key in given]
+    counts = [row_count(node.args[key]) for key in ("limit", "offset") if key in given]
     by_sql, order = {column.sql: column for column in source.fields}, []
     for item in node.args["order"].expressions if "order" in given else ():
         position = names.ordinal(Word(this=keys.position(r, item.this, outputs) or "")) or names.ordinal(item.this)
@@ -96,7 +96,15 @@ def _push_limit(
         source.fence.ending = f"ORDER BY {', '.join(order)} {limit}" if order else limit
 
 
-def _count(clause: exp.Expr) -> int | None:
+def has_outer_tail(node: exp.Expr) -> bool:
+    """As in `(SELECT ... LIMIT 1) ORDER BY x`, which PostgreSQL reads as one query, and so sorts first."""
+    outer = node.parent
+    return isinstance(outer, exp.Subquery) and (
+        any(map(outer.args.get, ("order", "limit", "offset"))) or has_outer_tail(outer)
+    )
+
+
+def row_count(clause: exp.Expr) -> int | None:
     """The whole number of a plain LIMIT or OFFSET."""
     is_plain = {key for key, value in clause.args.items() if value} == {"expression"}
     is_number = is_plain and isinstance(clause.expression, Word) and clause.expression.name.isdecimal()

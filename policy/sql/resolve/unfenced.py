@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from policy.sql.resolve import tables
+from policy.sql.resolve import pushdown, tables
 from policy.sql.resolve.leakproof import Condition, LeakproofConditions, StoredColumn
 from policy.sql.resolve.scope import FromShape, FromSource, OutputColumn, SourceColumn
 from policy.sql.syntax.nodes import Call, Membership, Name, Operation, Stars, Word, unwrap
@@ -21,7 +21,7 @@ _PLAIN_AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})
 _AFTER_WHERE = ("distinct", "group", "having", "windows", "qualify", "order", "limit", "offset")
 _PASSING_ON = (
     *(Name, exp.Identifier, Stars, exp.Star, exp.Alias, Word),
-    *(exp.Distinct, exp.Group, exp.Order, exp.Ordered, exp.Limit, exp.Offset),
+    *(exp.Distinct, exp.Group, exp.Order, exp.Ordered),
 )
 _HOLDS = Condition("", frozenset())
 
@@ -55,7 +55,8 @@ def needs_no_fence(r: "Resolver", top: exp.Select) -> bool:
     """Call this once the whole statement is resolved."""
     sources = [source for _, shape in r.selects for source in shape.sources]
     filters = [condition for source in sources if (condition := tables.row_filter(r, source))]
-    if not filters or any(source.table and source.table.is_view for source in sources):
+    # Another server may sort a foreign table by the caller's expression, and leave the filter to this one.
+    if not filters or any((table := source.table) and (table.is_view or table.is_foreign) for source in sources):
         return False
     if any(isinstance(node, exp.SetOperation | exp.Values) or _is_table_function(node) for node in top.walk()):
         return False
@@ -68,7 +69,7 @@ def needs_no_fence(r: "Resolver", top: exp.Select) -> bool:
     for node, shape in r.selects:
         if shape.picks_rows or not all(_conditions(leakproof, node, shape)):
             return False
-        if node is not top and not (are_stored(shape.sources) and all(map(_passes_on, _outputs(node)))):
+        if node is not top and not (are_stored(shape.sources) and _passes_on(r, leakproof, node)):
             return False
     # An engine may move a subquery, or a HAVING that needs no aggregate, among the conditions.
     having = top.args.get("having")
@@ -101,8 +102,20 @@ def _is_table_function(node: exp.Expr) -> bool:
     return isinstance(node, Call) and isinstance(node.parent, exp.Table | exp.Lateral)
 
 
-def _passes_on(node: exp.Expr) -> bool:
-    return all(isinstance(part, _PASSING_ON) for part in node.walk())
+def _passes_on(r: "Resolver", leakproof: LeakproofConditions, node: exp.Select) -> bool:
+    """Whether an inner query computes nothing. It may run for a hidden row of an outer query, and read that row."""
+
+    def is_plain(part: exp.Expr) -> bool:
+        target = r.targets.get(id(part), [None])[0]
+        is_computed = isinstance(target, SourceColumn) and target.base and not leakproof.is_stored(target)
+        return isinstance(part, _PASSING_ON) and not (is_computed or isinstance(target, OutputColumn))
+
+    return not pushdown.has_outer_tail(node) and all(
+        pushdown.row_count(clause) is not None
+        if isinstance(clause, exp.Limit | exp.Offset)
+        else all(map(is_plain, clause.walk()))
+        for clause in _outputs(node)
+    )
 
 
 def _names(node: exp.Expr) -> Iterator[exp.Expr]:

@@ -2,7 +2,7 @@ import sqlglot
 from sqlglot import exp
 
 from assistant.databases import open_database
-from policy import ForeignKey
+from policy import Catalog, ForeignKey, Guard, Policy
 from tests.assistant.databases.conftest import on
 
 
@@ -102,3 +102,31 @@ def test_every_public_sqlite_file_gives_keys_that_lead_somewhere(data_dir):
                 keys += 1
                 assert all(map(table.column, key.columns)) and all(map(catalog.table(key.table).column, key.references))
     assert keys > 500
+
+
+_OWN_ROWS = Policy.from_yaml("{version: 1, roles: {r: {tables: {'*': {rows: own = 1}}}}}")
+
+
+@on("sqlite")
+async def test_a_join_under_a_row_filter_keeps_its_collation(instance):
+    instance.execute(
+        """CREATE TABLE t (own INTEGER, code TEXT); CREATE TABLE u (id INTEGER, own INTEGER, code TEXT COLLATE NOCASE);
+        INSERT INTO t VALUES (1, 'ab'); INSERT INTO u VALUES (1, 1, 'AB')"""
+    )
+    catalog = instance.database.catalog()
+    assert [catalog.table(name).column("code").collation for name in "tu"] == ["", "NOCASE"]
+    sql = "SELECT t.code FROM u JOIN t ON u.code = t.code WHERE u.id = 1 AND t.own + 0 > 0"
+    assert await instance.rows(Guard(catalog, _OWN_ROWS).check(sql, ["r"]).sql) == [("ab",)]
+
+
+@on("postgres")
+def test_a_table_with_rows_on_another_server_keeps_its_fence(instance):
+    ddl = """CREATE FOREIGN DATA WRAPPER wrapper; CREATE SERVER far FOREIGN DATA WRAPPER wrapper;
+        CREATE TABLE near (own INTEGER); CREATE FOREIGN TABLE remote (own INTEGER) SERVER far;
+        CREATE TABLE sharded (own INTEGER) PARTITION BY LIST (own);
+        CREATE FOREIGN TABLE shard PARTITION OF sharded FOR VALUES IN (1) SERVER far"""
+    instance.execute(ddl)
+    for catalog in (instance.database.catalog(), Catalog.from_ddl(ddl, "postgres")):
+        guard = Guard(catalog, _OWN_ROWS)
+        verdicts = [guard.check(f"SELECT own FROM {t} ORDER BY 1 / own", ["r"]) for t in ("near", "remote", "sharded")]
+        assert ["OFFSET 0" in verdict.sql for verdict in verdicts] == [False, True, True]
