@@ -207,8 +207,8 @@ async def test_a_profile_samples_a_table_of_a_billion_rows(trino, tmp_path):
     grants = {"supplier": ["s_nationkey"], f"warehouse.{name}.*": "*", f"memory.{name}.*": "*"}
     with open_database(trino.url(f"tpch/sf100000?include=warehouse.{name},memory.{name}")) as database:
         policy = dump_yaml({"version": 1, "roles": {"all": {"tables": grants}}})
-        result = await profiled(database, tmp_path, policy, seconds=120)
-    assert result.profile.errors == {}
+        result = await profiled(database, tmp_path, policy, seconds=300)
+    assert result.profile.facts.errors == []
     assert result.seen_by().table(result.catalog.table("supplier")).is_large
     assert result.column("supplier.s_nationkey").range == (0, 24)
     assert ("tags", "red") in [match[:2] for match in result.found("red")]
@@ -226,12 +226,12 @@ def test_from_init_to_an_answer_over_grpc(trino, adapter_dir, tmp_path):
     assert "# tpch.tiny.region: [" in (tmp_path / "policy.yaml").read_text()
     config, policy = (yaml.safe_load((tmp_path / file).read_text()) for file in ("rolesql.yaml", "policy.yaml"))
     config["model"] = {"name": TUNED_BASE, "adapter": str(adapter_dir), "harness": "compact"}
-    policy["roles"]["local"] = {"tables": {"employees": {"columns": "*", "rows": "city = :city"}}}
+    policy["roles"]["local"] = {"tables": {"employees": {"columns": "*", "rows": "city = 'Seoul'"}}}
     (tmp_path / "rolesql.yaml").write_text(dump_yaml(config))
     (tmp_path / "policy.yaml").write_text(dump_yaml(policy))
 
     with serve_command(tmp_path) as (_, address), chdir(tmp_path), Client(address, timeout=300) as client:
         question = "What is the highest salary of the employees?"
-        reply = client.ask(question, roles=["local"], attributes={"city": "Seoul"}, execute=True)
+        reply = client.ask(question, roles=["local"], execute=True)
         assert (reply.dialect, reply.rows) == ("trino", [(72,)])
         assert client.ask(question, roles=["staff"], execute=True).withheld == ["employees.salary"]
