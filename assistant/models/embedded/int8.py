@@ -16,8 +16,10 @@ import torch
 
 _BLOCK = 64  # inputs that are mixed with each other
 _WEIGHTS_AT_ONCE = 1 << 17  # so that no large matrix is ever whole in float32
-_LARGEST = 127
-_ZERO = 128  # oneDNN's fast kernels take unsigned inputs
+_LARGEST_WEIGHT = 127
+# Without VNNI, two products are added in 16 bits, which holds them only if the inputs have 7.
+_LARGEST_INPUT = 127 if torch.cpu._is_vnni_supported() else 63
+_ZERO = _LARGEST_INPUT + 1  # oneDNN's fast kernels take unsigned inputs
 _MADV_PAGEOUT = 21
 
 
@@ -32,23 +34,23 @@ class Int8Linear:
         count = math.ceil(_WEIGHTS_AT_ONCE / weight.shape[1])
         for start in range(0, len(weight), count):
             rows = slice(start, start + count)
-            scaled, scales = self._scaled(weight[rows].float())
+            scaled, scales = self._scaled(weight[rows].float(), _LARGEST_WEIGHT)
             rounded[rows], self._scales[rows] = scaled.round_(), scales[:, 0]
         self._packed = torch.ops.onednn.qlinear_prepack(rounded, None)
         _page_out(weight)
 
     def __call__(self, inputs: Any) -> Any:
-        scaled, scales = self._scaled(inputs.reshape(-1, inputs.shape[-1]))
+        scaled, scales = self._scaled(inputs.reshape(-1, inputs.shape[-1]), _LARGEST_INPUT)
         rounded = scaled.add_(_ZERO + 0.5).to(torch.uint8)
         outputs = torch.ops.onednn.qlinear_pointwise(
             rounded, 1.0, _ZERO, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         ).mul_(scales)
         return (outputs if self._bias is None else outputs.add_(self._bias)).view(*inputs.shape[:-1], -1)
 
-    def _scaled(self, rows: Any) -> tuple[Any, Any]:
-        """The rows, rotated and brought within 8 bits, and what each was divided by."""
+    def _scaled(self, rows: Any, largest: int) -> tuple[Any, Any]:
+        """The rows, rotated and brought within `largest`, and what each was divided by."""
         rotated = (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
-        scales = rotated.abs().amax(1, keepdim=True).clamp_(min=1e-20).div_(_LARGEST)
+        scales = rotated.abs().amax(1, keepdim=True).clamp_(min=1e-20).div_(largest)
         return rotated.div_(scales), scales
 
 

@@ -262,9 +262,15 @@ async def test_a_cpu_without_bfloat16_keeps_its_matrices_in_float16(model_and_fo
 x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 CPU")
 
 
+@pytest.fixture
+def rounding() -> int:
+    """How many times coarser the inputs are on this CPU than on one with VNNI."""
+    return 1 if torch.cpu._is_vnni_supported() else 2
+
+
 @x86
 @pytest.mark.parametrize("inputs", [256, 96, 7])
-def test_a_matrix_in_8_bits_gives_nearly_the_same_product(inputs):
+def test_a_matrix_in_8_bits_gives_nearly_the_same_product(inputs, rounding):
     from assistant.models.embedded.int8 import Int8Linear
 
     torch.manual_seed(0)
@@ -272,24 +278,26 @@ def test_a_matrix_in_8_bits_gives_nearly_the_same_product(inputs):
     rows[0, 1] *= 1000
     rows[0, 2] = weight[3] = 0
     linear, exact = Int8Linear(weight, bias), rows @ weight.float().T + bias
-    assert ((linear(rows) - exact).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.02
+    assert ((linear(rows) - exact).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.02 * rounding
     assert torch.allclose(linear(rows[:, :1]), linear(rows)[:, :1], atol=1e-4)  # whatever else is in the batch
 
 
 @x86
-def test_one_huge_input_does_not_drown_the_others_in_8_bits():
+def test_one_huge_input_does_not_drown_the_others_in_8_bits(rounding):
     from assistant.models.embedded.int8 import Int8Linear
 
     torch.manual_seed(0)
     weight, rows = torch.randn(64, 2048), torch.randn(4, 2048)
     rows[:, 5], weight[:, 5] = 100, 0
     exact = rows @ weight.T
-    assert (Int8Linear(weight, None)(rows) - exact).norm() / exact.norm() < 0.06  # 0.23 without the rotation
+    assert (Int8Linear(weight, None)(rows) - exact).norm() / exact.norm() < 0.06 * rounding  # 0.23 without the rotation
 
 
 @x86
 @pytest.mark.parametrize("name", ["llama", "hybrid"])
-async def test_a_large_model_on_a_cpu_runs_in_8_bits_with_its_adapter(name, request, tiny, tmp_path, monkeypatch):
+async def test_a_large_model_on_a_cpu_runs_in_8_bits_with_its_adapter(
+    name, request, tiny, tmp_path, monkeypatch, rounding
+):
     folder = shutil.copytree(request.getfixturevalue(f"{name}_dir"), tmp_path / "model")
     transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(folder)
     adapter = tiny.save_adapter(folder, tmp_path / "adapter")
@@ -302,7 +310,7 @@ async def test_a_large_model_on_a_cpu_runs_in_8_bits_with_its_adapter(name, requ
         (logprobs - torch.tensor(ReferenceModel(folder, its).score(question, "abcdefgh").expected)).abs().mean()
         for its in (adapter, None)
     )
-    assert adapted < min(0.5, base / 4)
+    assert adapted < min(0.5, base / 4) * rounding
     await model.close()
 
 
