@@ -45,7 +45,8 @@ async def measure(spider: Spider) -> list[Result]:
     ours, exact = _run("rolesql", requests), _run("generate", requests)
 
     def same(other: Run) -> str:
-        return f"{sum(a.strip() == b.strip() for a, b in zip(other.drafts, exact.drafts, strict=True))} drafts"
+        equal = sum(draft.strip() == its.strip() for draft, its in zip(other.drafts, exact.drafts, strict=True))
+        return f"{equal} of {len(requests)} drafts"
 
     work = f"SmolLM3-3B, a warm question, mean of {len(requests)}"
     memory = Result("its peak memory", f"{ours.gibibytes:.2f} GiB", f"generate: {exact.gibibytes:.2f} GiB", "")
