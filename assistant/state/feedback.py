@@ -176,7 +176,8 @@ class FeedbackQueue:
 
     def undo(self, feedback_id: int, admin: str) -> FeedbackRecord:
         """Makes it pending again. Its SQL may then change, so its wording is no longer passed."""
-        unreviewed = {"status": "pending", "reviewer": "", "reviewed_at": None, "wording": [], "passed_by": ""}
+        unreviewed: dict[str, object] = {"status": "pending", "reviewer": "", "reviewed_at": None}
+        unreviewed |= {"wording": [], "passed_by": ""}
         undone = self._change(feedback_id, ["accepted", "rejected"], "feedback.undo", admin, **unreviewed)
         return undone or self.get(feedback_id)
 

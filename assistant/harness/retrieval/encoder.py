@@ -93,8 +93,8 @@ class Encoder:
         states = states - states.mean(-1, keepdims=True)
         states /= np.sqrt(np.square(states).mean(-1, keepdims=True) + 1e-12)
         states *= self._weights[f"{name}.LayerNorm.weight"]
-        states += self._weights[f"{name}.LayerNorm.bias"]
-        return states
+        normalized: Matrix = states + self._weights[f"{name}.LayerNorm.bias"]
+        return normalized
 
 
 def _gelu(states: Matrix) -> Matrix:
