@@ -38,7 +38,7 @@ def push_down(r: "Resolver", node: exp.Select, shape: FromShape, outputs: list[O
             join_keys += [(a, b) for a, b in (part.equates, part.equates[::-1]) if a.source.alias in restricted]
     if r.dialect.filters_as_it_scans:
         _follow_keys(r, join_keys, narrowed)
-    if len(shape.sources) == 1 and all(part for part, _ in parts) and not has_outer_tail(node):
+    if len(shape.sources) == 1 and all(part for part, _ in parts) and not _has_outer_tail(node):
         _push_limit(r, node, shape.sources[0], leakproof, outputs)
 
 
@@ -96,11 +96,11 @@ def _push_limit(
         source.fence.ending = f"ORDER BY {', '.join(order)} {limit}" if order else limit
 
 
-def has_outer_tail(node: exp.Expr) -> bool:
+def _has_outer_tail(node: exp.Expr) -> bool:
     """As in `(SELECT ... LIMIT 1) ORDER BY x`, which PostgreSQL reads as one query, and so sorts first."""
     outer = node.parent
     return isinstance(outer, exp.Subquery) and (
-        any(map(outer.args.get, ("order", "limit", "offset"))) or has_outer_tail(outer)
+        any(map(outer.args.get, ("order", "limit", "offset"))) or _has_outer_tail(outer)
     )
 
 

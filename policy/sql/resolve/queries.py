@@ -10,7 +10,7 @@ from policy.dialects import ValueKind
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, pushdown, stars, unfenced
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
-from policy.sql.syntax.nodes import Call, Compound
+from policy.sql.syntax.nodes import Call, Compound, unwrap
 from policy.sql.syntax.printer import SELECT
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ def query(
     else:
         result = _without_tail(r, node, is_top, on_first)
         result.sql = keys.with_tail(r, node, result)
+    if node.parent is None and any(output.is_table_row for output in result.outputs):
+        result.sql = _rows_as_text(r, result)
     r.ctes, r.aliases_in_use, r.parameters, shown = outer
     del r.read_log.shown[shown:]
     return ResolvedQuery(prefix + result.sql, result.outputs)
@@ -103,15 +105,10 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
             r.omits_fences = unfenced.needs_no_fence(r, node)
         if not r.omits_fences:
             pushdown.push_down(r, node, from_clause.shape, outputs)
-    if (
-        r.dialect.whole_row == "record"
-        and node.parent is None
-        and printed.keys().isdisjoint(("distinct", "group", "order"))
-    ):
-        # Drivers give a table's row as text, but would take apart the anonymous record that stands for it here.
+    if r.dialect.whole_row == "record":
         rows = {f"COALESCE({source.alias}.*)" for source in scope.relation.sources if source.table and source.whole_row}
         for output in outputs:
-            output.sql += "::text" if output.sql in rows else ""
+            output.is_table_row = output.sql in rows or _passes_table_row(r, output)
     if is_top and r.dialect.sends_bits_as_bytes and not isinstance(node.parent, Compound):
         _count_bits(r, outputs)
     printed["expressions"] = ", ".join(
@@ -119,6 +116,27 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
     )
     printed["from_"] = f"FROM {scope.relation.sql()}" if first else ""
     return ResolvedQuery(r.fill(node, SELECT, **printed), outputs)
+
+
+def _passes_table_row(r: "Resolver", output: OutputColumn) -> bool:
+    [target, *_] = (output.node and r.targets.get(id(unwrap(output.node)))) or [output.copy_of]
+    while target and target.copy_of:
+        target = target.copy_of
+    return isinstance(target, OutputColumn) and target.is_table_row
+
+
+def _rows_as_text(r: "Resolver", result: ResolvedQuery) -> str:
+    """Drivers give a table's row as text, but would take apart the anonymous record that stands for it here.
+
+    The cast comes last, since text sorts and groups otherwise than a row.
+    """
+    alias, quote = r.new_alias("result"), r.dialect.quote
+    names = [quote(f"column{position}") for position in range(len(result.outputs))]
+    columns = (
+        f"{alias}.{name}{'::text' * output.is_table_row} AS {quote(output.name)}"
+        for name, output in zip(names, result.outputs, strict=True)
+    )
+    return f"SELECT {', '.join(columns)} FROM ({result.sql}) AS {alias}({', '.join(names)})"
 
 
 def _count_bits(r: "Resolver", outputs: list[OutputColumn]) -> None:

@@ -89,6 +89,7 @@ class OutputColumn:
     is_aliased: bool = False
     is_open: bool = False  # stands for all the unlisted columns of an open source
     has_aggregate: bool = False
+    is_table_row: bool = False  # PostgreSQL's whole row of a table, as one value
     origins: frozenset[CatalogColumn] = frozenset()
     node: exp.Expr | None = None
     twins: list["OutputColumn"] = field(default_factory=list)  # the same column in the other queries of a UNION

@@ -1,7 +1,8 @@
 """The statements that need no fence, since no part of them could both fail and meet a hidden row.
 
 Every condition is leakproof, and inner queries only pass columns on. The outermost SELECT may compute what it likes
-from the rows that are left, on an engine that filters a table as it scans it.
+from the rows that are left, on an engine that filters a table as it scans it. Each test here lists what is allowed, so
+that a form that nobody foresaw keeps the fence.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,23 @@ if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
 
 _PLAIN_AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})
-_AFTER_WHERE = ("distinct", "group", "having", "windows", "qualify", "order", "limit", "offset")
+_SORTING = ("distinct", "group", "order")
+_INNER_OUTPUTS = ("expressions", *_SORTING, "limit", "offset")
+_OUTPUTS = (*_INNER_OUTPUTS, "having", "windows")
+# What may lead from a SELECT to its tables and inner queries: each node's arguments that lead on, and its other ones.
+_STRUCTURE: dict[type[exp.Expr], tuple[tuple[str, ...], tuple[str, ...]]] = {
+    exp.Select: (("with_", "from_", "joins"), ("where", *_OUTPUTS)),
+    exp.With: (("expressions",), ()),
+    exp.CTE: (("this",), ("alias", "materialized")),
+    exp.From: (("this",), ()),
+    exp.Join: (("this",), ("on", "using", "method", "side", "kind")),
+    exp.Subquery: (("this", "joins"), ("alias",)),
+    exp.Lateral: (("this",), ("alias",)),
+    exp.Table: (("this", "joins"), ("catalog", "db", "alias", "only")),
+    exp.Identifier: ((), ("this", "quoted")),
+}
+_JOIN_WORDS = frozenset({"", "NATURAL", "LEFT", "RIGHT", "FULL", "INNER", "OUTER", "CROSS"})
+_LONG_LIST = 1000  # MariaDB turns such an IN list into a subquery
 _PASSING_ON = (
     *(Name, exp.Identifier, Stars, exp.Star, exp.Alias, Word),
     *(exp.Distinct, exp.Group, exp.Order, exp.Ordered),
@@ -58,27 +75,54 @@ def needs_no_fence(r: "Resolver", top: exp.Select) -> bool:
     # Another server may sort a foreign table by the caller's expression, and leave the filter to this one.
     if not filters or any((table := source.table) and (table.is_view or table.is_foreign) for source in sources):
         return False
-    if any(isinstance(node, exp.SetOperation | exp.Values) or _is_table_function(node) for node in top.walk()):
+    if not _has_listed_structure(top):
         return False
     leakproof = _StatementConditions(r, sources)
-
-    def are_stored(sources: list[FromSource]) -> bool:
-        used = (column for source in sources for column in source.fields if column.used and column.base)
-        return not any(source.whole_row for source in sources) and all(map(leakproof.is_stored, used))
-
-    for node, shape in r.selects:
-        if shape.picks_rows or not all(_conditions(leakproof, node, shape)):
-            return False
-        if node is not top and not (are_stored(shape.sources) and _passes_on(r, leakproof, node)):
-            return False
+    inner = [node for node, _ in r.selects if node is not top]
+    if not (all(all(_conditions(leakproof, *select)) for select in r.selects) and all(_passes_on(r, n) for n in inner)):
+        return False
     # An engine may move a subquery, or a HAVING that needs no aggregate, among the conditions.
     having = top.args.get("having")
-    if any(part.find(exp.Query) for part in _outputs(top)) or (having and not all(map(_is_aggregated, _names(having)))):
+    if any(part.find(exp.Query, exp.Values) for part in _outputs(top)):
         return False
-    # A filter with a subquery may run as a join, after the engine has sorted the table by the caller's expression.
-    if any("SELECT" in condition.upper() for condition in filters):
-        return are_stored(sources) and all(_stands_alone(name) for part in _outputs(top) for name in _names(part))
-    return True
+    if having and not all(map(_is_aggregated, _names(having))):
+        return False
+    # A filter may run as a join, after the engine has sorted the table by the caller's expression.
+    is_joined = any(map(_may_run_as_join, filters))
+    if is_joined and not all(_stands_alone(name) for part in _outputs(top) for name in _names(part)):
+        return False
+    early = [*inner, top] if is_joined else inner
+    return not early or _reads_plain_cells(leakproof, sources, any(map(_sorts, early)))
+
+
+def _has_listed_structure(node: exp.Expr) -> bool:
+    if type(node) not in _STRUCTURE:
+        return False
+    leading, others = _STRUCTURE[type(node)]
+    if isinstance(node, exp.Join) and not {node.method, node.side, node.kind} <= _JOIN_WORDS:
+        return False
+    return _given(node) <= {*leading, *others} and all(
+        _has_listed_structure(part) for part in node.iter_expressions() if part.arg_key in leading
+    )
+
+
+def _given(node: exp.Expr) -> set[str]:
+    return {key for key, value in node.args.items() if value}
+
+
+def _may_run_as_join(condition: str) -> bool:
+    return "SELECT" in condition.upper() or "VALUES" in condition.upper() or condition.count(",") + 1 >= _LONG_LIST
+
+
+def _sorts(node: exp.Select) -> bool:
+    return not _given(node).isdisjoint(_SORTING)
+
+
+def _reads_plain_cells(leakproof: LeakproofConditions, sources: list[FromSource], are_sorted: bool) -> bool:
+    """Whether no cell is computed, and none can fail in a sort. An inner query may read any table of an outer one."""
+    used = (column for source in sources for column in source.fields if column.used and column.base)
+    is_plain = leakproof.stored if are_sorted else leakproof.is_stored
+    return not any(source.whole_row for source in sources) and all(is_plain(column) for column in used)
 
 
 def _conditions(leakproof: LeakproofConditions, node: exp.Select, shape: FromShape) -> Iterator[Condition | None]:
@@ -94,26 +138,20 @@ def _conditions(leakproof: LeakproofConditions, node: exp.Select, shape: FromSha
 
 def _outputs(node: exp.Select) -> list[exp.Expr]:
     """The parts of a SELECT that follow its FROM and its conditions."""
-    clauses = (value for key in _AFTER_WHERE if (value := node.args.get(key)))
-    return [*node.expressions, *(part for value in clauses for part in (value if isinstance(value, list) else [value]))]
+    return [part for part in node.iter_expressions() if part.arg_key in _OUTPUTS]
 
 
-def _is_table_function(node: exp.Expr) -> bool:
-    return isinstance(node, Call) and isinstance(node.parent, exp.Table | exp.Lateral)
-
-
-def _passes_on(r: "Resolver", leakproof: LeakproofConditions, node: exp.Select) -> bool:
+def _passes_on(r: "Resolver", node: exp.Select) -> bool:
     """Whether an inner query computes nothing. It may run for a hidden row of an outer query, and read that row."""
 
     def is_plain(part: exp.Expr) -> bool:
-        target = r.targets.get(id(part), [None])[0]
-        is_computed = isinstance(target, SourceColumn) and target.base and not leakproof.is_stored(target)
-        return isinstance(part, _PASSING_ON) and not (is_computed or isinstance(target, OutputColumn))
+        is_alias = isinstance(r.targets.get(id(part), [None])[0], OutputColumn)
+        return isinstance(part, _PASSING_ON) and not is_alias
 
-    return not pushdown.has_outer_tail(node) and all(
+    return _has_listed_structure(node) and all(
         pushdown.row_count(clause) is not None
         if isinstance(clause, exp.Limit | exp.Offset)
-        else all(map(is_plain, clause.walk()))
+        else clause.arg_key in _INNER_OUTPUTS and all(map(is_plain, clause.walk()))
         for clause in _outputs(node)
     )
 

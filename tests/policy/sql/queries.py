@@ -17,6 +17,24 @@ _FAILING = {
     "trino": ("CAST({text} AS INTEGER) > 0", "100 / ({number} - 3) > 0", "regexp_like('x', {text})"),
     "mysql": ("9223372036854775803 + {number} > 0", "exp({number} * 150) > 0", "'x' REGEXP {text}"),
 }
+# Inner queries that compute from an outer row, in no condition. `j` is an outer alias of a risky expression.
+_COMPUTING = {
+    "postgres": (
+        "SELECT 1 FROM {source} LIMIT {number}",
+        "SELECT 1 FROM {source} OFFSET {number}",
+        "SELECT 1 FROM ((SELECT {key} FROM {source} ORDER BY 1) LIMIT CAST({text} AS INTEGER)) s",
+        "SELECT 1 FROM ((SELECT {key} FROM {source} LIMIT 1) ORDER BY {key} + CAST({text} AS INTEGER)) s",
+    ),
+    "sqlite": ("SELECT 1 FROM (SELECT DISTINCT j FROM {source})", "SELECT j FROM {source} GROUP BY 1"),
+    "mysql": (
+        "SELECT {key} FROM {source} GROUP BY 1 HAVING {risky}",
+        "SELECT DISTINCT {risky} FROM {source} LIMIT 1, 1",
+    ),
+    "duckdb": ("SELECT DISTINCT j FROM {source} OFFSET 1", "SELECT {key} FROM {source} ORDER BY {risky} LIMIT 1"),
+}
+# PostgreSQL and DuckDB read each as one query, and MySQL as two.
+_ONE_QUERY = ("({} LIMIT {n}) {order}", "(({} {order} LIMIT {n})) OFFSET 1", "({} {order}) LIMIT {n}")
+_TAILS = {"postgres": _ONE_QUERY, "duckdb": _ONE_QUERY, "mysql": ("({} {order} LIMIT 3) {order} LIMIT {n} OFFSET 1",)}
 
 
 class Queries:
@@ -30,6 +48,10 @@ class Queries:
 
     def statement(self):
         self.tables = dict(TABLES)
+        if self.failing and self.dialect in _COMPUTING and self.chance(0.1):
+            return self.computing_inner_query()
+        if self.dialect in _TAILS and self.chance(0.04):
+            return self.tail_outside_parentheses()
         if self.chance(0.4):
             return self.look_up()
         if self.chance(0.2):
@@ -46,13 +68,35 @@ class Queries:
             return f"({sql} LIMIT 99999) ORDER BY {key}{self.random.choice(('', ' + 1'))}"
         return self.select([], 2)[0]
 
+    def computing_inner_query(self):
+        """Its conditions are all leakproof, and the OR keeps the engine from making a join of the EXISTS."""
+        pick, scope = self.random.choice, []
+        outer = self.source(scope, [], 0)
+        both = list(scope)
+        source, key = self.source(both, [], 0), self.column([both[1:]], NUMBERS, 1)
+        number, text = (self.column([scope], kind, 1) for kind in (NUMBERS, TEXTS))
+        form = pick(_COMPUTING[self.dialect])
+        inner = form.format(source=source, key=key, number=number, text=text, risky=self.risky(scope))
+        selected = f"{self.risky(scope)} AS j" if " j " in form else number
+        name = scope[0][0]
+        where = f"({name}.id = {pick(range(1, 7))} AND EXISTS ({inner})) OR {name}.id = {pick(range(1, 7))}"
+        return f"SELECT {selected} FROM {outer} WHERE {where}"
+
+    def tail_outside_parentheses(self):
+        pick, scope = self.random.choice, []
+        source = self.source(scope, [], 0)
+        where = f" WHERE {self.leakproof(scope)}" * self.chance(0.5)
+        sql = f"SELECT {self.column([scope], pick((NUMBERS, TEXTS)), 1)} AS v0 FROM {source}{where}"
+        return pick(_TAILS[self.dialect]).format(sql, n=pick((1, 2)), order=f"ORDER BY 1{pick(('', ' DESC'))}")
+
     def look_up(self):
         """A SELECT of the kind that is let inside a fence, whole or in part, with failing expressions around it."""
         pick, scope = self.random.choice, []
         sql = self.source(scope, [], 0)
         for _ in range(pick((0, 0, 1, 1, 2))):
             source = self.source(scope, [], 0)
-            on = " = ".join(self.column([side], NUMBERS, 1) for side in (scope[:-1], scope[-1:]))
+            kind = TEXTS if self.chance(0.3) else NUMBERS  # texts may differ in their collation
+            on = " = ".join(self.column([side], kind, 1) for side in (scope[:-1], scope[-1:]))
             join = pick(("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "JOIN" if self.dialect == "mysql" else "FULL JOIN"))
             sql += f" {join} {source} ON {' AND '.join([on, *self.comparisons(scope, pick((0, 0, 1)))])}"
         if where := self.comparisons(scope, pick((0, 1, 1, 2))):

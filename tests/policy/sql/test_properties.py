@@ -52,7 +52,7 @@ def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
     for random, statements in rounds(engine):
         grants = worlds.random_role(random, filters=0.5 if engine.dialect == "postgres" else 0)
         worlds.load(engine, TABLES, worlds.random_rows(random))
-        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES))
+        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES, engine.dialect))
         reader = native_reader(engine, grants)
         for sql in statements:
             verdict, native = guard.check(sql, ["r"], ATTRIBUTES), engine.run(sql, reader)
@@ -87,7 +87,7 @@ def test_a_filter_gives_what_a_database_of_the_visible_rows_gives(engine):
     for random, statements in rounds(engine, failing=True):
         grants = [replace(grant, columns=TABLES[grant.table]) for grant in worlds.random_role(random, filters=0.8)]
         rows = worlds.random_rows(random)
-        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES))
+        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES, engine.dialect))
         verdicts = {sql: verdict for sql in statements if (verdict := guard.check(sql, ["r"], ATTRIBUTES)).filtered}
         worlds.load(engine, TABLES, rows)
         results = [engine.run(verdict.sql) for verdict in verdicts.values()]
@@ -114,7 +114,7 @@ def test_what_the_caller_cannot_see_changes_no_result_or_error(engine):
     errors, counts = [], Counter()
     for random, statements in rounds(engine, failing=True):
         roles, rows = several_roles(random), worlds.random_rows(random)
-        guard = engine.guard(worlds.policy_text(roles), worlds.ddl(TABLES))
+        guard = engine.guard(worlds.policy_text(roles), worlds.ddl(TABLES, engine.dialect))
         verdicts = [verdict for sql in statements if (verdict := guard.check(sql, roles, ATTRIBUTES)).allowed]
         grants, results = [grant for grants in roles.values() for grant in grants], []
         contents = [rows, worlds.change_unseen(random, rows, grants)]
@@ -148,7 +148,7 @@ def test_a_hidden_name_changes_no_verdict_message_or_result(engine):
         rows, outcomes = worlds.random_rows(random, wider), []
         for tables, names in ((TABLES, ()), (wider, hidden)):
             worlds.load(engine, tables, rows)
-            guard = engine.guard(worlds.policy_text(roles, names), worlds.ddl(tables))
+            guard = engine.guard(worlds.policy_text(roles, names), worlds.ddl(tables, engine.dialect))
             verdicts = [guard.check(sql, roles, ATTRIBUTES) for sql in statements]
             outcomes.append([(verdict, verdict.sql and engine.run(verdict.sql).unordered) for verdict in verdicts])
         for sql, before, after in zip(statements, *outcomes, strict=True):

@@ -107,6 +107,17 @@ def test_only_a_condition_that_cannot_fail_is_let_inside(condition, dialects):
         ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t LIMIT 1 OFFSET 2)", "r nested"),
         ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t LIMIT 1e30)", ""),
         ("SELECT id FROM t a WHERE EXISTS (SELECT DISTINCT a.twice FROM t OFFSET 1)", ""),
+        ("SELECT id FROM t a WHERE EXISTS (SELECT a FROM t OFFSET 1)", ""),
+        ("SELECT id FROM t a WHERE EXISTS (SELECT a.* FROM t OFFSET 1)", ""),
+        ("SELECT id FROM t a WHERE EXISTS (SELECT DISTINCT a.tags FROM t OFFSET 1)", ""),
+        ("SELECT id FROM t a WHERE EXISTS (SELECT 1 FROM t GROUP BY own HAVING own > 1)", ""),
+        ("SELECT id FROM t ORDER BY tags", "r"),
+        ("SELECT tags FROM t", "r nested"),
+        ("SELECT a.id FROM (t a JOIN t b USING (id)), LATERAL (SELECT a.own) s", "r nested"),
+        ("WITH c AS MATERIALIZED (SELECT id FROM ONLY public.t) SELECT id FROM c", "r nested"),
+        ("SELECT id FROM ((SELECT id FROM t LIMIT 1) ORDER BY id) s", ""),
+        ("SELECT id FROM t, (VALUES (1)) s (n)", ""),
+        ("SELECT id FROM t, ROWS FROM (generate_series(1, id)) s", ""),
         ("SELECT (SELECT 1 / id) FROM t", ""),
         ("SELECT id FROM t, generate_series(1, id)", ""),
     ],
@@ -205,6 +216,42 @@ def test_an_inner_query_computes_nothing_for_a_hidden_row(engine, rows, selected
     for inner in inner_queries:
         sql = f"SELECT {selected} FROM t WHERE (id = 4 AND EXISTS ({inner})) OR id = 1"
         assert engine.run(guard.check(sql, ["r"]).sql) == engine.run(f"SELECT {selected} FROM t WHERE id = 1")
+
+
+@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
+def test_an_inner_query_masks_no_cell_of_a_hidden_row(engine):
+    small_guard(engine, "own = 1")
+    grant = "{columns: '*', rows: own = 1 OR own + 0 + 0 + 0 + 0 + 0 + 0 + 0 + 0 = 1, masks: {n: {sql: body::int}}}"
+    guard = engine.guard(f"{{version: 1, roles: {{r: {{tables: {{t: {grant}}}}}}}}}", _SMALL_DDL)
+    for cells in ("t", "t.*"):
+        sql = f"SELECT id FROM t WHERE (id = 4 AND EXISTS (SELECT DISTINCT {cells} OFFSET 1)) OR id = 1"
+        assert engine.run(guard.check(sql, ["r"]).sql).rows == ("(1,)",)
+
+
+@pytest.mark.parametrize("engine", ["mysql"], indirect=True)
+def test_a_long_list_in_a_filter_runs_before_the_callers_sort(engine):
+    guard = small_guard(engine, f'"own IN (1, {", ".join(map(str, range(10, 1010)))})"')
+    verdict = guard.check("SELECT id FROM t ORDER BY exp(-1000 * n), id", ["r"])
+    assert engine.run(verdict.sql).rows == ("(1,)", "(2,)", "(3,)")
+
+
+@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
+def test_a_whole_row_sorts_as_a_row_and_arrives_as_text(engine):
+    guard = small_guard(engine, "own = 1")
+    engine.execute("INSERT INTO t VALUES (10, 1, 'a b', NULL)")
+    statements = (
+        "SELECT own AS a, t AS a FROM t ORDER BY 1 DESC, 2 DESC LIMIT 3",
+        "SELECT DISTINCT t FROM t ORDER BY t",
+        "SELECT t, count(*) FROM t GROUP BY 1 ORDER BY 1",
+        "SELECT * FROM (SELECT t FROM t) s ORDER BY 1",
+        "WITH c (r) AS (SELECT t FROM t) SELECT r FROM c ORDER BY r",
+        "SELECT t FROM t UNION SELECT t FROM t ORDER BY 1",
+        "(SELECT t FROM t WHERE id = 10)",
+        "SELECT (SELECT t FROM t WHERE id = 10)",
+    )
+    results = [engine.run(guard.check(sql, ["r"]).sql) for sql in statements]
+    engine.execute("DELETE FROM t WHERE own <> 1")
+    assert results == [engine.run(sql) for sql in statements] and all(result.rows for result in results)
 
 
 @pytest.mark.parametrize("engine", ["duckdb"], indirect=True)

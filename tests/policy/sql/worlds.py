@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from tests.policy.sql.queries import NUMBERS, TABLES
 
 _TEXTS = ("1", "22", "333", "ada", "bo", "x(", "xy*[", "long value", "$.a", None)
+# The cells of teams.name are loaded in upper case, so its collation decides what they equal, and no two of them tie.
+_COLLATIONS = {
+    "postgres": {("teams", "name"): '"C"', ("sales", "note"): '"POSIX"'},  # to compare these two is an error
+    "mysql": {("teams", "name"): "utf8mb4_bin"},
+    "sqlite": {("teams", "name"): "NOCASE"},
+    "duckdb": {("teams", "name"): "NOCASE"},
+}
 ATTRIBUTES = {"team": 2, "teams": [1, 3]}
 
 
@@ -40,7 +47,7 @@ class Grant:
 
 
 def random_cell(random, column):
-    return random.choice((1, 2, 3, 4, 5, None) if column in NUMBERS else _TEXTS)
+    return random.choice((1, 2, 3, 4, 5, -1, None) if column in NUMBERS else _TEXTS)
 
 
 def random_rows(random, tables=TABLES):
@@ -90,18 +97,25 @@ def change_unseen(random, rows, grants, resize=False):
     return changed
 
 
-def ddl(tables):
-    def typed(column):
-        return f"{column} {'INTEGER' if column in NUMBERS else 'VARCHAR(20)'}{' PRIMARY KEY' * (column == 'id')}"
+def ddl(tables, dialect=None):
+    def typed(table, column):
+        collation = _COLLATIONS.get(dialect, {}).get((table, column))
+        constraint = f" COLLATE {collation}" if collation else " PRIMARY KEY" * (column == "id")
+        return f"{column} {'INTEGER' if column in NUMBERS else 'VARCHAR(20)'}{constraint}"
 
-    return ";".join(f"CREATE TABLE {table} ({', '.join(map(typed, columns))})" for table, columns in tables.items())
+    return ";".join(f"CREATE TABLE {t} ({', '.join(typed(t, c) for c in columns)})" for t, columns in tables.items())
+
+
+def _literal(table, column, value):
+    text = "NULL" if value is None else repr(value)
+    return text.upper() if (table, column) == ("teams", "name") else text
 
 
 def load(engine, tables, rows):
     cascade = " CASCADE" * (engine.dialect == "postgres")
-    script = [*(f"DROP TABLE IF EXISTS {table}{cascade}" for table in (*TABLES, "vault")), ddl(tables)]
+    script = [*(f"DROP TABLE IF EXISTS {table}{cascade}" for table in (*TABLES, "vault")), ddl(tables, engine.dialect)]
     for table, columns in tables.items():
-        cells = (", ".join("NULL" if row[c] is None else repr(row[c]) for c in columns) for row in rows[table])
+        cells = (", ".join(_literal(table, c, row[c]) for c in columns) for row in rows[table])
         script += [f"INSERT INTO {table} VALUES {', '.join(f'({row})' for row in cells)}"] * bool(rows[table])
     if engine.dialect != "trino":  # so that conditions inside a fence are served by indexes, which meet hidden rows
         script += ["CREATE INDEX by_pay ON people (pay)", "CREATE INDEX by_person ON sales (person)"]
