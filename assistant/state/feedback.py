@@ -56,6 +56,8 @@ class FeedbackRecord:
     reviewed_at: datetime | None
     changed_at: datetime | None
     """By an admin: a review, its undoing, or a pass."""
+    sent_correction: str
+    """The sender's own. A review may replace `correction`, and its undoing restores this."""
 
     @property
     def questions(self) -> list[str]:
@@ -113,7 +115,7 @@ class FeedbackQueue:
         """Replaces earlier feedback on the same answer, unless that has been reviewed."""
         copied = ("request_id", "caller", "database", "roles", "attributes", "question", "query", "revision", "outcome")
         values = {name: getattr(asked, name) for name in copied}
-        values |= {"helpful": helpful, "comment": comment, "correction": correction}
+        values |= {"helpful": helpful, "comment": comment, "correction": correction, "sent_correction": correction}
         values |= {"turns": asked.detail.get("turns", []), "now": asked.detail.get("now", "")}
         waiting = (_table.c.request_id == asked.request_id) & (_table.c.status == "pending")
         new = self._store.upsert(_table).values(**values, time=_now(), status="pending", reviewer="")
@@ -175,9 +177,9 @@ class FeedbackQueue:
         raise Conflict(f"Feedback {feedback_id} was already {earlier.status} by {earlier.reviewer}. Undo that first.")
 
     def undo(self, feedback_id: int, admin: str) -> FeedbackRecord:
-        """Makes it pending again. Its SQL may then change, so its wording is no longer passed."""
+        """Makes it pending again, as it was sent: with the sender's SQL, and with no wording passed."""
         unreviewed: dict[str, object] = {"status": "pending", "reviewer": "", "reviewed_at": None}
-        unreviewed |= {"wording": [], "passed_by": ""}
+        unreviewed |= {"wording": [], "passed_by": "", "correction": _table.c.sent_correction}
         undone = self._change(feedback_id, ["accepted", "rejected"], "feedback.undo", admin, **unreviewed)
         return undone or self.get(feedback_id)
 

@@ -146,6 +146,7 @@ feedback = Table(
     Column("outcome", AnyText, nullable=False, server_default="answered"),
     Column("reviewed_at", Instant),
     Column("changed_at", Instant),
+    Column("sent_correction", AnyText, nullable=False, server_default=""),
     sqlite_autoincrement=True,
 )
 

@@ -1,5 +1,7 @@
 """Which accepted feedback is in force."""
 
+import pytest
+
 from assistant.state import AuditRecord
 
 
@@ -24,3 +26,11 @@ def test_each_conversation_and_identity_has_the_entry_that_was_accepted_last(sta
     assert state.feedback.in_force("db")[0].wording == ["Who is it?"]
     state.feedback.undo(older.id, "admin")
     assert in_force()[0] == newer.id
+
+
+@pytest.mark.parametrize("sent", ["SELECT 2", ""])
+def test_undoing_a_review_restores_the_senders_sql(state, sent):
+    asked = AuditRecord("ask", "ada", "answered", database="db", query="SELECT 1")
+    feedback = state.feedback.add(asked, helpful=False, correction=sent)
+    assert state.feedback.review(feedback.id, "admin", accept=True, correction="SELECT 3").right_sql == "SELECT 3"
+    assert state.feedback.undo(feedback.id, "admin").right_sql == sent
