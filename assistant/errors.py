@@ -4,6 +4,16 @@
 class RolesqlError(Exception):
     """The command line prints these and exits with 2; the server maps each to a gRPC status."""
 
+    def __init__(self, *args: object, quoted: str = "") -> None:
+        super().__init__(*args)
+        self.quoted = quoted
+        """The part of the message that a model server wrote. It may repeat the prompt, with its stored values."""
+
+    @property
+    def audit_reason(self) -> str:
+        """The message for the audit log, whose readers may have no right to those values."""
+        return str(self).replace(self.quoted, "[its text is left out]") if self.quoted else str(self)
+
 
 class SetupError(RolesqlError):
     """A file, a setting or the installation is wrong."""

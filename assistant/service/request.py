@@ -63,8 +63,9 @@ class Decision:
         if not isinstance(error, Exception):
             return replace(self, outcome="cancelled", reason="The caller left, or its deadline passed.")
         cause = error.__cause__ if isinstance(error.__cause__, RolesqlError) else error
-        reason = str(cause) if isinstance(cause, RolesqlError) else f"{type(cause).__name__}; the server's log has more"
-        return replace(self, outcome="failed", reason=reason)
+        if isinstance(cause, RolesqlError):
+            return replace(self, outcome="failed", reason=cause.audit_reason)
+        return replace(self, outcome="failed", reason=f"{type(cause).__name__}; the server's log has more")
 
     def record(self, detail: Mapping[str, object]) -> AuditRecord:
         context, verdict = self.context, self.verdict or Verdict("invalid")

@@ -59,7 +59,7 @@ async def load_adapter(server: ModelServer, name: str, folder: Path) -> None:
         raise AdapterRefused(
             f"vLLM did not load the adapter {folder}. It needs --enable-lora, a large enough --max-lora-rank, "
             f"VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, and that folder at the same path. "
-            + (f"It said: {error.detail}." if isinstance(error, RequestRejected) else str(error))
+            + (f"It said: {error.quoted}." if isinstance(error, RequestRejected) else str(error))
         ) from None
 
 

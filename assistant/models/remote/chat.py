@@ -95,12 +95,13 @@ async def chat(server: ModelServer, body: dict[str, Any]) -> ChatResponse:
     try:
         answer = await server.post("chat/completions", body, ChatResponse)
     except RequestRejected as error:
-        if not _OVERFLOW.search(error.detail):
+        if not _OVERFLOW.search(error.quoted):
             raise
         if not body.keys() & _LIMITS:
             raise ContextOverflow(
                 f"The prompt is longer than the model can read. Shorten the question or the conversation, or serve "
-                f"the model with a longer context. The server said: {error.detail}."
+                f"the model with a longer context. The server said: {error.quoted}.",
+                quoted=error.quoted,
             ) from None
     else:
         # A vLLM that is told to stop answers 200, with as much of each reply as it had written.

@@ -108,7 +108,8 @@ class OpenAIModel:
                 raise
             raise Unavailable(
                 f"{error} If it refuses one of {', '.join(sent)}, add that to `model.unsupported`, "
-                f"which is now [{', '.join(self._unsupported)}]."
+                f"which is now [{', '.join(self._unsupported)}].",
+                quoted=error.quoted,
             ) from None
         await self._truncation.check(server, body, answer)
         return answer

@@ -41,10 +41,9 @@ class ServerTimeout(ServerError):
 class RequestRejected(Unavailable):
     """The server read the request and refused it, as it would again."""
 
-    def __init__(self, message: str, status: int, detail: str) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, status: int, quoted: str) -> None:
+        super().__init__(message, quoted=quoted)
         self.status = status
-        self.detail = detail
 
 
 class ServedModel(BaseModel):
@@ -126,7 +125,7 @@ class ModelServer:
             raise RequestRejected(f"{said}: it refuses the key. Check `model.api_key`.", status, "")
         if status in (408, 429) or status >= 500:
             self.retry_at = max(self.retry_at, time.monotonic() + _retry_after(response))
-            raise ServerError(f"{said}: {detail}. Its log may say more.")
+            raise ServerError(f"{said}: {detail}. Its log may say more.", quoted=detail)
         advice = " Check `model.name`, and that `model.url` ends in /v1." if status == 404 or status < 400 else ""
         raise RequestRejected(f"{said}: {detail}.{advice}", status, detail)
 

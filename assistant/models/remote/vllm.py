@@ -83,8 +83,8 @@ class VllmModel:
         try:
             answer = await chat(server, _body(await self._name_on(server), request))
         except RequestRejected as error:
-            if request.grammar and "grammar" in error.detail.lower():
-                raise BadRequest(f"vLLM cannot use the grammar: {error.detail}.") from None
+            if request.grammar and "grammar" in error.quoted.lower():
+                raise BadRequest(f"vLLM cannot use the grammar: {error.quoted}.", quoted=error.quoted) from None
             if error.status != 404:
                 raise
             # It has restarted, and has lost its adapters or serves something else.

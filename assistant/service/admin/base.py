@@ -64,8 +64,9 @@ class AdminBase:
                 name, _ = self._backend.config.database(database)
             yield name
         except (RolesqlError, PolicyError) as error:
+            reason = error.audit_reason if isinstance(error, RolesqlError) else str(error)
             with suppress(Unavailable):  # The first error says more, and may well be the same.
-                await self._record(action, name, "failed", str(error))
+                await self._record(action, name, "failed", reason)
             raise
 
     @asynccontextmanager

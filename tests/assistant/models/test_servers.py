@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from assistant.errors import Unavailable
+from assistant.errors import RolesqlError, Unavailable
 from assistant.models import Message, Request
 from assistant.models.remote import servers
 from tests.assistant.models.stand_in import error
@@ -181,3 +181,13 @@ async def test_a_url_without_v1_is_explained(backend, serve, connect):
     server.intercept = lambda path, body: (404, {"detail": "Not Found"})
     with pytest.raises(Unavailable, match="ends in /v1"):
         await (await connect(backend, url=server.url.removesuffix("/v1"))).complete(ASK)
+
+
+@pytest.mark.parametrize(("status", "said"), [(400, "bad"), (403, "no"), (500, "broke"), (400, "context length")])
+async def test_a_servers_own_text_is_kept_from_the_audit_log(backend, serve, connect, monkeypatch, status, said):
+    monkeypatch.setattr(servers, "_RETRIES", 0)
+    model = await connect(backend, server := await serve())
+    server.intercept = lambda path, body: error(status, f"{said}: name = 'Ada'")
+    with pytest.raises(RolesqlError, match="'Ada'") as raised:
+        await model.complete(ASK)
+    assert "Ada" not in raised.value.audit_reason

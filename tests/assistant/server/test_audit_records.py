@@ -41,6 +41,16 @@ async def test_a_models_failure_has_the_cause_that_its_caller_is_not_told(site, 
     assert ("question_seconds" in slow.reason, bool(slow.release)) == (True, True)
 
 
+async def test_what_a_model_server_wrote_is_left_out(site, app):
+    def echo(_):
+        raise Unavailable("The model server answered 400: cannot read 'Ada'.", quoted="cannot read 'Ada'")
+
+    site.model.script = echo
+    with pytest.raises(Unavailable):
+        await app.ask("Who?")
+    assert site.audit(action="ask")[0].reason == "The model server answered 400: [its text is left out]."
+
+
 async def test_a_run_that_fails_adds_a_record_under_the_same_request(site, app):
     with pytest.raises(BadRequest):
         await app.execute(OVERFLOWS)
