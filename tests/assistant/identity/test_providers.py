@@ -33,7 +33,8 @@ CLAIMS = {
     },
     "Zitadel": {
         "aud": ["201982826478953725", "201982826478953724"],
-        "urn:zitadel:iam:org:project:roles": {"sales-team": {"201982826478953000": "acme.zitadel.cloud"}},
+        "urn:zitadel:iam:org:project:201982826478953724:roles": {"sales-team": {"201982826478953000": "acme.test"}},
+        "urn:zitadel:iam:org:project:roles": {"of-the-apps-own-project": {"201982826478953000": "acme.test"}},
     },
 }
 
