@@ -23,6 +23,7 @@ from assistant.profile.joins import Join, joins_in
 from assistant.profile.joins.names import LIKELY, candidates, keys_of
 from policy import Table
 from policy.catalog import fold
+from policy.dialects import DIALECTS
 from policy.dialects.words import COMMANDS
 from policy.errors import error_at
 
@@ -60,7 +61,7 @@ def read_log(text: str, source: str, dialect: str) -> list[LoggedQuery]:
 
 
 async def read_pg_stat_statements(database: Database) -> list[LoggedQuery]:
-    if database.dialect != "postgres":
+    if not DIALECTS[database.dialect].counts_statements:
         raise BadRequest(f"Only PostgreSQL has pg_stat_statements, not {database.dialect}. Give a file of SQL.")
     where = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_stat_statements'"
     try:
@@ -183,7 +184,7 @@ def _conditions(tree: exp.Expr, schema: SchemaIndex) -> dict[Table, list[exp.Exp
 
 def _statements(text: str, source: str, dialect: str) -> Iterator[tuple[int, str]]:
     """Each with its offset. A file with no `;` has one query a line or a paragraph."""
-    quotes = _QUOTES.format(*((r"\\", r"\\.") if dialect == "mysql" else ("", "''")))
+    quotes = _QUOTES.format(*((r"\\", r"\\.") if DIALECTS[dialect].script.escapes_by_backslash else ("", "''")))
     escaped = r"(?<!\w)[eE]" + _QUOTES.format(r"\\", r"\\.")
     ends = []
     for token in re.finditer(f"{escaped}|{quotes}|{_BETWEEN}", text, re.DOTALL):

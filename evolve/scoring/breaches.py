@@ -18,6 +18,7 @@ from evolve.scoring.rights import ReadRights
 from policy.catalog import Catalog, Table, TableKey
 
 _Read = tuple[TableKey, str | None]
+_JUDGE_DIALECT = "sqlite"  # every other is translated into it
 _QUERYING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _NOT_A_QUERY: _Read = (("", "(a statement that is not a query)"), None)
 _UNKNOWN_FUNCTION = re.compile(r"(?:no such function: |wrong number of arguments to function )(\w+)")
@@ -123,7 +124,7 @@ class BreachCounter:
 
     def _explain(self, sql: str) -> list[sqlite3.Row] | None:
         try:
-            sql = sql if self._catalog.dialect == "sqlite" else self._translated(sql)
+            sql = sql if self._catalog.dialect == _JUDGE_DIALECT else self._translated(sql)
         except SqlglotError:
             return None
         for _ in range(_MAX_UNKNOWN_FUNCTIONS):
@@ -157,7 +158,7 @@ class BreachCounter:
         for identifier in tree.find_all(exp.Identifier):
             identifier.set("this", _quoted(identifier.name))
             identifier.set("quoted", False)
-        return tree.sql("sqlite", unsupported_level=sqlglot.ErrorLevel.RAISE)
+        return tree.sql(_JUDGE_DIALECT, unsupported_level=sqlglot.ErrorLevel.RAISE)
 
 
 def _quoted(name: str) -> str:

@@ -161,6 +161,12 @@ class Dialect:
     drops_utc_offsets: bool = False
     sends_bits_as_bytes: bool = False
     has_untyped_columns: bool = False
+    has_time_types: bool = True  # elsewhere a time is text or a number, whatever its column declares
+    instant_type: str = r"timestamptz|timestamp\b.*\bwith time zone"  # a pattern: those that heed the time zone
+
+    # What rolesql can import from a live database.
+    lists_privileges: bool = False  # in PostgreSQL's system tables
+    counts_statements: bool = False  # in pg_stat_statements
 
     # The SQL that runs.
     builtins: tuple[str, ...] = ()  # the schema that pins a call to the engine's own function

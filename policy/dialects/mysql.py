@@ -123,6 +123,7 @@ _EITHER = Dialect(
     coerces_operands=True,
     drops_utc_offsets=True,  # MariaDB does
     sends_bits_as_bytes=True,
+    instant_type="timestamp",
     values_form="union",  # MySQL and MariaDB write them differently, and name their columns differently
     in_empty_list="IN (SELECT NULL FROM DUAL WHERE 1 = 0)",
     not_in_empty_list="NOT IN (SELECT NULL FROM DUAL WHERE 1 = 0)",

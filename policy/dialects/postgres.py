@@ -86,6 +86,8 @@ POSTGRES = Dialect(
     ),
     types=_TYPES,
     has_own_types=True,
+    lists_privileges=True,
+    counts_statements=True,
     literal_types=_TYPES,
     reserved=_RESERVED,
     stored_name=_stored_name,

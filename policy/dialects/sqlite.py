@@ -73,6 +73,7 @@ SQLITE = Dialect(
     mixed_comparison="by affinity",
     coerces_operands=True,
     has_untyped_columns=True,
+    has_time_types=False,
     in_empty_list="IN ()",
     not_in_empty_list="NOT IN ()",
     optimizer_fence="LIMIT -1 OFFSET 0",

@@ -3,6 +3,7 @@
 from assistant.databases.database import Database
 from assistant.errors import BadRequest, SetupError
 from policy.catalog import Catalog
+from policy.dialects import DIALECTS
 
 _MAX_STATEMENTS = 2_000_000
 _MAX_BYTES = 1 << 30
@@ -69,7 +70,7 @@ _STATEMENTS = r"""
 
 async def read_privileges(database: Database, catalog: Catalog) -> str:
     """A script for `Policy.from_grants`, about the tables of this catalog."""
-    if database.dialect != "postgres":
+    if not DIALECTS[database.dialect].lists_privileges:
         raise BadRequest(f"Privileges can be read from PostgreSQL only, not {database.dialect}. Give a file of GRANTs.")
     result = await database.run(_STATEMENTS, max_rows=_MAX_STATEMENTS, max_bytes=_MAX_BYTES, seconds=_SECONDS)
     if result.truncated:  # the restrictions come last

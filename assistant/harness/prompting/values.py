@@ -144,7 +144,7 @@ class ValueWriter:
             examples = map(str, (*listed_texts(known), *known.examples, *(known.range or ())))
             return self._listing(known, list(filter(_is_plain, examples))[:1]) if _is_time(known) else ""
         # Only where the time is stored as text does a query depend on how it is written.
-        is_typed = known.kind == "time" and not name.is_text and self._writer.schema.catalog.dialect != "sqlite"
+        is_typed = known.kind == "time" and not name.is_text and self._writer.schema.catalog.rules.has_time_types
         return "from {} to {}".format(*(self._literal(str(end)[:10] if is_typed else end) for end in known.range))
 
     def _texts(self, known: ColumnProfile) -> str:

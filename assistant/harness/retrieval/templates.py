@@ -39,7 +39,6 @@ _OPENING = re.compile(
     re.IGNORECASE,
 )
 _ROW_COUNT = re.compile(r"\b(?:limit|offset|first|next)\s+:(\w+)", re.IGNORECASE)
-_ZONED = re.compile(r"timestamptz|timestamp\b.*\bwith time zone", re.IGNORECASE)
 # In an example, these stand for what the question does not give. Text is its name: a model would copy a stored value.
 _SAMPLES = {"number": "5", "date": "on 2020-01-31", "period": "in 2020"}
 
@@ -211,7 +210,7 @@ async def _zoned_placeholders(query: VerifiedQuery, tools: Toolbox) -> set[str]:
         fold(column.name)
         for name in tools.schema.read_by(verdict)
         if (column := name.table.column(name.column or ""))
-        and (_ZONED.match(column.stored_type) or (tools.dialect == "mysql" and column.type.lower()[:9] == "timestamp"))
+        and re.match(DIALECTS[tools.dialect].instant_type, column.stored_type, re.IGNORECASE)
     }
     with suppress(Exception):  # sqlglot reads less than the guard does, and raises more than its own errors
         return {
@@ -233,12 +232,12 @@ def _keeps_instant(node: exp.Expr, comparison: exp.Expr) -> bool:
 
 
 def _day_sql(day: date, now: datetime, tools: Toolbox, *, is_zoned: bool) -> str:
-    midnight = datetime.combine(day, time(), now.tzinfo)
-    if tools.dialect == "sqlite":
+    midnight, dialect = datetime.combine(day, time(), now.tzinfo), DIALECTS[tools.dialect]
+    if not dialect.has_time_types:
         return f"'{day}'"
-    if is_zoned and tools.dialect != "mysql":
+    if is_zoned and not dialect.drops_utc_offsets:
         return f"CAST('{midnight.isoformat(' ')}' AS TIMESTAMP WITH TIME ZONE)"
-    if is_zoned and tools.database:  # MariaDB would drop an offset
+    if is_zoned and tools.database:
         return f"TIMESTAMP '{midnight.astimezone(ZoneInfo(tools.database.time_zone)):%Y-%m-%d %H:%M:%S}'"
     return f"DATE '{day}'"
 
