@@ -106,6 +106,7 @@ class FeedbackCheck:
         question = Question(feedback.question, now, tuple(Turn(**turn) for turn in feedback.turns))
         notes = await to_thread(notes_for, question, context, self.backend.state)
         tools = Toolbox(cast("Model", None), context.clearance, None, notes, name=context.live.name)
+        await to_thread(lambda: tools.schema)  # inferring a large schema's joins takes about a second
         return await recall_known(question, tools)
 
     async def _check(self, sql: str) -> Verdict:
