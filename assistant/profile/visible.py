@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -75,16 +75,6 @@ class VisibleProfile:
     def copy_of(self, table: Table) -> Table | None:
         """The table of the same columns whose cells this one repeats, or whose backup its name says that it is."""
         return self._originals.get(table.key)
-
-    def repeats(self, table: Table, columns: Iterable[str]) -> bool | None:
-        """Whether several rows share a value of these columns, so that a join on them repeats the other side's rows."""
-        names = set(columns)
-        found = [self.column(table, name) for name in names]
-        if (table.primary_key and names.issuperset(table.primary_key)) or any(
-            c and c.unique and c.complete for c in found
-        ):
-            return False
-        return True if len(found) == 1 and found[0] and found[0].distinct and not found[0].unique else None
 
     def find_values(self, text: str, limit: int = 50) -> list[ValueMatch]:
         """The stored values that `text` mentions, whole or in part, best first. This blocks for some milliseconds."""

@@ -35,7 +35,7 @@ class Profiled:
         seen = self.seen_by(*roles, **attributes)
         tables = self.guard.clearance(roles, attributes).catalog.tables
         facts = [(seen.table(table), seen.copy_of(table), seen.alias_of(table)) for table in tables]
-        columns = [(seen.column(t, name), seen.repeats(t, [name])) for t in tables for name in t.column_names]
+        columns = [seen.column(t, name) for t in tables for name in t.column_names]
         return repr((facts, columns, seen.find_values(text, 5)))
 
 

@@ -49,7 +49,7 @@ async def test_values_ranges_formats_and_nulls(instance, tmp_path):  # noqa: F81
     assert (column("films.poster").kind, column("films.poster").null_share) == ("other", 0.75)
     assert column("films.unused").kind == "empty"
     assert (seen.table(table("films")).rows, seen.table(table("drafts")).is_empty) == (4, True)
-    assert [seen.repeats(table("films"), [name]) for name in ("id", "code", "rating")] == [False, False, True]
+    assert column("films.id").unique
     assert learned.found("Which films are pg13?") == [("rating", "PG-13", 1)]
 
 
