@@ -13,7 +13,7 @@ from assistant.harness.notes import Metric
 from assistant.harness.schema import Name
 from assistant.notes.additions import Additions
 from assistant.notes.dbt_metrics import MetricTranslator, Untranslatable
-from assistant.notes.manifest import Constraint, Manifest, Node
+from assistant.notes.manifest import Constraint, DbtManifest, Node
 from assistant.profile.joins import Join
 from policy import Table
 from policy.catalog import fold
@@ -24,7 +24,7 @@ _MISSING = "what the database does not have"
 _REFERENCE = re.compile(r"(ref|source)\((.*?)\)")
 
 
-def add_manifest(additions: Additions, manifest: Manifest) -> None:
+def add_manifest(additions: Additions, manifest: DbtManifest) -> None:
     importer = _ManifestImporter(additions, manifest)
     importer.add_descriptions()
     importer.add_joins()
@@ -32,7 +32,7 @@ def add_manifest(additions: Additions, manifest: Manifest) -> None:
 
 
 class _ManifestImporter:
-    def __init__(self, additions: Additions, manifest: Manifest) -> None:
+    def __init__(self, additions: Additions, manifest: DbtManifest) -> None:
         self._additions = additions
         self._manifest = manifest
         self._named: defaultdict[str, list[Table]] = defaultdict(list)

@@ -114,14 +114,14 @@ class DbtMetric(_Filtered):
     type_params: MetricParameters = MetricParameters()
 
 
-class Manifest(_Part):
+class DbtManifest(_Part):
     nodes: dict[str, Node]
     sources: dict[str, Node] = {}
     semantic_models: dict[str, SemanticModel] = {}
     metrics: dict[str, DbtMetric] = {}
 
 
-def read_manifest(text: str, source: str) -> Manifest:
+def read_manifest(text: str, source: str) -> DbtManifest:
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
@@ -136,7 +136,7 @@ def read_manifest(text: str, source: str) -> Manifest:
         case _:
             raise error_at(source, None, "this is not a dbt manifest. Give target/manifest.json, from `dbt parse`.")
     try:
-        return Manifest.model_validate(data)
+        return DbtManifest.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
         place = " > ".join(map(str, problem["loc"]))

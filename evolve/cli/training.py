@@ -21,7 +21,7 @@ from evolve.checkpoints.lineage import load_checkpoint, staging_folder
 from evolve.cli.options import find_config
 from evolve.datasets import Dataset
 from evolve.scoring import Scorer
-from evolve.training.job import Step
+from evolve.training.job import TrainingStep
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingSet
 from evolve.training.sampling import make_rows
@@ -85,11 +85,11 @@ def run_training(
 
 
 @contextmanager
-def _steps_shown(is_main: bool) -> Iterator[Callable[[Step], None]]:
+def _steps_shown(is_main: bool) -> Iterator[Callable[[TrainingStep], None]]:
     """A bar on a terminal, and a line now and then in a log."""
     due = 0.0
 
-    def show(step: Step) -> None:
+    def show(step: TrainingStep) -> None:
         nonlocal due
         text = f"Training: step {step.number:,}, loss {step.loss:.3f}"
         bar.update(task, completed=step.share, description=text)

@@ -18,7 +18,7 @@ from evolve.digest import digest
 from evolve.loop.budget import BudgetTracker
 from evolve.loop.evaluator import Evaluator
 from evolve.loop.gpu import room_to_train
-from evolve.training.job import Step
+from evolve.training.job import TrainingStep
 from evolve.training.launch import check_machines
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingSet
@@ -102,7 +102,7 @@ class CheckpointBuilder:
         ):
             shown = 0
 
-            def on_step(step: Step) -> None:
+            def on_step(step: TrainingStep) -> None:
                 nonlocal shown
                 while shown < int(step.share * _TICKS):
                     shown += 1

@@ -21,7 +21,7 @@ class TrainingJob(BaseModel):
 
 
 @dataclass(frozen=True)
-class Step:
+class TrainingStep:
     number: int
     loss: float
     share: float

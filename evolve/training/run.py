@@ -31,7 +31,7 @@ from evolve.checkpoints.lineage import (
 )
 from evolve.digest import digest
 from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffled_batches
-from evolve.training.job import Step, TrainingJob
+from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch import check_machines, launch
 from evolve.training.memory import PassSize, check_memory, fit_to_device
 from evolve.training.model import finish_adapter, finish_model, read_config, trainable
@@ -61,7 +61,7 @@ def train(
     recipe: Recipe,
     *,
     held_out: Sequence[TrainingRow] = (),
-    on_step: Callable[[Step], None] = lambda step: None,
+    on_step: Callable[[TrainingStep], None] = lambda step: None,
 ) -> Checkpoint:
     """Train from `start`, and write the checkpoint `out`. The same call again resumes a run that was cut off.
 
@@ -72,7 +72,7 @@ def train(
     return load_checkpoint(out)
 
 
-def fit(job: TrainingJob, on_step: Callable[[Step], None]) -> None:
+def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
     """This process's part of `train`."""
     data, start, out, recipe = job.data, job.start, job.out, job.recipe
     staging, config = staging_folder(out), read_config(start)

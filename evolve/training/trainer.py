@@ -16,7 +16,7 @@ from transformers import TrainerCallback
 
 from assistant.errors import SetupError
 from assistant.models.embedded.weights import fitting_dtype
-from evolve.training.job import Step
+from evolve.training.job import TrainingStep
 from evolve.training.recipe import Recipe
 
 SAVE_SECONDS = 180.0
@@ -33,7 +33,7 @@ class Interrupted(Exception):
 class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
     """The run is as far along as its steps or its time, whichever is further, so a budget too ends at rate zero."""
 
-    def __init__(self, steps: int, minutes: float | None, on_step: Callable[[Step], None]) -> None:
+    def __init__(self, steps: int, minutes: float | None, on_step: Callable[[TrainingStep], None]) -> None:
         self._steps = steps
         self._budget = minutes * 60 if minutes else math.inf
         self._on_step = on_step
@@ -71,7 +71,9 @@ class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
         if "loss" in logs:
             state.log_history[-1]["seconds"] = self.seconds  # the history is saved, so a resumed run knows its age
             try:
-                self._on_step(Step(state.global_step, logs["loss"], self._share(state.global_step), self.seconds))
+                self._on_step(
+                    TrainingStep(state.global_step, logs["loss"], self._share(state.global_step), self.seconds)
+                )
             except Exception as error:
                 self.interruption = error
             if _anywhere(self.interruption is not None, args.device):

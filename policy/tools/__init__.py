@@ -4,14 +4,14 @@ from policy.tools.diff import AccessChange, diff, summary
 from policy.tools.explain import TableExplanation, explain
 from policy.tools.grid import Grid
 from policy.tools.lint import Finding, lint
-from policy.tools.review import Review, prepare_review, review
+from policy.tools.review import PolicyReview, prepare_review, review
 from policy.tools.tests import TestResult, run_tests
 
 __all__ = [
     "AccessChange",
     "Finding",
     "Grid",
-    "Review",
+    "PolicyReview",
     "TableExplanation",
     "TestResult",
     "diff",

@@ -11,7 +11,7 @@ from policy.rules.views import revealed
 Exposure = tuple[GrantRule, str, str]  # the grant, the warning's code, and its message
 
 
-class RoleRights(dict[Table, list[BoundGrant]]):
+class GrantsByTable(dict[Table, list[BoundGrant]]):
     """The grants that hold for a role on any table, inherited ones too. Each table's are found when asked for."""
 
     def __init__(self, binding: Binding, role: str) -> None:
@@ -30,7 +30,7 @@ class ExposureFinder:
         # A grant that many roles inherit is reported once, for the first.
         self._reported: set[object] = set()
 
-    def on_table(self, role: str, table: Table, rights: RoleRights) -> Iterator[Exposure]:
+    def on_table(self, role: str, table: Table, rights: GrantsByTable) -> Iterator[Exposure]:
         grants = rights[table]
         if table.is_view:
             yield from self._view(role, table, rights) if grants else self._view_passed_over(role, table)
@@ -39,7 +39,7 @@ class ExposureFinder:
             yield from self._inheritance(role, table, rights)
             yield from self._unfiltered_child(role, table, rights)
 
-    def _view(self, role: str, view: Table, rights: RoleRights) -> Iterator[Exposure]:
+    def _view(self, role: str, view: Table, rights: GrantsByTable) -> Iterator[Exposure]:
         rule, label = rights[view][0].source, self._catalog.label(view)
         reads = revealed(view, frozenset(c for grant in rights[view] for c in grant.columns), self._catalog)
         if reads is None:
@@ -80,7 +80,7 @@ class ExposureFinder:
                     what = f"the generated column {self._catalog.label(table, column)}"
                     yield grant.source, "view_exposes", _exposes(what, exposed, role)
 
-    def _inheritance(self, role: str, table: Table, rights: RoleRights) -> Iterator[Exposure]:
+    def _inheritance(self, role: str, table: Table, rights: GrantsByTable) -> Iterator[Exposure]:
         """A child's rows are its parent's too, so either one can go round what restricts the other."""
         catalog = self._catalog
         relatives = [(child, "parent_exposes", "the rows of its child") for child in catalog.descendants(table)]
@@ -114,7 +114,7 @@ class ExposureFinder:
                     withheld.add(binding.names.select(name, None if name.tag else schema))
         return withheld
 
-    def _unfiltered_child(self, role: str, child: Table, rights: RoleRights) -> Iterator[Exposure]:
+    def _unfiltered_child(self, role: str, child: Table, rights: GrantsByTable) -> Iterator[Exposure]:
         catalog = self._catalog
         # Foreign keys are not inherited, though the rows that they describe are.
         holders = (child, *catalog.ancestors(child), *catalog.descendants(child))

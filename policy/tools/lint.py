@@ -10,7 +10,7 @@ from policy.nearest import suggestion
 from policy.rules.binding import Binding, BoundGrant
 from policy.rules.names import ColumnMigration
 from policy.rules.policy import GrantRule, Policy, Role, SourceText
-from policy.tools.exposures import ExposureFinder, RoleRights
+from policy.tools.exposures import ExposureFinder, GrantsByTable
 
 _NAMES_SHOWN = 8
 
@@ -95,7 +95,7 @@ class Linter:
         return Finding(name.line, "error", "stale_name", message)
 
     def _role(self, role: Role) -> Iterator[Finding]:
-        rights = RoleRights(self._binding, role.name)
+        rights = GrantsByTable(self._binding, role.name)
         errors: dict[tuple[int, str], set[str]] = defaultdict(set)
         for table in self._binding.tables_of(rights.roles, self._tables):
             for grant in self._binding.grants(role.name, table):
@@ -110,7 +110,7 @@ class Linter:
             message = f"{error} The grant of {role.name!r} on {listed(tables)} is suspended."
             yield Finding(line, "error", "suspended_grant", message)
 
-    def _warnings(self, role: Role, table: Table, rights: RoleRights) -> Iterator[Finding]:
+    def _warnings(self, role: Role, table: Table, rights: GrantsByTable) -> Iterator[Finding]:
         grants = rights[table]
         for grant in (grant for grant in grants if grant.source.role == role.name):
             yield from self._new_columns(grant, table)

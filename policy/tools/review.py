@@ -20,7 +20,7 @@ _flagged_lock = Lock()
 
 
 @dataclass(frozen=True)
-class Review:
+class PolicyReview:
     findings: tuple[Finding, ...]
     failures: tuple[TestResult, ...]
     changes: tuple[AccessChange, ...]
@@ -42,19 +42,19 @@ class Review:
         return self.only_narrows or not self.problems
 
 
-def review(old: Policy | None, new: Policy, catalog: Catalog) -> Review:
+def review(old: Policy | None, new: Policy, catalog: Catalog) -> PolicyReview:
     """A policy must pass lint and its own tests, unless the edit only takes rights away: revoking never has to wait."""
     failures = tuple(result for result in run_tests(new, catalog) if not result.passed)
     after = Binding(catalog, new)
     if old is None:
-        return Review(_lint(after, None)[0], failures, ())
+        return PolicyReview(_lint(after, None)[0], failures, ())
     before, reach = Binding(catalog, old), edit_reach(old, new, catalog)
     known = _recall(before)
     findings, flagged = _lint(after, None if known is None else known | reach.tables)
     if known is None:
         _remember(before, flagged | reach.tables)
     changes = tuple(bound_diff(before, after, reach))
-    return Review(findings, failures, changes, tuple(_suspended(before, after, flagged & reach.tables)))
+    return PolicyReview(findings, failures, changes, tuple(_suspended(before, after, flagged & reach.tables)))
 
 
 def prepare_review(policy: Policy, catalog: Catalog) -> None:

@@ -1,6 +1,6 @@
 """The process that DuckDB runs in, so that the system can cap its memory: its own limit leaves out computed strings.
 
-It is run as a script, and imports nothing of rolesql, to start quickly. Each socket that it is sent is one `Session`.
+It is run as a script, and imports nothing of rolesql, to start quickly. Each socket sent to it is a `DuckDbSession`.
 """
 
 import os
@@ -37,7 +37,7 @@ _instances: dict[int, DuckDBPyConnection] = {}
 _cursors: dict[int, DuckDBPyConnection] = {}
 
 
-class Session:
+class DuckDbSession:
     """The calls that the parent makes. It numbers the open files and the cursors."""
 
     def __init__(self) -> None:
@@ -137,7 +137,7 @@ def _string(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _answer(session: Session, method: str, arguments: list[Any]) -> tuple[Any, str | None]:
+def _answer(session: DuckDbSession, method: str, arguments: list[Any]) -> tuple[Any, str | None]:
     """The result, or else an error's text."""
     try:
         return getattr(session, method)(*arguments), None
@@ -152,7 +152,7 @@ def _answer(session: Session, method: str, arguments: list[Any]) -> tuple[Any, s
 def _serve(parent: socket.socket, spill_folder: str) -> None:
     try:
         while descriptors := socket.recv_fds(parent, 1, 1)[1]:
-            session = Session()
+            session = DuckDbSession()
             with Connection(descriptors[0]) as channel, suppress(EOFError, OSError):
                 while True:
                     channel.send(_answer(session, *channel.recv()))

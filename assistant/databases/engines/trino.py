@@ -71,7 +71,7 @@ _COMMENTS = """
         SELECT schema_name AS table_schema, table_name, comment FROM system.metadata.table_comments
         WHERE catalog_name = {name} AND comment IS NOT NULL
     ) WHERE {schemas}"""
-_NARROW = "Mend that catalog, or list those that you need in the URL, as in ?include=lake,crm.public."
+_NARROW = "Repair that catalog, or list those that you need in the URL, as in ?include=lake,crm.public."
 
 
 class Trino(Engine[Cursor]):

@@ -32,7 +32,7 @@ async def repair_by_rule(state: QuestionState, context: PromptContext, draft: Dr
         repair_names(tree, draft.verdict, schema, state.question.said)
         if (sql := edited(draft.verdict.query, tree, state.tools.dialect)) is None:
             break
-        state.note("verify", f"mended by rule: {draft.error}")
+        state.note("verify", f"repaired by rule: {draft.error}")
         draft = await revise(state, draft, sql)
     return _locate_columns(state, context, draft)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import compress
 
-from assistant.profile.joins.names import CERTAIN, LIKELY, Candidate, candidates, keys_of
+from assistant.profile.joins.names import CERTAIN, LIKELY, JoinCandidate, candidates, keys_of
 from assistant.profile.joins.types import Join, JoinEvidence, Overlap, Side, declared_joins
 from policy.catalog import Catalog, Table
 
@@ -66,14 +66,14 @@ def _from_views(catalog: Catalog, evidence: JoinEvidence) -> Iterator[Join]:
             yield join
 
 
-def _best(table: Table, side: Side, named: list[Candidate], overlaps: dict[Side, Overlap]) -> Join | None:
+def _best(table: Table, side: Side, named: list[JoinCandidate], overlaps: dict[Side, Overlap]) -> Join | None:
     """None also where two keys fit equally well: a wrong key in the prompt does more harm than a missing one."""
     # Where the values refute a name that is certain, a weaker guess would fit only by chance.
     is_certain = any(candidate.strength >= CERTAIN for candidate in named)
     by_key = {candidate.key: candidate for candidate in named if candidate.strength >= LIKELY or not is_certain}
     is_declared = any(set(side[1]) <= set(key.columns) for key in table.foreign_keys)
     if not (is_certain or is_declared or side[1] in keys_of(table)):
-        by_key = {key: Candidate(key, 0, is_named_as_key=False) for key in overlaps} | by_key
+        by_key = {key: JoinCandidate(key, 0, is_named_as_key=False) for key in overlaps} | by_key
     ranked = sorted(
         ((score, key) for key, candidate in by_key.items() if (score := _score(candidate, overlaps.get(key)))),
         reverse=True,
@@ -86,7 +86,7 @@ def _best(table: Table, side: Side, named: list[Candidate], overlaps: dict[Side,
     return Join(*side, *key, "names" if by_key[key].strength >= LIKELY else "values", repeats)
 
 
-def _score(candidate: Candidate, overlap: Overlap | None) -> tuple[float, float] | None:
+def _score(candidate: JoinCandidate, overlap: Overlap | None) -> tuple[float, float] | None:
     """How well the names and values fit, and then how much of the key is used. None for no join."""
     if overlap is None:
         return (candidate.strength, 0) if candidate.strength >= LIKELY else None

@@ -26,7 +26,7 @@ _SHORTEST_GLUED = 4  # "age" ends "page" and "language"
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class JoinCandidate:
     key: Side
     strength: float
     is_named_as_key: bool
@@ -74,10 +74,10 @@ def open_columns(table: Table) -> list[Column]:
 
 
 @lru_cache(8)
-def candidates(catalog: Catalog) -> dict[Side, list[Candidate]]:
+def candidates(catalog: Catalog) -> dict[Side, list[JoinCandidate]]:
     """For each side whose name points somewhere, the keys that it may mean, likeliest first."""
     index = _KeyIndex(catalog)
-    found: dict[Side, list[Candidate]] = {}
+    found: dict[Side, list[JoinCandidate]] = {}
     for table in catalog.tables:
         columns = open_columns(table)
         for column in columns:
@@ -121,7 +121,7 @@ class _KeyIndex:
                 for form in _table_parts(table.name):
                     self._buckets["part", form].add(table, key)
 
-    def keys_for(self, table: Table, column: Column) -> list[Candidate]:
+    def keys_for(self, table: Table, column: Column) -> list[JoinCandidate]:
         name = _column_name(column.name)
         is_own_key = table.primary_key == (column.name,) or (column.name,) in keys_of(table)[:1]
         if not name.subject or ((is_own_key or name.is_key) and _names_own_table(column.name, table)):
@@ -141,18 +141,18 @@ class _KeyIndex:
         # `assisting_nurse` is one nurse, while `num_nurses` counts them.
         is_singular = len(name.words) > 1 and not name.text.endswith("s")
         return [
-            Candidate(key, strength, is_named_as_key or (is_singular and name.words[-1] in _table_forms(key[0][1])))
+            JoinCandidate(key, strength, is_named_as_key or (is_singular and name.words[-1] in _table_forms(key[0][1])))
             for key, strength in best.items()
         ]
 
-    def composite_keys_in(self, table: Table, columns: list[Column]) -> Iterator[tuple[Side, Candidate]]:
+    def composite_keys_in(self, table: Table, columns: list[Column]) -> Iterator[tuple[Side, JoinCandidate]]:
         """The keys of several columns that this table holds under the same names, and that are not its own too."""
         for column in columns:
             for target, key in self._find("composite", fold(column.name), table):
                 own = table.spelled(key)
                 if own and not table.is_unique(own) and may_point_at(table, target):
                     strength = POSSIBLE + 2 * (table.primary_key[: len(own)] == own) + _nearness(table, target, key)
-                    yield (table.key, own), Candidate((target.key, key), strength, is_named_as_key=True)
+                    yield (table.key, own), JoinCandidate((target.key, key), strength, is_named_as_key=True)
 
     def _matches(self, table: Table, name: _ColumnName) -> Iterator[tuple[Table, tuple[str, ...], float]]:
         # By the key's name: `film_id`, or `original_language_id`.

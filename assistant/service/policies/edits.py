@@ -16,7 +16,7 @@ from policy.files import clean
 # The SQL parser is imported only for an edit, so that the commands that list things start without it.
 if TYPE_CHECKING:
     from policy import Catalog
-    from policy.tools import Review
+    from policy.tools import PolicyReview
 
 
 MAX_LINES = 1000
@@ -102,7 +102,7 @@ def saved_as(state: State, base: Revision, text: str, author: str) -> Revision |
     )
 
 
-def _summary(reviewed: "Review") -> list[str]:
+def _summary(reviewed: "PolicyReview") -> list[str]:
     """Gains come before losses, since they are what a reader of the history looks for."""
     from policy.tools import summary
 

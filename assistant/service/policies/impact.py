@@ -9,7 +9,7 @@ from assistant.service.policies.edits import difference
 from assistant.state import AuditRecord, Revision
 from policy import Catalog, Guard, Policy, UnknownRole, Verdict
 from policy.catalog import fold
-from policy.tools import AccessChange, Review, diff, review
+from policy.tools import AccessChange, PolicyReview, diff, review
 
 _REPLAY_SECONDS = 3
 
@@ -27,7 +27,7 @@ class ChangedVerdict:
 
 @dataclass(frozen=True)
 class EditImpact:
-    review: Review
+    review: PolicyReview
     tests: int
     diff: Sequence[str]
     flips: Sequence[ChangedVerdict] = field(default_factory=list)

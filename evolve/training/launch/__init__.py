@@ -18,7 +18,7 @@ from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError, Unavailable
 from assistant.text import printable
 from evolve.checkpoints.lineage import staging_folder
-from evolve.training.job import Step, TrainingJob
+from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch.messages import STOP, LaunchSpec, WorkerReport
 from evolve.training.recipe import Recipe
 
@@ -30,7 +30,7 @@ def check_machines(recipe: Recipe, out: Path) -> None:
     _supervise(recipe, out, None, lambda step: None)
 
 
-def launch(job: TrainingJob, on_step: Callable[[Step], None]) -> None:
+def launch(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
     """As `fit`. The loss of a machine raises Unavailable, and the same call again resumes from the last save."""
     start = job.start
     base = str(Path(start.base).absolute()) if Path(start.base).is_dir() else start.base
@@ -38,7 +38,7 @@ def launch(job: TrainingJob, on_step: Callable[[Step], None]) -> None:
     _supervise(job.recipe, job.out, job.model_copy(update={"start": start, "out": job.out.absolute()}), on_step)
 
 
-def _supervise(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callable[[Step], None]) -> None:
+def _supervise(recipe: Recipe, out: Path, job: TrainingJob | None, on_step: Callable[[TrainingStep], None]) -> None:
     commands = [shlex.split(machine) for machine in recipe.machines] or [[sys.executable]]
     output: SimpleQueue[tuple[int, str | None]] = SimpleQueue()
     with ExitStack() as stack:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from evolve.training.job import Step, TrainingJob
+from evolve.training.job import TrainingJob, TrainingStep
 
 STOP = b"!"
 # A machine keeps the job in a folder of its own, and makes the second file there when it is told to stop.
@@ -26,7 +26,7 @@ class LaunchSpec(BaseModel):
 
 
 class WorkerReport(BaseModel):
-    step: Step | None = None
+    step: TrainingStep | None = None
     done: bool = False
     unusable: str = ""
     """What is wrong with the machine."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from assistant.errors import RolesqlError
-from evolve.training.job import Step, TrainingJob
+from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch.messages import JOB_FILE, STOP_FILE, WorkerReport
 from evolve.training.run import fit
 from evolve.training.trainer import Interrupted
@@ -27,7 +27,7 @@ def main() -> None:
     WorkerReport(done=True).send()
 
 
-def _on_step(step: Step) -> None:
+def _on_step(step: TrainingStep) -> None:
     if os.environ.get("RANK", "0") == "0":
         WorkerReport(step=step).send()
     if Path(STOP_FILE).exists():
