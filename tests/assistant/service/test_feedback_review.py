@@ -1,7 +1,9 @@
 """What admins are told of feedback is what callers then get."""
 
+import asyncio
 from datetime import UTC, datetime
 
+from assistant.harness import toolbox
 from tests.assistant.server.installation import NAMES, POLICY, POLICY_WITHOUT_NAMES, SALARIES
 
 WHO = "Who works here?"
@@ -117,3 +119,15 @@ async def test_accepting_twice_is_no_failure_but_another_verdict_is(site, served
     assert len(site.audit(action="feedback.accept")) == 1
     for commands, *arguments in ((served, "reject"), (served, "accept", "--sql", NAMES), (local, "accept")):
         assert "already accepted by key:ops" in await commands("feedback", *arguments, sent, status=2)
+
+
+async def test_joins_are_inferred_off_the_event_loop(served, monkeypatch):
+    schema_for, loops = toolbox.schema_for, []
+
+    def watched(*arguments):
+        loops.append(asyncio._get_running_loop())
+        return schema_for(*arguments)
+
+    monkeypatch.setattr(toolbox, "schema_for", watched)
+    await served("feedback", "accept", await send(served, IDS))
+    assert len(loops) > 1 and not any(loops)
