@@ -106,8 +106,11 @@ class TableReader:
         return query
 
     async def _count(self, source: exp.Expr, most: int) -> int:
-        rows = exp.select("1 AS one").from_(source).limit(most).subquery("counted")
-        return await self._number(exp.select("COUNT(*)").from_(rows))
+        one: exp.Expr = exp.convert(1)
+        if self._dialect.sample_scans:  # with no column to read, a connector may scan to the end before the LIMIT acts
+            one = exp.column(min(self._plan.columns), quoted=True).is_(exp.null())
+        rows = exp.select(exp.alias_(one, "one")).from_(source).limit(most).subquery("counted")
+        return await self._number(exp.select("COUNT(one)").from_(rows))
 
     async def _number(self, query: exp.Select) -> int:
         [(number,)] = (await self._database.run(query.sql(self._dialect.name), max_rows=1, seconds=self._seconds)).rows

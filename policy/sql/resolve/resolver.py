@@ -91,7 +91,9 @@ class Resolver(Printer):
     def identifier(self, node: exp.Expr) -> str:
         if (type(node.parent), node.arg_key) not in _NOT_DATA:
             raise unsupported(f"The name {node.name[:40]!r} in this place")
-        return self.dialect.quote(self.dialect.spelling(node))
+        name = self.dialect.spelling(node)
+        # Trino heeds the case of a window's name once it is quoted.
+        return self.dialect.quote(self.dialect.column_key(name) if isinstance(node.parent, exp.Window) else name)
 
     def read(self, column: SourceColumn, at: exp.Expr) -> str:
         sql = self.copied(self.read_log.read(column, at))

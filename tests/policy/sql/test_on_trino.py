@@ -110,6 +110,8 @@ def judged(schema, reader, sql, verdict):
         return "false allow", f"allowed, but Trino refuses: {sql}\n  {native.error}"
     if verdict.allowed:
         checked = schema.validate(verdict.sql, reader)
+        if checked.error and not native.error:  # some errors in the original show only when it is planned
+            native = schema.run(sql, reader)
         if checked.is_refused or (checked.error and not native.error):
             return "wrong rewrite", f"{sql}\n  {verdict.sql}\n  {checked.error}"
     if native.error:
