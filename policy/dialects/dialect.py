@@ -125,6 +125,7 @@ class Dialect:
     using_columns: Literal["first", "first in table order", "in place"] = "first"  # among those of a star
     using_takes_first_match: bool = False  # elsewhere a second one is ambiguous
     using_hides_columns: bool = False  # a shared column no longer belongs to either table
+    table_star_takes_merged: bool = False  # `t.*` before a RIGHT or FULL JOIN gives USING's column, not t's own
     unnests_by_type: bool = False  # UNNEST and `column.*` give a column for each member that the type has
     mirrors_right_join: bool = False  # it turns the join around, columns and all
 

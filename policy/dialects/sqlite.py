@@ -63,6 +63,7 @@ SQLITE = Dialect(
     having_prefers_groups=False,
     using_columns="in place",
     using_takes_first_match=True,
+    table_star_takes_merged=True,
     sorts_by_label="first alias",
     sorts_leniently=True,
     allows_ungrouped_columns=True,

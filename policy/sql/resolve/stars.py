@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import labels, names, nested, tables
-from policy.sql.resolve.scope import FromSource, OutputColumn, SourceColumn
+from policy.sql.resolve.scope import FromSource, OutputColumn, Relation, SourceColumn
 from policy.sql.syntax.nodes import Call, Items, Membership, Name, Operation, Prefix, Stars, Word, unwrap
 
 if TYPE_CHECKING:
@@ -137,7 +137,23 @@ def _all_columns(r: "Resolver", node: exp.Expr) -> list[SourceColumn]:
             if not found.rest:  # the catalog lists no struct's fields
                 return [SourceColumn("*", None, f"UNNEST({struct.sql})", parts=(struct,))]
     source = _source(r, node)
+    if source and r.scope and r.dialect.table_star_takes_merged and source in r.scope.relation.sources:
+        return _with_merged(r, source, r.scope.relation)
     return source.fields if source else []
+
+
+def _with_merged(r: "Resolver", source: FromSource, relation: Relation) -> list[SourceColumn]:
+    """In SQLite, `t.*` takes the merged column where a later RIGHT or FULL JOIN shares one of t's by USING."""
+    r.budget.spend(len(relation.fields) // 5)
+    later = {column for other in relation.sources[relation.sources.index(source) + 1 :] for column in other.fields}
+    merged = {}
+    for column in relation.fields:
+        first = column
+        while first.parts:
+            first = first.parts[0]
+        if len(column.parts) == 2 and column.parts[1] in later and first not in later:
+            merged[column.key] = column
+    return [merged.get(column.key, column) for column in source.fields]
 
 
 def _row_fields(r: "Resolver", star: exp.Expr, column: SourceColumn, path: list[str]) -> list[SourceColumn]:

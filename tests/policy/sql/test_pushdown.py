@@ -254,6 +254,19 @@ def test_a_whole_row_sorts_as_a_row_and_arrives_as_text(engine):
     assert results == [engine.run(sql) for sql in statements] and all(result.rows for result in results)
 
 
+@pytest.mark.parametrize("engine", ["sqlite", "postgres", "duckdb"], indirect=True)
+def test_a_tables_star_before_a_right_join_takes_what_the_engine_takes(engine):
+    guard = small_guard(engine, "own > 0")
+    for sql in (
+        "SELECT t.* FROM t RIGHT JOIN u USING (own)",
+        "SELECT t.*, u.* FROM t NATURAL FULL JOIN u",
+        "SELECT b.* FROM t JOIN t b USING (own) RIGHT JOIN u USING (own)",
+        "SELECT b.* FROM t RIGHT JOIN u USING (own) LEFT JOIN t b USING (own)",
+        "SELECT b.* FROM t b, (t RIGHT JOIN u USING (own))",
+    ):
+        assert engine.run(guard.check(sql, ["r"]).sql).unordered == engine.run(sql).unordered, sql
+
+
 @pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
 def test_the_rows_of_an_unpivot_are_counted_behind_the_filter(engine):
     verdict = small_guard(engine, "own = 1").check("SELECT count(p.*) FROM t UNPIVOT (v FOR k IN (own, n)) p", ["r"])

@@ -25,6 +25,7 @@ _BY_TEAM = {
     "team = :team": lambda row, rows: row["team"] == 2,
     "team IN (:teams)": lambda row, rows: row["team"] in (1, 3),
     "team < 3 OR team IS NULL": lambda row, rows: row["team"] is None or row["team"] < 3,
+    "team <> 2": lambda row, rows: row["team"] not in (2, None),  # no index serves it, so SQLite tests it late
     "team IN (SELECT id FROM teams WHERE city = 'bo')": lambda row, rows: row["team"] in _in_bo(rows),
 }
 FILTERS = {
