@@ -199,7 +199,7 @@ class AskResponse(_message.Message):
     run SQL itself, or the statement holds neither a filter nor a mask.
     """
     dialect: _builtins.str
-    """"postgres", "mysql", "sqlite" or "duckdb"."""
+    """"postgres", "mysql", "sqlite", "duckdb" or "trino"."""
     truncated: _builtins.bool
     """A limit on rows or bytes cut the result short."""
     request_id: _builtins.str
