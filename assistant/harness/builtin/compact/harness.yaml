@@ -1,4 +1,4 @@
-# For a small model that was tuned on this very prompt. It has seen no repair turn, so rules do all the mending.
+# For a small model that was tuned on this very prompt. It has seen no repair turn, so rules do all the repairs.
 version: 1
 stages:
   link:
@@ -8,6 +8,7 @@ stages:
     reply_format: bare
     lower_case: true
     today: false
+    attributes: auto
     prefill: SELECT
     grammar: true
     samples: 5
