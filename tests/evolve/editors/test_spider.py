@@ -75,7 +75,9 @@ def test_an_agents_skill_passes_the_gate_is_approved_serves_and_is_reused(data_d
     with closing(sqlite3.connect(served.file)) as connection:
         gold = connection.execute(case.sql).fetchall()
     # A role that was refused the model's draft stays refused, since no skill can undo that.
-    answered = [(old.rows == gold, new.rows == gold) for old, new in zip(before, after, strict=False) if old.ok]
+    answered = [
+        (old.rows == gold, new.rows == gold) for old, new in zip(before, after, strict=False) if old.outcome != "denied"
+    ]
     assert set(answered) == {(False, True)}
 
     later = archive.get(Candidate, "2-0")
