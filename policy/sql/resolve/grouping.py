@@ -23,7 +23,8 @@ def dependent_columns(r: "Resolver", node: exp.Select, scope: Scope) -> str:
     dependence, sources = r.dialect.key_dependence, scope.relation.sources
     if dependence is None or node.args["group"].args.get("rollup"):
         return ""
-    needed, fixed = set(scope.ungrouped) - set(scope.grouped), set(scope.always_grouped)
+    needed = set(map(_table_column, scope.ungrouped)) - set(map(_table_column, scope.grouped))
+    fixed = set(map(_table_column, scope.always_grouped))
     if dependence == "own table":
         keyed = [source for source in sources if tables.is_subquery(r, source) and _is_keyed(r, source, fixed)]
         fixed = {column for source in keyed for column in source.fields}
@@ -39,6 +40,11 @@ def dependent_columns(r: "Resolver", node: exp.Select, scope: Scope) -> str:
             fixed |= {column for source in sources if _is_keyed(r, source, fixed) for column in source.fields}
     added = [column.sql for source in sources for column in source.fields if column in needed and column in fixed]
     return "".join(f", {sql}" for sql in added + rows)
+
+
+def _table_column(column: SourceColumn) -> SourceColumn:
+    """A RIGHT JOIN's shared column is its right table's own."""
+    return next((_table_column(part) for part in column.parts if part.sql == column.sql), column)
 
 
 def _is_keyed(r: "Resolver", source: FromSource, fixed: set[SourceColumn]) -> bool:

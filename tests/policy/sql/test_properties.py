@@ -52,7 +52,7 @@ def test_verdicts_and_rows_match_the_engines_own_privileges(engine):
     for random, statements in rounds(engine):
         grants = worlds.random_role(random, filters=0.5 if engine.dialect == "postgres" else 0)
         worlds.load(engine, TABLES, worlds.random_rows(random))
-        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES, engine.dialect))
+        guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES))
         reader = native_reader(engine, grants)
         for sql in statements:
             verdict, native = guard.check(sql, ["r"], ATTRIBUTES), engine.run(sql, reader)
@@ -89,10 +89,10 @@ def test_a_filter_gives_what_a_database_of_the_visible_rows_gives(engine):
         rows = worlds.random_rows(random)
         guard = engine.guard(worlds.policy_text({"r": grants}), worlds.ddl(TABLES, engine.dialect))
         verdicts = {sql: verdict for sql in statements if (verdict := guard.check(sql, ["r"], ATTRIBUTES)).filtered}
-        worlds.load(engine, TABLES, rows)
+        worlds.load(engine, TABLES, rows, collated=True)
         results = [engine.run(verdict.sql) for verdict in verdicts.values()]
         visible = {grant.table: [row for row in rows[grant.table] if grant.shows(row, rows)] for grant in grants}
-        worlds.load(engine, TABLES, rows | visible)
+        worlds.load(engine, TABLES, rows | visible, collated=True)
         for (sql, verdict), result in zip(verdicts.items(), results, strict=True):
             native = engine.run(sql)
             # The plan decides whether a visible cell that fails is reached.
@@ -120,7 +120,7 @@ def test_what_the_caller_cannot_see_changes_no_result_or_error(engine):
         contents = [rows, worlds.change_unseen(random, rows, grants)]
         contents += [worlds.change_unseen(random, rows, grants, resize=True)] * (random.random() < 0.25)
         for content in contents:
-            worlds.load(engine, TABLES, content)
+            worlds.load(engine, TABLES, content, collated=True)
             results.append([engine.run(verdict.sql) for verdict in verdicts])
         for verdict, before, after, resized in zip(verdicts, *results[:2], results[-1], strict=True):
             counts["errors" if before.error else "results"] += 1
@@ -148,7 +148,7 @@ def test_a_hidden_name_changes_no_verdict_message_or_result(engine):
         rows, outcomes = worlds.random_rows(random, wider), []
         for tables, names in ((TABLES, ()), (wider, hidden)):
             worlds.load(engine, tables, rows)
-            guard = engine.guard(worlds.policy_text(roles, names), worlds.ddl(tables, engine.dialect))
+            guard = engine.guard(worlds.policy_text(roles, names), worlds.ddl(tables))
             verdicts = [guard.check(sql, roles, ATTRIBUTES) for sql in statements]
             outcomes.append([(verdict, verdict.sql and engine.run(verdict.sql).unordered) for verdict in verdicts])
         for sql, before, after in zip(statements, *outcomes, strict=True):

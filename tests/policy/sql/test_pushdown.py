@@ -267,6 +267,17 @@ def test_a_tables_star_before_a_right_join_takes_what_the_engine_takes(engine):
         assert engine.run(guard.check(sql, ["r"]).sql).unordered == engine.run(sql).unordered, sql
 
 
+@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
+def test_a_key_that_a_right_join_shares_still_fixes_its_tables_columns(engine):
+    guard = small_guard(engine, "own > 0")
+    for sql in (
+        "SELECT b.body FROM t RIGHT JOIN t b USING (id) GROUP BY id",
+        "SELECT n FROM t RIGHT JOIN t b USING (n) GROUP BY b.id",
+    ):
+        result = engine.run(guard.check(sql, ["r"]).sql)
+        assert result.rows and result.unordered == engine.run(sql).unordered
+
+
 @pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
 def test_the_rows_of_an_unpivot_are_counted_behind_the_filter(engine):
     verdict = small_guard(engine, "own = 1").check("SELECT count(p.*) FROM t UNPIVOT (v FOR k IN (own, n)) p", ["r"])

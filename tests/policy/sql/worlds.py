@@ -112,9 +112,12 @@ def _literal(table, column, value):
     return text.upper() if (table, column) == ("teams", "name") else text
 
 
-def load(engine, tables, rows):
+def load(engine, tables, rows, collated=False):
     cascade = " CASCADE" * (engine.dialect == "postgres")
-    script = [*(f"DROP TABLE IF EXISTS {table}{cascade}" for table in (*TABLES, "vault")), ddl(tables, engine.dialect)]
+    script = [
+        *(f"DROP TABLE IF EXISTS {table}{cascade}" for table in (*TABLES, "vault")),
+        ddl(tables, engine.dialect if collated else None),
+    ]
     for table, columns in tables.items():
         cells = (", ".join(_literal(table, c, row[c]) for c in columns) for row in rows[table])
         script += [f"INSERT INTO {table} VALUES {', '.join(f'({row})' for row in cells)}"] * bool(rows[table])
