@@ -71,7 +71,12 @@ def reconcile(state: State, database: str, path: Path, catalog: "Catalog") -> Re
                 remember_base(path, held.etag)
             return current
         if current and current.text != file.text:
-            _refuse_conflicts(state, status, current, path, catalog)
+            try:
+                _refuse_conflicts(state, status, current, path, catalog)
+            except SetupError:
+                if _FileStatus.of(state, database, path) == status:
+                    raise
+                continue  # another replica recorded a revision meanwhile, perhaps of this very file
         etag = current.etag if current else ""
         edit = PolicyEdit(database, file.text, Caller.operator().name, f"Read from {path.name}", etag)
         try:
