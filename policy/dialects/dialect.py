@@ -143,6 +143,7 @@ class Dialect:
     sorts_by_whole_group_keys: bool = False  # it takes a computed key again only whole, or aggregated
     allows_ungrouped_columns: bool = False  # beside an aggregate, where they come from any row
     key_dependence: Literal["own table", "through joins"] | None = None  # the columns that a grouped key fixes
+    checks_merged_subqueries: bool = True  # for ungrouped columns, once it has merged them into the outer query
 
     # The names of a result's columns.
     labels: Literal["text", "trimmed text", "last name", "reprinted", "position"]  # of an expression without an alias

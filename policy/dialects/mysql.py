@@ -104,6 +104,7 @@ _EITHER = Dialect(
     sorts_union_by_expression=True,
     sorts_by_whole_group_keys=True,
     key_dependence="through joins",
+    checks_merged_subqueries=False,
     labels="trimmed text",
     values_column=("column_", 0),
     has_function_column_lists=False,
@@ -135,7 +136,7 @@ _EITHER = Dialect(
     text_type="CHAR",
     length_function="CHAR_LENGTH",
 )
-_MYSQL = replace(_EITHER, functions=_MYSQL_FUNCTIONS, ctes_see="earlier")
+_MYSQL = replace(_EITHER, functions=_MYSQL_FUNCTIONS, ctes_see="earlier", checks_merged_subqueries=True)
 
 MYSQL = replace(
     _EITHER,

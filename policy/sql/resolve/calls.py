@@ -11,7 +11,7 @@ from policy.dialects.functions import STATISTICS
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import names, stars, tables
 from policy.sql.resolve.scope import CatalogColumn, SourceColumn
-from policy.sql.syntax.nodes import Call, Name, Operation, TextSearch, TypeName, Word
+from policy.sql.syntax.nodes import Call, DottedName, Operation, TextSearch, TypeName, Word
 from policy.sql.syntax.printer import EXPRESSIONS
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def _chain(node: Call) -> None:
     """Turn DuckDB's `name.upper()` into `upper(name)`."""
     *value, function = node.this.expressions
     node.this.set("expressions", [function])
-    node.set("expressions", [Name(expressions=value), *node.expressions])
+    node.set("expressions", [DottedName(expressions=value), *node.expressions])
 
 
 def text_search(r: "Resolver", node: TextSearch) -> str:

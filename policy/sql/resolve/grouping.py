@@ -23,7 +23,7 @@ def dependent_columns(r: "Resolver", node: exp.Select, scope: Scope) -> str:
     dependence, sources = r.dialect.key_dependence, scope.relation.sources
     if dependence is None or node.args["group"].args.get("rollup"):
         return ""
-    needed = set(map(_table_column, scope.ungrouped)) - set(map(_table_column, scope.grouped))
+    needed = _ungrouped(scope)
     fixed = set(map(_table_column, scope.always_grouped))
     if dependence == "own table":
         keyed = [source for source in sources if tables.is_subquery(r, source) and _is_keyed(r, source, fixed)]
@@ -40,6 +40,18 @@ def dependent_columns(r: "Resolver", node: exp.Select, scope: Scope) -> str:
             fixed |= {column for source in sources if _is_keyed(r, source, fixed) for column in source.fields}
     added = [column.sql for source in sources for column in source.fields if column in needed and column in fixed]
     return "".join(f", {sql}" for sql in added + rows)
+
+
+def keep_checked(r: "Resolver", node: exp.Select, scope: Scope) -> None:
+    """MariaDB takes an ungrouped column of a merged subquery from any row, where it refuses that of a table."""
+    is_grouping = node.args.get("group") or scope.aggregates_seen
+    if is_grouping and not r.dialect.checks_merged_subqueries and _ungrouped(scope):
+        for source in scope.relation.sources:
+            source.stays_unmerged = True
+
+
+def _ungrouped(scope: Scope) -> set[SourceColumn]:
+    return set(map(_table_column, scope.ungrouped)) - set(map(_table_column, scope.grouped))
 
 
 def _table_column(column: SourceColumn) -> SourceColumn:

@@ -10,7 +10,7 @@ from policy.dialects import DIALECTS
 from policy.sql.limits import unsupported
 from policy.sql.resolve import labels, names, pivots, sources
 from policy.sql.resolve.scope import FromShape, FromSource, JoinCondition, Relation, Scope, SourceColumn
-from policy.sql.syntax.nodes import Name
+from policy.sql.syntax.nodes import DottedName
 from policy.sql.syntax.printer import is_comma
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class FromClause:
 
     def _shared(self, join: exp.Expr, first: Relation, second: Relation) -> list[tuple[str, exp.Expr]]:
         if using := join.args.get("using"):
-            if not all(isinstance(name, Name) and len(name.expressions) == 1 for name in using):
+            if not all(isinstance(name, DottedName) and len(name.expressions) == 1 for name in using):
                 raise unsupported("Anything but a plain column in USING")
             return [(self._r.dialect.spelling(name.expressions[0]), name) for name in using]
         keys = {column.key for column in second.fields}

@@ -11,7 +11,7 @@ from sqlglot import exp
 from policy.sql.limits import MAX_QUOTED, Refusal, unsupported
 from policy.sql.resolve import names, sources, stars
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
-from policy.sql.syntax.nodes import Collation, Name, Operation, Word, unwrap
+from policy.sql.syntax.nodes import Collation, DottedName, Operation, Word, unwrap
 from policy.sql.syntax.printer import EXPRESSIONS, Printer, group_template
 from policy.verdict import Unresolved
 
@@ -61,7 +61,7 @@ def _without_collation(r: "Resolver", key: exp.Expr) -> tuple[exp.Expr, str]:
 
 def _bare(r: "Resolver", key: exp.Expr) -> str | None:
     key = unwrap(key)
-    return r.dialect.spelling(key.expressions[0]) if isinstance(key, Name) and len(key.expressions) == 1 else None
+    return r.dialect.spelling(key.expressions[0]) if isinstance(key, DottedName) and len(key.expressions) == 1 else None
 
 
 def position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str | None:
@@ -105,7 +105,7 @@ def _group_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str
     scope, plain = r.scope, unwrap(key)
     assert scope
     with r.inside(replace(scope, parent=None)):
-        found = names.find(r, names.spelled(r, plain)) if isinstance(plain, Name) else None
+        found = names.find(r, names.spelled(r, plain)) if isinstance(plain, DottedName) else None
     if found and isinstance(found.target, SourceColumn):  # its own column comes before an alias, and an outer one after
         scope.grouped.append(found.target)
         return r.sql(key)
@@ -124,7 +124,7 @@ def grouped_expressions(r: "Resolver", node: exp.Select, outputs: list[OutputCol
         return []
     r.budget.spend(len(outputs) * len(group.expressions) // 10)
     keys = group.meta["keys"]
-    computed = (output for output in outputs if output.node and not isinstance(unwrap(output.node), Name))
+    computed = (output for output in outputs if output.node and not isinstance(unwrap(output.node), DottedName))
     return [output for output in computed if output.sql in keys or str(output.position) in keys]
 
 
@@ -161,7 +161,7 @@ def _output_key(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> st
         return r.sql(node.this) + collation
     if position := _matching_position(r, node, outputs):
         return f"{_past_unnest(r, str(position), outputs)}{collation}"
-    if isinstance(node, Name) and not any(output.is_open for output in outputs):
+    if isinstance(node, DottedName) and not any(output.is_open for output in outputs):
         return r.unknown("column", node.expressions[-1].name, (output.label for output in outputs))
     return None
 
@@ -183,9 +183,9 @@ def _matching_position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]
     wanted = printer.sql(key).lower()
     if same := [position for position, text in texts if text == wanted]:
         return same[0]
-    if not isinstance(key, Name):
+    if not isinstance(key, DottedName):
         return None
     last = fold(key.expressions[-1].name)
-    named = [(position, node.expressions[-1].name) for position, node in written if isinstance(node, Name)]
+    named = [(position, node.expressions[-1].name) for position, node in written if isinstance(node, DottedName)]
     named += [(position, twin.label) for position, twin in columns if twin.node is None]
     return next((position for position, name in named if fold(name) == last), None)

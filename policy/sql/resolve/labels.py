@@ -36,14 +36,14 @@ def before(r: "Resolver", item: exp.Expr) -> str:
     """The label as far as the text alone gives it."""
     node = unwrap(item)
     if r.dialect.labels == "reprinted":
-        is_name = isinstance(node, nodes.Name)
+        is_name = isinstance(node, nodes.DottedName)
         return node.expressions[-1].name if is_name else r.copied(DuckDbLabels(r.dialect, r.budget).sql(item))
     if r.dialect.labels == "position":  # which `queries` gives to a column without a name
         return _last_name(node)
     text: str = item.meta["text"]
     if r.dialect.labels != "trimmed text":
         return text
-    if isinstance(node, nodes.Name):
+    if isinstance(node, nodes.DottedName):
         return str(node.expressions[-1].name)
     text = node.name if node.is_string or (isinstance(node, nodes.Word) and node.name[0] in ".0123456789NTF") else text
     return "".join(mark if "\0" < mark <= "\uffff" else "?" for mark in text[:_MYSQL_LABEL]).lstrip()
@@ -54,7 +54,7 @@ def after(r: "Resolver", item: exp.Expr, label: str) -> str:
     if r.dialect.labels == "last name":
         return _postgres(r.dialect, item)[0]
     node = unwrap(item)
-    if isinstance(node, nodes.Name) and r.dialect.labels not in ("trimmed text", "position"):
+    if isinstance(node, nodes.DottedName) and r.dialect.labels not in ("trimmed text", "position"):
         [target] = r.targets.get(id(node), [None])
         return target.name if isinstance(target, SourceColumn) else label
     return str(node.meta.get("label", label)) if isinstance(node, exp.PositionalColumn) else label
@@ -64,7 +64,7 @@ def _last_name(node: exp.Expr) -> str:
     """Of `a.b` or `(a).b`, and "" for anything that is computed."""
     if isinstance(node, nodes.Member) and _last_name(unwrap(node.this)):
         return str(node.expression.name)
-    return str(node.expressions[-1].name) if isinstance(node, nodes.Name) else ""
+    return str(node.expressions[-1].name) if isinstance(node, nodes.DottedName) else ""
 
 
 def _postgres(dialect: Dialect, node: exp.Expr) -> tuple[str, bool]:
@@ -74,7 +74,7 @@ def _postgres(dialect: Dialect, node: exp.Expr) -> tuple[str, bool]:
             return node.meta["label"], True
         case exp.Paren() | exp.Window() | exp.Filter() | exp.WithinGroup() | nodes.Subscript():
             return _postgres(dialect, node.this)
-        case nodes.Name() | nodes.Stars() if node.expressions:
+        case nodes.DottedName() | nodes.Stars() if node.expressions:
             return dialect.spelling(node.expressions[-1]), True
         case nodes.Member():
             return dialect.spelling(node.expression), True

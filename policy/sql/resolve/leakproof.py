@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from policy.catalog import Column
 from policy.sql.resolve.scope import FromSource, SourceColumn
-from policy.sql.syntax.nodes import Call, Conversion, Membership, Name, Operation, Prefix, TypeName, Word, unwrap
+from policy.sql.syntax.nodes import Call, Conversion, DottedName, Membership, Operation, Prefix, TypeName, Word, unwrap
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -74,7 +74,7 @@ class LeakproofConditions:
         quote = self._r.dialect.quote
         if isinstance(target, exp.Expr):
             name = unwrap(target)
-            target = self._r.targets.get(id(name), [None])[0] if isinstance(name, Name) else None
+            target = self._r.targets.get(id(name), [None])[0] if isinstance(name, DottedName) else None
         if not (isinstance(target, SourceColumn) and target in self._owners and target.base and self.is_stored(target)):
             return None
         table, column = target.base[0], target.base[0].column(target.base[1])

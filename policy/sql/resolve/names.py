@@ -12,7 +12,7 @@ from policy.dialects.functions import ROW_FUNCTIONS
 from policy.sql.limits import MAX_QUOTED, unsupported
 from policy.sql.resolve import kinds, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, Scope, SourceColumn
-from policy.sql.syntax.nodes import Call, Member, Name, Subscript, Word, unwrap
+from policy.sql.syntax.nodes import Call, DottedName, Member, Subscript, Word, unwrap
 from policy.sql.syntax.printer import EXPRESSIONS
 from policy.verdict import Unresolved
 
@@ -30,7 +30,7 @@ class NameMatch:
     rest: list[str]  # the parts left over: a struct's fields, or a function of the row
 
 
-def value(r: "Resolver", node: Name) -> str:
+def value(r: "Resolver", node: DottedName) -> str:
     parts = spelled(r, node)
     if parameter := r.parameters and r.parameters.get(r.dialect.column_key(parts[0])):
         return with_fields(r, parameter, parts[1:])
@@ -161,7 +161,7 @@ def _unlisted(r: "Resolver", sources: list[FromSource], name: str) -> SourceColu
     return SourceColumn(name, r.dialect.column_key(name), f"{source.alias}.{r.dialect.quote(name)}") if source else None
 
 
-def _unmatched(r: "Resolver", node: Name, parts: list[str]) -> str:
+def _unmatched(r: "Resolver", node: DottedName, parts: list[str]) -> str:
     *qualifier, name = parts
     is_double_quoted = not qualifier and r.text[node.expressions[0].meta["start"]] == '"'
     if is_double_quoted and r.dialect.double_quotes == "name or else string" and r.permissions:
@@ -224,7 +224,7 @@ def whole_row(r: "Resolver", source: FromSource, at: exp.Expr, expanded: bool = 
 def row_named(r: "Resolver", node: exp.Expr) -> FromSource | None:
     """The source whose whole row this expression is, if it is one."""
     node = unwrap(node)
-    if not isinstance(node, Name) or r.dialect.column_key(node.expressions[0].name) in r.parameters:
+    if not isinstance(node, DottedName) or r.dialect.column_key(node.expressions[0].name) in r.parameters:
         return None
     found = find(r, spelled(r, node))
     return found.target if found and isinstance(found.target, FromSource) and not found.rest else None

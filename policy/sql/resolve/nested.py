@@ -8,7 +8,7 @@ from sqlglot import exp
 from policy.catalog import Column
 from policy.sql.resolve import kinds, names
 from policy.sql.resolve.scope import SourceColumn
-from policy.sql.syntax.nodes import Name, unwrap
+from policy.sql.syntax.nodes import DottedName, unwrap
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -32,11 +32,11 @@ def unnested(r: "Resolver", node: exp.Expr) -> list[str]:
 
 def _type_of(r: "Resolver", node: exp.Expr) -> str:
     node = unwrap(node)
-    found = names.find(r, names.spelled(r, node)) if isinstance(node, Name) else None
+    found = names.find(r, names.spelled(r, node)) if isinstance(node, DottedName) else None
     if found is None or not isinstance(found.target, SourceColumn):
         return ""
     definition = next(kinds.definitions(r, found.target))
-    while isinstance(definition, Name) and (targets := r.targets.get(id(definition))):
+    while isinstance(definition, DottedName) and (targets := r.targets.get(id(definition))):
         definition = next(kinds.definitions(r, targets[0]))
     kind = definition.type if isinstance(definition, Column) else ""
     r.budget.spend(len(kind) * (1 + len(found.rest)) // 20)

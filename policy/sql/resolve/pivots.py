@@ -13,7 +13,7 @@ from sqlglot import exp
 from policy.sql.limits import unsupported
 from policy.sql.resolve import joins, labels, sources, stars
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
-from policy.sql.syntax.nodes import Membership, Name, Operation, PivotClause, Stars, unwrap
+from policy.sql.syntax.nodes import DottedName, Membership, Operation, PivotClause, Stars, unwrap
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -107,7 +107,7 @@ def _turned(r: "Resolver", item: exp.Expr) -> list[str]:
     for member in _members(item.unalias()):
         if isinstance(member, exp.Literal) and member.is_string:  # here a string is a column's name
             name = exp.Identifier(this=member.name, quoted=True).update_positions(member)
-            column = member.replace(Name(expressions=[name]))
+            column = member.replace(DottedName(expressions=[name]))
             item = column if item is member else item
     if not isinstance(item, Stars):
         return [_aliased(r, item)] if item.alias else list(stars.each(r, item))
@@ -145,7 +145,7 @@ def _key(r: "Resolver", key: exp.Expr) -> str:
     if not isinstance(key, Operation) or not isinstance(listed := key.expressions[-1], Membership):
         return r.sql(key)
     for item in listed.expressions:
-        if isinstance(value := item.unalias(), Name):
+        if isinstance(value := item.unalias(), DottedName):
             value.replace(exp.Literal.string(_new_name(value)))  # a bare name among the values is a string
     subject = " ".join([r.sql(part) for part in key.expressions[:-1]])
     return f"{subject} IN ({', '.join([_aliased(r, item) for item in listed.expressions])})"
@@ -158,6 +158,6 @@ def _aliased(r: "Resolver", node: exp.Expr) -> str:
 def _new_name(node: object) -> str:
     if isinstance(node, exp.Literal) and node.is_string and node.name:
         return node.name
-    if not isinstance(node, Name) or len(node.expressions) != 1:
+    if not isinstance(node, DottedName) or len(node.expressions) != 1:
         raise unsupported("This form of PIVOT or UNPIVOT")
     return str(node.expressions[0].name)

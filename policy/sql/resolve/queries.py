@@ -100,6 +100,7 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
             order.meta["sql"] = keys.clause(r, order, outputs)
         if "group" in printed:
             printed["group"] += grouping.dependent_columns(r, node, scope)
+        grouping.keep_checked(r, node, scope)
         r.selects.append((node, from_clause.shape))
         if is_top and node.parent is None and r.dialect.filters_as_it_scans and not r.omits_fences:
             r.omits_fences = unfenced.needs_no_fence(r, node)

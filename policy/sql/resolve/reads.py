@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from policy.catalog import Table
 from policy.sql.resolve.scope import CatalogColumn, Read, SourceColumn
-from policy.sql.syntax.nodes import Name
+from policy.sql.syntax.nodes import DottedName
 from policy.verdict import Unresolved
 
 MAX_UNRESOLVED = 20  # each costs a search for the nearest name
@@ -50,7 +50,7 @@ class ReadLog:
 
 def offset(node: exp.Expr) -> int:
     """Where a name starts in the caller's text."""
-    if type(node) is Name:
+    if type(node) is DottedName:
         node = node.args["expressions"][0]
     while "start" not in (meta := node.meta):
         inner = node.expressions[0] if node.expressions else node.this

@@ -30,7 +30,7 @@ class Resolver(Printer):
     templates = EXPRESSIONS
     methods: ClassVar[Methods] = {
         **{kind: method for kind, method in Printer.methods.items() if kind not in (exp.Join, exp.CTE, exp.Pivot)},
-        nodes.Name: names.value,
+        nodes.DottedName: names.value,
         nodes.Member: names.member,
         nodes.Subscript: names.subscript,
         exp.PositionalColumn: lambda r, node: r.read(names.positional(r, node), node),

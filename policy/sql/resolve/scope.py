@@ -46,6 +46,7 @@ class FromSource:
     is_scalar: bool = False  # a function whose whole row is its one value
     whole_row: bool = False  # whether the SQL takes its row as one value
     fence: Fence = field(default_factory=Fence)
+    stays_unmerged: bool = False  # whether the engine must keep the subquery that stands for it apart
 
 
 @dataclass(slots=True)

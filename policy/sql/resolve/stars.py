@@ -10,7 +10,7 @@ from sqlglot import exp
 from policy.sql.limits import Refusal, unsupported
 from policy.sql.resolve import labels, names, nested, tables
 from policy.sql.resolve.scope import FromSource, OutputColumn, Relation, SourceColumn
-from policy.sql.syntax.nodes import Call, Items, Membership, Name, Operation, Prefix, Stars, Word, unwrap
+from policy.sql.syntax.nodes import Call, DottedName, Items, Membership, Operation, Prefix, Stars, Word, unwrap
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -157,7 +157,7 @@ def _with_merged(r: "Resolver", source: FromSource, relation: Relation) -> list[
 
 
 def _row_fields(r: "Resolver", star: exp.Expr, column: SourceColumn, path: list[str]) -> list[SourceColumn]:
-    fields = nested.fields(r, Name(expressions=[part.copy() for part in star.expressions]))
+    fields = nested.fields(r, DottedName(expressions=[part.copy() for part in star.expressions]))
     if not fields:
         raise unsupported("A star after a value that is no row of named fields in the catalog")
     return [
@@ -172,9 +172,9 @@ def _require_listed(r: "Resolver", columns: list[SourceColumn]) -> None:
 
 def _mentioned(r: "Resolver", node: exp.Expr | None, columns: list[SourceColumn]) -> list[SourceColumn]:
     """The columns that an item of EXCLUDE, REPLACE or RENAME names. Naming one there does not read it."""
-    if not isinstance(node, Name | exp.Identifier):
+    if not isinstance(node, DottedName | exp.Identifier):
         raise unsupported("Anything but a column's name in EXCLUDE, REPLACE or RENAME")
-    parts = names.spelled(r, node) if isinstance(node, Name) else [node.name]
+    parts = names.spelled(r, node) if isinstance(node, DottedName) else [node.name]
     r.budget.spend(len(columns) // 5)
     found = names.find(r, parts) if len(parts) > 1 else None
     key = r.dialect.column_key(parts[-1])
@@ -277,9 +277,11 @@ def _test(r: "Resolver", node: exp.Expr, parameter: str) -> Callable[[SourceColu
         case Operation(expressions=[_, Word(name="AND" | "OR" as operator), *_]):
             tests = [_test(r, part, parameter) for part in node.expressions[::2]]
             return lambda column: (all if operator == "AND" else any)(test(column) for test in tests)
-        case Operation(expressions=[Name(expressions=[subject]), *rest]) if subject.name == parameter:
+        case Operation(expressions=[DottedName(expressions=[subject]), *rest]) if subject.name == parameter:
             return _matcher(r, rest)
-        case Call(expressions=[Name(expressions=[subject]), text]) if subject.name == parameter and text.is_string:
+        case Call(expressions=[DottedName(expressions=[subject]), text]) if (
+            subject.name == parameter and text.is_string
+        ):
             if len(node.this.expressions) == 1 and (holds := _TEXT_TESTS.get(node.function)):
                 return lambda column: holds(column.name, text.name)
     raise unsupported("This test of a column's name")

@@ -90,6 +90,8 @@ def table_sql(r: "Resolver", source: FromSource, table: Table, only: bool, sampl
         sql += f"{r.dialect.fence_join} WHERE {_all_of(condition, *source.fence.conditions)} {ending}"
     elif condition:
         sql += f" WHERE {condition}"
+    elif source.stays_unmerged:
+        sql += f" {r.dialect.optimizer_fence}"
     if condition:
         r.read_log.filtered[table] = None
     if used and (condition or masks) and (wrapper := r.dialect.opaque_result):

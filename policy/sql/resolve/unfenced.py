@@ -13,7 +13,7 @@ from sqlglot import exp
 from policy.sql.resolve import pushdown, tables
 from policy.sql.resolve.leakproof import Condition, LeakproofConditions, StoredColumn
 from policy.sql.resolve.scope import FromShape, FromSource, OutputColumn, SourceColumn
-from policy.sql.syntax.nodes import Call, Membership, Name, Operation, Stars, Word, unwrap
+from policy.sql.syntax.nodes import Call, DottedName, Membership, Operation, Stars, Word, unwrap
 
 if TYPE_CHECKING:
     from policy.sql.resolve.resolver import Resolver
@@ -37,7 +37,7 @@ _STRUCTURE: dict[type[exp.Expr], tuple[tuple[str, ...], tuple[str, ...]]] = {
 _JOIN_WORDS = frozenset({"", "NATURAL", "LEFT", "RIGHT", "FULL", "INNER", "OUTER", "CROSS"})
 _LONG_LIST = 1000  # MariaDB turns such an IN list into a subquery
 _PASSING_ON = (
-    *(Name, exp.Identifier, Stars, exp.Star, exp.Alias, Word),
+    *(DottedName, exp.Identifier, Stars, exp.Star, exp.Alias, Word),
     *(exp.Distinct, exp.Group, exp.Order, exp.Ordered),
 )
 _HOLDS = Condition("", frozenset())
@@ -49,7 +49,7 @@ class _StatementConditions(LeakproofConditions):
     def stored(self, target: object) -> StoredColumn | None:
         while True:
             self._r.budget.spend(1)
-            if isinstance(target, exp.Expr) and isinstance(name := unwrap(target), Name):
+            if isinstance(target, exp.Expr) and isinstance(name := unwrap(target), DottedName):
                 target = self._r.targets.get(id(name), [None])[0]
             elif isinstance(target, SourceColumn | OutputColumn) and target.copy_of:
                 target = target.copy_of
@@ -75,7 +75,7 @@ def needs_no_fence(r: "Resolver", top: exp.Select) -> bool:
     # Another server may sort a foreign table by the caller's expression, and leave the filter to this one.
     if not filters or any((table := source.table) and (table.is_view or table.is_foreign) for source in sources):
         return False
-    if not _has_listed_structure(top):
+    if not _has_listed_structure(top) or any(source.stays_unmerged for source in sources):
         return False
     leakproof = _StatementConditions(r, sources)
     inner = [node for node, _ in r.selects if node is not top]
@@ -159,7 +159,9 @@ def _passes_on(r: "Resolver", node: exp.Select) -> bool:
 def _names(node: exp.Expr) -> Iterator[exp.Expr]:
     """Those of columns, and stars."""
     return (
-        name for name in node.find_all(Name, Stars) if not (isinstance(name.parent, Call) and name.arg_key == "this")
+        name
+        for name in node.find_all(DottedName, Stars)
+        if not (isinstance(name.parent, Call) and name.arg_key == "this")
     )
 
 

@@ -28,7 +28,7 @@ class Membership(exp.Expression):
     arg_types = {"negate": False, "expressions": False}
 
 
-class Name(exp.Expression):
+class DottedName(exp.Expression):
     """Dotted identifiers. Whether they name a column, a table or a struct's field is for the resolver to say."""
 
     arg_types = {"expressions": True}

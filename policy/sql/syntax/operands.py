@@ -14,10 +14,10 @@ from policy.sql.syntax.nodes import (
     Braces,
     Call,
     Conversion,
+    DottedName,
     Items,
     JsonColumns,
     Member,
-    Name,
     Named,
     Operation,
     Stars,
@@ -204,7 +204,7 @@ class OperandParser(OperatorParser):
         values = self._required()
         steps = [("list_filter", self._required())] if self._take("IF") else []
         for function, body in (*steps, ("list_transform", item)):
-            name = Name(expressions=[exp.to_identifier(function)])
+            name = DottedName(expressions=[exp.to_identifier(function)])
             values = Call(this=name, expressions=[values, exp.Lambda(expressions=[parameter.copy()], this=body)])
         return values
 
@@ -224,7 +224,7 @@ class OperandParser(OperatorParser):
         return parts[0] if len(parts) == 1 else Operation(expressions=parts)
 
     def _member(self, value: exp.Expr) -> exp.Expr:
-        if self._curr.token_type == TokenType.STAR and isinstance(row := unwrap(value), Name):
+        if self._curr.token_type == TokenType.STAR and isinstance(row := unwrap(value), DottedName):
             return self._stars(row.expressions)
         name = self._expect(self._parse_id_var(), "a name")
         return Member(this=value, expression=self._call([name]) if self._curr.token_type == TokenType.L_PAREN else name)
@@ -308,7 +308,7 @@ class OperandParser(OperatorParser):
             if self._curr.token_type == TokenType.STAR:
                 return self._stars(parts)
             parts.append(self._expect(self._parse_id_var(), "a name"))
-        return self._call(parts) if self._curr.token_type == TokenType.L_PAREN else Name(expressions=parts)
+        return self._call(parts) if self._curr.token_type == TokenType.L_PAREN else DottedName(expressions=parts)
 
     def _text_search(self) -> exp.Expr:
         self._need("MATCH (")
@@ -355,7 +355,9 @@ class OperandParser(OperatorParser):
         self._need("(")
         arguments = self._arguments(name[-1].name.lower())
         self._need(")")
-        return self._expect(self._parse_window(Call(this=Name(expressions=name), expressions=arguments)), "a call")
+        return self._expect(
+            self._parse_window(Call(this=DottedName(expressions=name), expressions=arguments)), "a call"
+        )
 
     def _arguments(self, function: str) -> list[exp.Expr]:
         if function == "json_table" and self.engine.has_json_table:

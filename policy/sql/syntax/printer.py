@@ -126,7 +126,7 @@ class Printer:
         nodes.Word: lambda _, node: node.args["this"],
         nodes.TypeName: lambda _, node: node.args["this"],
         nodes.JsonColumns: lambda _, node: node.args["this"],
-        nodes.Name: lambda self, node: ".".join(map(self.sql, node.args["expressions"])),
+        nodes.DottedName: lambda self, node: ".".join(map(self.sql, node.args["expressions"])),
         nodes.Operation: lambda self, node: " ".join(map(self.sql, node.args["expressions"])),
         nodes.Prefix: lambda self, node: self.prefix(node),
         nodes.Conversion: lambda self, node: self.conversion(node),

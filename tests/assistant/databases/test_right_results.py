@@ -33,9 +33,13 @@ def guarded(instance, grant="*", **tables):
 async def test_mysql_takes_a_bare_column_only_where_the_group_fixes_it(instance, grant):
     instance.execute(STAFF)
     rows = guarded(instance, grant)
+    masked = guarded(instance, staff={"columns": "*", "masks": {"name": "last4"}})
+    with pytest.raises(QueryError, match="neither aggregated nor in GROUP BY"):
+        await masked("SELECT name, max(pay) FROM staff")
     joined = "SELECT title, sum(pay) FROM staff s {} GROUP BY {} ORDER BY 1"
     for sql in (
         "SELECT name, max(pay) FROM staff",
+        "SELECT *, max(pay) FROM staff",
         "SELECT name, max(pay) FROM staff GROUP BY team",
         joined.format("LEFT JOIN teams t ON t.id = s.team AND pay > 10", "s.team"),
         joined.format("JOIN teams t ON t.id = s.team OR pay > 10", "s.team"),
@@ -80,7 +84,10 @@ async def test_mysql_bits_are_numbers(instance):
 async def test_a_cte_never_gives_way_to_a_table_of_its_name(instance):
     instance.execute("CREATE TABLE pay (n INT); INSERT INTO pay VALUES (99); CREATE TABLE open (n INT)")
     rows = guarded(instance, pay=None)
-    assert await rows("WITH PAY AS (SELECT 1 AS n) SELECT n FROM pay") == [(1,)]
+    # MySQL itself heeds the letter case of a CTE's name, so there `pay` is the table.
+    expected = [(1,)] if instance.database.catalog().flavor == "mariadb" else "table_withheld"
+    assert await rows("WITH PAY AS (SELECT 1 AS n) SELECT n FROM pay") == expected
+    assert await rows("WITH pay AS (SELECT 1 AS n) SELECT n FROM pay") == [(1,)]
     assert await rows("WITH PAY AS (SELECT n FROM pay) SELECT n FROM PAY") == "table_withheld"
     assert await rows("(WITH pay AS (SELECT 1 AS n) SELECT n FROM pay) UNION (SELECT n FROM pay)") == "table_withheld"
 
