@@ -12,6 +12,7 @@ from assistant.harness.notes import Notes
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.schema import schema_for
 from policy import Catalog, ForeignKey, Guard, Policy
+from policy.importers.ddl import read_ddl
 from policy.tools import lint, run_tests
 from tests.assistant.databases.conftest import DIALECTS, on
 from tests.policy.importers.ddl.test_ddl import dump
@@ -84,11 +85,12 @@ def test_a_chain_through_an_invisible_column_fails_closed(instance):
 
 
 @on("sqlite")
-def test_an_expression_that_cannot_be_read_is_computed_from_every_column(instance):
-    # SQLite takes É and é for two columns, and the reader of DDL refuses them as one.
-    instance.execute(
-        'CREATE TABLE t ("É", "é", pay, twice AS ("é" * 2)); CREATE TABLE u (a, [b c], d AS ([b c] || " "))'
-    )
+def test_an_expression_that_cannot_be_read_is_computed_from_every_column(instance, monkeypatch):
+    def fail_on_t(sql, dialect):
+        return read_ddl(sql + " /* never closed" * sql.startswith("CREATE TABLE t"), dialect)
+
+    monkeypatch.setattr("assistant.databases.engines.sqlite.read_ddl", fail_on_t)
+    instance.execute('CREATE TABLE t (n, pay, twice AS (n * 2)); CREATE TABLE u (a, [b c], d AS ([b c] || " "))')
     catalog = instance.database.catalog()
     assert "twice" not in readable(Guard(catalog, role("t: {except: [pay]}")), "r")["t"]
     assert "twice" in readable(Guard(catalog, role("t: '*'")), "r")["t"]

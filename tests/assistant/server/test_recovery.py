@@ -137,7 +137,8 @@ async def test_only_an_admin_is_told_which_host_or_file_failed(site, model_serve
         await refused(lambda client: client.ask("Who?"), "The database", "company.db")
         model_server.stop()
         await refused(lambda client: client.ask("Who else?"), "The model", str(model_server.port))
-    assert [record.question for record in site.audit(caller="key:app", outcome="failed")] == ["Who else?", "Who?"]
+    failed = [(record.action, record.question) for record in site.audit(caller="key:app", outcome="failed")]
+    assert failed == [("ask", "Who else?"), ("ask", "Who?"), ("execute", "")]
 
 
 async def test_after_kill_9_every_reply_has_its_audit_record(site, model_server):

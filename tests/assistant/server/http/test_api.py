@@ -139,7 +139,7 @@ async def test_the_serve_command_opens_the_console_and_stops_cleanly(site):
 
     page, status = await asyncio.to_thread(open_console)
     model.stop()
-    assert ("Revision 1 is in force" in page, status) == (True, 0)
+    assert ("<h1>Overview</h1>" in page, status) == (True, 0)
 
 
 async def test_tls_and_client_certificates_hold_as_for_grpc(site):
