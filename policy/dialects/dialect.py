@@ -135,7 +135,8 @@ class Dialect:
     row_locator: str = ""  # a number that every row has, and is found by
 
     # ORDER BY and GROUP BY.
-    sorts_by_label: Literal["only", "only alias", "first alias", "last alias"] = "only"  # among several of one name
+    # Among several of one name. With "first computed alias", the plain columns before that one must be the same.
+    sorts_by_label: Literal["only", "first computed alias", "first alias", "last alias"] = "only"
     sorts_by_outputs_first: bool = False  # inside an expression too
     sorts_leniently: bool = False  # it sees a name through COLLATE, and matches a UNION's key by its text
     sorts_union_by_expression: bool = False
@@ -190,6 +191,9 @@ class Dialect:
     # These keep the planner from the statistics of hidden cells: around a cell inside the fence, and outside it.
     opaque_cell: str = "{}"
     opaque_result: str = ""
+    # Around the outputs of an IN's subquery over a fence. MySQL 8.4 would index the fence's rows by that column, and
+    # then skip the subquery's conditions on the outer row.
+    unindexed_member: str = "{}"
     last4: str = "{stars} || RIGHT({cell}, 4)"  # the mask of that name
     text_type: str = "TEXT"  # in a CAST
     json_as_text: str = ""  # the function for that, where a CAST takes only a scalar

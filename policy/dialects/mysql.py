@@ -45,6 +45,7 @@ _ONLY_MARIADB = word_set(
 )
 _MYSQL_FUNCTIONS = replace(_FUNCTIONS, scalar=_FUNCTIONS.scalar | _ONLY_MYSQL)
 # MariaDB alone runs such a comment. It then finds a syntax error, and looks for no stored function of that name.
+_MARIADB_FUNCTIONS = replace(_FUNCTIONS, scalar=_FUNCTIONS.scalar | _ONLY_MARIADB)
 _EITHER_FUNCTIONS = replace(
     _MYSQL_FUNCTIONS, printed={name: f"{name}/*M! IS NOT IN MARIADB */" for name in _ONLY_MYSQL}
 )
@@ -100,7 +101,7 @@ _EITHER = Dialect(
     having_sees_only_outputs=True,
     using_columns="first in table order",
     mirrors_right_join=True,
-    sorts_by_label="only alias",
+    sorts_by_label="first computed alias",
     sorts_union_by_expression=True,
     sorts_by_whole_group_keys=True,
     key_dependence="through joins",
@@ -129,6 +130,7 @@ _EITHER = Dialect(
     in_empty_list="IN (SELECT NULL FROM DUAL WHERE 1 = 0)",
     not_in_empty_list="NOT IN (SELECT NULL FROM DUAL WHERE 1 = 0)",
     optimizer_fence="LIMIT 18446744073709551615",
+    unindexed_member="COALESCE({})",
     filters_as_it_scans=True,
     casts_compared_cells=False,
     weak_operators=frozenset({"||", "XOR"}),
@@ -143,6 +145,6 @@ MYSQL = replace(
     flavors={
         "mysql": replace(_MYSQL, ctes_heed_case=True),
         "mysql with lower_case_table_names": _MYSQL,
-        "mariadb": replace(_EITHER, functions=replace(_FUNCTIONS, scalar=_FUNCTIONS.scalar | _ONLY_MARIADB)),
+        "mariadb": replace(_EITHER, functions=_MARIADB_FUNCTIONS, unindexed_member="{}"),
     },
 )

@@ -4,6 +4,7 @@ Such a name is printed as its position, which nothing can capture.
 """
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -77,7 +78,11 @@ def position(r: "Resolver", key: exp.Expr, outputs: list[OutputColumn]) -> str |
         matches = [output for output in matches if output.is_aliased] or matches
     if not matches:
         return None
-    if choice in ("only", "only alias") and len({output.sql for output in matches}) > 1:
+    rivals = matches
+    if choice == "first computed alias":
+        rivals = list(takewhile(lambda output: not output.node or isinstance(unwrap(output.node), DottedName), matches))
+        matches = matches[len(rivals) :] or matches
+    if choice in ("only", "first computed alias") and len({output.sql for output in rivals}) > 1:
         r.read_log.note(Unresolved("column", name[:MAX_QUOTED], ambiguous=True))
     output = matches[-1] if choice == "last alias" and matches[0].is_aliased else matches[0]
     if output.position:

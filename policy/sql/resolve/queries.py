@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from policy.dialects import ValueKind
 from policy.sql.limits import Refusal, unsupported
-from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, pushdown, stars, unfenced
+from policy.sql.resolve import ctes, grouping, joins, keys, kinds, labels, pivots, pushdown, stars, tables, unfenced
 from policy.sql.resolve.scope import OutputColumn, Relation, ResolvedQuery, Scope, SourceColumn
-from policy.sql.syntax.nodes import Call, Compound, unwrap
+from policy.sql.syntax.nodes import Call, Compound, Membership, unwrap
 from policy.sql.syntax.printer import SELECT
 
 if TYPE_CHECKING:
@@ -112,6 +112,9 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
             output.is_table_row = output.sql in rows or _passes_table_row(r, output)
     if is_top and r.dialect.sends_bits_as_bytes and not isinstance(node.parent, Compound):
         _count_bits(r, outputs)
+    if r.dialect.unindexed_member != "{}" and _is_member_list(node) and _reads_a_fence(r, scope):
+        for output in outputs:
+            output.sql = r.dialect.unindexed_member.format(output.sql)
     printed["expressions"] = ", ".join(
         [output.sql if output.is_open else f"{output.sql} AS {r.dialect.quote(output.name)}" for output in outputs]
     )
@@ -119,8 +122,24 @@ def _select(r: "Resolver", node: exp.Select, is_top: bool) -> ResolvedQuery:
     return ResolvedQuery(r.fill(node, SELECT, **printed), outputs)
 
 
+def _is_member_list(node: exp.Expr) -> bool:
+    """Whether a query, or the UNION that it is part of, follows IN, ANY or ALL."""
+    parent = node.parent
+    if isinstance(parent, exp.Subquery | exp.Paren | Compound):
+        return _is_member_list(parent)
+    return isinstance(parent, Membership) or (isinstance(parent, Call) and parent.function in ("any", "some", "all"))
+
+
+def _reads_a_fence(r: "Resolver", scope: Scope) -> bool:
+    """A subquery or a CTE in FROM may hold one."""
+    sources = scope.relation.sources
+    has_fence = any(tables.row_filter(r, source) or (not source.table and r.read_log.filtered) for source in sources)
+    return has_fence and not r.omits_fences
+
+
 def _passes_table_row(r: "Resolver", output: OutputColumn) -> bool:
-    [target, *_] = (output.node and r.targets.get(id(unwrap(output.node)))) or [output.copy_of]
+    targets = r.targets.get(id(unwrap(output.node))) if output.node else None
+    target = targets[0] if targets else output.copy_of
     while target and target.copy_of:
         target = target.copy_of
     return isinstance(target, OutputColumn) and target.is_table_row

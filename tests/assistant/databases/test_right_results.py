@@ -54,6 +54,30 @@ async def test_mysql_takes_a_bare_column_only_where_the_group_fixes_it(instance,
 
 
 @on("mysql", "mysql8")
+async def test_a_correlated_in_keeps_its_conditions_under_a_filter(instance):
+    instance.execute(
+        """CREATE TABLE p (id INT, pay INT, note VARCHAR(9), team INT);
+        INSERT INTO p VALUES (2, 5, 'b', 1), (4, 4, NULL, 1), (9, 9, 'x', 1), (12, NULL, 'x', 1), (NULL, 3, 'z', 1)"""
+    )
+    rows = guarded(instance, {"columns": "*", "rows": "team = 1"})
+    for test in ("IN", "NOT IN", "= ANY", "<> ALL"):
+        for source in ("p", "(SELECT * FROM p)"):
+            member = f"a.pay {test} (SELECT b.id FROM {source} b WHERE lower(a.note) = 'x')"
+            for sql in (f"SELECT id FROM p a WHERE {member} ORDER BY 1", f"SELECT id, {member} FROM p a ORDER BY 1"):
+                assert await rows(sql) == await instance.rows(sql), sql
+
+
+@on("mysql", "mysql8")
+async def test_mysql_sorts_by_the_first_computed_column_of_a_name(instance):
+    instance.execute("CREATE TABLE t (a INT, b INT); INSERT INTO t VALUES (1, 2), (2, 1), (3, 3)")
+    rows = guarded(instance)
+    for outputs in ("a AS s, -b AS s", "-b AS s, a AS s", "-b AS s, -a AS s"):
+        sql = f"SELECT {outputs} FROM t ORDER BY s"
+        assert await rows(sql) == await instance.rows(sql), sql
+    assert isinstance(await rows("SELECT a AS s, b AS s, -b AS s FROM t ORDER BY s"), str)
+
+
+@on("mysql", "mysql8")
 async def test_mysql_without_zone_tables_takes_only_a_zone_that_never_changes(instance):
     sql = "SELECT FROM_UNIXTIME(1751322600)"  # 30 June 2025, 22:30 UTC
     for zone in ("Europe/Berlin", "America/Sao_Paulo"):
