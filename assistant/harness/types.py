@@ -10,6 +10,8 @@ Outcome = Literal["answered", "denied", "unclear", "unanswerable"]
 
 SKILL_FAULT = "skill_fault"
 """The reason of an answer that a skill broke off. The last step of its trace says which, and how."""
+NOT_IN_DATABASE = "not_in_database"
+"""The reason of an answer to a question whose subject the database does not hold. Its message says what is missing."""
 UNSURE = "unsure"
 """The reason of an answer that was held back, since the model gave it too little likelihood."""
 
@@ -77,3 +79,11 @@ class Answer:
     usage: Usage = field(default_factory=Usage)
     likelihood: float | None = None
     """When `answered` or `unsure`: that of the winning draft, where the model says."""
+    confidence: float | None = None
+    """When `answered` or `unsure`: the estimated probability that the query is right."""
+    calibrated: bool = False
+    """Whether `confidence` was fitted for this model and back end."""
+    assumptions: tuple[str, ...] = ()
+    """What the model says that it took the question to mean. Its words are as untrusted as its SQL."""
+    options: tuple[str, ...] = ()
+    """When `unclear`: the questions that the model says may be meant."""
