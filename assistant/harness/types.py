@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from assistant.harness.confidence.model import Signals
 from policy import Verdict
 
 Outcome = Literal["answered", "denied", "unclear", "unanswerable"]
@@ -13,7 +14,7 @@ SKILL_FAULT = "skill_fault"
 NOT_IN_DATABASE = "not_in_database"
 """The reason of an answer to a question whose subject the database does not hold. Its message says what is missing."""
 UNSURE = "unsure"
-"""The reason of an answer that was held back, since the model gave it too little likelihood."""
+"""The reason of an answer that was held back, since its confidence is below the threshold."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Answer:
     """When `answered` or `unsure`: the estimated probability that the query is right."""
     calibrated: bool = False
     """Whether `confidence` was fitted for this model and back end."""
+    signals: Signals = field(default_factory=dict)
+    """What the confidence of `fallback` is computed from."""
     assumptions: tuple[str, ...] = ()
     """What the model says that it took the question to mean. Its words are as untrusted as its SQL."""
     options: tuple[str, ...] = ()
