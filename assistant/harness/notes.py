@@ -207,9 +207,12 @@ class Notes(_Entry):
         copy._accepted = tuple(accepted)
         return copy
 
-    def amended(self, descriptions: Mapping[str, str], rejected_joins: Iterable[str]) -> "Notes":
+    def amended(
+        self, descriptions: Mapping[str, str], rejected_joins: Iterable[str], glossary: Iterable[tuple[str, str]] = ()
+    ) -> "Notes":
         written = {name: getattr(self, name) for name in Notes.model_fields}
         written["descriptions"] = {**self.descriptions, **descriptions}
+        written["glossary"] = {**self.glossary, **dict(glossary)}
         written["rejected_joins"] = (*self.rejected_joins, *rejected_joins)
         return Notes(**written)
 

@@ -22,4 +22,4 @@ def notes_in_force(live: LiveDatabase, state: State) -> "Notes":
 @cached(LRUCache(64), key=lambda notes, corrections: (notes.fingerprint, corrections), lock=Lock())
 def with_corrections(notes: "Notes", corrections: Corrections) -> "Notes":
     """Kept, since notes hold their indexes."""
-    return notes.amended(dict(corrections.descriptions), corrections.rejected_joins)
+    return notes.amended(dict(corrections.descriptions), corrections.rejected_joins, corrections.glossary)

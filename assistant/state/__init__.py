@@ -7,8 +7,10 @@ from assistant.state.audit_filter import AuditFilter
 from assistant.state.corrections import CorrectionStore
 from assistant.state.drafts import DraftStore
 from assistant.state.feedback import FeedbackQueue, FeedbackRecord
+from assistant.state.proposals import ProposalStore
 from assistant.state.releases import ReleaseStore
 from assistant.state.reports import Report, ReportStore
+from assistant.state.review import ReviewStore
 from assistant.state.revisions import Revision, RevisionStore
 from assistant.state.sessions import SessionStore
 from assistant.state.store import Store
@@ -32,6 +34,8 @@ class State:
         self.releases = ReleaseStore(self._store)
         self.corrections = CorrectionStore(self._store)
         self.reports = ReportStore(self._store)
+        self.review = ReviewStore(self._store)
+        self.proposals = ProposalStore(self._store)
 
     def close(self) -> None:
         self.audit.close()

@@ -1,4 +1,4 @@
-"""What admins have corrected in a database's descriptions and inferred joins."""
+"""What admins have corrected in a database's descriptions, glossary and inferred joins."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +20,7 @@ class Corrections:
     """By the label of a table or a column."""
     rejected_joins: tuple[str, ...] = ()
     """As notes.yaml writes them."""
+    glossary: tuple[tuple[str, str], ...] = ()
 
 
 class CorrectionStore:
@@ -32,6 +33,7 @@ class CorrectionStore:
         return Corrections(
             tuple((subject, text) for kind, subject, text in rows if kind == "description"),
             tuple(subject for kind, subject, _ in rows if kind == "join"),
+            tuple((subject, text) for kind, subject, text in rows if kind == "glossary"),
         )
 
     def describe(self, database: str, label: str, text: str, author: str) -> None:

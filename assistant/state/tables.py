@@ -212,3 +212,27 @@ corrections = Table(
     *(Column(name, AnyText, primary_key=True) for name in ("database", "kind", "subject")),
     Column("text", AnyText, nullable=False),
 )
+
+review_questions = Table(
+    "review_questions",
+    metadata,
+    *(Column(name, AnyText, primary_key=True) for name in ("database", "id")),
+    Column("version", Integer, nullable=False),
+    Column("changed_at", Instant),
+    *_required(AnyText, "source", "question", "now", "gate"),
+    *_required(Json, "turns", "roles", "attributes", "answers", "marks"),
+)
+
+review_targets = Table(
+    "review_targets",
+    metadata,
+    Column("database", AnyText, primary_key=True),
+    Column("questions", Integer, nullable=False),
+)
+
+note_proposals = Table(
+    "note_proposals",
+    metadata,
+    *(Column(name, AnyText, primary_key=True) for name in ("database", "kind", "subject")),
+    *_required(AnyText, "text", "reason", "status", "reviewer", "replaced"),
+)
