@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 from assistant.databases import Rows
 from assistant.harness.definition import Harness
@@ -67,6 +68,20 @@ class PromptContext:
     """Set when the profile had a say, even if it gave nothing: a hit in a shared cache would tell that of others."""
 
 
+FindingKind = Literal[
+    "unasked_condition", "absent_value", "off_key_join", "repeated_rows", "integer_division", "not_in_nulls", "cut_day"
+]
+
+
+@dataclass(frozen=True)
+class DraftFinding:
+    """What may be a mistake in a draft that runs, and may be just what was asked."""
+
+    kind: FindingKind
+    text: str
+    """For the model and the asker alike. It rests on nothing that the caller may not read."""
+
+
 @dataclass(frozen=True)
 class Draft:
     """A query that was proposed for the question, with the guard's verdict and what the stages have found."""
@@ -82,8 +97,8 @@ class Draft:
     result: Rows | None = None
     doubts: tuple[str, ...] = ()
     """Reasons to give it less weight in the vote."""
-    findings: tuple[str, ...] = ()
-    """What may be a mistake, and may be just what was asked. It is only told, to the model and the asker."""
+    findings: tuple[DraftFinding, ...] = ()
+    """They are told to the model and the asker, and change no SQL."""
     remarks: tuple[str, ...] = ()
     """Changes that the asker should be told of."""
 

@@ -42,6 +42,7 @@ class ActSettings(_Parameters):
 
 
 class EvidenceSettings(_Parameters):
+    conditions: bool = True
     literals: bool = True
     joins: bool = True
     mentions: bool = True

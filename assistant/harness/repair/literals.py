@@ -1,6 +1,7 @@
 """Check a draft's literals against the question, the date, and the values that the caller may read."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rapidfuzz import process
@@ -31,14 +32,21 @@ class LiteralCheck:
     repairs: list[str] = field(default_factory=list)
 
 
-async def check_literals(state: QuestionState, tree: exp.Expr, glossary: str, partial: bool) -> LiteralCheck:
-    """Repairs `tree` in place. `partial` says that a filter or a mask keeps some values from this caller."""
+async def check_literals(
+    state: QuestionState, tree: exp.Expr, glossary: str, partial: bool, unasked: Sequence[exp.Expr]
+) -> LiteralCheck:
+    """Repairs `tree` in place. `partial` says that a filter or a mask keeps some values from this caller.
+
+    The `unasked` conditions are left alone: a better value would only help the model to keep one.
+    """
+    skipped = {id(node) for condition in unasked for node in condition.walk()}
     tools, check, said = state.tools, LiteralCheck(), f"{state.question.said}\n{glossary}"
     compared = [
         (scope, column, literal, _may_repair(tree, literal))
         for scope in scopes(tree, tools.schema)
         for column in scope.columns
         for literal in _compared_with(column)
+        if id(literal) not in skipped
     ]
     for scope, column, literal, may_repair in compared[:_MOST_LITERALS]:
         name, text = None if scope.may_be_alias(column) else scope.name_of(column), literal.name

@@ -31,7 +31,7 @@ async def repair_with_model(state: QuestionState, request: Request, current: Dra
         return current
     if current.error:
         return questioned
-    settled = [finding for finding in questioned.findings if finding not in current.findings]
+    settled = [finding.text for finding in questioned.findings if finding not in current.findings]
     return replace(current, remarks=(*settled, _REWRITTEN, *current.remarks)) if settled else current
 
 
@@ -40,9 +40,14 @@ def _repair_request(state: QuestionState, request: Request, draft: Draft) -> Req
     harness = state.harness
     exchange = (
         Message("assistant", write_reply(draft.sql, harness.stages.draft.reply_format)),
-        Message("user", harness.prompt("repair", error=draft.error or " ".join([*draft.findings, _MAY_KEEP]))),
+        Message("user", harness.prompt("repair", error=draft.error or _findings_text(draft))),
     )
     state.note("verify", "asking the model to repair it")
     # A draft that the guard could not resolve never met any data, so that turn is still shared between roles.
     salt = state.tools.clearance.fingerprint if draft.verdict.allowed else request.cache_salt
     return replace(request, messages=request.messages + exchange, cache_salt=salt)
+
+
+def _findings_text(draft: Draft) -> str:
+    may_keep = all(finding.kind in ("absent_value", "off_key_join") for finding in draft.findings)
+    return " ".join([*(finding.text for finding in draft.findings), *[_MAY_KEEP] * may_keep])
