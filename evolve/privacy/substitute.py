@@ -26,6 +26,11 @@ class Pseudonymizer:
     def __call__(self, text: str) -> str:
         return self._pattern.sub(self._replacement, text)
 
+    def restore(self, text: str, original: str) -> str:
+        """The text with the real words back in the place of invented ones, as `original` spells them."""
+        real = {self._replacement(match).lower(): match[0] for match in self._pattern.finditer(original)}
+        return re.sub("|".join(map(mentions, real)) or "(?!)", lambda match: real.get(match[0].lower(), match[0]), text)
+
     def covers(self, text: str) -> bool:
         """False if an escape, as in a tool call's JSON, would carry a word through unreplaced."""
         plain = _ESCAPE.sub(lambda escape: chr(int(escape[1] or "20", 16)), self._pattern.sub(" ", text))
