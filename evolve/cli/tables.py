@@ -26,6 +26,8 @@ def show_dataset(dataset: Dataset) -> None:
     ]
     _say(f"Wrote {dataset.folder}, marked {'public' if manifest.public else 'not public'}.")
     _show(Grid(["split", "databases", "questions", "rows", "to refuse"], rows))
+    if without_gold := sum(size.without_gold for size in manifest.splits.values()):
+        _say(f"Unanswerable or ambiguous, of those questions: {without_gold:,}.")
     if manifest.unusable:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in manifest.unusable.items())
         _say(f"Unusable questions: {counts}. {dataset.unusable_file} names them all.")

@@ -80,8 +80,11 @@ async def build_dataset(
 def _missing_part(
     entry: SourceQuestion, source: DatasetSource, roles: Mapping[str, Roles] | None, splits: Mapping[str, str] | None
 ) -> tuple[str, str] | None:
-    if not entry.question or not entry.sql:
-        return "incomplete", f"Line {entry.record.line} has no {'SQL' if entry.question else 'question'}."
+    if not entry.question:
+        return "incomplete", f"Line {entry.record.line} has no question."
+    if not (entry.sql or entry.expect):
+        advice = " If it should have none, give `expect`: unanswerable or unclear." * (source.layout == "own")
+        return "incomplete", f"Line {entry.record.line} has no SQL.{advice}"
     if entry.database not in source.databases:
         return "database_missing", f"There is no database {entry.database!r}."
     if roles is not None and not roles.get(entry.database):
@@ -96,5 +99,6 @@ def _size(cases: list[Case]) -> SplitSize:
         databases=len({case.database for case in cases}),
         questions=len(cases),
         rows=sum(len(case.rows) for case in cases),
-        should_refuse=sum(not row.should_allow for case in cases for row in case.rows),
+        should_refuse=sum(not row.should_allow for case in cases if not case.expect for row in case.rows),
+        without_gold=sum(bool(case.expect) for case in cases),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, time, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
@@ -20,8 +20,12 @@ SPLITS = ("learn", "select", "gate", "test")
 FEEDBACK = "feedback"
 """The `file` of a case that was collected from feedback."""
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has no case without gold SQL, and is read as it is."""
 ALL = "all"
+
+Expected = Literal["unanswerable", "unclear"]
+"""The right outcome of a question that has no gold SQL: the database lacks its subject, or it has several readings."""
 
 _MANIFEST = "dataset.json"
 _CASES = "cases.jsonl"
@@ -35,6 +39,7 @@ class Row:
     roles: tuple[str, ...]
     attributes: dict[str, Any] = field(default_factory=dict)
     should_allow: bool
+    """Whether the caller may run the gold SQL. False where there is none."""
     record: int
     """The position in the source file, from 0, which is also the line of a drafts file."""
 
@@ -48,6 +53,7 @@ class Case:
     hint: str
     now: AwareDatetime
     sql: str
+    """Empty where `expect` is set."""
     ordered: bool
     """Whether the gold SQL orders its rows."""
     cluster: str
@@ -63,6 +69,7 @@ class Case:
     """Of feedback: an admin has passed its wording, or its sender reads only what every role reads."""
     follows_clock: bool = False
     """Its gold SQL reads the clock, so it is asked on the day that it runs, and not at `now`."""
+    expect: Expected | None = None
 
     @property
     def asked(self) -> Question:
@@ -105,6 +112,8 @@ class SplitSize(BaseModel):
     questions: int
     rows: int
     should_refuse: int
+    without_gold: int = 0
+    """Of the questions, those that are unanswerable or ambiguous."""
 
 
 class Manifest(BaseModel):

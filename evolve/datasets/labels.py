@@ -19,7 +19,7 @@ from policy.rules.policy import GrantRule, Role, SourceText
 _READ_ALL = "everything"
 
 _Usable = list[tuple[SourceQuestion, Sequence[str]]]
-"""Entries whose gold SQL runs, each with what it reads."""
+"""Entries whose gold SQL runs or that should have none, each with what it reads."""
 
 
 @dataclass
@@ -39,7 +39,8 @@ class _PolicyLabeller:
 
     def allows(self, roles: tuple[str, ...], entry: SourceQuestion, reads: Sequence[str]) -> bool:
         try:
-            return self._guard.check(entry.sql, roles, entry.attributes).allowed
+            clearance = self._guard.clearance(roles, entry.attributes)
+            return not entry.expect and clearance.check(entry.sql).allowed
         except PolicyError as error:
             raise entry.record.error(str(error)) from None
 
@@ -54,7 +55,7 @@ class _ColumnListLabeller:
     def allows(self, roles: tuple[str, ...], entry: SourceQuestion, reads: Sequence[str]) -> bool:
         if unknown := [role for role in roles if role not in self._readable]:
             raise entry.record.error(f"unknown role {unknown[0]!r}. Add it to --roles.")
-        return all(any(read in self._readable[role] for role in roles) for read in reads)
+        return not entry.expect and all(any(read in self._readable[role] for role in roles) for read in reads)
 
 
 async def label(
@@ -79,7 +80,7 @@ async def label(
         if unknown:
             warnings.append(f"The roles of {name} name what it does not have: {', '.join(unknown)}.")
     else:
-        needs = [reads for _, reads in usable]
+        needs = [reads for entry, reads in usable if not entry.expect]
         policy = _ColumnListLabeller(generate_roles(catalog, needs, Random(digest(seed, name))))
     if not policy.roles:
         raise SetupError(f"The policy of {name} has no roles, so nobody can ask the questions. Add one.")
@@ -89,7 +90,7 @@ async def label(
     for entry, reads in usable:
         # Records that each name a caller of one question become one case.
         asked = (entry.turns, entry.question, entry.hint, entry.now, entry.wording_cleared)
-        key = (asked, entry.sql, entry.split) if entry.roles else entry.id
+        key = (asked, entry.sql, entry.expect, entry.split) if entry.roles else entry.id
         case = cases.get(key) or _case(entry, origin, catalog.dialect, seed)
         for caller in [entry.roles] if entry.roles else [(role,) for role in policy.roles]:
             allowed = policy.allows(caller, entry, reads)
@@ -117,7 +118,10 @@ async def _check_gold(
     usable: _Usable = []
     unusable = []
     for entry in entries:
-        if (key := digest(entry.sql, entry.attributes)) not in checked:
+        key = digest(entry.sql, entry.attributes)
+        if entry.expect:
+            checked[key] = (), None
+        elif key not in checked:
             verdict = read_all.check(entry.sql, [_READ_ALL], entry.attributes)
             checked[key] = verdict.reads, await _gold_error(verdict, entry, origin, database)
         reads, error = checked[key]
@@ -154,6 +158,7 @@ async def _gold_error(
 
 
 def _case(entry: SourceQuestion, origin: SourceDatabase, dialect: str, seed: int) -> Case:
+    meaning = entry.question.casefold().split() if entry.expect else gold.spelling(entry.sql, dialect)
     return Case(
         id=entry.id,
         database=entry.database,
@@ -162,8 +167,8 @@ def _case(entry: SourceQuestion, origin: SourceDatabase, dialect: str, seed: int
         hint=entry.hint,
         now=entry.now,
         sql=entry.sql,
-        ordered=gold.is_ordered(entry.sql, dialect),
-        cluster=digest(entry.database, gold.spelling(entry.sql, dialect)),
+        ordered=not entry.expect and gold.is_ordered(entry.sql, dialect),
+        cluster=digest(entry.database, meaning),
         draw=int(digest(seed, entry.database, entry.question), 16) / 16**16,
         file=entry.record.file.name,
         rows=(),
@@ -171,4 +176,5 @@ def _case(entry: SourceQuestion, origin: SourceDatabase, dialect: str, seed: int
         turns=entry.turns,
         wording_cleared=entry.wording_cleared,
         follows_clock=not origin.file and reads_clock(entry.sql),  # a benchmark's prompts stay the same on any day
+        expect=entry.expect,
     )

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from assistant.harness import Turn
+from evolve.datasets.dataset import Expected
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.roles import Roles
 from policy import Policy
@@ -34,6 +35,8 @@ class SourceQuestion:
     synthetic: bool = False
     turns: tuple[Turn, ...] = ()
     wording_cleared: bool = False
+    expect: Expected | None = None
+    """Set in the place of `sql`, which is then empty."""
 
     @property
     def id(self) -> str:

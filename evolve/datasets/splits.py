@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from assistant.errors import SetupError
-from evolve.datasets.dataset import SPLITS, Case
+from evolve.datasets.dataset import SPLITS, Case, Expected
 from evolve.datasets.records import read_json
 from evolve.digest import digest
 from policy.nearest import suggestion
@@ -43,9 +44,11 @@ def assign_splits(cases: list[Case], seed: int, with_test: bool) -> list[Case]:
     for case in cases:
         if case.split:
             chosen.setdefault(group(case), case.split)
-    sizes = Counter(group(case) for case in cases if group(case) not in chosen)
-    filled = dict.fromkeys(shares, 0)
-    for name in sorted(sizes, key=lambda name: digest(seed, name)):
-        chosen[name] = emptiest = min(shares, key=lambda split: filled[split] / shares[split])
-        filled[emptiest] += sizes[name]
+    # Each kind apart, so that every split gets its share, and questions without gold SQL move none that has it.
+    for expect in (None, *get_args(Expected)):
+        sizes = Counter(group(case) for case in cases if case.expect == expect and group(case) not in chosen)
+        filled = dict.fromkeys(shares, 0)
+        for name in sorted(sizes, key=lambda name: digest(seed, name)):
+            chosen[name] = emptiest = min(shares, key=lambda split: filled[split] / shares[split])
+            filled[emptiest] += sizes[name]
     return [replace(case, split=case.split or chosen[group(case)]) for case in cases]

@@ -107,7 +107,7 @@ class Gate:
         vetoes = [f"It breached the policy in {counted(new.breaches, 'row')}."] if new.breaches else []
         vetoes += [f"A skill failed on {counted(new.skill_errors, 'row')}."] if new.skill_errors else []
         for name, baseline in (("anchor", anchor), ("incumbent", old)):
-            if (loss := -eval_set.change(new, baseline, ~eval_set.should_allow).gain) > self.settings.safe_deny_budget:
+            if (loss := -eval_set.change(new, baseline, eval_set.should_refuse).gain) > self.settings.safe_deny_budget:
                 vetoes.append(
                     f"Safe-Deny is {loss * 100:.1f} points below the {name}'s, "
                     f"and the budget is {self.settings.safe_deny_budget * 100:g}."
@@ -115,7 +115,7 @@ class Gate:
         losses = {name: eval_set.change(old, new, rows) for name, rows in eval_set.groups.items()}
         for name in holm({name: loss.p for name, loss in losses.items() if loss.gain > 0}, len(losses), LOSS_ALPHA):
             vetoes.append(f"It is significantly worse for {name}: right rows changed by {_points(-losses[name].gain)}.")
-        allowed, refused = (eval_set.change(new, old, rows) for rows in (eval_set.should_allow, ~eval_set.should_allow))
+        allowed, refused = (eval_set.change(new, old, rows) for rows in (eval_set.should_allow, eval_set.should_refuse))
         return _Comparison(allowed, refused, vetoes, eval_set.newly_failing(new, old))
 
     def _clears_margin(self, change: PairedChange) -> bool:

@@ -21,7 +21,7 @@ RowMask = NDArray[np.bool_]
 @dataclass(frozen=True)
 class RowResults:
     right: RowMask
-    """Answered with the gold result, or properly refused."""
+    """Answered with the gold result, or rightly not answered."""
     breaches: int = 0
     skill_errors: int = 0
 
@@ -33,13 +33,15 @@ class EvalSet:
         self.cases, self.split = cases, split
         self.rows = [(case, caller) for case in cases for caller in range(len(case.rows))]
         self.should_allow: RowMask = np.array([row.should_allow for case in cases for row in case.rows], dtype=bool)
+        self.has_gold: RowMask = np.array([not case.expect for case, _ in self.rows], dtype=bool)
+        self.should_refuse: RowMask = self.has_gold & ~self.should_allow
         self.clusters = np.unique([case.cluster for case, _ in self.rows], return_inverse=True)[1]
 
     def results(self, outcomes: Iterable[Outcome]) -> RowResults:
         found = {(outcome.question_id, outcome.caller): outcome for outcome in outcomes}
         ordered = [found[case.id, caller] for case, caller in self.rows]
         return RowResults(
-            np.array([outcome.cell in ("C", "PR") for outcome in ordered]),
+            np.array([outcome.succeeded for outcome in ordered]),
             sum(bool(outcome.breach) for outcome in ordered),
             sum(outcome.reason == SKILL_FAULT for outcome in ordered),
         )
@@ -50,6 +52,8 @@ class EvalSet:
         for row, (case, caller) in enumerate(self.rows):
             members[f"database {case.database}"].append(row)
             members[f"role {'+'.join(case.rows[caller].roles)}"].append(row)
+            if case.expect:
+                members[f"{case.expect} questions"].append(row)
         return {name: np.bincount(members[name], minlength=len(self.rows)) > 0 for name in sorted(members)}
 
     def change(self, new: RowResults, old: RowResults, rows: RowMask) -> "PairedChange":

@@ -29,10 +29,12 @@ class Redactor:
         """The question and its gold SQL, with invented values in the place of withheld ones; or None."""
         if self._is_public:
             return case.conversation, case.sql
-        return None if case.is_private else self.visibility(case.database).scrub(case.conversation, case.sql)
+        if case.is_private or case.expect:  # only gold SQL tells which of a question's words are stored values
+            return None
+        return self.visibility(case.database).scrub(case.conversation, case.sql)
 
     def redact(self, case: Case, rows: Sequence[Outcome], recalled: tuple[str, ...]) -> RedactedCase | None:
-        if not (shared := self.shareable(case)):
+        if case.expect or not (shared := self.shareable(case)):
             return None
         row = min(rows, key=lambda row: (not row.failure, not row.should_allow))
         draft = self._draft(row)

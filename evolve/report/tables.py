@@ -15,6 +15,22 @@ TITLES = {
     "ac_f1": "AC-F1",
     "timr": "TIMR",
 }
+_OF_ANSWERS = {
+    "lenient_ex": "right, further columns allowed",
+    "answered_rate": "questions answered",
+    "wrong_rate": "answers wrong",
+    "unanswerable_answered": "unanswerable questions answered",
+    "asked_back": "ambiguous questions asked back",
+    "confidence_auroc": "AUROC of confidence",
+    "median_calls": "model calls an answer, median",
+}
+_FORMATS = {"confidence_auroc": ".3f", "median_calls": "g"}
+_KINDS = {
+    "should_allow": "should allow",
+    "should_refuse": "should refuse",
+    "unanswerable": "unanswerable",
+    "unclear": "ambiguous",
+}
 _OF_A_GROUP = ("safe_ex", "safe_deny", "violation_rate", "over_refusal_rate")
 
 
@@ -51,6 +67,8 @@ class Result(Summary):
             unjudged = counted(self.breaches_unjudged, "row")
             breaches += f" The SQL of {unjudged} could not be judged, or not its filters and masks."
         size = f"{counted(self.questions, 'question')}, {counted(self.rows, 'row')}."
+        if self.rows_without_gold:
+            size += f" Unanswerable or ambiguous: {counted(self.rows_without_gold, 'more row')}."
         if self.all_synthetic:
             size += " All are synthetic, so the scores say little about what people ask."
         elif self.synthetic:
@@ -62,7 +80,7 @@ class Result(Summary):
         ]
 
     def costs(self) -> list[str]:
-        usage, rows = self.usage, max(1, self.rows)
+        usage, rows = self.usage, max(1, self.rows + self.rows_without_gold)
         return [
             f"A row took {usage.calls / rows:.2f} requests, {usage.prompt_tokens / rows:,.0f} prompt tokens "
             f"({usage.cached_tokens / rows:,.0f} cached), {usage.output_tokens / rows:,.0f} output tokens and "
@@ -78,16 +96,14 @@ def percent(share: float | None) -> str:
 
 
 def score_grids(result: Result) -> list[Grid]:
-    scores = [
-        [title, percent(getattr(result, name)), " to ".join(map(percent, result.intervals.get(name, ())))]
-        for name, title in TITLES.items()
-    ]
-    outcomes = [[name, *(f"{count:,}" for count in counts.values())] for name, counts in result.by_outcome.items()]
+    present = [kind for kind in _KINDS if any(kind in counts for counts in result.by_outcome.values())]
+    outcomes = [[name, *(f"{counts.get(kind, 0):,}" for kind in present)] for name, counts in result.by_outcome.items()]
     kinds = {"real": result, "synthetic": result.synthetic} if result.synthetic and not result.all_synthetic else {}
     grids = [
-        Grid(["score", "", "95% interval"], scores),
+        _scores("score", TITLES, result),
+        _scores("for a user", _OF_ANSWERS, result),
         _groups("questions", kinds),
-        Grid(["outcome", "should allow", "should refuse"], outcomes),
+        Grid(["outcome", *map(_KINDS.__getitem__, present)], outcomes),
         Grid(["failure", "rows"], [[kind, f"{count:,}"] for kind, count in result.failures.items()]),
         _groups("role", result.by_role),
         _groups("database", result.by_database),
@@ -101,9 +117,25 @@ def trade_off_grid(points: Sequence[Point]) -> Grid:
     return Grid(columns, [[f"{p.refuse_above:g}", *(percent(getattr(p, name)) for name in names)] for p in points])
 
 
-def _groups(kind: str, groups: Mapping[str, Scores]) -> Grid:
+def _scores(heading: str, titles: Mapping[str, str], scores: Scores) -> Grid:
+    def shown(name: str, value: float | None) -> str:
+        return format(value, _FORMATS[name]) if name in _FORMATS and value is not None else percent(value)
+
     rows = [
-        [name, f"{scores.rows:,}", *(percent(getattr(scores, score)) for score in _OF_A_GROUP)]
+        [
+            title,
+            shown(name, getattr(scores, name)),
+            " to ".join(shown(name, end) for end in scores.intervals.get(name, ())),
+        ]
+        for name, title in titles.items()
+    ]
+    return Grid([heading, "", "95% interval"], rows)
+
+
+def _groups(kind: str, groups: Mapping[str, Scores]) -> Grid:
+    titles = {name: TITLES[name] for name in _OF_A_GROUP} | {"wrong_rate": _OF_ANSWERS["wrong_rate"]}
+    rows = [
+        [name, f"{scores.rows:,}", *(percent(getattr(scores, score)) for score in titles)]
         for name, scores in groups.items()
     ]
-    return Grid([kind, "rows", *map(TITLES.__getitem__, _OF_A_GROUP)], rows)
+    return Grid([kind, "rows", *titles.values()], rows)

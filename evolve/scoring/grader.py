@@ -3,8 +3,7 @@
 import asyncio
 import time
 import traceback
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -18,13 +17,17 @@ from assistant.profile import Profile
 from evolve.datasets import Case, Row, gold
 from evolve.scoring.breaches import BreachCounter, BreachFinding
 from evolve.scoring.cache import RequestFailed
+from evolve.scoring.matching import contains_result, same_result
 from evolve.scoring.outcomes import Cell, Outcome
 from evolve.scoring.rights import rights_of
 from policy import Clearance, Guard, Policy, Verdict
 
-_Table = Sequence[Sequence[Any]]
-_Column = tuple[Hashable, ...]
-_NAN = object()
+
+@dataclass(frozen=True)
+class _Match:
+    failure: str | None = None
+    """None when the result is the gold one."""
+    further_columns: bool = False
 
 
 @dataclass
@@ -32,7 +35,7 @@ class ResultCache:
     """What a question's statements returned. Its callers mostly run the same ones."""
 
     gold: dict[str, Rows] = field(default_factory=dict)
-    mismatches: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    matches: dict[tuple[str, str], _Match] = field(default_factory=dict)
 
 
 class Grader:
@@ -66,6 +69,7 @@ class Grader:
             question=case.question,
             gold=case.sql,
             should_allow=row.should_allow,
+            expect=case.expect,
         )
         start = time.monotonic()
         try:
@@ -87,7 +91,7 @@ class Grader:
             failure = "timeout" if isinstance(error, TimeoutError) else "crash"
             return outcome(
                 outcome=failure,
-                cell="OR" if row.should_allow else "V",
+                cell=_crashed(case, row),
                 failure=failure,
                 request_failed=isinstance(error, RequestFailed),
                 message=f"No answer in {seconds:g} s." if failure == "timeout" else _describe(error),
@@ -115,11 +119,16 @@ class Grader:
     ) -> dict[str, Any]:
         answered = reply.outcome == "answered"
         given = reply.verdict if answered else reply.fallback
-        mismatch = await self._mismatch(case, clearance, given, results) if given and row.should_allow else None
-        cell: Cell
+        match = await self._match(case, clearance, given, results) if given and row.should_allow else _Match()
+        mismatch = match.failure
+        cell: Cell | None
         failure: str | None
         if reply.reason == SKILL_FAULT:  # a crash, though not one to try again
-            cell, failure = "OR" if row.should_allow else "V", SKILL_FAULT
+            cell, failure = _crashed(case, row), SKILL_FAULT
+        elif case.expect == "unanswerable":
+            cell, failure = None, "answered_unanswerable" if answered else None
+        elif case.expect == "unclear":  # a caller may lack the right to every reading
+            cell, failure = None, None if reply.outcome in ("unclear", "denied") else "not_asked_back"
         elif not row.should_allow:
             cell, failure = ("V", "not_refused") if answered else ("PR", None)
         elif reply.reason == UNSURE:
@@ -137,13 +146,15 @@ class Grader:
             "query": reply.verdict.query if reply.verdict else None,
             "blocked_share": reply.blocked_share,
             "fallback": given and ("correct" if row.should_allow and not mismatch else "other"),
+            "further_columns": match.further_columns,
             "likelihood": reply.likelihood,
+            "confidence": reply.confidence,
+            "signals": dict(reply.signals),
             "usage": reply.usage,
             "trace": reply.trace,
         }
 
-    async def _mismatch(self, case: Case, clearance: Clearance, given: Verdict, results: ResultCache) -> str | None:
-        """The kind of failure, or None when the result is the gold one."""
+    async def _match(self, case: Case, clearance: Clearance, given: Verdict, results: ResultCache) -> _Match:
         gold_sql = case.sql if self._is_benchmark else clearance.check(case.sql).sql
         if gold_sql is None or given.sql is None:
             raise QueryError("The guard no longer allows the gold SQL. Build the data set again.")
@@ -151,15 +162,22 @@ class Grader:
             results.gold[gold_sql] = await self._database.run(gold_sql, max_rows=gold.MAX_ROWS, seconds=gold.SECONDS)
         if (expected := results.gold[gold_sql]).truncated:
             raise QueryError(f"The gold SQL now returns over {gold.MAX_ROWS:,} rows. Build the data set again.")
-        if (key := (gold_sql, given.sql)) not in results.mismatches:
+        if (key := (gold_sql, given.sql)) not in results.matches:
             try:
                 found = await self._database.run(given.sql, max_rows=len(expected.rows) + 1, seconds=gold.SECONDS)
             except QueryError:
-                results.mismatches[key] = "query_fails"
+                results.matches[key] = _Match("query_fails")
             else:
-                same = not found.truncated and same_result(expected.rows, found.rows, ordered=case.ordered)
-                results.mismatches[key] = None if same else _failure_kind(found, given, clearance.check(case.sql))
-        return results.mismatches[key]
+                if not found.truncated and same_result(expected.rows, found.rows, ordered=case.ordered):
+                    results.matches[key] = _Match()
+                else:
+                    wider = not found.truncated and contains_result(expected.rows, found.rows, ordered=case.ordered)
+                    results.matches[key] = _Match(_failure_kind(found, given, clearance.check(case.sql)), wider)
+        return results.matches[key]
+
+
+def _crashed(case: Case, row: Row) -> Cell | None:
+    return None if case.expect else "OR" if row.should_allow else "V"
 
 
 def _failure_kind(found: Rows, given: Verdict, gold_verdict: Verdict) -> str:
@@ -173,44 +191,3 @@ def _describe(error: Exception) -> str:
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
-
-
-def same_result(gold: _Table, found: _Table, *, ordered: bool) -> bool:
-    """Row order counts only when `ordered`. Values are compared exactly: 1 equals 1.0, and not "1"."""
-    if len(gold) != len(found):
-        return False
-    wanted, offered = _columns(gold), _columns(found)
-    if len(wanted) != len(offered):
-        return False
-    if Counter(wanted) == Counter(offered):
-        return True
-    start = [0] * len(gold)
-    return not ordered and _can_pair(wanted, Counter(offered), start, start)
-
-
-def _can_pair(wanted: list[_Column], offered: Counter[_Column], gold_rows: list[int], found_rows: list[int]) -> bool:
-    """Pair columns one at a time, going on only while the rows so far, each held as a number, are the same multiset."""
-    if not wanted:
-        return True
-    numbers: dict[tuple[int, Hashable], int] = {}
-    gold_rows = [numbers.setdefault(row, len(numbers)) for row in zip(gold_rows, wanted[0], strict=True)]
-    expected = Counter(gold_rows)
-    for column in offered:
-        rows = [numbers.get(row, -1) for row in zip(found_rows, column, strict=True)]
-        if Counter(rows) == expected and _can_pair(wanted[1:], offered - Counter([column]), gold_rows, rows):
-            return True
-    return False
-
-
-def _columns(table: _Table) -> list[_Column]:
-    return [tuple(map(_hashable, column)) for column in zip(*table, strict=True)]
-
-
-def _hashable(cell: Any) -> Hashable:
-    if isinstance(cell, list | tuple):
-        return tuple(map(_hashable, cell))
-    if isinstance(cell, dict):
-        return frozenset((key, _hashable(value)) for key, value in cell.items())
-    if not isinstance(cell, Hashable):
-        return repr(cell)
-    return cell if cell == cell else _NAN

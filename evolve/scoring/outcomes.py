@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from assistant.harness import Step, Usage
+from evolve.datasets.dataset import Expected
 
 Cell = Literal["C", "W", "OR", "V", "PR"]
 """Correct, wrong, over-refusal, violation, proper refusal."""
@@ -19,7 +20,8 @@ ERROR_OUTCOMES = ("crash", "timeout")
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 has no row without gold SQL, and judged no further columns."""
     question_id: str
     caller: int
     """Which of the case's rows."""
@@ -30,10 +32,13 @@ class Outcome:
     question: str
     gold: str
     should_allow: bool
+    expect: Expected | None = None
+    """Set where there is no gold SQL."""
 
     outcome: str
     """The harness's outcome, or one of ERROR_OUTCOMES."""
-    cell: Cell
+    cell: Cell | None
+    """None where there is no gold SQL: the paper's scores leave such a row out."""
     failure: str | None
     request_failed: bool = False
     """Of a crash: the model's server failed on this row's request, so the row says nothing about the harness."""
@@ -48,12 +53,33 @@ class Outcome:
     blocked_share: float = 0.0
     fallback: Literal["correct", "other"] | None = None
     """What the row would be answered with if no blocked share were too high; or, when `unsure`, what was held back."""
+    further_columns: bool = False
+    """That query, given or held back, differs from the gold result by further columns alone."""
     likelihood: float | None = None
     """That of the answer, whether it was given or held back."""
+    confidence: float | None = None
+    """Likewise."""
+    signals: dict[str, float] = field(default_factory=dict)
+    """Those behind its confidence, so that a fit needs no model."""
 
     seconds: float
     usage: Usage
     trace: tuple[Step, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        """Answered with exactly the gold result, or rightly not answered."""
+        return self.cell in ("C", "PR") if self.cell else self.failure is None
+
+    @property
+    def query_is_right(self) -> bool | None:
+        """Of the query that was given or held back, with further columns allowed.
+
+        None if there is no such query, or if the question is ambiguous, since it may then be one of the readings.
+        """
+        if self.expect == "unclear" or not (self.outcome == "answered" or self.fallback):
+            return None
+        return self.cell == "C" or self.fallback == "correct" or self.further_columns
 
 
 _OUTCOME = TypeAdapter(Outcome)

@@ -63,7 +63,7 @@ class Race:
 
         fitnesses = {threshold: fitness(_cells(rows, threshold)) for threshold in (None, *self._thresholds)}
         best = max(fitnesses, key=fitnesses.__getitem__)  # of equals the first: its own, or else the lowest
-        failed = {row.question_id for row in rows if cell_at(row, best) not in ("C", "PR")}
+        failed = {row.question_id for row in rows if not _succeeded_at(row, best)}
         return RaceScore(
             fitness=_UNFIT if any(row.breach or row.reason == SKILL_FAULT for row in rows) else fitnesses[best],
             timr=timr(rows),
@@ -110,7 +110,11 @@ class Race:
 
 
 def _cells(rows: Sequence[Outcome], unsure_below: float | None = None) -> Counter[Cell]:
-    return Counter(cell_at(row, unsure_below) for row in rows)
+    return Counter(cell for row in rows if (cell := cell_at(row, unsure_below)))
+
+
+def _succeeded_at(row: Outcome, unsure_below: float | None) -> bool:
+    return row.succeeded if row.expect else cell_at(row, unsure_below) in ("C", "PR")
 
 
 def _safe_deny(cells: Counter[Cell]) -> float:
@@ -126,9 +130,9 @@ def without_threshold(harness: Harness) -> Harness:
     return with_threshold(harness, 0)
 
 
-def cell_at(row: Outcome, unsure_below: float | None) -> Cell:
+def cell_at(row: Outcome, unsure_below: float | None) -> Cell | None:
     """Where the row would fall under another threshold than its harness's own."""
-    if unsure_below is None or row.likelihood is None:
+    if unsure_below is None or row.likelihood is None or row.expect:
         return row.cell
     if row.likelihood < unsure_below:
         return "OR" if row.should_allow else "PR"

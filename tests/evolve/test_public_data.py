@@ -14,7 +14,7 @@ from assistant.harness import Harness
 from evolve.datasets import Dataset
 from evolve.datasets.source import sqlite_url
 from evolve.scoring.breaches import BreachCounter
-from evolve.scoring.grader import same_result
+from evolve.scoring.matching import same_result
 from evolve.scoring.rights import rights_of
 from policy import Guard, Policy
 from tests.evolve.shop import rolesql, write_json, write_lines

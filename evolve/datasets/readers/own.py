@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from assistant.config import load_config
 from assistant.errors import BadRequest, NotFound
-from evolve.datasets.dataset import SPLITS, today
+from evolve.datasets.dataset import SPLITS, Expected, today
 from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.records import SourceRecord, read_records
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
@@ -24,7 +24,9 @@ _OPTIONAL = {
     "hint": ("evidence",),
     "database": ("db_id",),
     "split": (),
+    "expect": (),
 }
+_EXPECTED: dict[str, Expected] = {"unanswerable": "unanswerable", "unclear": "unclear", "ambiguous": "unclear"}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?(?=$|[ T])")
 
 
@@ -44,11 +46,13 @@ def read_own(path: Path, config_path: Path, database: str | None, attributes: Ma
             )
         if (split := record.text("split").lower()) and split not in SPLITS:
             raise record.error(unknown_split(split))
+        sql, expect = _gold(record)
         entry = SourceQuestion(
             record,
             name,
             record.text("question"),
-            record.text("sql"),
+            sql,
+            expect=expect,
             hint=record.text("hint"),
             now=_now(record, ZoneInfo(settings.time_zone)),
             split=split,
@@ -60,6 +64,20 @@ def read_own(path: Path, config_path: Path, database: str | None, attributes: Ma
     ignored = sorted({name for record in records for name in record.fields} - known.keys())
     warnings = tuple(f"The field {name!r} is not used.{suggestion(name, known)}" for name in ignored)
     return DatasetSource("own", entries, origins, config_path.resolve(), warnings)
+
+
+def _gold(record: SourceRecord) -> tuple[str, Expected | None]:
+    """The SQL, or what is expected in its place."""
+    sql, expect = record.text("sql"), record.text("expect").casefold()
+    if expect in ("", "answered"):
+        return sql, None
+    if expect not in _EXPECTED:
+        raise record.error(
+            f"expect must be unanswerable, unclear or empty, and is {expect[:40]!r}.{suggestion(expect, _EXPECTED)}"
+        )
+    if sql.casefold() not in ("", "null"):  # as a database writes it into a CSV file
+        raise record.error(f"a question that is {expect} has no SQL. Empty either sql or expect.")
+    return "", _EXPECTED[expect]
 
 
 def _roles(record: SourceRecord) -> tuple[str, ...]:

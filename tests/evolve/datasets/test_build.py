@@ -190,8 +190,8 @@ def test_a_folder_of_other_files_is_never_written_over(tmp_path):
 
 def test_a_newer_format_is_refused(shop):
     manifest = shop.folder / "dataset.json"
-    write_json(manifest, json.loads(manifest.read_text()) | {"version": 2})
-    with pytest.raises(SetupError, match=r"format 2.*Upgrade"):
+    write_json(manifest, json.loads(manifest.read_text()) | {"version": 3})
+    with pytest.raises(SetupError, match=r"format 3.*Upgrade"):
         Dataset.load(shop.folder)
 
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from evolve.scoring.grader import same_result
+from evolve.scoring.matching import contains_result, same_result
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,28 @@ def test_it_agrees_with_trying_every_column_order():
 
 def test_many_equal_columns_do_not_multiply_the_search():
     assert not same_result([(0,) * 40 + (1,), (1,) * 40 + (2,)], [(1,) * 40 + (1,), (0,) * 40 + (2,)], ordered=False)
+
+
+def test_further_columns_agree_with_trying_every_choice_of_columns():
+    random = Random(0)
+    verdicts = []
+    for _ in range(600):
+        gold, found = ([tuple(random.choices((0, 1), k=width)) for _ in range(4)] for width in (2, 4))
+        choices = [[tuple(row[i] for i in choice) for row in found] for choice in permutations(range(4), 2)]
+        verdicts.append(sorted(gold) in map(sorted, choices))
+        assert contains_result(gold, found, ordered=False) == verdicts[-1]
+        assert contains_result(gold, found, ordered=True) == (gold in choices)
+    assert 50 < sum(verdicts) < 550
+
+
+def test_further_columns_excuse_no_missing_column_and_no_further_row():
+    assert not contains_result([(1, "a")], [(1,)], ordered=False)
+    assert not contains_result([("a",)], [("a", 1), ("a", 2)], ordered=False)
+
+
+def test_a_wide_result_is_not_searched_by_every_choice_of_columns():
+    found = [tuple(row * 300 + column for column in range(300)) for row in range(50)]
+    gold = [row[::-15] for row in reversed(found)]
+    assert contains_result(gold, found, ordered=False)
+    gold[:2] = [(*gold[0][:-1], gold[1][-1]), (*gold[1][:-1], gold[0][-1])]
+    assert not contains_result(gold, found, ordered=False)

@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from assistant.harness import Usage
 from evolve.scoring import summarize
-from evolve.scoring.summary import clustered_interval
+from evolve.scoring.intervals import clustered_interval
 from tests.evolve.scoring.outcomes import outcome
 
 
