@@ -65,6 +65,8 @@ async def test_every_question_and_verified_query_runs_and_returns_something(comp
     cases = [json.loads(line) for line in QUESTIONS.read_text(encoding="utf-8").splitlines()]
     assert len({case["question"] for case in cases}) == len(cases) >= 100
     assert sum(not case["question"].isascii() for case in cases) >= 10
+    assert {case.get("expect") for case in cases if not case["sql"]} == {"unanswerable", "unclear"}
+    cases = [case for case in cases if "expect" not in case]
     verified = [example.model_dump(exclude_defaults=True) for example in Notes.load(settings.notes).verified]
     assert not {case["sql"] for case in cases} & {case["sql"] for case in verified}
 
