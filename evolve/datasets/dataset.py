@@ -19,6 +19,8 @@ from policy.nearest import suggestion
 SPLITS = ("learn", "select", "gate", "test")
 FEEDBACK = "feedback"
 """The `file` of a case that was collected from feedback."""
+REVIEWED = "reviewed"
+"""Likewise, of one whose answer an admin settled in the console."""
 
 VERSION = 2
 """Version 1 has no case without gold SQL, and is read as it is."""
@@ -82,9 +84,13 @@ class Case:
         return " ".join([*(turn.question for turn in self.turns), self.question])
 
     @property
+    def is_reviewed(self) -> bool:
+        return self.file == REVIEWED
+
+    @property
     def is_private(self) -> bool:
         """Such a case is scored, and nothing of it may enter a release."""
-        return self.file == FEEDBACK and not self.wording_cleared
+        return self.is_reviewed or (self.file == FEEDBACK and not self.wording_cleared)
 
 
 @dataclass(frozen=True)

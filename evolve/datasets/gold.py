@@ -1,5 +1,7 @@
 """What the text of a gold query tells, and the limits on running one."""
 
+import re
+
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -12,6 +14,8 @@ from policy.sql.syntax.parse import parse_query
 MAX_ROWS = 100_000
 SECONDS = 60
 
+_LITERAL = re.compile(r"'(?:[^']|'')*'|\b\d+(?:\.\d+)?\b")
+
 
 def spelling(sql: str, dialect: str) -> str:
     """Equal for statements that differ only in spacing, quoting, comments and letter case."""
@@ -20,6 +24,11 @@ def spelling(sql: str, dialect: str) -> str:
     except SqlglotError:
         words = sql.split()
     return " ".join(words).casefold().rstrip("; ")
+
+
+def shape(sql: str) -> str:
+    """Equal for generated statements that differ only in their values."""
+    return " ".join(re.findall(r"\w+|[^\s;\"`]", _LITERAL.sub("?", sql).casefold()))
 
 
 def gives_away(case: Case, dialect: str, example: Example) -> bool:

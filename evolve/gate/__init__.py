@@ -2,6 +2,7 @@
 
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
+from evolve.gate.reviews import ReviewStatus
 from evolve.gate.statistics import EvalSet, RowResults
 
-__all__ = ["EvalSet", "Gate", "Ledger", "RowResults"]
+__all__ = ["EvalSet", "Gate", "Ledger", "ReviewStatus", "RowResults"]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from assistant.errors import SetupError
 from evolve.archive.files import write_file
-from evolve.datasets import Case
+from evolve.datasets import Case, gold
 from evolve.digest import digest
 
 ALPHAS = (0.025, 0.015, 0.005, 0.005)
@@ -40,6 +40,10 @@ class _LedgerFile(BaseModel):
     kin: dict[str, str] = {}
     """The cluster of each question's wording, by its hash, and of each query that came as a known question's answer."""
     shards: list[Shard] = []
+    made_up: set[str] = set()
+    """The clusters that have only ever had synthetic questions."""
+    learned: set[str] = set()
+    """The hash of each query's shape that has been in `learn` beside synthetic questions."""
 
 
 class Ledger:
@@ -52,10 +56,15 @@ class Ledger:
         except ValidationError:
             raise SetupError(f"{path} is damaged, or from a newer rolesql. Restore it from a backup.") from None
         # A search that sees only synthetic questions stops gaining, and would leave the real ones waiting for ever.
-        self._exempt = ("test", "select") if any(case.synthetic for case in cases) else ("test",)
-        placed = [found for case in sorted(cases, key=lambda case: case.synthetic) if (found := self._placed(case))]
+        has_synthetic = any(case.synthetic for case in cases)
+        self._exempt = ("test", "select") if has_synthetic else ("test",)
+        # Reviewed ones first, so that feedback with the same question follows them into the gate.
+        in_order = sorted(self._with_reviewed(cases), key=lambda case: (case.synthetic, not case.is_reviewed))
+        placed = [found for case in in_order if (found := self._placed(case))]
         self._real = {case.cluster for case in placed if not case.synthetic}
         self._cases = [case for case in placed if not (case.synthetic and case.cluster in self._real)]
+        if has_synthetic:
+            self._file.learned |= {_shape(case.sql) for case in self.cases("learn")}
         self._file.databases |= {case.database for case in cases}
         self._save()
 
@@ -64,14 +73,25 @@ class Ledger:
         return self._file.shards
 
     def cases(self, split: str) -> list[Case]:
-        """Lowest draw first, so that any beginning of the list is a fair sample. Spent shards join at the end."""
+        """Lowest draw first, so that any beginning of the list is a fair sample. Spent shards join at the end.
+
+        A reviewed question is in no split but `gate`, even once it is spent.
+        """
         joined = {cluster: shard.number for shard in self.shards if shard.spent_on for cluster in shard.clusters}
         found = (case for case in self._cases if self._file.places[case.cluster] == split)
+        found = (case for case in found if split == "gate" or not case.is_reviewed)
         return sorted(found, key=lambda case: (joined.get(case.cluster, 0), case.draw, case.id))
 
     def cases_of(self, shard: Shard) -> list[Case]:
         clusters = shard.clusters & self._real
         return [case for case in self._cases if case.cluster in clusters]
+
+    def tested(self) -> list[Case]:
+        return [case for shard in self.shards if shard.passed is not None for case in self.cases_of(shard)]
+
+    def has_learned(self, case: Case) -> bool:
+        """Whether its query has been in `learn`, with whatever values."""
+        return _shape(case.sql) in self._file.learned
 
     def spent_on(self, test: str) -> Shard | None:
         return next((shard for shard in self.shards if shard.spent_on == test), None)
@@ -118,6 +138,24 @@ class Ledger:
             remaining[0].alpha += shard.alpha
         self._save()
 
+    def _with_reviewed(self, cases: Sequence[Case]) -> Iterator[Case]:
+        """A reviewed synthetic question is tested on only if nothing has learned its query, and then nothing will."""
+        generated = [case for case in cases if case.is_reviewed and case.synthetic]
+        held_out = {_shape(case.sql) for case in generated if not self.has_learned(case)}
+        self._file.made_up -= {case.cluster for case in cases if not (case.synthetic or case.is_reviewed)}
+        for case in cases:
+            if not case.is_reviewed:
+                if not (held_out and case.synthetic and _shape(case.sql) in held_out):
+                    yield case
+            elif case.synthetic:
+                if not self.has_learned(case):
+                    yield replace(case, synthetic=False)
+            elif case.cluster in self._file.made_up:
+                # The generator never saw this question. That it made the same query is the very gain to be tested.
+                yield replace(case, cluster=f"{case.cluster}:asked")
+            else:
+                yield case
+
     def _placed(self, case: Case) -> Case | None:
         """The case in the cluster of its query or else of its wording, so that a corrected answer is no new question.
 
@@ -130,6 +168,8 @@ class Ledger:
             shared = file.places[by_query] == file.places[cluster] != "gate"
             return replace(case, cluster=by_query) if shared else None
         is_new = case.database in file.databases and not case.synthetic and case.split not in self._exempt
+        if case.synthetic and cluster not in file.places:
+            file.made_up.add(cluster)
         file.places.setdefault(cluster, "gate" if is_new else case.split)
         if cluster == case.cluster:
             return case
@@ -165,6 +205,11 @@ class Ledger:
     def _save(self) -> None:
         if self._path:
             write_file(self._path, self._file.model_dump_json() + "\n")
+
+
+@cache
+def _shape(sql: str) -> str:
+    return digest(gold.shape(sql))
 
 
 @cache

@@ -52,7 +52,7 @@ def check_wording(archive: Archive, cases: Iterable[Case]) -> None:
     """An earlier rolesql learned from all accepted feedback, and the next release would carry that on."""
     path = archive.folder / "common.json"
     unchecked = path.exists() and not _read(path).wording_checked
-    if unchecked and archive.all(Round) and any(case.is_private for case in cases):
+    if unchecked and archive.all(Round) and any(case.is_private and not case.is_reviewed for case in cases):
         raise SetupError(
             f"{archive.folder} may have learned from feedback whose wording no admin has passed. Roll back to a "
             "release from before it, and move that folder away. Or, if every role may know those words, pass them with "

@@ -1,4 +1,4 @@
-"""A customer's cases with no file to write: verified queries, accepted feedback, and synthetic ones."""
+"""A customer's cases with no file to write: verified queries, feedback, reviewed questions and synthetic ones."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -17,6 +17,7 @@ from assistant.state import FeedbackRecord, State
 from assistant.text import counted
 from evolve.datasets.dataset import FEEDBACK, today
 from evolve.datasets.enforced import enforced_policy
+from evolve.datasets.readers.reviewed import reviewed_questions
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
 from evolve.datasets.synthetic import synthesize
@@ -67,9 +68,9 @@ async def collect(
         )
     if not written:
         verified = _verified(name, notes, guard.catalog.dialect, zone, attributes)
-        found = [*verified, *_accepted(name, config, guard, zone)]
+        found = [*verified, *_accepted(name, config, guard, zone), *reviewed_questions(name, config)]
         askable = [entry for entry in found if policy.roles.keys() >= set(entry.roles)]
-        kept = [entry for entry in askable if not _is_withheld(entry, reader, guard)]
+        kept = [entry for entry in askable if entry.expect or not _is_withheld(entry, reader, guard)]
         entries += kept
         if left_out := len(found) - len(kept):
             cases = counted(left_out, "case")
