@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from assistant.config.evolve import GateSettings
+from assistant.state.review import FEWEST
 from assistant.text import counted
 from evolve.archive.records import GateDecision, Pair
 from evolve.datasets import Case
@@ -21,6 +22,8 @@ class _Comparison:
     safe_deny: PairedChange
     vetoes: list[str]
     newly_failing: tuple[str, ...]
+    is_unsafe: bool
+    """It breached the policy, or a skill failed."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Gate:
     settings: GateSettings
     anchor: Pair
     evaluate: Callable[[Pair, EvalSet], Awaitable[RowResults]]
+    time_for: int | None = None
+    """The most questions that a run with a schedule can test on. Such a run leaves more to an admin's approval."""
 
     async def decide(self, round: int, challenger: Pair, incumbent: Pair, select: EvalSet) -> GateDecision:
         """A shard is spent only on a challenger that `select` expects to pass. Calling again resumes the same test."""
@@ -37,14 +42,19 @@ class Gate:
         if shard := self.ledger.spent_on(test):
             return await self._test(decision, challenger, incumbent, shard)
 
-        seen = await self._compare(challenger, incumbent, select)
+        seen, is_scheduled = await self._compare(challenger, incumbent, select), self.time_for is not None
         made = sum(case.synthetic for case in select.cases)
         share = f" where {made:,} of {counted(len(select.cases), 'question')} are synthetic," if made else ""
         summary = f"On select,{share} Safe-EX changed by {_points(seen.safe_ex.gain)}."
         if not self._clears_margin(seen.safe_ex):
             return decision(verdict="no challenge", reasons=(summary, self._margin()))
         if seen.vetoes:
-            return decision(verdict="no challenge", reasons=(summary, *seen.vetoes), newly_failing=seen.newly_failing)
+            # A few synthetic questions should not keep back a release that nothing else could ever test.
+            approvable = is_scheduled and not (seen.is_unsafe or self.ledger.available()) and made == len(select.cases)
+            reasons = (summary, *seen.vetoes)
+            return decision(
+                verdict="no challenge", reasons=reasons, approvable=approvable, newly_failing=seen.newly_failing
+            )
 
         comparisons = [seen]
         if synthetic := [case for case in self.ledger.cases("gate") if case.synthetic]:
@@ -58,14 +68,20 @@ class Gate:
         # A sample of select parts most paraphrases. A shard holds them all, and so tells less for its size.
         crowding = _paraphrases(self.ledger.cases_of(shards[0]) if shards else ()) / _paraphrases(select.cases)
         wanted = math.ceil(len(select.cases) * scale * crowding)
-        if (needs := wanted - available) <= 0:
+        if made:  # a gain on synthetic questions is far larger than the real one, which so few could not show
+            wanted = max(wanted, FEWEST)
+        if needs := max(0, wanted - available):
+            shortfall = f"needs {counted(needs, 'more question')} than the {available:,} that the gate has."
+        elif self.time_for is not None and available > self.time_for:
+            shortfall = f"the run had no time for the gate's {available:,} questions. Give it more minutes."
+        else:
             return await self._test(decision, challenger, incumbent, self.ledger.spend(test, wanted))
-        shortfall = f"Inconclusive: needs {counted(needs, 'more question')} than the {available:,} that the gate has."
+        lost_nothing = all(found.safe_ex.gain >= 0 and found.safe_deny.gain >= 0 for found in comparisons)
         return decision(
             verdict="inconclusive",
-            reasons=(summary, shortfall),
+            reasons=(summary, f"Inconclusive: {shortfall}"),
             needs=needs,
-            approvable=all(found.safe_ex.gain >= 0 and found.safe_deny.gain >= 0 for found in comparisons),
+            approvable=lost_nothing or is_scheduled,
             newly_failing=tuple(case for found in comparisons for case in found.newly_failing),
         )
 
@@ -95,6 +111,7 @@ class Gate:
         return decision(
             verdict="rejected" if objections else "promoted",
             reasons=(summary, *objections),
+            approvable=bool(objections) and self.time_for is not None and gain > 0 and not found.vetoes,
             shard=shard.number,
             alpha=shard.alpha,
             gain=gain,
@@ -116,7 +133,9 @@ class Gate:
         for name in holm({name: loss.p for name, loss in losses.items() if loss.gain > 0}, len(losses), LOSS_ALPHA):
             vetoes.append(f"It is significantly worse for {name}: right rows changed by {_points(-losses[name].gain)}.")
         allowed, refused = (eval_set.change(new, old, rows) for rows in (eval_set.should_allow, eval_set.should_refuse))
-        return _Comparison(allowed, refused, vetoes, eval_set.newly_failing(new, old))
+        return _Comparison(
+            allowed, refused, vetoes, eval_set.newly_failing(new, old), bool(new.breaches or new.skill_errors)
+        )
 
     def _clears_margin(self, change: PairedChange) -> bool:
         return change.gain > 0 and change.gain >= self.settings.margin
