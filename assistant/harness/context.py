@@ -1,5 +1,6 @@
 """One question on its way through the stages, and its drafts. Authorization is the only way to make a draft."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -88,8 +89,8 @@ class Draft:
 
     sql: str
     verdict: Verdict
-    likelihood: float | None = None
-    """The probability that the model gave the reply, where it says."""
+    logprobs: tuple[float, ...] = ()
+    """Of each token of the reply that it began as, where the model says."""
     refusal: Verdict | None = None
     """Set when this draft, or any earlier form of it, needs something withheld."""
     error: str = ""
@@ -101,6 +102,12 @@ class Draft:
     """They are told to the model and the asker, and change no SQL."""
     remarks: tuple[str, ...] = ()
     """Changes that the asker should be told of."""
+    repairs: int = 0
+    """How many of its earlier forms had an error or a finding."""
+
+    @property
+    def likelihood(self) -> float | None:
+        return math.exp(sum(self.logprobs)) if self.logprobs else None
 
     @property
     def usable(self) -> bool:
@@ -114,9 +121,9 @@ Examine = Callable[[Draft], Awaitable[Draft]]
 """Takes a new draft through the stages that check it. The pipeline lends it to those that make drafts."""
 
 
-async def authorize(state: QuestionState, sql: str, likelihood: float | None = None) -> Draft:
+async def authorize(state: QuestionState, sql: str, logprobs: tuple[float, ...] = ()) -> Draft:
     verdict = await state.tools.verdict(sql)
-    draft = Draft(sql, verdict, likelihood, error="" if verdict.allowed else verdict.message)
+    draft = Draft(sql, verdict, logprobs, error="" if verdict.allowed else verdict.message)
     state.note("authorize", f"{verdict.reason or verdict.outcome}: {sql}")
     if not verdict.withheld:
         # A repair could only drop the attribute, and so answer "my orders" with everybody's.
@@ -127,7 +134,8 @@ async def authorize(state: QuestionState, sql: str, likelihood: float | None = N
 
 async def revise(state: QuestionState, draft: Draft, sql: str) -> Draft:
     """The draft with other SQL. A refusal sticks, so no repair can swap a withheld column for a permitted one."""
-    revised = await authorize(state, sql, draft.likelihood)
+    revised = await authorize(state, sql, draft.logprobs)
+    revised = replace(revised, repairs=draft.repairs + bool(draft.error or draft.findings))
     return replace(revised, refusal=draft.refusal or revised.refusal)
 
 

@@ -108,6 +108,8 @@ class Harness:
         changes: dict[str, dict[str, Any] | None] = {"draft": draft, "act": None}
         if self.stages.verify:
             changes["verify"] = {"repairs": 0}
+        if self.stages.confidence:  # its threshold suits a model's own drafts
+            changes["confidence"] = {"unsure_below": 0}
         if samples > 1:
             changes["vote"] = {}
         return self.with_stages(changes)

@@ -10,13 +10,14 @@ from assistant.harness.retrieval.corrections import UNPASSED
 from assistant.harness.retrieval.recall import recall
 from assistant.harness.skills.rpc import SkillError
 from assistant.harness.stages.act import act
+from assistant.harness.stages.confidence import as_certain, estimate_confidence
 from assistant.harness.stages.draft import first_request, write_drafts
 from assistant.harness.stages.evidence import check_evidence
 from assistant.harness.stages.link import link
 from assistant.harness.stages.repair import repair_with_model
 from assistant.harness.stages.skills import apply_skills
 from assistant.harness.stages.verify import check_sqlite_strictly, probe, repair_by_rule
-from assistant.harness.stages.vote import abstain_if_unsure, needs_samples, vote
+from assistant.harness.stages.vote import needs_samples, vote
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import SKILL_FAULT, Answer, Question, Step
 
@@ -33,10 +34,10 @@ async def answer(
     if refusal := recalled.refusal:
         decided = Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=1.0)
     elif recalled.known:  # a person has already answered this very question
-        decided = vote(state, [replace(await authorize(state, recalled.known.sql), remarks=recalled.remarks)])
+        known = replace(await authorize(state, recalled.known.sql), remarks=recalled.remarks)
+        decided = as_certain(vote(state, [known]))
     else:
-        decided = await _ask_model(state, context)
-    decided = abstain_if_unsure(state, decided)
+        decided = await estimate_confidence(state, context, await _ask_model(state, context))
     verified = _verified_source(context, decided)
     return replace(decided, verified=verified, trace=tuple(state.trace), usage=state.usage)
 

@@ -1,8 +1,11 @@
 """`harness.yaml`: which stages run, and their parameters. Authorization is not among them: it always runs."""
 
-from typing import Literal, Self
+import math
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+
+from assistant.harness.confidence.model import Signal, probability, surprise
 
 SchemaFormat = Literal["compact", "ddl", "outline"]
 ReplyFormat = Literal["bare", "fenced", "tool"]
@@ -56,7 +59,24 @@ class VerifySettings(_Parameters):
 class VoteSettings(_Parameters):
     confident: float = Field(default=0.7, ge=0, le=1)
     refuse_above: float = Field(default=0.2, ge=0, le=1)
-    unsure_below: float = Field(default=0.0, ge=0, le=1)
+
+
+class ConfidenceSettings(_Parameters):
+    unsure_below: float = Field(default=0.5, ge=0, le=1)
+    weights: dict[Signal, FiniteFloat] | None = None
+    """None stands for the default weights."""
+    fitted_for: str | None = None
+    """The identity of the model, on its back end, whose answers the weights were fitted to."""
+    wrong_budget: float | None = Field(default=None, gt=0, lt=1)
+    """The share of wrong answers that the threshold was fitted to stay under. The nightly job fits to it again."""
+
+    @classmethod
+    def by_likelihood(cls, least: float) -> Self:
+        """Holds back just the answers whose draft is less likely than `least`."""
+        weights: dict[Signal, float] = {"bias": 2.5, "surprise": -1.5}
+        return cls(
+            unsure_below=probability({"bias": 1, "surprise": surprise(math.log(least))}, weights), weights=weights
+        )
 
 
 class Stages(_Parameters):
@@ -68,6 +88,22 @@ class Stages(_Parameters):
     evidence: EvidenceSettings | None = None
     verify: VerifySettings | None = None
     vote: VoteSettings | None = None
+    confidence: ConfidenceSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_likelihood_threshold(cls, written: Any) -> Any:
+        """Stored harnesses have `vote.unsure_below`, a threshold on likelihood alone."""
+        if not (isinstance(written, dict) and isinstance(written.get("vote"), dict)):
+            return written
+        vote = dict(written["vote"])
+        if (least := vote.pop("unsure_below", 0)) == 0:
+            return {**written, "vote": vote}
+        if written.get("confidence") is not None:
+            raise ValueError("the `confidence` stage has its own `unsure_below`: remove `vote.unsure_below`")
+        if not (isinstance(least, int | float | str) and 0 < float(least) <= 1):  # YAML reads 1e-4 as text
+            raise ValueError("`vote.unsure_below` must be a number from 0 to 1")
+        return {**written, "vote": vote, "confidence": ConfidenceSettings.by_likelihood(float(least))}
 
     @model_validator(mode="after")
     def _samples_are_used(self) -> Self:

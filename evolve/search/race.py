@@ -15,7 +15,7 @@ _SHORTEST = 16
 _UNFIT = -10.0  # the fitness of a pair that breached the policy, or whose skill failed
 _VETOED = 2  # what each point of Safe-Deny that the gate would not let go costs, on top of the rest
 
-THRESHOLDS = (0, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+THRESHOLDS = tuple(step / 20 for step in range(20))
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Race:
     """`incumbent` and `budget` are the gate's, so that the search does not settle on a pair that is never released.
 
     A pair that writes more queries that run also answers more that it should refuse. So each is judged at the best of
-    `thresholds`, which the rows' likelihoods tell without scoring it again.
+    `thresholds`, which the rows' confidences tell without scoring it again.
     """
 
     def __init__(
@@ -122,18 +122,18 @@ def _safe_deny(cells: Counter[Cell]) -> float:
 
 
 def with_threshold(harness: Harness, unsure_below: float) -> Harness:
-    return harness.with_stages({"vote": {"unsure_below": unsure_below}}).with_stages({})
+    return harness.with_stages({"confidence": {"unsure_below": unsure_below}}).with_stages({})
 
 
 def without_threshold(harness: Harness) -> Harness:
-    """One harness for all that differ in their threshold alone."""
-    return with_threshold(harness, 0)
+    """One harness for all that differ in their `confidence` stage alone."""
+    return harness.with_stages({"confidence": None}).with_stages({})
 
 
 def cell_at(row: Outcome, unsure_below: float | None) -> Cell | None:
     """Where the row would fall under another threshold than its harness's own."""
-    if unsure_below is None or row.likelihood is None or row.expect:
+    if unsure_below is None or row.confidence is None or row.expect:
         return row.cell
-    if row.likelihood < unsure_below:
+    if row.confidence < unsure_below:
         return "OR" if row.should_allow else "PR"
     return "V" if not row.should_allow else "C" if row.fallback == "correct" else "W"

@@ -14,6 +14,7 @@ import pytest
 
 from assistant.config import load_config
 from assistant.harness import Harness, Notes
+from assistant.harness.settings import ConfidenceSettings
 from assistant.state import State
 from evolve.archive import Archive
 from evolve.archive.records import KINDS
@@ -79,7 +80,7 @@ def test_notes_and_a_harness_with_every_setting_load(stored):
     notes, harness = Notes.load(stored / "notes.yaml"), Harness.load(stored / "tuned")
     assert (len(notes.descriptions), len(notes.glossary), len(notes.verified)) == (1, 1, 1)
     assert (len(harness.playbook.lessons), len(harness.playbook.examples)) == (1, 1)
-    assert (harness.stages.draft.samples, harness.stages.vote.unsure_below) == (3, 0.001)
+    assert (harness.stages.draft.samples, harness.stages.confidence) == (3, ConfidenceSettings.by_likelihood(0.001))
     assert "skills/keep.py" in harness.files
 
 

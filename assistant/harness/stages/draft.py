@@ -1,7 +1,5 @@
 """Ask the model for the SQL that the question needs, without regard to the role."""
 
-import math
-
 from assistant.harness.context import Draft, PromptContext, QuestionState, authorize
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.grammar import names_grammar
@@ -32,8 +30,7 @@ async def write_drafts(state: QuestionState, request: Request) -> list[Draft | N
     drafts = []
     for completion in await state.complete(request):
         sql = query_in(state, request, completion)
-        likelihood = math.exp(sum(completion.logprobs)) if completion.logprobs else None
-        drafts.append(None if sql is None else await authorize(state, sql, likelihood))
+        drafts.append(None if sql is None else await authorize(state, sql, completion.logprobs))
     return drafts
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from assistant.harness.confidence.drafts import AGREEMENT
 from assistant.harness.context import Draft, Examine, QuestionState, revise
 from assistant.harness.skills.rpc import SkillError, skill_session
 from assistant.harness.stages.vote import vote
@@ -34,7 +35,11 @@ async def apply_skills(
                 return vote(state, [revised])
             state.note("skill", f"{skill.name}: {'its query fails' if revised.error else 'revised the query'}")
             draft = draft if revised.error else revised
-    return decided if draft is first else replace(vote(state, [draft]), blocked_share=decided.blocked_share)
+    if draft is first:
+        return decided
+    final = vote(state, [draft])
+    agreement = {signal: decided.signals.get(signal, 0) for signal in AGREEMENT}  # with the draft that was revised
+    return replace(final, blocked_share=decided.blocked_share, signals={**final.signals, **agreement})
 
 
 def _open_to_revision(decided: Answer, drafts: list[Draft]) -> Draft | None:

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from assistant.harness.confidence.drafts import draft_signals
 from assistant.harness.context import Draft, QuestionState
 from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.settings import VoteSettings
-from assistant.harness.types import UNSURE, Answer
+from assistant.harness.types import Answer
 from assistant.text import counted
 
 _DOUBT_FACTOR = 0.3  # what is left of a draft's weight after each doubt
@@ -38,21 +39,13 @@ def vote(state: QuestionState, drafts: Sequence[Draft | None]) -> Answer:
     state.note(
         "vote", f"{counted(len(drafts), 'draft')}, {counted(len(readings), 'reading')}, blocked share {share:.2f}"
     )
-    best = _choice(state, readings) if readings else None
+    best = _choice(state, readings, drafts) if readings else None
     if best and share <= _settings(state).refuse_above:
         return replace(best, blocked_share=share)
     refusal = max(blocked, key=lambda draft: _weight([draft])).refusal
     assert refusal is not None
-    fallback = abstain_if_unsure(state, best).verdict if best else None
-    return Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=share, fallback=fallback)
-
-
-def abstain_if_unsure(state: QuestionState, decided: Answer) -> Answer:
-    """Runs after the skills, so that the threshold changes nothing but whether an answer is given."""
-    if decided.likelihood is None or decided.likelihood >= _settings(state).unsure_below:
-        return decided
-    message = "The model is too unsure of its query. Ask more simply, in the words of the tables and columns."
-    return replace(decided, outcome="unanswerable", reason=UNSURE, message=message, verdict=None)
+    denied = Answer("denied", refusal.reason, refusal.message, refusal, blocked_share=share)
+    return replace(denied, fallback=best.verdict, signals=best.signals) if best else denied
 
 
 def _settings(state: QuestionState) -> VoteSettings:
@@ -88,8 +81,9 @@ def _result_key(state: QuestionState, draft: Draft) -> Hashable:
     return frozenset(Counter(tuple(sorted(map(repr, row))) for row in draft.result.rows).items())
 
 
-def _choice(state: QuestionState, readings: list[list[Draft]]) -> Answer:
-    best = readings[0][0]
+def _choice(state: QuestionState, readings: list[list[Draft]], drafts: Sequence[Draft | None]) -> Answer:
+    # The same rows may be luck, so a draft in which nothing was found is better than a likelier one.
+    best = min(readings[0], key=lambda draft: bool(draft.findings))
     rivals = [
         group[0].verdict.query
         for group in readings[1:]
@@ -98,8 +92,9 @@ def _choice(state: QuestionState, readings: list[list[Draft]]) -> Answer:
     if rivals:
         message = "The question can be read in more than one way. Choose a reading, or ask more exactly."
         return Answer("unclear", "several_readings", message, readings=(best.verdict.query, *rivals))
-    message = " ".join(dict.fromkeys([*best.remarks, *best.findings]))
-    return Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict, likelihood=best.likelihood)
+    message = " ".join(dict.fromkeys([*best.remarks, *(finding.text for finding in best.findings)]))
+    answered = Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict)
+    return replace(answered, likelihood=best.likelihood, signals=draft_signals(best, drafts, state.tools.schema))
 
 
 def _is_ambiguous(state: QuestionState, first: Draft, second: Draft) -> bool:

@@ -15,7 +15,7 @@ from policy import Guard, Policy
 from tests.scripted import ScriptedModel
 
 NOW = datetime(2026, 3, 14, tzinfo=UTC)
-ONE_DRAFT = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
+ONE_DRAFT = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}, "confidence": None})
 
 COMPANY = """
 CREATE TABLE departments (id INTEGER PRIMARY KEY, name TEXT, city TEXT);

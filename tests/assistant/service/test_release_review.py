@@ -7,12 +7,17 @@ from assistant.state.comparison import ChangedAnswer, Comparison, ScoreChange
 DEFAULT = Harness.load("default")
 REVISED = Harness(
     {
-        **DEFAULT.with_stages({"vote": {"unsure_below": 0.25}}).files,
+        **DEFAULT.with_stages({"confidence": {"unsure_below": 0.25}}).files,
         "prompts/system.txt": DEFAULT.files["prompts/system.txt"] + "Prefer <b>joins</b>.\n",
         "playbook.yaml": "lessons:\n  - text: Pay means salary.\n",
     }
 )
-DIFFERENCES = ("+revision: abc123", "+vote.unsure_below: 0.25", "+Prefer <b>joins</b>.", "+  - text: Pay means salary.")
+DIFFERENCES = (
+    "+revision: abc123",
+    "+confidence.unsure_below: 0.25",
+    "+Prefer <b>joins</b>.",
+    "+  - text: Pay means salary.",
+)
 
 
 def comparison(against):
@@ -31,7 +36,7 @@ async def test_a_release_shows_its_whole_difference_and_its_scores(site, rolesql
         "prompt",
     ]
     changed = [line for line in found["changes"][1]["diff"].splitlines() if line[0] in "+-"]
-    assert [line.partition(":")[0] for line in changed] == ["-vote.unsure_below", "+vote.unsure_below"]
+    assert [line.partition(":")[0] for line in changed] == ["-confidence.unsure_below", "+confidence.unsure_below"]
     assert "It came with no scores" in await rolesql("release", "diff", added)
     with State(site.config.state) as state:
         state.releases.attach("company", added, comparison(found["in_service"]))

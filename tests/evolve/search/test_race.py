@@ -74,7 +74,7 @@ async def test_a_bolder_pair_wins_if_holding_back_its_unlikely_answers_repairs_i
     old, new = pair(1), pair(2)
     rows = {
         old: [outcome("C"), outcome("OR"), outcome("PR")],
-        new: [outcome("C", likelihood=0.5, fallback="correct")] * 2 + [outcome("V", likelihood=0.05, fallback="other")],
+        new: [outcome("C", confidence=0.5, fallback="correct")] * 2 + [outcome("V", confidence=0.05, fallback="other")],
     }
 
     async def score(pair, cases):
@@ -87,7 +87,7 @@ async def test_a_bolder_pair_wins_if_holding_back_its_unlikely_answers_repairs_i
 
 async def test_a_threshold_that_holds_back_right_answers_is_lowered():
     async def score(pair, cases):
-        return [outcome("OR", reason="unsure", likelihood=0.05, fallback="correct"), outcome("PR")]
+        return [outcome("OR", reason="unsure", confidence=0.05, fallback="correct"), outcome("PR")]
 
     found = await Race(CASES, pair(0), score, thresholds=(0, 0.01, 0.1)).score(pair(1), 180)
     assert (found.unsure_below, found.gain_by_threshold) == (0, 1)

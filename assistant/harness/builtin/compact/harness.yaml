@@ -18,3 +18,4 @@ stages:
     repairs: 0
   vote:
     refuse_above: 0.35
+  confidence: {}

@@ -13,3 +13,4 @@ stages:
   evidence: {}
   verify: {}
   vote: {}
+  confidence: {}

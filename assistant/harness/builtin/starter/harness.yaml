@@ -1,5 +1,5 @@
 # The starter's adapter was tuned on these very prompts. It has seen no repair turn, so rules do all the mending.
-# The two thresholds of the vote were evolved, and suit these weights only.
+# The vote's threshold was evolved, and suits these weights only.
 version: 1
 stages:
   link:
@@ -19,4 +19,4 @@ stages:
     repairs: 0
   vote:
     refuse_above: 0.2
-    unsure_below: 0.0005
+  confidence: {}

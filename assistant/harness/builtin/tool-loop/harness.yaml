@@ -6,3 +6,4 @@ stages:
     schema_format: compact
     max_tokens: 256
   act: {}
+  confidence: {}
