@@ -67,6 +67,10 @@ class EvolveSettings(Section):
     folder: ConfigPath = Field(default=Path(".rolesql/evolve"), validate_default=True)
     role: str | None = None
     attributes: dict[str, Any] = Field(default_factory=dict)
+    languages: tuple[Annotated[str, Field(pattern=r"^\w[\w ()-]{1,40}$")], ...] = ("English",)
+    """In which the editing model words composed questions."""
+    general: ConfigPath | None = None
+    """A public data set, whose rows are mixed into training."""
 
     mode: Mode = Mode.full
     rounds: NonNegativeInt = 4
@@ -77,7 +81,8 @@ class EvolveSettings(Section):
     hypotheses: int = Field(default=8, ge=1, le=64)
     questions: Questions = Questions()
     seed: int = 0
-    editor: ModelSettings | None = None
+    editor: ModelSettings | Literal[False] | None = None
+    """Unless it is false, a run without a data set chooses one to word questions. Only a named one edits harnesses."""
     agent: AgentSettings | None = None
     editors: tuple[EditorName, ...] = ()
     """By default, all that can work."""

@@ -46,7 +46,7 @@ class Run(Record):
     table = "runs"
     number: int
     dataset: str
-    ended: Literal["rounds", "patience"] | None = None
+    ended: Literal["rounds", "patience", "time"] | None = None
 
     @property
     def key(self) -> str:
@@ -108,6 +108,14 @@ class Cost(Record):
     @property
     def key(self) -> str:
         return f"{self.round}-{self.step}"
+
+
+class Speed(Record):
+    """The machine's, as last measured before a round was sized. The slowest model counts."""
+
+    table = "speeds"
+    question_seconds: float
+    load_seconds: float
 
 
 class RoundStart(Record):
@@ -314,7 +322,7 @@ class GateDecision(Record):
     verdict: Literal["promoted", "rejected", "inconclusive", "no challenge"]
     reasons: tuple[str, ...]
     approvable: bool = False
-    """Inconclusive, and it lost nothing."""
+    """Not promoted, and offered to an admin all the same."""
     needs: int = 0
     shard: int | None = None
     alpha: float | None = None

@@ -4,6 +4,7 @@ import json as jsonlib
 import signal
 import sys
 import traceback
+from collections.abc import Coroutine
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,16 +13,17 @@ from urllib.parse import quote
 
 import typer
 
-from assistant.cli.options import JsonOption
+from assistant.cli.options import DEFAULT_CONFIG, AttributesOption, JsonOption, parse_attributes
 from assistant.cli.progress import progress
 from assistant.errors import BadRequest, Conflict, NotFound, RolesqlError, SetupError, Unavailable
 from assistant.text import counted, printable
-from evolve.cli.options import ConfigOption, DatasetArgument, find_config
+from evolve.cli.options import ConfigOption, find_config
 
 if TYPE_CHECKING:
     from evolve.archive import Archive
+    from evolve.loop import RunResult
 
-BREACH, BUSY, OUTAGE, CRASH, PROMOTED, UNFINISHED = 1, 3, 4, 5, 10, 11
+BREACH, BAD_SETUP, BUSY, OUTAGE, CRASH, PROMOTED, UNFINISHED = 1, 2, 3, 4, 5, 10, 11
 
 app = typer.Typer(help="Improve the harness and the weights together, and release real gains.", no_args_is_help=True)
 
@@ -31,9 +33,14 @@ DatabaseOption = Annotated[str | None, typer.Option(metavar="NAME", help="Which 
 
 @app.command()
 def run(
-    dataset: DatasetArgument,
+    dataset: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DATASET]", help="A folder made by `rolesql dataset build`. By default, one is made."),
+    ] = None,
     rounds: Annotated[int | None, typer.Option(metavar="N", min=0, help="How many the whole run has.")] = None,
-    minutes: Annotated[float | None, typer.Option(metavar="N", help="Stop after this long.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Without a data set, end in this time (300). With one, stop then.")
+    ] = None,
     model_calls: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after this many.")] = None,
     mode: Annotated[
         str | None, typer.Option("--mode", metavar="MODE", help="full, harness-only, model-only or latest-only.")
@@ -43,18 +50,21 @@ def run(
     detailed_exit: Annotated[
         bool, typer.Option("--detailed-exit", help="Exit with 10 after a promotion, else 11 if a budget ran out.")
     ] = False,
+    role: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Without a data set: read data as this role, not `evolve.role`.")
+    ] = None,
+    attribute: AttributesOption = None,
     archive: ArchiveOption = None,
     database: DatabaseOption = None,
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Run rounds of evolution, or resume an unfinished run.
+    """Study each database and offer a better release for it, or resume an unfinished run.
 
     Exits with 0 when done, 1 on a breach, 2 on bad set-up, 3 if another run is going on, 4 on an outage, 5 on a crash.
     """
     _need_extra()
-    import asyncio
-
+    from assistant.config import load_config
     from assistant.config.evolve import EvolveSettings
     from assistant.harness import Harness
     from assistant.models import open_model
@@ -62,45 +72,76 @@ def run(
     from evolve.checkpoints.lineage import load_checkpoint
     from evolve.datasets import Dataset
     from evolve.loop import Plan, evolve
+    from evolve.loop.night import MINUTES, evolve_overnight
+    from evolve.loop.preparation import Night
+    from evolve.loop.schedule import Schedule
     from policy import PolicyError
     from policy.files import validate
 
-    cases = Dataset.load(dataset)
-    loaded = find_config(config or cases.manifest.config)
-    given = {"rounds": rounds, "minutes": minutes, "model_calls": model_calls, "mode": mode}
-    settings = dict(loaded.evolve if loaded else {}) | {key: value for key, value in given.items() if value is not None}
-    plan = Plan(
-        cases,
-        validate(EvolveSettings, settings, "the command line"),
-        loaded,
-        database,
-        Harness.load(harness) if harness else None,
-        load_checkpoint(checkpoint) if checkpoint else None,
-        open_model,
-        progress,
-        _say,
-    )
-    opened = Archive(archive or plan.settings.folder / quote(plan.subject, safe=""))
+    if dataset and (role or attribute):
+        raise BadRequest("--role and --attribute are for a run that makes its own data set. Leave them out.")
+    cases, path = Dataset.load(dataset) if dataset else None, config or DEFAULT_CONFIG
+    loaded = find_config(config or cases.manifest.config) if cases else load_config(path)
+    stored = dict(loaded.evolve if loaded else {})
+    given = {"rounds": rounds, "minutes": minutes, "model_calls": model_calls, "mode": mode, "role": role}
+    given = {key: value for key, value in given.items() if value is not None}
+    attributes = {"attributes": stored.get("attributes", {}) | parse_attributes(attribute)}
+    settings = validate(EvolveSettings, stored | given | attributes, "the command line")
+    start = Harness.load(harness) if harness else None, load_checkpoint(checkpoint) if checkpoint else None
+
+    def archive_of(subject: str) -> Archive:
+        return Archive(archive or settings.folder / quote(subject, safe=""))
+
+    statuses = []
+    if cases:
+        plan = Plan(cases, settings, loaded, database, *start, open_model, progress, _say)
+        opened = archive_of(plan.subject)
+        statuses.append(_exit_status(evolve(plan, opened), opened, json))
+    elif loaded:
+        names = [loaded.database(database)[0]] if database else list(loaded.databases)
+        if archive and len(names) > 1:
+            raise BadRequest(f"An archive is for one database. Give --database one of: {', '.join(names)}.")
+        whole = Schedule(60 * (settings.minutes or MINUTES))
+        for place, name in enumerate(names):
+            schedule = Schedule(max(0, whole.left) / (len(names) - place))
+            night = Night(path, loaded, name, settings, schedule, *start, open_model, progress, _say)
+            try:
+                opened = archive_of(name)
+                statuses.append(_exit_status(evolve_overnight(night, opened), opened, json))
+            except (RolesqlError, PolicyError) as error:  # the other databases still get their night
+                _say(f"error: {name}: {error}")
+                statuses.append(BAD_SETUP)
+    status = min(filter(None, statuses), default=0)
+    raise typer.Exit(status if detailed_exit or status < PROMOTED else 0)
+
+
+def _exit_status(run: "Coroutine[None, None, RunResult]", archive: "Archive", as_json: bool) -> int:
+    """Takes one archive's run to its end, and shows the result."""
+    import asyncio
+
+    from policy import PolicyError
+
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped unit restores the GPU
     try:
-        result = asyncio.run(evolve(plan, opened))
+        result = asyncio.run(run)
     except (Conflict, Unavailable) as error:
         _say(f"error: {error}")
-        raise typer.Exit(BUSY if isinstance(error, Conflict) else OUTAGE) from None
+        return BUSY if isinstance(error, Conflict) else OUTAGE
     except (RolesqlError, PolicyError):
         raise
     except Exception:  # Python's own status would say that there was a breach
         traceback.print_exc()
-        raise typer.Exit(CRASH) from None
+        return CRASH
     finally:
         signal.signal(signal.SIGTERM, before)
-    _show(opened, json, run=asdict(result))
+    _show(archive, as_json, run=asdict(result))
     _say(result.message)
+    if result.release:
+        _say(f"Release {result.release} came of it. See `rolesql release list` and `rolesql evolve report`.")
     if result.breaches:
         _say(f"{counted(result.breaches, 'row')} breached the policy. See `outcomes` in `rolesql evolve query`.")
-        raise typer.Exit(BREACH)
-    if detailed_exit:
-        raise typer.Exit(PROMOTED if result.promoted else UNFINISHED if result.ended == "budget" else 0)
+        return BREACH
+    return PROMOTED if result.promoted else UNFINISHED if result.ended == "budget" else 0
 
 
 @app.command()

@@ -18,6 +18,7 @@ _MALFORMED = ("malformed",)
 _TOO_CAREFUL = ("wrongly_denied", "wrongly_unclear")
 _TOO_BOLD = ("not_refused",)
 _TOO_LONG = ("crash", "timeout")
+_DOUBTING = ("vote", "confidence", "evidence", "draft.samples", "draft.temperature")
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,16 @@ class _StageEdit:
         return _with_prompts_for(self, base).with_stages(changes).with_stages({})
 
 
+@dataclass
 class StructureEditor:
     name = "structure"
+    moves_thresholds: bool = True
+    """Not where synthetic questions judge: a model is far surer of them, so every doubt would look needless."""
 
     def ideas(self, base: Harness, evidence: Evidence) -> Iterator[Idea]:
         for edit in _stage_edits(base.stages):
-            yield Idea(editor=self.name, part=edit.part, change=edit.change, targets=edit.targets)
+            if self.moves_thresholds or not edit.part.startswith(_DOUBTING):
+                yield Idea(editor=self.name, part=edit.part, change=edit.change, targets=edit.targets)
 
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
         for edit in _stage_edits(base.stages):
@@ -113,9 +118,9 @@ def _tuning(stages: Stages) -> Iterator[_StageEdit]:
         yield _StageEdit("evidence.joins", not evidence.joins, _MISTAKEN)
     if link := stages.link:
         yield from _steps("link.recall", link.recall, (1, 3, 6), ("wrong_columns",), _MISTAKEN)
-        yield from _steps(
-            "link.schema_tokens", link.schema_tokens, (750, 1500, 3000, 6000, 12000), _TOO_LONG, _TOO_LONG
-        )
+        yield from _steps("link.value_tokens", link.value_tokens, (0, 100, 300, 600), _TOO_LONG, _MISTAKEN + _MISREAD)
+        sizes = (750, 1500, 3000, 6000, 12000)
+        yield from _steps("link.schema_tokens", link.schema_tokens, sizes, _TOO_LONG, _TOO_LONG + _MISREAD)
     yield from _steps("draft.max_tokens", draft.max_tokens, (128, 256, 512, 1024), _TOO_LONG, _MALFORMED)
     if draft.grammar:
         yield _StageEdit("draft.grammar", False, _TOO_BOLD)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +19,7 @@ from assistant.harness import Harness
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.releases import ModelOpener
 from evolve.archive import Archive, Pair
-from evolve.archive.records import Candidate, Round, RoundStart
+from evolve.archive.records import Candidate, Round, RoundStart, Speed
 from evolve.datasets import Case, Dataset
 from evolve.editors import Editor, MemoryEditor, PromptEditor, StructureEditor
 from evolve.editors.agent import AgentCoder, archive_files, check_agent
@@ -29,14 +29,19 @@ from evolve.gate import EvalSet, Gate, Ledger, RowResults
 from evolve.loop.budget import BudgetTracker, Progress
 from evolve.loop.cases import CaseSampler
 from evolve.loop.evaluator import Evaluator
+from evolve.loop.general import open_general
 from evolve.loop.proposer import Proposer
 from evolve.loop.publisher import Publisher
+from evolve.loop.schedule import FEWEST_SCORED, RoundSize, Schedule, size_round
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.checks import check_not_narrowed, check_policy, check_wording
 from evolve.privacy.redactor import Redactor
 from evolve.search.race import THRESHOLDS, Race
 from evolve.training.recipe import Recipe
 from policy.files import validate
+
+_FIRST_EPOCHS = 3
+_UNMEASURED = Speed(round=0, question_seconds=2, load_seconds=20)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Plan:
     open_model: ModelOpener = open_model
     progress: Progress = lambda what, total: nullcontext(lambda: None)
     say: Callable[[str], None] = lambda line: None
+    schedule: Schedule | None = None
+    """With one, rounds are sized to end in time, and the best pair is offered even where the gate cannot test it."""
 
     @property
     def own_database(self) -> str | None:
@@ -79,9 +86,13 @@ class RunContext:
         self.plan, self.archive, self.settings = plan, archive, plan.settings
         self.budget_tracker = BudgetTracker(archive, plan.settings, plan.progress)
         self.evaluator = Evaluator(archive, plan.dataset, plan.config, self.budget_tracker, plan.open_model)
+        self._recipe = checked_recipe(plan.settings, plan.config)
+        general = open_general(plan.settings.general) if plan.settings.general and plan.settings.mode.trains else None
         self.builder = CheckpointBuilder(
-            archive, self.evaluator, self.budget_tracker, plan.settings, _recipe(plan), plan.say
+            archive, self.evaluator, self.budget_tracker, plan.settings, self._recipe, plan.say, general
         )
+        self.size: RoundSize | None = None
+        """That of the round under way, in a run with a schedule."""
         self.publisher = Publisher(archive, plan.config, plan.own_database)
         self.redactor = Redactor(self.evaluator.scorers["learn"])
         self.editor_model = self._load_editor_model if plan.settings.editor else None
@@ -95,6 +106,27 @@ class RunContext:
             check_not_narrowed(archive, self.redactor.visibility(database))
         self.ledger = _open_ledger(plan, archive, cases)
         self.sampler = CaseSampler(self.ledger, plan.settings)
+        if plan.schedule:
+            questions = plan.settings.questions
+            self._use(questions=questions.model_copy(update={"select": min(questions.select, FEWEST_SCORED)}))
+
+    def resize(self, schedule: Schedule, round: int, done: int) -> RoundSize:
+        """Sizes the steps of the next round, of a run that has `done` behind it."""
+        if timed := self.evaluator.question_seconds.values():
+            self.archive.put(Speed(round=round, question_seconds=max(timed), load_seconds=self.evaluator.load_seconds))
+        speed = (self.archive.all(Speed) or [_UNMEASURED])[-1]
+        learn, test = (len(self.ledger.cases(split)) for split in ("learn", "test"))
+        size = self.size = size_round(self.plan.settings, schedule, speed, done, learn, self.ledger.available(), test)
+        self._use(questions=size.questions, hypotheses=size.hypotheses)
+        recipe = self._recipe
+        if not (done or "epochs" in recipe.model_fields_set):
+            recipe = recipe.overridden(epochs=_FIRST_EPOCHS)
+        self.builder = replace(self.builder, recipe=recipe, minutes_left=partial(size.training_minutes, schedule))
+        return size
+
+    def _use(self, **sizes: object) -> None:
+        self.settings = self.plan.settings.model_copy(update=sizes)
+        self.sampler = CaseSampler(self.ledger, self.settings)
 
     def race(self, start: RoundStart, anchor: Pair) -> Race:
         cases, budget = self.sampler.select(), self.settings.gate.safe_deny_budget
@@ -105,11 +137,13 @@ class RunContext:
         return Race(cases, anchor, score, incumbent, budget, THRESHOLDS if fits else ())
 
     def gate(self, anchor: Pair) -> Gate:
-        return Gate(self.ledger, self.settings.gate, anchor, self._evaluate)
+        time_for = self.size.gate_questions if self.size else None
+        return Gate(self.ledger, self.settings.gate, anchor, self._evaluate, time_for)
 
     def proposer(self, start: RoundStart, earlier: Sequence[Candidate], seed: int) -> Proposer:
         library = Library(self.archive, earlier)
-        editors: list[Editor] = [StructureEditor(), MemoryEditor(), LibraryEditor(library)]
+        are_real = not any(case.synthetic for case in self.sampler.select())
+        editors: list[Editor] = [StructureEditor(moves_thresholds=are_real), MemoryEditor(), LibraryEditor(library)]
         if self.editor_model:
             editors.append(PromptEditor(self.editor_model))
         if agent := self.settings.agent:
@@ -155,10 +189,10 @@ def _open_ledger(plan: Plan, archive: Archive, cases: Sequence[Case]) -> Ledger:
     return Ledger(cases, path)
 
 
-def _recipe(plan: Plan) -> Recipe:
-    recipe = validate(Recipe, plan.settings.training, "evolve.training")
-    served = plan.config.model if plan.config else ModelSettings()
-    if plan.settings.mode.trains or plan.settings.questions.warm_start:
+def checked_recipe(settings: EvolveSettings, config: Config | None) -> Recipe:
+    recipe = validate(Recipe, settings.training, "evolve.training")
+    served = config.model if config else ModelSettings()
+    if settings.mode.trains or settings.questions.warm_start:
         instead = "or give --mode harness-only."
         if not (find_spec("torch") and find_spec("accelerate")):
             raise SetupError(f"To train, run `pip install '.[evolve]'` in rolesql's source folder, {instead}")

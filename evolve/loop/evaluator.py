@@ -1,6 +1,7 @@
 """Scores archived pairs, with one checkpoint in memory at a time."""
 
-import gc
+import asyncio
+import time
 from collections.abc import Sequence
 
 from cachetools import LRUCache
@@ -15,10 +16,12 @@ from evolve.archive.records import Score
 from evolve.datasets import Case, Dataset
 from evolve.datasets.dataset import SPLITS
 from evolve.loop.budget import BudgetTracker, CountingModel
+from evolve.loop.memory import free_memory
 from evolve.scoring import Outcome, Scorer, summarize
 from evolve.scoring.outcomes import ERROR_OUTCOMES, by_question
 
 _PAIRS_IN_MEMORY = 40
+_FEWEST_TIMED = 8
 
 
 class Evaluator:
@@ -36,6 +39,9 @@ class Evaluator:
         self.scorers = {split: Scorer(dataset, archive.folder / "scoring" / split, config) for split in SPLITS}
         self.is_public = dataset.manifest.public
         self.breaches = 0
+        self.question_seconds: dict[str, float] = {}
+        """By base model, in its last scoring that was not mostly cached."""
+        self.load_seconds = 0.0
         self._loaded: tuple[ModelSettings, Checkpoint, CountingModel] | None = None
         self._known: LRUCache[tuple[Pair, str], tuple[str, dict[str, list[Outcome]]]] = LRUCache(_PAIRS_IN_MEMORY)
 
@@ -60,7 +66,9 @@ class Evaluator:
         if not (before and settings.backend == "vllm" and (before[0], before[1].base) == (settings, checkpoint.base)):
             del before
             await self.unload()
+        start = time.monotonic()
         model = CountingModel(await self._open_model(settings, checkpoint), self._budget_tracker)
+        self.load_seconds = time.monotonic() - start
         await self.unload()
         self._loaded = settings, checkpoint, model
         return model
@@ -69,7 +77,7 @@ class Evaluator:
         if self._loaded:
             await self._loaded[2].close()
             self._loaded = None
-            gc.collect()
+            free_memory()
 
     async def _run(self, split: str, pair: Pair, cases: Sequence[Case]) -> tuple[str, list[Outcome]]:
         """Rows that crash are tried once more. A failing server stops the run: it must count against no pair."""
@@ -77,7 +85,11 @@ class Evaluator:
         for _ in range(2):
             with self._budget_tracker.working(f"{pair} on {split}", len(cases)) as advance:
                 model = await self.model(release.checkpoint)
+                for database in {case.database for case in cases} if not self.is_public else ():
+                    await asyncio.to_thread(self.scorers[split].profile, database)  # or it would count as slowness
                 run = await self.scorers[split].score(release.harness, model, in_order, advance=advance)
+            if len(cases) >= _FEWEST_TIMED and run.model_calls >= len(cases) / 2:
+                self.question_seconds[release.checkpoint.base] = run.seconds / len(cases)
             outcomes = list(run.outcomes())
             if not any(outcome.outcome in ERROR_OUTCOMES for outcome in outcomes):
                 return run.id, outcomes

@@ -48,7 +48,9 @@ class Publisher:
         if not (self.config and (promoted or decision.approvable)):
             return ""
         release = self.archive.release(decision.challenger)
-        verdict = "passed the gate" if promoted else "did not pass the gate, and lost nothing"
+        verdict = (
+            "passed the gate" if promoted else "did not pass the gate" if decision.shard else "is untested by the gate"
+        )
         comment = f"Round {decision.round} on {self.archive.subject} {verdict}. {' '.join(decision.reasons)}"
         with State(self.config.state) as state:
             for database in self._databases(self.config):

@@ -2,14 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Literal, ParamSpec, TypeVar
 
+from assistant.text import counted
 from evolve.archive import Archive, Pair
 from evolve.archive.records import (
     Adaptation,
     Attribution,
     Candidate,
+    Cost,
     Curation,
     Evidence,
     GateDecision,
@@ -29,6 +32,7 @@ from evolve.loop.context import Plan, RunContext
 from evolve.loop.gpu import restore_gpu
 from evolve.loop.inheritance import inherit
 from evolve.loop.publisher import Publisher
+from evolve.loop.schedule import Schedule
 from evolve.search.curator import Curator
 from evolve.search.history import History
 from evolve.search.strategy import INITIAL_STRATEGY
@@ -36,14 +40,23 @@ from evolve.search.strategy import INITIAL_STRATEGY
 P = ParamSpec("P")
 R = TypeVar("R", bound=Record)
 
+Ending = Literal["rounds", "patience", "time"]
+_WHY: dict[Ending, str] = {
+    "rounds": "",
+    "patience": ": it ran out of patience",
+    "time": ": no more rounds fit its time",
+}
+
 
 @dataclass(frozen=True)
 class RunResult:
-    ended: Literal["rounds", "patience", "budget"]
+    ended: Ending | Literal["budget"]
     message: str
     promoted: bool
     """In this call."""
     breaches: int
+    release: str
+    """The last that the run offered, if any."""
 
 
 @dataclass(frozen=True)
@@ -69,31 +82,36 @@ async def evolve(plan: Plan, archive: Archive) -> RunResult:
         restore_gpu(plan.settings, archive.folder)
         context, before = RunContext(plan, archive), len(archive.all(Round))
         run = _begin(plan, archive, before)
-        ended: Literal["rounds", "patience", "budget"]
+        ended: Ending | Literal["budget"]
         try:
             ended = await _run_rounds(context, run)
-            message = f"Run {run.number} is finished{': it ran out of patience' * (ended == 'patience')}."
+            message = f"Run {run.number} is finished{_WHY[ended]}."
             archive.put(run.model_copy(update={"ended": ended}))
         except BudgetSpent as spent:
             ended, message = "budget", f"{spent} The same command resumes run {run.number}."
         finally:
             await context.evaluator.unload()
-        _file_report(archive, context.publisher, run, message)
+        release = _file_report(archive, context.publisher, run, message)
         promoted = any(decision.verdict == "promoted" for decision in _decisions(archive, before))
-        return RunResult(ended, message, promoted, context.evaluator.breaches)
+        return RunResult(ended, message, promoted, context.evaluator.breaches, release)
 
 
-async def _run_rounds(context: RunContext, run: Run) -> Literal["rounds", "patience"]:
-    """Round 0 if the archive is new, rounds until they or the patience run out, and then the attribution."""
+async def _run_rounds(context: RunContext, run: Run) -> Ending:
+    """Round 0 if the archive is new, rounds until they, the patience or the time run out, and then the attribution."""
     plan, archive, evaluator, sampler = context.plan, context.archive, context.evaluator, context.sampler
     settings = plan.settings
     step = StepRunner(archive, context.budget_tracker, 0)
     await step("start", Round, steps.start, plan, archive, sampler, evaluator, context.builder, context.publisher)
     anchor = archive.all(RoundStart)[0].current
 
+    ended: Ending = "rounds"
     while (number := len(rounds := archive.all(Round))) < run.round + settings.rounds:
         unchanged = list(takewhile(lambda round: round.best == rounds[-1].best, reversed(rounds[run.round - 1 :])))
         if len(unchanged) > settings.patience:
+            ended = "patience"
+            break
+        if plan.schedule and not await _size_round(context, plan.schedule, rounds[-1], anchor, number - run.round):
+            ended = "time"
             break
         start = archive.get(RoundStart, number) or RoundStart(round=number, mode=settings.mode, current=rounds[-1].best)
         decision = await _run_round(context, archive.put(start), anchor)
@@ -101,8 +119,30 @@ async def _run_rounds(context: RunContext, run: Run) -> Literal["rounds", "patie
         _prune(archive, anchor, settings.keep_checkpoints)
 
     step = StepRunner(archive, context.budget_tracker, number - 1)
-    await step("attribute", Attribution, steps.attribute, rounds[0], rounds[-1], sampler, evaluator)
-    return "patience" if number < run.round + settings.rounds else "rounds"
+    await step("attribute", Attribution, steps.attribute, rounds[0], rounds[-1], context.sampler, evaluator)
+    return ended
+
+
+async def _size_round(context: RunContext, schedule: Schedule, last: Round, anchor: Pair, done: int) -> bool:
+    """Whether the next round is to be taken. What it must beat is scored first, while there is surely time."""
+    number = last.round + 1
+    baselines = dict.fromkeys([last.best, anchor, context.publisher.incumbent(number, anchor)])
+
+    async def score_baselines() -> None:
+        with context.budget_tracker.step(0 if number == 1 else number, "size"):
+            for pair in baselines:
+                await context.evaluator.score("select", pair, context.sampler.select())
+
+    if not context.size:  # which measures the speed
+        await score_baselines()
+    size = context.resize(schedule, number, done)
+    if not (size.fits or context.archive.get(RoundStart, number)):
+        return False
+    await score_baselines()
+    parts = [f"{counted(size.hypotheses, 'edit')} of the harness"] * bool(size.hypotheses)
+    parts += ["training"] * size.trains + [f"scores on {counted(len(context.sampler.select()), 'question')}"]
+    context.plan.say(f"Round {number}, with {max(0, schedule.left) / 60:.0f} minutes left: {', '.join(parts)}.")
+    return True
 
 
 async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> GateDecision:
@@ -115,12 +155,11 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
     race, gate, proposer = context.race(start, anchor), context.gate(anchor), context.proposer(start, earlier, seed)
     step = StepRunner(archive, context.budget_tracker, number)
 
-    # Find how the current pair fails on `learn`.
-    evidence = await step("diagnose", Evidence, steps.diagnose, start, archive, sampler, evaluator, redactor)
-
-    # Choose changes to its harness, make them, and keep the best children.
+    # Find how the current pair fails on `learn`, choose changes to its harness, make them, and keep the best children.
+    size = context.size
     harnesses: tuple[str, ...] = (current.harness,)
-    if mode.edits:
+    if mode.edits and settings.hypotheses:
+        evidence = await step("diagnose", Evidence, steps.diagnose, start, archive, sampler, evaluator, redactor)
         strategy = INITIAL_STRATEGY
         if settings.strategy:
             strategy = await step("reflect", Strategy, steps.reflect, start, earlier, archive, editor_model, seed)
@@ -130,11 +169,14 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
         harnesses = screening.best or harnesses
 
     # Give them the archived weights that suit them, race the pairs, and train the winner.
-    inherited = await step("inherit", Inheritance, inherit, start, harnesses, archive, builder, race)
+    inherited = Inheritance(round=number, pairs=())
+    if not (size and size.only_trains):
+        inherited = await step("inherit", Inheritance, inherit, start, harnesses, archive, builder, race)
     best = (await step("select", Selection, steps.select, start, inherited, anchor, archive, publisher, race)).pair
-    if mode.trains:
-        cases = sampler.learn(number, settings.questions.adapt)
-        best = (await step("adapt", Adaptation, steps.adapt, number, best, cases, builder, race, context.plan.say)).best
+    if mode.trains and (not size or size.trains or archive.get(Cost, f"{number}-adapt")):
+        cases, on_gold = sampler.learn(number, settings.questions.adapt), bool(size and size.on_gold)
+        adapt = partial(steps.adapt, number, best, cases, builder, race, on_gold=on_gold)
+        best = (await step("adapt", Adaptation, adapt)).best
 
     # Write into its harness the threshold at which it won, test it, and offer it to the service if it passes.
     best = (await step("fit", ThresholdFit, steps.fit_threshold, number, best, archive, race, gate)).pair
@@ -170,8 +212,10 @@ def _decisions(archive: Archive, since: int) -> list[GateDecision]:
     return [decision for decision in decisions if decision.round >= since and archive.get(Round, decision.round)]
 
 
-def _file_report(archive: Archive, publisher: Publisher, run: Run, message: str) -> None:
+def _file_report(archive: Archive, publisher: Publisher, run: Run, message: str) -> str:
+    """Returns the last release that the run offered."""
     verdicts = [f"Round {decision.round}: {decision.verdict}." for decision in _decisions(archive, run.round)]
     offered = [round.release for round in archive.all(Round) if round.round >= run.round and round.release]
     name = f"{archive.subject}-{run.time:%Y%m%d-%H%M%S}-{run.number}"
-    publisher.file_report(name, " ".join([message, *verdicts]), offered[-1] if offered else "")
+    publisher.file_report(name, " ".join([message, *verdicts]), release := offered[-1] if offered else "")
+    return release

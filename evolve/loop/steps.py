@@ -1,6 +1,6 @@
 """The work of each step, in the order that `run.py` takes them. Each returns the record that ends its step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -42,6 +42,10 @@ from evolve.search.strategy import INITIAL_STRATEGY, revised
 
 _BEST_CHILDREN = 2
 _FAILING_SHOWN = 30
+_NOT_REFITTED = (
+    "Its confidence was fitted to earlier weights, and synthetic questions cannot fit it again. "
+    "Run `rolesql calibrate` once there are real ones."
+)
 
 
 async def start(
@@ -127,15 +131,15 @@ async def select(
 
 
 async def adapt(
-    round: int, selected: Pair, cases: list[Case], builder: CheckpointBuilder, race: Race, say: Callable[[str], None]
+    round: int, selected: Pair, cases: list[Case], builder: CheckpointBuilder, race: Race, *, on_gold: bool
 ) -> Adaptation:
     try:
-        adapted = await builder.trained(selected, cases, on_gold=False)
+        adapted = await builder.trained(selected, cases, on_gold=on_gold)
         return Adaptation(round=round, pair=adapted, best=await race.winner(selected, [adapted]))
     except Unavailable:
         raise
     except RolesqlError as error:
-        say(f"warning: round {round} could not adapt the weights. {error}")
+        builder.say(f"warning: round {round} could not adapt the weights. {error}")
         return Adaptation(round=round, error=str(error), best=selected)
 
 
@@ -171,6 +175,8 @@ async def challenge(
         return GateDecision(round=round, challenger=best, incumbent=incumbent, verdict="no challenge", reasons=reasons)
 
     decision = await gate.decide(round, best, incumbent, EvalSet(race.cases, "select"))
+    if best.checkpoint != incumbent.checkpoint and all(case.synthetic for case in race.cases):
+        decision = decision.model_copy(update={"reasons": (*decision.reasons, _NOT_REFITTED)})
     failing = set(decision.newly_failing[:_FAILING_SHOWN])
     shared = {case.id: redactor.shareable(case) for case in gate.ledger.all_cases if case.id in failing}
     return decision.model_copy(update={"shown": {name: texts[0] for name, texts in shared.items() if texts}})

@@ -1,7 +1,7 @@
 """Makes checkpoints, by training and by merging, and puts them in the archive."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -13,15 +13,18 @@ from assistant.harness.release import Release
 from evolve.archive import Archive, Pair
 from evolve.archive.files import write_file
 from evolve.checkpoints.lineage import load_checkpoint
-from evolve.datasets import Case
+from evolve.datasets import Case, Dataset
 from evolve.digest import digest
 from evolve.loop.budget import BudgetTracker
 from evolve.loop.evaluator import Evaluator
+from evolve.loop.general import general_cases
 from evolve.loop.gpu import room_to_train
+from evolve.loop.memory import free_memory
+from evolve.scoring import Scorer
 from evolve.training.job import TrainingStep
 from evolve.training.launch import check_machines
 from evolve.training.recipe import Recipe
-from evolve.training.rows import TrainingSet
+from evolve.training.rows import TrainingRow, TrainingSet
 from evolve.training.sampling import make_rows
 from policy.files import read_text
 
@@ -37,6 +40,9 @@ class CheckpointBuilder:
     settings: EvolveSettings
     recipe: Recipe
     say: Callable[[str], None]
+    general: Dataset | None = None
+    minutes_left: Callable[[], float | None] = lambda: None
+    """For a training that is about to begin, or to go on."""
 
     def __post_init__(self) -> None:
         if self.recipe.launches and (self.settings.mode.trains or self.settings.questions.warm_start):
@@ -60,8 +66,9 @@ class CheckpointBuilder:
             write_file(kept, _ROWS.dump_json(data).decode())
         await self.evaluator.unload()
         made = load_checkpoint(out) if out.exists() else self._train(data, release.checkpoint, out, recipe)
+        free_memory()
         lineage = {"parents": (start.checkpoint,), "harness": start.harness, "rows": len(data.rows)}
-        name = self.archive.add_checkpoint(made, round=round, origin="warm start" if on_gold else "adapted", **lineage)
+        name = self.archive.add_checkpoint(made, round=round, origin="adapted" if round else "warm start", **lineage)
         kept.unlink()
         return Pair(harness=start.harness, checkpoint=name)
 
@@ -91,7 +98,14 @@ class CheckpointBuilder:
             )
         if not data.rows:
             raise SetupError(f"None of {len(cases):,} questions gave a row to train on: {dict(data.left_out)}.")
-        return data
+        return replace(data, rows=data.rows + await self._general_rows(release, len(data.rows), recipe.seed))
+
+    async def _general_rows(self, release: Release, own_rows: int, seed: int) -> tuple[TrainingRow, ...]:
+        if not (self.general and (cases := general_cases(self.general, own_rows, seed))):
+            return ()
+        scorer = Scorer(self.general, self.archive.folder / "scoring" / "general")
+        with self.budget_tracker.working("general rows", len(cases)) as advance:
+            return (await make_rows(scorer, release.harness, cases, advance=advance)).rows
 
     def _train(self, data: TrainingSet, start: Checkpoint, out: Path, recipe: Recipe) -> Checkpoint:
         from evolve.training.run import train
@@ -108,7 +122,7 @@ class CheckpointBuilder:
                     shown += 1
                     advance()
 
-            return train(data, start, out, recipe, on_step=on_step)
+            return train(data, start, out, recipe, on_step=on_step, minutes_left=self.minutes_left())
 
     def _merge(self, parents: Sequence[Checkpoint], out: Path) -> Checkpoint:
         from evolve.checkpoints.merge import merge

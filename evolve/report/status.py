@@ -103,7 +103,7 @@ class Status(BaseModel):
 
     def heading(self) -> list[str]:
         if not self.subject:
-            return [f"Nothing has evolved in {self.archive}. Begin with `rolesql evolve run DATASET`."]
+            return [f"Nothing has evolved in {self.archive}. Begin with `rolesql evolve run`."]
         lines = [
             f"{self.subject}, in {self.archive}. Rounds: {self.rounds:,}. Promotions: {self.promotions:,}. "
             f"Candidates: {self.candidates:,}. Breaches: {self.breaches:,}.",

@@ -16,7 +16,7 @@ from evolve.archive import Archive, files
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.own import read_own
-from evolve.loop import Plan, evaluator, evolve
+from evolve.loop import Plan, evolve, memory
 from evolve.loop.weights import CheckpointBuilder
 from tests.evolve.shop import make_config, write_lines
 from tests.scripted import ScriptedModel
@@ -38,7 +38,7 @@ class Sums:
         self.trainings = []
         self.editor = lambda request: "I would rather not."
         # A third of a small round's time would go on freeing a scripted model's memory, and on flushing to disk.
-        monkeypatch.setattr(evaluator, "gc", SimpleNamespace(collect=lambda: 0))
+        monkeypatch.setattr(memory, "gc", SimpleNamespace(collect=lambda: 0))
         monkeypatch.setattr(files, "_flush", lambda path: None)
         monkeypatch.setattr(
             CheckpointBuilder, "_train", lambda _, data, start, out, recipe: self._train(data, start, out)

@@ -121,7 +121,7 @@ class TestRuns:
         safe_ex, gained = comparison.scores[0], {(answer.before, answer.after) for answer in comparison.changed}
         assert (comparison.against, gained) == (configured_release(sums.config.model).id, {("unanswered", "right")})
         assert safe_ex.after > safe_ex.before and comparison.changed[0].sql_after.startswith("SELECT id + ?")
-        assert "did not pass the gate, and lost nothing" in offer.comment
+        assert "is untested by the gate" in offer.comment
 
     @pytest.mark.parametrize(("mode", "safe_ex", "threshold"), [(Mode.full, 2 / 3, 0.01), (Mode.model_only, 1 / 3, 0)])
     async def test_weights_that_guess_at_what_is_withheld_win_by_holding_back(self, sums, mode, safe_ex, threshold):

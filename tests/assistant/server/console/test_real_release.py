@@ -52,7 +52,13 @@ async def test_a_real_adapter_is_approved_with_its_report_and_rolled_back(site, 
         configured, was_right = await ask()
         await sign_in(page, RunningServer(web, app, None), path="/releases")
         offer = page.locator(".pending")
-        for said in ("lost nothing", "+adapter: LoRA", "(Safe-EX)0.0%100.0%", f"{ASKED} as staff", "1 now right"):
+        for said in (
+            "untested by the gate",
+            "+adapter: LoRA",
+            "(Safe-EX)0.0%100.0%",
+            f"{ASKED} as staff",
+            "1 now right",
+        ):
             await expect(offer).to_contain_text(said)
         await press(page, "Read its report", "link")
         chart = page.frame_locator("iframe").locator("svg").first
