@@ -29,4 +29,10 @@ data:
     evolve:
       folder: /evolve/archives
       role: staff # the role that the nightly job reads data as
+      editor: # rewords the composed questions
+        backend: vllm
+        name: Qwen/Qwen3.5-9B
+        url: http://rolesql-models-0.rolesql-models:8000/v1
+        api_key: ${VLLM_API_KEY}
+      editors: [structure, memory] # so that it writes no prompts and no code
       training: {method: lora, rank: 32, batch: 4, passes: 2, recompute: true} # for one card of 80 GB

@@ -28,33 +28,26 @@ spec:
             fsGroup: 10001
             fsGroupChangePolicy: OnRootMismatch
             seccompProfile: {type: RuntimeDefault}
-          initContainers:
-            - name: cases
-              image: &image registry.example.com/rolesql-evolve:0.1.0
-              args: [dataset, build, own, --out, /evolve/cases]
-              envFrom: &secrets [{secretRef: {name: rolesql}}]
-              securityContext: &confined
+          containers:
+            - name: evolve
+              image: registry.example.com/rolesql-evolve:0.1.0
+              args: [evolve, run, --minutes, "300"]
+              envFrom: [{secretRef: {name: rolesql}}]
+              env: [{name: HOME, value: /tmp}]
+              # It rewords, scores and samples on the model servers. This GPU is for training.
+              resources:
+                requests: {cpu: "4", memory: 48Gi}
+                limits: {nvidia.com/gpu: 1}
+              securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
                 capabilities: {drop: [ALL]}
-              volumeMounts: &mounts
+              volumeMounts:
                 - {name: config, mountPath: /etc/rolesql, readOnly: true}
                 - {name: cache, mountPath: /cache}
                 - {name: evolve, mountPath: /evolve}
                 - {name: tmp, mountPath: /tmp}
                 - {name: shm, mountPath: /dev/shm}
-          containers:
-            - name: evolve
-              image: *image
-              args: [evolve, run, /evolve/cases, --minutes, "300"]
-              envFrom: *secrets
-              env: [{name: HOME, value: /tmp}]
-              # It scores and samples on the model servers. This GPU is for training.
-              resources:
-                requests: {cpu: "4", memory: 48Gi}
-                limits: {nvidia.com/gpu: 1}
-              securityContext: *confined
-              volumeMounts: *mounts
           volumes:
             - name: config
               projected: {sources: [{configMap: {name: rolesql}}, {configMap: {name: rolesql-policy}}]}

@@ -12,7 +12,7 @@ from assistant.cli.init.model import first_model
 from assistant.config import Config
 from assistant.config.evolve import EvolveSettings
 from assistant.databases import open_database
-from assistant.errors import RolesqlError
+from assistant.errors import RolesqlError, SetupError
 from assistant.harness import Harness, Notes, Toolbox
 from assistant.models import Model, ModelSettings, open_model
 from assistant.service.corrections import with_corrections
@@ -104,9 +104,11 @@ async def prepare(night: Night, archive: Archive) -> Dataset:
 
 
 def _profile(night: Night, policy: Policy) -> None:
-    ProfileFile.of(night.config, night.database).refresh(
-        policy, max_age=_FRESH, progress=lambda what, total: night.progress(f"Profiling, {what}", total)
-    )
+    file = ProfileFile.of(night.config, night.database)
+    try:
+        file.refresh(policy, max_age=_FRESH, progress=lambda what, total: night.progress(f"Profiling, {what}", total))
+    except SetupError as error:
+        night.say(f"warning: the servers' profile stays as it was. {error}")
 
 
 def _with_splits(entries: Sequence[SourceQuestion]) -> list[SourceQuestion]:
