@@ -66,9 +66,9 @@ class Result(Summary):
         if self.breaches_unjudged:
             unjudged = counted(self.breaches_unjudged, "row")
             breaches += f" The SQL of {unjudged} could not be judged, or not its filters and masks."
-        size = f"{counted(self.questions, 'question')}, {counted(self.rows, 'row')}."
+        size = f"{counted(self.questions, 'question')}, {counted(self.rows + self.rows_without_gold, 'row')}."
         if self.rows_without_gold:
-            size += f" Unanswerable or ambiguous: {counted(self.rows_without_gold, 'more row')}."
+            size += f" Of the rows, unanswerable or ambiguous: {self.rows_without_gold:,}."
         if self.all_synthetic:
             size += " All are synthetic, so the scores say little about what people ask."
         elif self.synthetic:
