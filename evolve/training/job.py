@@ -18,6 +18,7 @@ class TrainingJob(BaseModel):
     out: Path
     recipe: Recipe
     held_out: tuple[TrainingRow, ...]
+    minutes_left: float | None = None
 
 
 @dataclass(frozen=True)

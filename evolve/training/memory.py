@@ -1,5 +1,6 @@
 """How much memory a run needs on one device, estimated before any weight is loaded."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def fit_to_device(config: Any, recipe: Recipe, largest: Callable[[Recipe], PassS
     """
     if arguments.world_size > 1:
         return recipe
-    room = _USABLE * _memory(arguments.device)[1]
+    room = min(_USABLE * _memory(arguments.device)[1], _cap(recipe, arguments.device))
     while _needed(config, recipe, largest(recipe), arguments) > room:
         if not recipe.recompute:
             recipe = recipe.overridden(recompute=True)
@@ -73,7 +74,7 @@ def fit_to_device(config: Any, recipe: Recipe, largest: Callable[[Recipe], PassS
 
 def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> None:
     device = arguments.device
-    need, (free, _) = _needed(config, recipe, largest, arguments), _memory(device)
+    need, free = _needed(config, recipe, largest, arguments), min(_memory(device)[0], _cap(recipe, device))
     if need <= free:
         return
     ways = {
@@ -94,6 +95,10 @@ def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any)
 def _needed(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> float:
     on_cpu = arguments.device.type == "cpu"
     return needed_bytes(config, recipe, largest, processes=arguments.world_size, on_cpu=on_cpu, bf16=arguments.bf16)
+
+
+def _cap(recipe: Recipe, device: Any) -> float:
+    return recipe.cpu_gib * _GIB if recipe.cpu_gib and device.type == "cpu" else math.inf
 
 
 def _memory(device: Any) -> tuple[float, float]:

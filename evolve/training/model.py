@@ -13,8 +13,10 @@ from transformers import AutoConfig, BitsAndBytesConfig
 from assistant.checkpoint import ADAPTER_WEIGHTS, Checkpoint
 from assistant.errors import SetupError
 from assistant.models.download import download_config
+from assistant.models.embedded.matrices import is_x86
 from assistant.models.embedded.template import Template
 from assistant.models.embedded.weights import load_adapter, load_base
+from evolve.training.frozen import round_frozen_matrices
 from evolve.training.recipe import Recipe
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -58,7 +60,17 @@ def trainable(folder: Path, start: Checkpoint, recipe: Recipe, arguments: Any) -
         elif hasattr(module, "support_avx512bf16_for_cpu"):
             # Or measuring the held-out loss would repack a 4-bit weight for inference, and cut off its gradient.
             module.support_avx512bf16_for_cpu = False
+    if _rounds_frozen(recipe, arguments):
+        round_frozen_matrices(model)
     return model
+
+
+def _rounds_frozen(recipe: Recipe, arguments: Any) -> bool:
+    """Unless asked for, only where 8 bits are much faster than the widest type that the CPU has instructions for."""
+    if recipe.dtype == "int8" and not is_x86(arguments.device):
+        raise SetupError("`dtype: int8` is for an x86 CPU. Remove it from the recipe.")
+    gains = recipe.method == "lora" and is_x86(arguments.device) and torch.cpu._is_vnni_supported()
+    return recipe.dtype == "int8" if recipe.dtype else bool(gains and not arguments.bf16)
 
 
 def _keep_freed_memory() -> None:

@@ -18,7 +18,7 @@ from evolve.training.batches import Batch, EncodedRow
 
 _ATTENTION = "rolesql_shared_prefix"
 # Their attention takes nothing but a scale: no window, cap, sink or bias.
-_MODEL_TYPES = {"llama", "mistral", "qwen2", "qwen3"}
+_MODEL_TYPES = {"granite", "granitemoehybrid", "llama", "mistral", "qwen2", "qwen3"}
 
 
 def can_pack(config: Any) -> bool:

@@ -45,7 +45,10 @@ class Recipe(Section):
     """Passes in one step, over all processes together. By default, one for each process."""
     max_tokens: PositiveInt = 8192
     """Longer rows are left out."""
-    dtype: Literal["float32", "bfloat16"] | None = None
+    dtype: Literal["float32", "bfloat16", "int8"] | None = None
+    """`int8` is that of the frozen matrices alone, on an x86 CPU."""
+    cpu_gib: _Positive | None = None
+    """The most memory that a run on a CPU may plan for."""
     recompute: bool = False
     """Whether to compute activations again when going backward, which saves most of their memory."""
     shard: bool = False
@@ -86,6 +89,8 @@ class Recipe(Section):
             raise ValueError("with `samples: 0` and `gold: false` there is nothing to learn from")
         if self.shard and self.method == "qlora":
             raise ValueError("`shard` is for methods lora and full")
+        if self.dtype == "int8" and self.method != "lora":
+            raise ValueError("`dtype: int8` is for method lora")
         if len(self.machines) > 1 and not self.meet_at:
             raise ValueError("several `machines` need `meet_at`, the first one's HOST:PORT")
         if (self.passes or 0) % (processes := self.processes * max(1, len(self.machines))):

@@ -62,12 +62,16 @@ def train(
     *,
     held_out: Sequence[TrainingRow] = (),
     on_step: Callable[[TrainingStep], None] = lambda step: None,
+    minutes_left: float | None = None,
 ) -> Checkpoint:
     """Train from `start`, and write the checkpoint `out`. The same call again resumes a run that was cut off.
 
-    If `on_step` raises, the run is saved before the exception passes on.
+    If `on_step` raises, the run is saved before the exception passes on. The rate reaches zero within
+    `minutes_left` from now, which unlike the recipe may differ when the run is resumed.
     """
-    job = TrainingJob(data=data, start=start, out=out, recipe=recipe, held_out=tuple(held_out))
+    job = TrainingJob(
+        data=data, start=start, out=out, recipe=recipe, held_out=tuple(held_out), minutes_left=minutes_left
+    )
     (launch if recipe.launches else fit)(job, on_step)
     return load_checkpoint(out)
 
@@ -97,7 +101,7 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
         model = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)
         if packs:
             enable_packing(model)
-        callback = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step)
+        callback = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step, job.minutes_left)
         arguments.eval_on_start = bool(held_out_rows) and not resume
         trainer = Trainer(
             callback,

@@ -33,9 +33,16 @@ class Interrupted(Exception):
 class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
     """The run is as far along as its steps or its time, whichever is further, so a budget too ends at rate zero."""
 
-    def __init__(self, steps: int, minutes: float | None, on_step: Callable[[TrainingStep], None]) -> None:
+    def __init__(
+        self,
+        steps: int,
+        minutes: float | None,
+        on_step: Callable[[TrainingStep], None],
+        minutes_left: float | None = None,
+    ) -> None:
         self._steps = steps
         self._budget = minutes * 60 if minutes else math.inf
+        self._left = math.inf if minutes_left is None else max(minutes_left * 60, 1.0)
         self._on_step = on_step
         self._started = self._due = self.seconds = 0.0
         self.interruption: Exception | None = None
@@ -51,6 +58,7 @@ class ScheduleCallback(TrainerCallback):  # type: ignore[misc]
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.seconds = max((entry.get("seconds", 0.0) for entry in state.log_history), default=0.0)
         self._due = self.seconds + SAVE_SECONDS
+        self._budget = min(self._budget, self.seconds + self._left)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._started = self._started or time.monotonic() - self.seconds

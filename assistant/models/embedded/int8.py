@@ -16,6 +16,7 @@ import torch
 
 _BLOCK = 64  # inputs that are mixed with each other
 _WEIGHTS_AT_ONCE = 1 << 17  # so that no large matrix is ever whole in float32
+_INPUTS_AT_ONCE = 1 << 16  # for each thread, so that they stay in its cache while they are rounded
 _LARGEST_WEIGHT = 127
 # Without VNNI, two products are added in 16 bits, which holds them only if the inputs have 7.
 _LARGEST_INPUT = 127 if torch.cpu._is_vnni_supported() else 63
@@ -40,12 +41,19 @@ class Int8Linear:
         _page_out(weight)
 
     def __call__(self, inputs: Any) -> Any:
-        scaled, scales = self._scaled(inputs.reshape(-1, inputs.shape[-1]), _LARGEST_INPUT)
-        rounded = scaled.add_(_ZERO + 0.5).to(torch.uint8)
+        return self.times(inputs.reshape(-1, inputs.shape[-1])).view(*inputs.shape[:-1], -1)
+
+    def times(self, rows: Any) -> Any:
+        rounded, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows), 1)
+        count = math.ceil(_INPUTS_AT_ONCE * torch.get_num_threads() / rows.shape[1])
+        for start in range(0, len(rows), count):
+            part = slice(start, start + count)
+            scaled, scales[part] = self._scaled(rows[part], _LARGEST_INPUT)
+            rounded[part] = scaled.add_(_ZERO + 0.5)
         outputs = torch.ops.onednn.qlinear_pointwise(
             rounded, 1.0, _ZERO, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         ).mul_(scales)
-        return (outputs if self._bias is None else outputs.add_(self._bias)).view(*inputs.shape[:-1], -1)
+        return outputs if self._bias is None else outputs.add_(self._bias)
 
     def _scaled(self, rows: Any, largest: int) -> tuple[Any, Any]:
         """The rows, rotated and brought within `largest`, and what each was divided by."""

@@ -23,7 +23,7 @@ _PROMPT_TOKENS_A_STEP = 256
 # Up to so many tokens, a step waits on memory and not on arithmetic, so speculated tokens come almost free.
 _FREE_TOKENS = 6
 # Architectures whose attention is the plain kind that `_attend` computes, and that pass keywords down to it.
-_MODEL_TYPES = {"granite", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
+_MODEL_TYPES = {"granite", "granitemoehybrid", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
 
 class _Sequence:
