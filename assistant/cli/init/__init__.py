@@ -24,6 +24,9 @@ def init(
     database: Annotated[
         str | None, typer.Option("--database", metavar="NAME", help="What callers will call the database.")
     ] = None,
+    download: Annotated[
+        bool, typer.Option("--download", help="Without a terminal too, choose a model that is a download of gigabytes.")
+    ] = False,
 ) -> None:
     """Write rolesql.yaml and a policy.yaml to edit, from a live database, and profile it."""
     from assistant.cli.init.files import write_setup
@@ -31,7 +34,9 @@ def init(
     from assistant.cli.profile import first_profile
     from assistant.config import load_config
 
-    write_setup(url, config, database, lambda line: print(line, file=sys.stderr))
+    write_setup(
+        url, config, database, lambda line: print(line, file=sys.stderr), may_download=download or sys.stderr.isatty()
+    )
     first_profile(load_config(config))
     where = "" if config == DEFAULT_CONFIG else f" --config {shlex.quote(str(config))}"
     print(f"Next:\n  rolesql policy explain --role {ROLE}{where}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 
-from assistant.cli.init.model import first_model
+from assistant.cli.init.model import CAPABLE, STARTER, first_model, what_to_expect
 from assistant.cli.init.policy import first_policy
 from assistant.config import expand_variables
 from assistant.config.model import ModelSettings
@@ -23,7 +23,9 @@ _PASSWORD = re.compile(
 )
 
 
-def write_setup(url: str, config: Path, name: str | None, say: Callable[[str], None]) -> None:
+def write_setup(
+    url: str, config: Path, name: str | None, say: Callable[[str], None], *, may_download: bool = False
+) -> None:
     folder = config.absolute().parent
     policy = config.parent / _POLICY
     if config == policy:
@@ -48,14 +50,15 @@ def write_setup(url: str, config: Path, name: str | None, say: Callable[[str], N
         name = name or catalog.name or "main"
         url, secrets = _without_passwords(url)
 
-    model = first_model(say)
+    model = first_model(say, may_download=may_download)
     contents = {folder / SECRETS / variable: password for variable, password in secrets.items()}
     _write_all(folder, contents, {policy: first_policy(catalog), config: _config(name, url, model)}, shared=policy)
     for variable in secrets:
         say(f"The password is in {SECRETS / variable}, readable only by you. Setting {variable} overrides it.")
-    say(f"Wrote {config}, with {model.name} on the {model.backend} back end.")
-    if model.backend == "embedded":
-        say("On a CPU it may take minutes a question. For a quick try, remove `model`: the starter release is smaller.")
+    chosen = "the small starter release" if model == STARTER else f"{model.name} on the {model.backend} back end"
+    say(f"Wrote {config}, with {chosen}.")
+    for line in what_to_expect(model):
+        say(f"  {line}")
     say(f"Wrote {policy}. Review what it grants.")
 
 
@@ -92,10 +95,14 @@ databases:
     policy: {_POLICY}
     # notes: notes.yaml        # descriptions, a glossary and verified queries
     # time_zone: Asia/Seoul    # what "last month" means; UTC by default
-model:
-  backend: {model.backend}
-  name: {model.name}
-"""
+{_model_section(model)}"""
+
+
+def _model_section(model: ModelSettings) -> str:
+    if model == STARTER:
+        return f"# Without a model, the small starter release answers.\n# model:\n#   name: {CAPABLE.name}\n"
+    device = f"  device: {model.device}\n" if model.device else ""
+    return f"model:\n  backend: {model.backend}\n  name: {model.name}\n{device}"
 
 
 def _write_all(folder: Path, secrets: dict[Path, str], files: dict[Path, str], shared: Path) -> None:

@@ -1,48 +1,100 @@
-"""The best model that this machine can run and download."""
+"""The best model that this machine runs in acceptable time, and what to expect of it."""
 
-import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
+from assistant.cli.init.machine import Machine, Processor, this_machine
 from assistant.config.model import ModelSettings
 
-_ON_GPU = ModelSettings(backend="vllm", name="Qwen/Qwen3.5-9B")
-_ON_ANY = ModelSettings(name="Qwen/Qwen3.5-2B")
-# It follows notes and writes dates, which the smaller starter was not taught.
-_FALLBACK = ModelSettings(name="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-# Nine billion 16-bit weights take about 18 GiB, and the server needs room for its cache.
-_GPU_MIB = 24_000
-_TIMEOUT_SECONDS = 10
+LARGE = ModelSettings(backend="vllm", name="Qwen/Qwen3.5-9B")
+CAPABLE = ModelSettings(name="HuggingFaceTB/SmolLM3-3B")
+STARTER = ModelSettings()
+
+
+@dataclass(frozen=True)
+class _Figures:
+    """None is not measured."""
+
+    download_gb: float
+    memory_gb: float | None
+    load_seconds: int | None
+    question_seconds: int | None
+    percent_right: int | None
+
+
+# On one core of a 2.6 GHz Xeon with VNNI, and on the demo's questions. docs/results.md has the runs.
+_FIGURES = {
+    LARGE.name: _Figures(19, memory_gb=None, load_seconds=None, question_seconds=None, percent_right=None),
+    CAPABLE.name: _Figures(6.2, memory_gb=4, load_seconds=40, question_seconds=20, percent_right=67),
+    STARTER.name: _Figures(0.7, memory_gb=None, load_seconds=None, question_seconds=4, percent_right=27),
+}
+
+# 16-bit weights, and room for their cache.
+_LARGE_GPU_MIB, _CAPABLE_GPU_MIB = 24_000, 8_000
+# The cores and GB of memory for CAPABLE to answer within about a minute. Only the first line is measured. Without
+# VNNI 8-bit products take more instructions, and Apple's GPU holds the weights in 16 bits.
+_CAPABLE_NEEDS: dict[Processor, tuple[int, int]] = {"vnni": (1, 6), "avx2": (2, 6), "apple": (1, 16)}
 _WEIGHTS = "*.safetensors"
 
 
-def first_model(say: Callable[[str], None]) -> ModelSettings:
-    for model in (_ON_GPU, _ON_ANY) if _largest_gpu_mib() >= _GPU_MIB else (_ON_ANY,):
-        cause = _why_unavailable(model.name)
-        if cause is None:
+def first_model(say: Callable[[str], None], *, may_download: bool = True) -> ModelSettings:
+    """Without `may_download`, no large download is planned for rolesql's own process."""
+    machine = this_machine()
+    say(f"This machine has {machine}.")
+    for model in _candidates(machine):
+        if _is_downloaded(model.name):
             return model
-        say(f"Cannot download {model.name}: {cause}. Choosing a smaller model.")
-    return _FALLBACK
+        if model.backend == "embedded" and not may_download:
+            size = _FIGURES[model.name].download_gb
+            say(f"It could run {model.name}, a download of {size:g} GB. Without a terminal, that takes --download.")
+        elif cause := _why_unavailable(model.name):
+            say(f"Cannot download {model.name}: {cause}. Choosing a smaller model.")
+        else:
+            return model
+    return STARTER
 
 
-def _largest_gpu_mib() -> int:
-    """Asks the driver's own tool, since importing torch takes seconds and it may not be installed."""
-    command = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+def what_to_expect(model: ModelSettings) -> Iterator[str]:
+    figures = _FIGURES[model.name]
+    if not _is_downloaded(model.name, model.revision):
+        yield f"The first question downloads {figures.download_gb:g} GB."
+    if figures.memory_gb and figures.load_seconds:
+        yield f"On a CPU it needs about {figures.memory_gb:g} GB of memory, and loads in {figures.load_seconds} s."
+    if figures.question_seconds:
+        yield f"A question takes about {figures.question_seconds} s on one core of a recent Xeon. Yours may differ."
+    if figures.percent_right:
+        yield f"It gets about {figures.percent_right}% of the demo company's questions right, so check its answers."
+    else:
+        yield "Its speed and accuracy are not measured. `rolesql eval` scores it on your questions."
+    if model == STARTER:
+        yield f"It is for trying rolesql. For real use, set `model.name` to {CAPABLE.name} or a larger model."
+
+
+def _candidates(machine: Machine) -> Iterator[ModelSettings]:
+    """Those that it can run, best first."""
+    if machine.gpu_mib >= _LARGE_GPU_MIB:
+        yield LARGE
+    needs = _CAPABLE_NEEDS.get(machine.processor)
+    if machine.gpu_mib >= _CAPABLE_GPU_MIB:
+        yield CAPABLE
+    elif needs and machine.cores >= needs[0] and machine.memory_gb >= needs[1]:
+        # By default it would be loaded onto a GPU that is too small.
+        yield CAPABLE.model_copy(update={"device": "cpu"}) if machine.gpu_mib else CAPABLE
+
+
+def _is_downloaded(name: str, revision: str | None = None) -> bool:
     try:
-        report = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_TIMEOUT_SECONDS).stdout
-    except (OSError, subprocess.SubprocessError):
-        return 0
-    return max((int(size) for size in report.split() if size.isdigit()), default=0)
+        folder = snapshot_download(name, revision=revision, allow_patterns=_WEIGHTS, local_files_only=True)
+    except OSError:
+        return False
+    return any(Path(folder).glob(_WEIGHTS))
 
 
 def _why_unavailable(name: str) -> str | None:
-    with suppress(OSError):
-        if any(Path(snapshot_download(name, allow_patterns=_WEIGHTS, local_files_only=True)).glob(_WEIGHTS)):
-            return None
     try:
         get_hf_file_metadata(hf_hub_url(name, "config.json"))
     except OfflineModeIsEnabled:

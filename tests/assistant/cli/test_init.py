@@ -11,9 +11,11 @@ import pytest
 from huggingface_hub import constants
 
 from assistant.cli.init.files import write_setup
-from assistant.cli.init.model import first_model
+from assistant.cli.init.machine import Machine, this_machine
+from assistant.cli.init.model import CAPABLE, LARGE, STARTER, first_model, what_to_expect
 from assistant.cli.init.policy import first_policy
 from assistant.config import load_config
+from assistant.config.model import ModelSettings
 from assistant.databases import open_database
 from assistant.errors import SetupError, Unavailable
 from policy import Catalog, Guard, Policy
@@ -60,10 +62,7 @@ def test_the_command_writes_a_cautious_policy_without_torch():
     script = "import sys; sys.modules['torch'] = None; from assistant.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "init", url], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert (
-        "Cannot download Qwen/Qwen3.5-2B: HF_HUB_OFFLINE is set" in done.stderr
-        and "SmolLM2" in load_config(CONFIG).model.name
-    )
+    assert "the small starter release" in done.stderr and load_config(CONFIG).model == STARTER
 
     sqlite_file("ALTER TABLE people ADD COLUMN later")
     guard = written_guard()
@@ -164,31 +163,73 @@ def hub(monkeypatch):
         server.shutdown()
 
 
+BOTH = {"Qwen3.5-9B", "SmolLM3-3B"}
+LAPTOP = Machine(0, 8.3, 4, "avx2")
+
+
+def pretend(monkeypatch, machine):
+    monkeypatch.setattr("assistant.cli.init.model.this_machine", lambda: machine)
+
+
 @pytest.mark.parametrize(
-    ("gpus", "offered", "backend", "name", "refusals"),
+    ("machine", "offered", "expected", "refusals"),
     [
-        ("8192 81559", {"Qwen3.5-9B", "Qwen3.5-2B"}, "vllm", "Qwen3.5-9B", 0),
-        ("8192 [N/A]", {"Qwen3.5-9B", "Qwen3.5-2B"}, "embedded", "Qwen3.5-2B", 0),
-        ("81559", {"Qwen3.5-2B"}, "embedded", "Qwen3.5-2B", 1),
-        (None, set(), "embedded", "SmolLM2-1.7B-Instruct", 1),
+        (Machine(81559, 64, 8, "vnni"), BOTH, LARGE, 0),
+        (Machine(81559, 64, 8, "vnni"), {"SmolLM3-3B"}, CAPABLE, 1),
+        (Machine(8192, 8, 2, "other"), BOTH, CAPABLE, 0),
+        (Machine(4096, 16, 4, "avx2"), BOTH, ModelSettings(name=CAPABLE.name, device="cpu"), 0),
+        (Machine(0, 8, 1, "vnni"), BOTH, CAPABLE, 0),
+        (Machine(0, 17, 8, "apple"), BOTH, CAPABLE, 0),
+        (LAPTOP, BOTH, CAPABLE, 0),
+        (LAPTOP, set(), STARTER, 1),
+        (Machine(0, 4, 8, "vnni"), BOTH, STARTER, 0),
+        (Machine(0, 8, 1, "avx2"), BOTH, STARTER, 0),
+        (Machine(0, 8.6, 8, "apple"), BOTH, STARTER, 0),
+        (Machine(0, 64, 16, "other"), BOTH, STARTER, 0),
     ],
 )
-def test_the_model_suits_the_machine(hub, gpus, offered, backend, name, refusals):
+def test_the_model_suits_the_machine(hub, monkeypatch, machine, offered, expected, refusals):
     hub.update(offered)
-    if gpus:
-        Path("nvidia-smi").write_text(f"#!/bin/sh\nprintf '%s\\n' {gpus}")
-        Path("nvidia-smi").chmod(0o755)
+    pretend(monkeypatch, machine)
     said = []
-    model = first_model(said.append)
-    assert (model.backend, model.name.partition("/")[2]) == (backend, name)
-    assert ["403" in line for line in said] == [True] * refusals
+    write_setup(sqlite_file("CREATE TABLE t (a INT)"), CONFIG, None, said.append, may_download=True)
+    assert load_config(CONFIG).model.model_dump() == expected.model_dump()
+    assert sum("403" in line for line in said) == refusals
+    assert any("downloads" in line for line in said)
+    assert any("% of the demo" in line for line in said) == (expected != LARGE)
 
 
-def test_a_downloaded_model_needs_no_hub():
-    cached, commit = Path(constants.HF_HUB_CACHE, "models--Qwen--Qwen3.5-2B"), "a" * 40
+def test_a_script_gets_no_large_download_unasked(hub, monkeypatch):
+    hub.update(BOTH)
+    pretend(monkeypatch, LAPTOP)
+    said = []
+    assert first_model(said.append, may_download=False) == STARTER
+    assert "6.2 GB" in said[-1] and "--download" in said[-1]
+
+
+def test_a_downloaded_model_needs_no_hub(monkeypatch):
+    pretend(monkeypatch, LAPTOP)
+    cached, commit = Path(constants.HF_HUB_CACHE, "models--HuggingFaceTB--SmolLM3-3B"), "a" * 40
     for folder in ("refs", f"snapshots/{commit}"):
         (cached / folder).mkdir(parents=True)
     (cached / "refs/main").write_text(commit)
-    assert "SmolLM2" in first_model(print).name
+    said = []
+    assert first_model(said.append) == STARTER and "HF_HUB_OFFLINE is set" in said[-1]
     (cached / f"snapshots/{commit}/model.safetensors").touch()
-    assert first_model(print).name == "Qwen/Qwen3.5-2B"
+    assert first_model(print, may_download=False) == CAPABLE
+    assert "downloads" not in " ".join(what_to_expect(CAPABLE))
+
+
+@pytest.mark.parametrize(("flags", "processor"), [("avx2 avx_vnni", "vnni"), ("avx avx2", "avx2"), ("asimd", "other")])
+def test_the_machine_is_read_within_a_containers_limits(tmp_path, flags, processor):
+    files = {
+        "nvidia-smi": "#!/bin/sh\nprintf '%s\\n' 8192 [N/A] 81559",
+        "proc/cpuinfo": f"flags\t: fpu {flags}\n",
+        "sys/fs/cgroup/memory.max": "500000000\n",
+        "sys/fs/cgroup/cpu.max": "50000 100000\n",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    Path("nvidia-smi").chmod(0o755)
+    assert this_machine(tmp_path) == Machine(81559, 0.5, 0.5, processor)
