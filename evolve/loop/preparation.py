@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from assistant.checkpoint import Checkpoint
-from assistant.cli.init.model import first_model
+from assistant.cli.init.model import STARTER, first_model
 from assistant.config import Config
 from assistant.config.evolve import EvolveSettings
 from assistant.databases import open_database
@@ -127,7 +127,9 @@ def _editor(night: Night) -> ModelSettings | None:
     if settings.editor is None and _REWORDING_SHARE * night.schedule.seconds < _LEAST_REWORDING_SECONDS:
         night.say("The budget is too short for a model to reword questions, so they keep their templates' words.")
         return None
-    editor = settings.editor or first_model(night.say)
+    if (editor := settings.editor or first_model(night.say)) == STARTER:
+        night.say("This machine runs no model that can reword questions, so they keep their templates' words.")
+        return None
     return (
         editor.model_copy(update={"batch_size": editor.batch_size or _BATCH})
         if editor.backend == "embedded"

@@ -1,0 +1,118 @@
+"""`evolve run` with no data set. The composer is replaced by sums, which the scripted model knows."""
+
+import asyncio
+import re
+from pathlib import Path
+
+import pytest
+
+from assistant.errors import Unavailable
+from assistant.models import ModelSettings
+from assistant.state import State
+from evolve.archive.records import Candidate, Cost, GateDecision
+from evolve.datasets import Dataset
+from evolve.datasets.build import build_dataset
+from evolve.datasets.readers.public import read_spider
+from evolve.datasets.records import SourceRecord
+from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
+from evolve.loop import night, preparation
+from evolve.loop.weights import CheckpointBuilder
+from policy import Policy
+from tests.evolve.loop.sums import pair
+from tests.evolve.shop import POLICY, ROLES, invoke, make_spider, rolesql
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+@pytest.fixture(autouse=True)
+def _composed(sums, monkeypatch):
+    async def collect(written, path, database, *more):
+        entries = [
+            SourceQuestion(
+                SourceRecord(Path("synthetic"), n, n, {}), "shop", **pair(n), roles=("boss",), synthetic=True
+            )
+            for n in range(2, 16)
+        ]
+        origin = SourceDatabase(sums.config.databases["shop"].url, policy=Policy.from_yaml(POLICY))
+        return DatasetSource("own", entries, {"shop": origin}, path.resolve())
+
+    def editor(request):
+        asked = request.messages[-1].content
+        if not (number := re.search(r"\d+", asked)):
+            return "A fact."
+        return f" Raise each id by {number[0]}." if request.prefill == "1." else f"SELECT id + {number[0]} FROM staff"
+
+    sums.editor = editor
+    monkeypatch.setattr(preparation, "collect", collect)
+    monkeypatch.setattr(preparation, "_SELECT_ONE_IN", 2)
+    monkeypatch.setattr(preparation, "first_model", lambda say: ModelSettings(name="editor"))
+    monkeypatch.setattr(night, "_is_too_large", lambda *arguments: False)
+    monkeypatch.setattr("assistant.models.open_model", sums.open_model)
+
+
+def test_with_no_labelled_question_a_night_rewords_trains_and_offers_an_untested_release(sums, monkeypatch):
+    def train(builder, data, start, out, recipe):
+        assert all(model.closed for model in sums.models)
+        minutes.append(builder.minutes_left())
+        return sums._train(data, start, out)
+
+    minutes = []
+    monkeypatch.setattr(CheckpointBuilder, "_train", train)
+    spider = read_spider(make_spider(sums.folder / "spider", train_databases="a"))
+    asyncio.run(build_dataset(spider, sums.folder / "general", roles={"a": ROLES}, splits={"a": "learn"}))
+    sums.configure(role="boss", general="general", rounds=2, hypotheses=3)
+    status = rolesql("evolve", "run", "--minutes", 60)
+
+    cases = list(Dataset.load(sums.archive.folder / "cases").cases())
+    assert len(cases) == 28 and len({(case.cluster, case.split) for case in cases}) == 14
+    asked = [row.messages[-1].content for row in sums.trainings[0].rows]
+    general = [text for text in asked if not re.search("Add|Raise", text)]
+    assert any("Raise each id" in text for text in asked) and len(general) / len(asked) == pytest.approx(0.2, abs=0.05)
+    assert {row.source for row in sums.trainings[0].rows} == {"gold"} and 40 < minutes[0] < 60
+    edits = sums.archive.all(Candidate)
+    assert {edit.round for edit in edits} == {2}
+    assert not [edit for edit in edits if re.search("vote|confidence|evidence|prompt", str(edit.hypothesis))]
+
+    with State(sums.config.state) as state:
+        offer = next(offer for offer in state.releases.offers("shop") if offer.release == status["run"]["release"])
+        assert offer.pending and "is untested by the gate" in offer.comment and "fitted to earlier" in offer.comment
+        assert state.releases.load(offer.release).checkpoint.adapter and not state.releases.chosen()
+    assert sums.archive.get(GateDecision, 1).needs >= 60
+
+    sums.models.clear()
+    rolesql("evolve", "run", "--rounds", 0)
+    assert not [model for model in sums.models if model.script is sums.editor]
+    assert len(list(Dataset.load(sums.archive.folder / "cases").cases())) == 28
+
+
+@pytest.mark.parametrize("settings", [{"editor": False}, {"minutes": 0.001}, {}], ids=["off", "no time", "failing"])
+def test_templates_alone_end_in_trained_weights_too(sums, settings):
+    def down(request):
+        raise Unavailable("The model is down.")
+
+    sums.editor = down
+    sums.configure(rounds=1, **settings)
+    assert rolesql("evolve", "run", "--role", "boss")["run"]["release"]
+    assert bool(sums.archive.get(Cost, "0-reword")) == (not settings) and len(sums.trainings) == 1
+
+
+def test_a_training_that_was_stopped_goes_on_within_the_next_budget(sums, monkeypatch):
+    def stopped(builder, data, start, out, recipe):
+        begun.append((out, builder.minutes_left()))
+        raise Unavailable("A machine was lost.")
+
+    begun = []
+    monkeypatch.setattr(CheckpointBuilder, "_train", stopped)
+    sums.configure(role="boss", editor=False)
+    assert [invoke("evolve", "run", "--minutes", minutes).exit_code for minutes in (480, 20)] == [4, 4]
+    assert begun[0][0] == begun[1][0] and begun[0][1] > 300 and 10 < begun[1][1] < 20
+
+
+def test_what_cannot_work_is_refused_before_any_work(sums):
+    asyncio.run(sums.build({"learn": 1, "select": 1}, role="boss", general="set"))
+    result = invoke("evolve", "run")
+    assert (result.exit_code, "somebody's own questions" in result.stderr, sums.models) == (2, True, [])
+    sums.configure(role="boss")
+    with sums.archive.held("shop"):
+        assert invoke("evolve", "run").exit_code == 3
+    assert not (sums.archive.folder / "cases").exists()
