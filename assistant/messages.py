@@ -60,6 +60,12 @@ class Reply:
     release: str | None = None
     readings: Sequence[str] = ()
     verified: str | None = None
+    explanation: str | None = None
+    reading_explanations: Sequence[str] = ()
+    options: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
+    confidence: float | None = None
+    calibrated: bool = False
 
     @property
     def ok(self) -> bool:

@@ -17,6 +17,14 @@ def reply_object(reply: Reply) -> dict[str, Any]:
     return vars(reply) | {"rows": [[json_cell(cell) for cell in row] for row in reply.rows]}
 
 
+def confidence_text(reply: Reply) -> str:
+    """Rounded down, so that no estimate reads as certain. Empty if the reply has none."""
+    if reply.confidence is None:
+        return ""
+    percent = int(round(reply.confidence * 100, 6))
+    return f"{percent}%" if reply.calibrated else f"{percent}% (not calibrated, so only a rough guide)"
+
+
 def cell_text(cell: Any) -> str:
     from assistant.databases import json_cell
 

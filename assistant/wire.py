@@ -269,6 +269,12 @@ def write_answer(reply: Reply) -> pb.AskResponse:
         release=reply.release or "",
         readings=reply.readings,
         verified=reply.verified or "",
+        explanation=reply.explanation or "",
+        reading_explanations=reply.reading_explanations,
+        options=reply.options,
+        assumptions=reply.assumptions,
+        confidence=reply.confidence,
+        calibrated=reply.calibrated,
     )
 
 
@@ -278,6 +284,12 @@ def read_answer(message: pb.AskResponse) -> Reply:
         release=message.release or None,
         readings=list(message.readings),
         verified=message.verified or None,
+        explanation=message.explanation or None,
+        reading_explanations=list(message.reading_explanations),
+        options=list(message.options),
+        assumptions=list(message.assumptions),
+        confidence=message.confidence if message.HasField("confidence") else None,
+        calibrated=message.calibrated,
     )
     return read_batch(reply, message)
 

@@ -68,6 +68,10 @@ class Clearance:
         """Whether free text mentions a name that is hidden from this caller. Equal where the same are hidden."""
         return self._visible.conceals
 
+    def hidden_names_in(self, text: str) -> set[str]:
+        """The mentions for which `conceals` holds, case-folded."""
+        return self._visible.hidden_names_in(text)
+
     def access(self, table: Table) -> Access:
         if table.key not in self._access:
             whole = self._binding.catalog.table(table.name, table.schema)

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from assistant.errors import SetupError
 from assistant.messages import Reply
-from assistant.text import cell_text, counted, printable, reply_object
+from assistant.text import cell_text, confidence_text, counted, printable, reply_object
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message
@@ -24,12 +25,23 @@ def as_json(reply: Reply) -> str:
 def show(reply: Reply) -> None:
     if reply.query:
         print(printable(reply.query, keep="\n"))
+    if reply.explanation:
+        print(f"-- {printable(reply.explanation)}")
     if not reply.ok:
         print(f"{reply.outcome}: {printable(reply.message or reply.reason or '', keep=chr(10))}")
     elif reply.message:
         print(f"-- {printable(reply.message)}")
-    for number, reading in enumerate(reply.readings, 1):
+    # An older server sends no explanations.
+    for number, (reading, words) in enumerate(zip_longest(reply.readings, reply.reading_explanations), 1):
         print(f"  {number}. {printable(reading)}")
+        if words:
+            print(f"     -- {printable(words)}")
+    for option in reply.options:
+        print(f"  Did you mean: {printable(option)}")
+    for assumption in reply.assumptions:
+        print(f"-- The model assumed: {printable(assumption)}")
+    if confidence := confidence_text(reply):
+        print(f"-- Confidence: {confidence}")
     if reply.verified:
         print(f"-- A verified query, for: {printable(reply.verified)}")
     if reply.filtered:

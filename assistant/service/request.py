@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from assistant.errors import Forbidden, RolesqlError
 from assistant.identity import Caller
@@ -89,10 +89,10 @@ class Decision:
         )
 
     def reply(self) -> Reply:
-        allowed, answer = self.allowed, self.answer
+        allowed, answer = self.allowed, self._upheld
         # Filters and masks are the policy's own text, which only those who run SQL themselves need to see.
         shows_sql = allowed and (self.context.caller.runs_sql or not (allowed.filtered or allowed.masked))
-        return Reply(
+        reply = Reply(
             outcome=self.outcome,
             reason=self.reason,
             message=self.message,
@@ -105,15 +105,49 @@ class Decision:
             request_id=self.request_id,
             policy_revision=self.context.active_policy.revision or None,
             release=self.release,
-            readings=answer.readings if answer and self.outcome == "unclear" else (),
-            verified=answer.verified if answer and self.outcome == answer.outcome else None,
+        )
+        return self._explained(reply, answer) if answer else reply
+
+    @property
+    def _upheld(self) -> "Answer | None":
+        """The answer, unless the guard has overruled it."""
+        answer = self.answer
+        return answer if answer and (answer.outcome, answer.reason) == (self.outcome, self.reason) else None
+
+    def _explained(self, reply: Reply, answer: "Answer") -> Reply:
+        from assistant.explanation import explain_query  # here, so that `rolesql check` starts without it
+
+        catalog = self.context.clearance.catalog
+        readings = answer.readings if self.outcome == "unclear" else ()
+        return replace(
+            reply,
+            verified=answer.verified,
+            explanation=explain_query(reply.query, catalog) if reply.query else None,
+            readings=readings,
+            reading_explanations=tuple(explain_query(query, catalog) for query in readings),
+            **self._caveats(answer),
         )
 
+    def _caveats(self, answer: "Answer") -> dict[str, Any]:
+        """Those that suit the outcome, as fields of the reply. A refusal has none."""
+        caveats: dict[str, Any] = {}
+        if self.outcome == "answered" and answer.assumptions:
+            caveats["assumptions"] = answer.assumptions
+        if self.outcome == "unclear" and answer.options:
+            caveats["options"] = answer.options
+        if self.outcome in ("answered", "unanswerable") and answer.confidence is not None:
+            caveats["confidence"] = answer.confidence
+            # It was fitted on drafts that were run, and none is for a caller who reads no data.
+            caveats["calibrated"] = answer.calibrated and self.context.caller.reads_data
+        return caveats
+
     def _question_detail(self) -> dict[str, object]:
-        """What it cost, and what its meaning depends on besides its words, which feedback copies."""
+        """Its cost, its caveats, and what its meaning depends on besides its words, which feedback copies."""
         detail: dict[str, object] = {}
         if self.answer:
             detail["usage"] = asdict(self.answer.usage)
+        if upheld := self._upheld:
+            detail |= self._caveats(upheld)
         if self.question:
             detail["now"] = self.question.now.isoformat()
             if self.question.turns:

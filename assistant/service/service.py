@@ -271,10 +271,13 @@ class Service:
         self, context: RequestContext, question: "Question", release: str, answer: "Answer", checker: _Checker
     ) -> Decision:
         """The harness only proposes: what leaves it needs this service's own verdict, under the policy as it is now."""
+        from assistant.service.model_words import screen
+
+        current = await self._reauthorize(context)
+        answer = screen(answer, question, current.clearance)
         decide = partial(Decision, question=question, release=release, answer=answer)
         verdict = answer.verdict
         statement = verdict.query if verdict else ""
-        current = await self._reauthorize(context)
         if answer.outcome == "answered" and current is context and checker.has_allowed(verdict):
             return decide(context, answer.outcome, answer.reason, answer.message, verdict, statement)
         for query in (statement,) if answer.outcome == "answered" else answer.readings:

@@ -33,9 +33,9 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_DENIED: _Outcome.ValueType  # 2
     """The question or statement needs something withheld, or is not a single read-only query."""
     OUTCOME_UNCLEAR: _Outcome.ValueType  # 3
-    """The question can be read in several ways: see `readings`."""
+    """The question can be read in several ways: see `readings` and `options`."""
     OUTCOME_UNANSWERABLE: _Outcome.ValueType  # 4
-    """No working SQL was found for the question, or the model is too unsure of it."""
+    """The database lacks the subject ("not_in_database"), confidence is too low ("unsure"), or no SQL worked."""
     OUTCOME_ALLOWED: _Outcome.ValueType  # 5
     """The caller may run the statement."""
     OUTCOME_INVALID: _Outcome.ValueType  # 6
@@ -50,9 +50,9 @@ OUTCOME_ANSWERED: Outcome.ValueType  # 1
 OUTCOME_DENIED: Outcome.ValueType  # 2
 """The question or statement needs something withheld, or is not a single read-only query."""
 OUTCOME_UNCLEAR: Outcome.ValueType  # 3
-"""The question can be read in several ways: see `readings`."""
+"""The question can be read in several ways: see `readings` and `options`."""
 OUTCOME_UNANSWERABLE: Outcome.ValueType  # 4
-"""No working SQL was found for the question, or the model is too unsure of it."""
+"""The database lacks the subject ("not_in_database"), confidence is too low ("unsure"), or no SQL worked."""
 OUTCOME_ALLOWED: Outcome.ValueType  # 5
 """The caller may run the statement."""
 OUTCOME_INVALID: Outcome.ValueType  # 6
@@ -186,6 +186,12 @@ class AskResponse(_message.Message):
     RELEASE_FIELD_NUMBER: _builtins.int
     READINGS_FIELD_NUMBER: _builtins.int
     VERIFIED_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
+    READING_EXPLANATIONS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    ASSUMPTIONS_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    CALIBRATED_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     """ANSWERED, DENIED, UNCLEAR or UNANSWERABLE."""
     reason: _builtins.str
@@ -210,6 +216,14 @@ class AskResponse(_message.Message):
     """The release that drafted."""
     verified: _builtins.str
     """When `query` is a verified query: the question that it was verified for. Otherwise empty."""
+    explanation: _builtins.str
+    """When answered: what `query` computes, in plain English. Code makes it from the checked SQL, and shows a part that
+    it cannot word as SQL, in backticks. It does not tell of filters and masks.
+    """
+    confidence: _builtins.float
+    """When answered, or held back as "unsure": the estimated probability, from 0 to 1, that the query is right."""
+    calibrated: _builtins.bool
+    """Whether `confidence` was fitted for this model and back end. If not, it is only a rough guide."""
     @_builtins.property
     def withheld(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was needed and is not granted, as "table" or "table.column"."""
@@ -232,6 +246,18 @@ class AskResponse(_message.Message):
     def readings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """When unclear: queries to choose from, each of which the caller may run."""
 
+    @_builtins.property
+    def reading_explanations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The same for each of `readings`, in their order."""
+
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """When unclear: questions that may be meant. Ask one of them. They are the model's words: show them as plain text."""
+
+    @_builtins.property
+    def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """When answered: what the model says that it took the question to mean. Its words, which nothing has verified."""
+
     def __init__(
         self,
         *,
@@ -252,12 +278,20 @@ class AskResponse(_message.Message):
         release: _builtins.str = ...,
         readings: _abc.Iterable[_builtins.str] | None = ...,
         verified: _builtins.str = ...,
+        explanation: _builtins.str = ...,
+        reading_explanations: _abc.Iterable[_builtins.str] | None = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
+        assumptions: _abc.Iterable[_builtins.str] | None = ...,
+        confidence: _builtins.float | None = ...,
+        calibrated: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "dialect", b"dialect", "filtered", b"filtered", "masked", b"masked", "message", b"message", "outcome", b"outcome", "policy_revision", b"policy_revision", "query", b"query", "readings", b"readings", "reason", b"reason", "release", b"release", "request_id", b"request_id", "rows", b"rows", "sql", b"sql", "truncated", b"truncated", "verified", b"verified", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "assumptions", b"assumptions", "calibrated", b"calibrated", "columns", b"columns", "confidence", b"confidence", "dialect", b"dialect", "explanation", b"explanation", "filtered", b"filtered", "masked", b"masked", "message", b"message", "options", b"options", "outcome", b"outcome", "policy_revision", b"policy_revision", "query", b"query", "reading_explanations", b"reading_explanations", "readings", b"readings", "reason", b"reason", "release", b"release", "request_id", b"request_id", "rows", b"rows", "sql", b"sql", "truncated", b"truncated", "verified", b"verified", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___AskResponse: _TypeAlias = AskResponse  # noqa: Y015
 

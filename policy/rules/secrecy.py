@@ -28,6 +28,9 @@ class VisibleCatalog:
     def conceals(self, text: str) -> bool:
         return bool(text) and self._mention is not None and self._mention.search(fold(text)) is not None
 
+    def hidden_names_in(self, text: str) -> set[str]:
+        return set(self._mention.findall(fold(text))) if self._mention else set()
+
     @cached_property
     def _mention(self) -> re.Pattern[str] | None:
         """Matches a hidden name as a whole word, unless the caller knows something else of that name."""

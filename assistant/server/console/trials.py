@@ -15,7 +15,7 @@ from assistant.messages import Ask, Statement
 from assistant.server.console.page import PageContext
 from assistant.server.http.requests import report_failure, while_connected
 from assistant.service.request import Trial
-from assistant.text import typed_attribute
+from assistant.text import confidence_text, typed_attribute
 from policy import Policy
 from policy.files import clean
 from policy.verdict import Reference
@@ -62,7 +62,9 @@ async def _try(page: PageContext, policy: Policy, side: str, role: str) -> _Role
 
 
 async def _render(page: PageContext, policy: Policy, sides: Sequence[_RoleTrial]) -> Response:
-    return await page.render("try.html", policy=policy, sides=sides, marked=_marked, rule_of=_rule, runs=_runs)
+    return await page.render(
+        "try.html", policy=policy, sides=sides, marked=_marked, rule_of=_rule, runs=_runs, confidence=confidence_text
+    )
 
 
 def _runs(steps: Sequence[Step]) -> list[tuple[Step, int]]:
