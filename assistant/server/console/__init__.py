@@ -9,7 +9,18 @@ from starlette.staticfiles import StaticFiles
 
 from assistant.errors import NotFound
 from assistant.identity.sign_in import CALLBACK_PATH
-from assistant.server.console import audit, editing, feedback, overview, profile, releases, roles, trials
+from assistant.server.console import (
+    audit,
+    editing,
+    feedback,
+    overview,
+    profile,
+    proposals,
+    releases,
+    review,
+    roles,
+    trials,
+)
 from assistant.server.console.auth import ConsoleAuth, PageHandler
 from assistant.server.console.page import PageContext
 from assistant.server.http.requests import HttpBackend
@@ -42,6 +53,10 @@ PAGES: dict[tuple[str, str], PageHandler] = {
     ("GET", "/audit.csv"): audit.export,
     ("GET", "/feedback"): feedback.queue,
     ("POST", "/feedback"): feedback.review,
+    ("GET", "/review"): review.show,
+    ("POST", "/review"): review.act,
+    ("GET", "/review/notes"): proposals.show,
+    ("POST", "/review/notes"): proposals.act,
     ("GET", "/releases"): releases.overview,
     ("POST", "/releases"): releases.switch,
     ("GET", "/releases/report"): releases.report,

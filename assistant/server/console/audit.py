@@ -35,7 +35,8 @@ _VIEWS = {
         "Changes",
         "policy.update,policy.rollback,release.add,release.use,release.approve,release.rollback,release.load,"
         "release.decline,release.delete,feedback.accept,feedback.reject,feedback.undo,feedback.pass,"
-        "profile.describe,profile.reject_join,profile.restore_join",
+        "profile.describe,profile.reject_join,profile.restore_join,review.mark,review.undo,"
+        "proposal.accept,proposal.reject,proposal.undo",
     ),
     "trials": ("Admins' trials", "try"),
     "all": ("Everything, in all databases", ""),

@@ -126,6 +126,20 @@ function showWaiting(form) {
   window.navigation?.addEventListener("navigateerror", stop);
 }
 
+// One key presses a button or enters a field, while the focus is in this part of the page and nothing is being typed.
+function obeyKeys(part) {
+  part.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (target.matches("textarea, select, input")) return key === "Escape" && part.focus();
+    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+    const control = all("[aria-keyshortcuts]", part).find((named) => named.ariaKeyShortcuts === key.toUpperCase());
+    if (!control) return;
+    event.preventDefault();
+    control.matches("button") ? control.click() : control.focus();
+  });
+}
+
+all("[data-keys]").forEach(obeyKeys);
 all("[data-edits]").forEach(watchEdits);
 all("[data-address]").forEach(keepBase);
 all("[data-refills]").forEach(refill);
@@ -150,7 +164,7 @@ addEventListener("keydown", (event) => {
     search.focus();
     search.select();
   } else if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.matches("[data-sends]")) {
-    target.form.requestSubmit();
+    target.form.requestSubmit(target.form.querySelector("[data-default]"));
   } else if (key === "Escape") {
     all(".menu[open]").forEach((menu) => { menu.open = false; menu.firstElementChild.focus(); });
   }

@@ -38,9 +38,9 @@ class RunningServer:
 
 
 @asynccontextmanager
-async def serve(site, token=TOKENS["app"]):
+async def serve(site, token=TOKENS["app"], **options):
     web = WebServer("127.0.0.1:0")
-    async with site.client(token, web=web) as app, AsyncExitStack() as stack:
+    async with site.client(token, web=web, **options) as app, AsyncExitStack() as stack:
         yield RunningServer(web, app, stack)
 
 
