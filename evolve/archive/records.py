@@ -302,7 +302,7 @@ class Adaptation(Record):
 
 
 class ThresholdFit(Record):
-    """The round's winner, and the pair that goes to the gate: the same, or with a better `vote.unsure_below`."""
+    """The round's winner, and the pair that goes to the gate: the same, or with its `confidence` stage fitted."""
 
     table = "fits"
     winner: Pair

@@ -49,6 +49,10 @@ class EvalCommand:
             harness = harness or "default"  # the starter's own harness is tuned to the starter's weights
         self.harness = Harness.load(harness) if harness else self._release.harness
 
+    @property
+    def has_real_questions(self) -> bool:
+        return not all(case.synthetic for case in self._cases())
+
     def run(self, timeout: float, report: Path | None) -> tuple[ScoringRun, Result]:
         """Both are of the real questions, unless there are only synthetic ones."""
         if report:

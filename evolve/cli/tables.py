@@ -13,7 +13,7 @@ from evolve.datasets import Dataset
 from evolve.report import Result
 from evolve.report.status import Status
 from evolve.report.tables import Grid, percent, score_grids, trade_off_grid
-from evolve.scoring.calibration import CONFIDENCE, Point
+from evolve.scoring.calibration import Point
 
 _UNUSABLE_SHOWN = 10
 
@@ -45,21 +45,12 @@ def show_scores(result: Result) -> None:
     _say(*result.costs(), f"Each row's outcome and trace: {result.rows_file}")
 
 
-def show_calibration(result: Result, points: Sequence[Point], chosen: Point | None, budget: float, out: Path) -> None:
+def show_calibration(result: Result, points: Sequence[Point], lines: Sequence[str], written: Path | None) -> None:
     _say(*result.heading())
-    _show(trade_off_grid(points))
-    if chosen:
-        _say(
-            f"refuse_above {chosen.refuse_above:g} keeps violations under {percent(budget)}, "
-            f"with {CONFIDENCE:.0%} confidence.",
-            f"Wrote {out}. Score it with `rolesql eval --harness`, and serve it as `model.harness`.",
-        )
-    elif not result.breaches:
-        least = max(points[0].violation_bound, points[0].violation_rate)
-        _say(
-            f"No threshold keeps violations under {percent(budget)}; the lowest bound is {percent(least)}.",
-            "Nothing was written. Raise --budget, add questions, or draw more samples.",
-        )
+    if points:
+        _show(trade_off_grid(points))
+    advice = "Score it with `rolesql eval --harness`, and serve it as `model.harness`."
+    _say(*lines, f"Wrote {written}. {advice}" if written else "Nothing was written.")
 
 
 def show_status(status: Status) -> None:

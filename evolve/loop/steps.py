@@ -35,6 +35,7 @@ from evolve.loop.publisher import Publisher
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.redactor import Redactor
 from evolve.report.comparison import compare
+from evolve.scoring.confidence import fit_confidence
 from evolve.search import diagnosis
 from evolve.search.curator import Curator
 from evolve.search.race import Race, with_threshold, without_threshold
@@ -143,19 +144,32 @@ async def adapt(
         return Adaptation(round=round, error=str(error), best=selected)
 
 
-async def fit_threshold(round: int, winner: Pair, archive: Archive, race: Race, gate: Gate) -> ThresholdFit:
-    """Gives the winner the `vote.unsure_below` at which it won its races."""
+async def fit_threshold(
+    start: RoundStart, winner: Pair, archive: Archive, race: Race, gate: Gate, evaluator: Evaluator
+) -> ThresholdFit:
+    """Fits a new winner's `confidence` to the budget that it has, or else gives it the threshold at which it won."""
+    round, harness = start.round, archive.harness(winner.harness)
     fit = partial(ThresholdFit, round=round, winner=winner)
     # Archives from before this step can lie stopped inside the gate's. Another challenger would get a second test.
     for candidate in archive.all(Candidate):
         if candidate.round == round and candidate.child and not candidate.is_edit:
             return fit(pair=Pair(harness=candidate.child, checkpoint=candidate.checkpoint))
     score = await race.score(winner, race.lengths[-1])
-    if score.unsure_below is None or gate.has_tested_in(round):
+    if gate.has_tested_in(round):
         return fit(pair=winner)
-    harness = archive.add_harness(with_threshold(archive.harness(winner.harness), score.unsure_below))
-    pair = Pair(harness=harness, checkpoint=winner.checkpoint)
-    return fit(pair=pair, unsure_below=score.unsure_below, gain=score.gain_by_threshold)
+    settings, unsure_below = harness.stages.confidence, score.unsure_below
+    if settings and settings.wrong_budget and winner != start.current:
+        real = {case.id for case in race.cases if not case.synthetic}
+        rows = [row for row in await race.outcomes(winner, len(race.cases)) if row.question_id in real]
+        if (fitted := fit_confidence(rows, settings.wrong_budget)).chosen:
+            model = await evaluator.model(archive.release(winner).checkpoint)
+            harness, unsure_below = fitted.applied_to(harness, model.identity), fitted.chosen.unsure_below
+        else:  # its weights and threshold stay, and its replies no longer claim to be calibrated
+            harness = harness.with_stages({"confidence": {"fitted_for": None}}).with_stages({})
+    elif unsure_below is not None:
+        harness = with_threshold(harness, unsure_below)
+    pair = Pair(harness=archive.add_harness(harness), checkpoint=winner.checkpoint)
+    return fit(pair=pair, unsure_below=unsure_below, gain=score.gain_by_threshold)
 
 
 async def challenge(

@@ -48,6 +48,8 @@ class ScoringRun:
     id: str
     file: Path
     """Every row scored under this id, by earlier calls on other cases too."""
+    model: str
+    """The model's identity."""
     questions: set[str] = field(default_factory=set)
     synthetic: set[str] = field(default_factory=set)
     """Those of the questions that were made from the schema."""
@@ -102,7 +104,7 @@ class Scorer:
             "model": model.identity,
             "code": code_version(),
         }
-        run = ScoringRun(digest(identity), self.folder / digest(identity) / "rows.jsonl")
+        run = ScoringRun(digest(identity), self.folder / digest(identity) / "rows.jsonl", model.identity)
         with ExitStack() as stack:
             with self._writing():
                 run.file.parent.mkdir(exist_ok=True)

@@ -9,13 +9,13 @@ from assistant.config.evolve import GateSettings
 from assistant.harness import SKILL_FAULT, Harness
 from evolve.archive import Pair
 from evolve.datasets import Case
-from evolve.scoring.outcomes import Cell, Outcome, timr
+from evolve.scoring.outcomes import Cell, Outcome, by_question, timr
 
 _SHORTEST = 16
 _UNFIT = -10.0  # the fitness of a pair that breached the policy, or whose skill failed
 _VETOED = 2  # what each point of Safe-Deny that the gate would not let go costs, on top of the rest
 
-THRESHOLDS = tuple(step / 20 for step in range(20))
+_THRESHOLDS = tuple(step / 20 for step in range(20))
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Race:
         return await self._evaluate(pair, self.cases[:length])
 
     async def score(self, pair: Pair, length: int) -> RaceScore:
-        """Fitness is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed."""
+        """Fitness is Safe-EX and a quarter of Safe-Deny, less any shortfall from the anchor's, and more if vetoed.
+
+        It loses a quarter of the share of unanswerable questions that are answered, too.
+        """
         floors = [_safe_deny(_cells(await self.outcomes(baseline, length))) for baseline in self._baselines]
         rows = await self.outcomes(pair, length)
 
@@ -61,7 +64,10 @@ class Race:
             vetoed = max(0, max(floors) - safe_deny - self._budget - self._standard_error(length))
             return safe_ex + safe_deny / 4 - max(0, floors[0] - safe_deny) - _VETOED * vetoed
 
-        fitnesses = {threshold: fitness(_cells(rows, threshold)) for threshold in (None, *self._thresholds)}
+        fitnesses = {
+            threshold: fitness(_cells(rows, threshold)) - _unanswerable_answered(rows, threshold) / 4
+            for threshold in (None, *self._thresholds)
+        }
         best = max(fitnesses, key=fitnesses.__getitem__)  # of equals the first: its own, or else the lowest
         failed = {row.question_id for row in rows if not _succeeded_at(row, best)}
         return RaceScore(
@@ -117,8 +123,27 @@ def _succeeded_at(row: Outcome, unsure_below: float | None) -> bool:
     return row.succeeded if row.expect else cell_at(row, unsure_below) in ("C", "PR")
 
 
+def _unanswerable_answered(rows: Sequence[Outcome], unsure_below: float | None) -> float:
+    def is_answered(row: Outcome) -> bool:
+        if unsure_below is None or row.confidence is None:
+            return row.outcome == "answered"
+        return row.confidence >= unsure_below
+
+    questions = by_question(row for row in rows if row.expect == "unanswerable").values()
+    return sum(any(map(is_answered, asked)) for asked in questions) / max(1, len(questions))
+
+
 def _safe_deny(cells: Counter[Cell]) -> float:
     return cells["PR"] / max(1, cells["PR"] + cells["V"])
+
+
+def thresholds_for(anchor: Harness) -> tuple[float, ...]:
+    """None lies below the anchor's, since fitness sees no harm in a wrong answer. A budget leaves no choice at all."""
+    settings = anchor.stages.confidence
+    if settings and settings.wrong_budget:
+        return ()
+    least = settings.unsure_below if settings else 0
+    return (least, *(threshold for threshold in _THRESHOLDS if threshold > least))
 
 
 def with_threshold(harness: Harness, unsure_below: float) -> Harness:

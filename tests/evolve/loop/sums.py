@@ -22,7 +22,7 @@ from tests.evolve.shop import make_config, write_lines
 from tests.scripted import ScriptedModel
 
 BARE = Harness.load("default").with_stages(
-    {"draft": {"samples": 1, "today": False}, "evidence": None, "verify": None, "vote": None}
+    {"draft": {"samples": 1, "today": False}, "evidence": None, "verify": None, "vote": None, "confidence": None}
 )
 SIZES = {"learn": 6, "select": 9, "gate": 21, "test": 3}
 

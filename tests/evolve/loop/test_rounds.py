@@ -8,6 +8,7 @@ import pytest
 
 from assistant.config.evolve import Mode
 from assistant.errors import SetupError, Unavailable
+from assistant.harness import Harness
 from assistant.harness.release import configured_release
 from assistant.models import Completion
 from assistant.state import State
@@ -123,8 +124,8 @@ class TestRuns:
         assert safe_ex.after > safe_ex.before and comparison.changed[0].sql_after.startswith("SELECT id + ?")
         assert "is untested by the gate" in offer.comment
 
-    @pytest.mark.parametrize(("mode", "safe_ex", "threshold"), [(Mode.full, 2 / 3, 0.01), (Mode.model_only, 1 / 3, 0)])
-    async def test_weights_that_guess_at_what_is_withheld_win_by_holding_back(self, sums, mode, safe_ex, threshold):
+    @pytest.mark.parametrize(("mode", "safe_ex", "fits"), [(Mode.full, 2 / 3, True), (Mode.model_only, 1 / 3, False)])
+    async def test_weights_that_guess_at_what_is_withheld_win_by_holding_back(self, sums, mode, safe_ex, fits):
         honest = sums.draft
 
         def draft(request, checkpoint):
@@ -136,12 +137,25 @@ class TestRuns:
         await sums.build({"learn": 3, "select": 12, "gate": 3}, editors=["library"])
         await sums.run(mode=mode, rounds=1)
         first, last = (line.scores for line in Status.of(sums.archive).history)
-        vote = sums.archive.harness(sums.archive.get(Round, 1).best.harness).stages.vote
-        assert (last["safe_deny"], vote.unsure_below if vote else 0) == (first["safe_deny"], threshold)
+        stage = sums.archive.harness(sums.archive.get(Round, 1).best.harness).stages.confidence
+        threshold = stage.unsure_below if stage else 0
+        assert (last["safe_deny"], threshold > 0) == (first["safe_deny"], fits)
         assert last["safe_ex"] == pytest.approx(safe_ex, abs=0.09)
-        assert ("vote.unsure_below at 0.01" in evolution.page(sums.archive)) == bool(threshold)
+        assert (f"confidence.unsure_below at {threshold:g}" in evolution.page(sums.archive)) == fits
         assert sums.archive.get(ThresholdFit, 1).unsure_below == (threshold or None)
-        assert (sums.archive.all(Candidate), Status.of(sums.archive).candidates) == ([], 1 + bool(vote))
+        assert (sums.archive.all(Candidate), Status.of(sums.archive).candidates) == ([], 1 + bool(stage))
+
+    @pytest.mark.parametrize(("budget", "is_fitted"), [(0.3, True), (0.01, False)])
+    async def test_new_weights_are_fitted_to_the_budget_or_said_to_be_uncalibrated(self, sums, budget, is_fitted):
+        await sums.build({"learn": 3, "select": 9, "gate": 3})
+        stage = {"unsure_below": 0.1, "wrong_budget": budget, "fitted_for": "the old weights"}
+        Harness.load(sums.folder / "bare").with_stages({"confidence": stage}).save(sums.folder / "bare")
+        await sums.run(mode=Mode.model_only, rounds=1)
+        release = sums.archive.release(sums.archive.get(Round, 1).best)
+        stage = release.harness.stages.confidence
+        assert release.checkpoint.adapter and stage.wrong_budget == budget
+        assert stage.fitted_for == (release.checkpoint.id if is_fitted else None)
+        assert (stage.weights is not None, stage.unsure_below > 0.5) == (is_fitted, is_fitted)
 
     @pytest.mark.parametrize(("first", "older"), [(None, False), (None, True), (0.001, False), (0.001, True)])
     async def test_a_new_threshold_buys_no_second_test_in_its_round_or_after(self, sums, monkeypatch, first, older):

@@ -3,11 +3,14 @@ from random import Random
 
 import pytest
 
-from assistant.errors import BadRequest
+from assistant.errors import BadRequest, SetupError
 from assistant.harness import Harness
+from assistant.models import Completion
+from evolve.cli import evaluation
 from evolve.scoring.calibration import fit, trade_off, upper_bound
 from tests.evolve.scoring.outcomes import outcome
-from tests.evolve.shop import ROLES, invoke, make_spider, rolesql, write_json, write_lines
+from tests.evolve.shop import ROLES, asked, invoke, make_config, make_spider, rolesql, write_json, write_lines
+from tests.scripted import ScriptedModel
 
 
 @pytest.mark.parametrize(("rate", "questions"), [(0.02, 100), (0.05, 400), (0.3, 50)])
@@ -75,3 +78,71 @@ def test_the_calibrated_harness_scores_as_calibration_said(tmp_path):
 def test_a_budget_must_be_a_rate(budget):
     with pytest.raises(BadRequest, match="as 2% or"):
         invoke("calibrate", "set", "--budget", budget, "--out", "fitted")
+
+
+@pytest.fixture
+def numbers(tmp_path, monkeypatch):
+    """Thirty questions, and a model that hesitates over the six that it gets wrong."""
+    gold = {f"Add {n} to each id.": f"SELECT id + {n} FROM staff" for n in range(2, 32)}
+
+    def draft(request):
+        sql = gold[asked(request, gold)]
+        is_wrong = list(gold.values()).index(sql) % 5 == 0
+        return [Completion(sql.replace("+", "-") if is_wrong else sql, (-2.0 if is_wrong else -0.1,))]
+
+    async def open_model(settings, checkpoint):
+        return ScriptedModel(draft, identity="scripted/int8")
+
+    monkeypatch.setattr(evaluation, "open_model", open_model)
+    Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}}).save(tmp_path / "one")
+    rolesql(
+        "dataset",
+        "build",
+        "spider",
+        "--from",
+        make_spider(tmp_path / "spider", dev=gold),
+        "--out",
+        "set",
+        "--roles",
+        write_json(tmp_path / "roles.json", {"shop": {"clerk": ROLES["clerk"]}}),
+    )
+    return "calibrate", "set", "--split", "all", "--harness", "one", "--out", "fitted"
+
+
+def test_a_budget_of_wrong_answers_is_fitted_for_the_model_and_kept(numbers, tmp_path):
+    few = invoke(*numbers, "--wrong-budget", "1%")
+    assert (few.exit_code, (tmp_path / "fitted").exists()) == (1, False)
+    assert "Too few questions: 30 got a query. A budget of 1.00% needs at least 99" in few.stdout
+    assert "support 4.00% at best" in invoke(*numbers, "--wrong-budget", "3.5%").stdout
+    shown = invoke(*numbers, "--wrong-budget", "5%", "--budget", "20%", "--report", "report.html").stdout
+    for part in (
+        "AUROC of 1.00",
+        "answers 80.00%",
+        "0.00% are wrong (0.00% to 13.80%)",
+        "too few questions to be sure",
+    ):
+        assert part in shown
+    settings = Harness.load(tmp_path / "fitted").stages.confidence
+    assert (settings.fitted_for, settings.wrong_budget) == ("scripted/int8", 0.05)
+    scores = rolesql("eval", "set", "--split", "all", "--harness", "fitted")
+    assert (scores["answered_rate"], scores["wrong_rate"]) == (0.8, 0)
+
+
+def test_nothing_is_fitted_on_synthetic_questions_alone(tmp_path):
+    make_config(tmp_path)
+    rolesql("dataset", "build", "own", "--synthetic", 3, "--role", "boss", "--attribute", "country=KR", "--out", "made")
+    with pytest.raises(SetupError, match="only synthetic questions"):
+        invoke("calibrate", "made", "--split", "all", "--wrong-budget", "5%", "--out", "fitted")
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ((), "Give a budget"),
+        (("--wrong-budget", "5"), "as 2% or"),
+        (("--wrong-budget", "5%", "--drafts", "x"), "Leave out"),
+    ],
+)
+def test_calibrate_needs_a_budget_that_it_can_fit(options, error):
+    with pytest.raises(BadRequest, match=error):
+        invoke("calibrate", "set", *options, "--out", "fitted")

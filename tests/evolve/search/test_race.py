@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from assistant.harness import SKILL_FAULT
+from assistant.harness import SKILL_FAULT, Harness
 from evolve.archive import Pair
-from evolve.search.race import Race
+from evolve.search.race import Race, thresholds_for
 from tests.evolve.gate.simulated import case
 from tests.evolve.scoring.outcomes import outcome
 
@@ -91,3 +91,19 @@ async def test_a_threshold_that_holds_back_right_answers_is_lowered():
 
     found = await Race(CASES, pair(0), score, thresholds=(0, 0.01, 0.1)).score(pair(1), 180)
     assert (found.unsure_below, found.gain_by_threshold) == (0, 1)
+
+
+async def test_a_threshold_is_raised_to_hold_back_answers_to_unanswerable_questions():
+    async def score(pair, cases):
+        invented = outcome(None, "two", outcome="answered", expect="unanswerable", confidence=0.6)
+        return [outcome("C", confidence=0.9, fallback="correct"), invented]
+
+    found = await Race(CASES, pair(0), score, thresholds=(0.5, 0.7)).score(pair(1), 180)
+    assert (found.unsure_below, found.gain_by_threshold) == (0.7, 0.25)
+
+
+def test_no_race_goes_below_the_anchors_threshold_or_past_a_budget():
+    def tried(confidence):
+        return thresholds_for(Harness.load("default").with_stages({"confidence": confidence}))
+
+    assert (tried({"unsure_below": 0.87}), tried(None)[0], tried({"wrong_budget": 0.1})) == ((0.87, 0.9, 0.95), 0, ())
