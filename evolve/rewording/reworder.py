@@ -26,7 +26,7 @@ from policy import Clearance, Table
 
 _EXAMPLES, _EXAMPLE_POOL = 6, 60
 _SCHEMA_BYTES = 4000  # a larger schema would slow every token, so each request then has just its own tables
-_MOST_TERMS = 2
+_MOST_TERMS, _NEARLY = 2, 0.75
 _SECONDS = 5
 
 
@@ -66,25 +66,29 @@ class Reworder:
     async def wordings(self, model: Model, entry: SourceQuestion, language: str) -> list[str]:
         if not (shared := self._shared(entry)) or not (expected := await self._result(entry.sql)):
             return []
-        request = rewording_request(shared.question, language, self._terms_for(shared), self._seed)
+        request = rewording_request(shared.question, language, self._terms_for(shared, language), self._seed)
         (reply,) = (await model.complete(request)).completions
         lines = lines_of(request.prefill + reply.text)
         lines = (lines if reply.finished else lines[:-1])[:WAYS]
-        plausible = [line for line in lines if self._is_plausible(line, shared)]
+        plausible = [line for line in lines if self._is_plausible(line, entry, shared)]
         passed = await asyncio.gather(*(self._round_trip(model, line, entry, shared, expected) for line in plausible))
         kept = [line for line, has_passed in zip(plausible, passed, strict=True) if has_passed]
         self.counts.update(kept=len(kept), changed=len(lines) - len(plausible), other_result=passed.count(False))
         return [shared.pseudonymizer.restore(line, entry.question) for line in kept]
 
-    def _is_plausible(self, wording: str, shared: _SharedQuery) -> bool:
-        is_same = may_mean_the_same(wording, shared.question, shared.sql, self._dialect)
-        return is_same and not self._visibility.conceals(wording)
+    def _is_plausible(self, wording: str, entry: SourceQuestion, shared: _SharedQuery) -> bool:
+        """Training must also be able to make it fit for every role, and with no more invented values than before."""
+        if not may_mean_the_same(wording, shared.question, shared.sql, self._dialect):
+            return False
+        real = shared.pseudonymizer.restore(wording, entry.question)
+        pseudonymizer = self._visibility.pseudonymizer(real, entry.sql, today=entry.now.date())
+        return pseudonymizer is not None and (real != wording or pseudonymizer(real) == real)
 
     async def _round_trip(
         self, model: Model, wording: str, entry: SourceQuestion, shared: _SharedQuery, expected: Rows
     ) -> bool:
         background = [f"{term}: {meaning}" for term, meaning in self._glossary if says(wording, term)]
-        background += [f"Today is {entry.now:%A %Y-%m-%d}."] * needs_today(shared.question)
+        background += [f"Today is {shared.pseudonymizer.moved(entry.now):%A %Y-%m-%d}."] * needs_today(shared.question)
         examples = [
             f"{self._asked(example.question, example)}\n```sql\n{example.sql}\n```"
             for example in self._examples
@@ -94,7 +98,7 @@ class Reworder:
         asked = self._asked(wording, shared, background)
         request = sql_request(self._dialect, schema, examples if self._schema else (), asked, shared.sql)
         (reply,) = (await model.complete(request)).completions
-        sql = shared.pseudonymizer.restore(reply.text.strip().removesuffix(";"), entry.sql)
+        sql = shared.pseudonymizer.restore(reply.text.strip().removesuffix(";"), f"{entry.question}\n{entry.sql}")
         found = await self._result(sql) if reply.finished else None
         return found is not None and contains_result(expected.rows, found.rows, ordered=False)
 
@@ -103,7 +107,7 @@ class Reworder:
 
     def _shared(self, entry: SourceQuestion) -> _SharedQuery | None:
         verdict = self._visibility.reader(entry.attributes).check(entry.sql)
-        if not (pseudonymizer := self._visibility.pseudonymizer(entry.question, entry.sql)):
+        if not (pseudonymizer := self._visibility.pseudonymizer(entry.question, entry.sql, today=entry.now.date())):
             return None
         question, sql = pseudonymizer(entry.question), pseudonymizer(verdict.query)
         if pseudonymizer.restore(question, entry.question) != entry.question:
@@ -111,7 +115,7 @@ class Reworder:
         tables = dict.fromkeys(name.table for name in self._visibility.schema.read_by(verdict))
         return _SharedQuery(question, sql, tuple(tables), pseudonymizer)
 
-    def _terms_for(self, shared: _SharedQuery) -> list[str]:
+    def _terms_for(self, shared: _SharedQuery, language: str) -> list[str]:
         """The glossary's entries whose meanings the query most nearly spells out."""
         used = set(words_in(f"{shared.question} {shared.sql}"))
 
@@ -119,8 +123,9 @@ class Reworder:
             words = {word for word in words_in(entry[1]) if len(word) > 3}
             return len(words & used) / max(2, len(words))
 
-        nearest = sorted(self._glossary, key=overlap, reverse=True)[:_MOST_TERMS]
-        return [f'"{term}" for: {meaning}' for term, meaning in nearest if overlap((term, meaning)) >= 0.5]
+        usable = [entry for entry in self._glossary if entry[0].isascii() or language.casefold() != "english"]
+        nearest = sorted(usable, key=overlap, reverse=True)[:_MOST_TERMS]
+        return [f'"{term}" for: {meaning}' for term, meaning in nearest if overlap((term, meaning)) >= _NEARLY]
 
     async def _result(self, sql: str) -> Rows | None:
         if allowed := self._reader.check(sql).sql:
