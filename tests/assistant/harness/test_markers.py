@@ -43,7 +43,7 @@ async def test_markers_reach_no_prompt_cache_trace_log_or_reply(company, caplog)
         questions = [Question(f"Ada, case {n}", NOW) for n in range(len(DRAFTS))]
         answers = [await answer(harness, question, tools) for harness in HARNESSES for question in questions]
         stages = {step.stage for reply in answers for step in reply.trace}
-        assert stages == {"link", "draft", "act", "authorize", "evidence", "verify", "vote"}
+        assert stages == {"link", "draft", "act", "authorize", "evidence", "verify", "vote", "confidence"}
         return repr((scripted.requests, store, answers, caplog.text))
 
     privileged, limited = await all_that_is_seen_by("hr"), await all_that_is_seen_by("lead")

@@ -19,7 +19,7 @@ DATABASES = {
 }
 MODEL = Checkpoint("HuggingFaceTB/SmolLM2-360M-Instruct")
 HARNESS = Harness.load("compact").with_stages(
-    {"draft": {"samples": 1, "grammar": False, "max_tokens": 56}, "vote": None}
+    {"draft": {"samples": 1, "grammar": False, "max_tokens": 56}, "vote": None, "confidence": None}
 )
 AGENT = Path(__file__).with_name("agent")
 AGENT_RUN = {

@@ -8,7 +8,7 @@ from assistant.sandbox import worker
 from tests.assistant.harness.conftest import company, company_from  # noqa: F401
 from tests.skills import skill, with_skills
 
-BARE = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}})
+BARE = Harness.load("default").with_stages({"draft": {"samples": 1, "reply_format": "bare"}, "confidence": None})
 NAMES = "SELECT name FROM employees"
 
 
