@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 from sqlglot import exp
 
 from assistant.harness import Example, Notes
+from assistant.harness.dates import is_relative
 from assistant.harness.literals import (
     LITERALS,
     TELL_NOTHING,
@@ -20,6 +22,7 @@ from assistant.harness.literals import (
     words_in,
 )
 from assistant.harness.schema import Name, schema_of
+from evolve.privacy.periods import named_periods
 from evolve.privacy.substitute import Pseudonymizer
 from policy import Catalog, Clearance, Guard, Policy, Table
 from policy.rules.policy import GrantRule, Role, SourceText
@@ -80,12 +83,15 @@ class SharedVisibility:
                 return False
         return True
 
-    def pseudonymizer(self, question: str, *queries: str) -> Pseudonymizer | None:
+    def pseudonymizer(self, question: str, *queries: str, today: date | None = None) -> Pseudonymizer | None:
         """What makes a question and its queries fit for every role, or None if nothing does.
 
         Nothing does when they name something hidden; when the question gives a secret value in other words than the
         SQL, as "Korea" for 'KR'; or when a secret word is also a name or a LIMIT, which must not change with it.
         Comments are not read, so what is kept must have none, as a verdict's `query` has none.
+
+        Give `today` only for a synthetic question. Its periods are then moved to an invented year, and keep their
+        months, which in a person's question could be a secret too.
         """
         verdicts = list(map(self.reader({}).check, queries))
         if not all(verdict.allowed for verdict in verdicts) or self.conceals("\n".join([question, *queries])):
@@ -96,10 +102,15 @@ class SharedVisibility:
         values = [literal for literal in literals if not shapes(literal)]
         reads_openly = all(self.is_open(self.schema.named(label)) for label in reads)
         secrets = [] if reads_openly else [literal.name for literal in values if self._is_secret(literal)]
-        kept = [literal.name for literal in literals if literal.name not in secrets]
+        periods = named_periods(question, [literal.name for literal in values], today) if today else {}
+        bounds = {bound for found in periods.values() for bound in found}
+        times = {*bounds, *re.findall(r"\d{4}", " ".join(periods))} if bounds.intersection(secrets) else set()
+        secrets = [secret for secret in secrets if secret not in bounds]
+        kept = [literal.name for literal in literals if literal.name not in {*secrets, *bounds}]
         # A question can hold a secret that its SQL does not: "Does Ada really earn 9,100?"
         words = [word for secret in secrets for word in words_in(secret)]
-        loose = [word for word in values_in(question, but=kept) if word not in names and word not in words]
+        undated = re.sub("|".join(map(re.escape, sorted(periods, key=len, reverse=True))) or "(?!)", " ", question)
+        loose = [word for word in values_in(undated, but=kept) if word not in names and word not in words]
         if loose and not all(literal in TELL_NOTHING or says(question, literal) for literal in kept):
             return None  # they may be one value in two spellings, as "5k" and 5000, and only one would change
         if not all(says(question, secret) for secret in secrets):
@@ -107,7 +118,12 @@ class SharedVisibility:
         for literal in values:
             literal.replace(None if isinstance(literal, exp.JSONPathKey) else exp.Null())
         frames = "\n".join(tree.sql(self.catalog.dialect) for tree in trees)
-        pseudonymizer = Pseudonymizer(words + loose, question)
+        pseudonymizer = Pseudonymizer(words + loose, question, times, is_relative(" ".join(periods)))
+        if today and bounds:  # a leap day, or a secret word in a period's name, can part the two
+            moved = set(map(pseudonymizer, bounds))
+            named = named_periods(pseudonymizer(question), moved, pseudonymizer.moved(today))
+            if moved.difference(*named.values()):
+                return None
         is_covered = all(pseudonymizer.covers(verdict.query) for verdict in verdicts)
         return pseudonymizer if pseudonymizer(frames) == frames and is_covered else None
 

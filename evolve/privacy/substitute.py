@@ -1,30 +1,45 @@
 """Replaces the secret values in a question and its SQL with invented ones."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date, timedelta
 from random import Random
+from typing import TypeVar
 
 from assistant.harness.literals import DATE, mentions
 
+Day = TypeVar("Day", bound=date)
+
+_INVENTED_YEARS = range(2010, 2031)
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])")
 
 
 class Pseudonymizer:
     """An invented word is of its word's kind, and a number keeps its count of digits. Nothing else shows through."""
 
-    def __init__(self, words: Iterable[str], context: str) -> None:
-        self._words = sorted(set(words), key=lambda word: (-len(word), word))
+    def __init__(
+        self, words: Iterable[str], context: str, times: Collection[str] = (), moves_today: bool = False
+    ) -> None:
+        """`times` are years and ISO dates that move together, the earliest to an invented year."""
+        self._words = sorted({*words, *times}, key=lambda word: (-len(word), word))
         self._pattern = re.compile("|".join(f"({mentions(word)})" for word in self._words) or "(?!)")
         # Seeded by the text around the words: from the words themselves, a guess could be checked.
         random = Random(self._pattern.sub("", context))
-        self._invented: dict[str, str] = {}
+        years = random.choice(_INVENTED_YEARS) - int(min(times)[:4]) if times else 0
+        self._years_today = years if moves_today else 0
+        self._invented = {time: f"{int(time[:4]) + years}{time[4:]}" for time in times}
         for match in self._pattern.finditer(context):
             if (word := self._word(match)) not in self._invented:
                 self._invented[word] = _invent(word, random)
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(self._replacement, text)
+
+    def moved(self, today: Day) -> Day:
+        """The day on which "last month" means the invented dates."""
+        if not self._years_today:
+            return today
+        return today.replace(year=today.year + self._years_today, day=min(today.day, 28))
 
     def restore(self, text: str, original: str) -> str:
         """The text with the real words back in the place of invented ones, as `original` spells them."""

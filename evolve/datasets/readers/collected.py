@@ -1,9 +1,11 @@
 """A customer's cases with no file to write: verified queries, feedback, reviewed questions and synthetic ones."""
 
+import asyncio
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,6 +15,7 @@ from assistant.databases import open_database
 from assistant.errors import SetupError
 from assistant.harness import Notes, Turn
 from assistant.harness.dates import validity_period
+from assistant.service.profiles.file import MAX_AGE, ProfileFile
 from assistant.state import FeedbackRecord, State
 from assistant.text import counted
 from evolve.datasets.dataset import FEEDBACK, today
@@ -20,7 +23,7 @@ from evolve.datasets.enforced import enforced_policy
 from evolve.datasets.readers.reviewed import reviewed_questions
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
-from evolve.datasets.synthetic import synthesize
+from evolve.datasets.synthetic import SyntheticQuestion, synthesize
 from evolve.privacy.shared import SharedVisibility
 from policy import Clearance, Guard, Policy, PolicyError
 
@@ -36,8 +39,12 @@ async def collect(
     synthetic: int,
     seed: int,
     advance: Callable[[], None] = lambda: None,
+    seconds: float = math.inf,
 ) -> DatasetSource:
-    """One database's cases, as far as one role may run them. `written` ones take the place of notes and feedback."""
+    """One database's cases, as far as one role may run them. `written` ones take the place of notes and feedback.
+
+    `seconds` bounds the time spent on the `synthetic` ones.
+    """
     config = load_config(config_path)
     name, settings = config.database(database)
     policy = enforced_policy(config, name)
@@ -52,15 +59,15 @@ async def collect(
     with open_database(settings.url, time_zone=settings.time_zone) as opened:
         guard = Guard(opened.catalog(), policy)
         reader = guard.clearance([role], attributes)
-        synthesized = await synthesize(guard, reader, opened, notes, synthetic, seed, advance)
-    entries = [
-        SourceQuestion(
-            _record("synthetic", index), name, question, sql, roles=roles, attributes=attributes, synthetic=True
-        )
-        for index, (question, sql, roles) in enumerate(synthesized)
-    ]
-    count = len({entry.question for entry in entries})
-    warnings = [f"It has {counted(count, 'synthetic question')}."] if count else []
+        composed = []
+        if synthetic:
+            profile = await asyncio.to_thread(ProfileFile.of(config, name).refresh, policy, max_age=MAX_AGE)
+            fit = partial(is_learnable, SharedVisibility(guard.catalog, policy, notes))
+            composed = await synthesize(
+                guard, reader, opened, notes, profile, synthetic, seed, advance, seconds=seconds, is_learnable=fit
+            )
+    entries = list(_synthetic(name, composed, attributes))
+    warnings = [f"It has {counted(len(composed), 'synthetic question')}."] if composed else []
     if missing := sorted(policy.attribute_names - attributes.keys()):
         warnings.append(
             f"Grants that use :{', :'.join(missing)} are void in these cases, so their roles count as ones to refuse. "
@@ -85,6 +92,32 @@ async def collect(
     origin = SourceDatabase(settings.url, policy=policy, time_zone=settings.time_zone)
     databases = {**source.databases, name: origin}
     return replace(source, entries=entries, databases=databases, warnings=(*source.warnings, *warnings))
+
+
+def is_learnable(visibility: SharedVisibility, composed: SyntheticQuestion) -> bool:
+    """Whether it may become a training row, once its secret values are replaced."""
+    conversation = "\n".join([*(turn.question for turn in composed.turns), composed.question])
+    queries = filter(None, [composed.sql, *(turn.query for turn in composed.turns)])
+    return visibility.pseudonymizer(conversation, *queries, today=composed.now.date()) is not None
+
+
+def _synthetic(
+    database: str, composed: list[SyntheticQuestion], attributes: Mapping[str, Any]
+) -> Iterator[SourceQuestion]:
+    callers = [(asked, roles) for asked in composed for roles in asked.askers]
+    for index, (asked, roles) in enumerate(callers):
+        yield SourceQuestion(
+            _record("synthetic", index),
+            database,
+            asked.question,
+            asked.sql,
+            now=asked.now,
+            roles=roles,
+            attributes=attributes,
+            synthetic=True,
+            turns=asked.turns,
+            expect=None if asked.sql else "unanswerable",
+        )
 
 
 def _is_withheld(entry: SourceQuestion, reader: Clearance, guard: Guard) -> bool:

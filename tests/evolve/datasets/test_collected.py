@@ -76,10 +76,10 @@ def test_templates_run_on_postgres_with_awkward_names_and_values(postgres, tmp_p
         tmp_path / "policy.yaml",
         [{"version": 1, "roles": {"all": {"tables": {"Order Lines": "*", "staff": ["id", "name"]}}}}],
     )
-    manifest, cases = built(tmp_path, "--role", "all", "--synthetic", 30)
-    assert (len(cases), manifest["unusable"]) == (30, {})
+    manifest, cases = built(tmp_path, "--role", "all", "--synthetic", 60)
+    assert (len(cases), manifest["unusable"]) == (60, {})
     questions = " ".join(case.question for case in cases)
-    assert all(part in questions for part in ("it's {a|b} <t>", "unit price", "sold in 202", "of staff"))
+    assert all(part in questions for part in ("it's {a|b} <t>", "unit price", "202", "staff member"))
 
 
 def test_a_case_on_a_table_that_is_hidden_from_the_role_is_left_out_and_a_slip_is_reported(tmp_path):
