@@ -17,6 +17,7 @@ from assistant.harness.stages.link import link
 from assistant.harness.stages.repair import repair_with_model
 from assistant.harness.stages.skills import apply_skills
 from assistant.harness.stages.verify import check_sqlite_strictly, probe, repair_by_rule
+from assistant.harness.stages.views import rewrite_without_views, vote_without_views
 from assistant.harness.stages.vote import needs_samples, vote
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import SKILL_FAULT, Answer, Question, Step
@@ -50,7 +51,7 @@ async def _ask_model(state: QuestionState, context: PromptContext) -> Answer:
             drafts = [acted and await examine(acted)]
         else:
             drafts = await _draft_and_sample(state, context, examine)
-        decided = vote(state, drafts)
+        decided = await vote_without_views(state, drafts)
         return await apply_skills(state, decided, drafts, examine)
     except SkillError as error:
         # Not the answer without the skill: that was never scored, and the skill may be there to refuse it.
@@ -66,6 +67,7 @@ async def _draft_and_sample(state: QuestionState, context: PromptContext, examin
     if first:
         examined[first.sql] = await examine(first)
         first = await repair_with_model(state, request, examined[first.sql], examine)
+        first = await rewrite_without_views(state, request, first, examine)
     if not needs_samples(state, first):
         return [first]
     settings = state.harness.stages.draft
@@ -79,7 +81,7 @@ async def _draft_and_sample(state: QuestionState, context: PromptContext, examin
 async def _examine(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
     """The checks that each draft passes after the guard's, whoever wrote it."""
     draft = await repair_by_rule(state, context, draft)
-    draft = check_sqlite_strictly(state, draft)
+    draft = await check_sqlite_strictly(state, draft)
     draft = await check_evidence(state, context, draft)
     return await probe(state, draft)
 

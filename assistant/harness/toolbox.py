@@ -72,7 +72,7 @@ class Toolbox:
 
     def check_reading(self, name: Name) -> Verdict:
         """The guard's verdict on reading just this name, with the rule that decides it."""
-        return self.check(_select(name, self.dialect).sql(self.dialect))
+        return self.check(select_column(name, self.dialect).sql(self.dialect))
 
     async def probe(self, verdict: Verdict, *, max_rows: int = _PROBE_ROWS, seconds: float = _PROBE_SECONDS) -> Rows:
         """The first rows of an allowed statement. Raises QueryError."""
@@ -88,7 +88,7 @@ class Toolbox:
 
         With `like`, only those equal to it but for letter case and padding.
         """
-        query = _select(name, self.dialect).distinct()
+        query = select_column(name, self.dialect).distinct()
         if like is not None:
             stored, sought = query.selects[0].copy(), exp.Literal.string(like)
             query = query.where(exp.Lower(this=exp.Trim(this=stored)).eq(exp.Lower(this=exp.Trim(this=sought))))
@@ -101,30 +101,48 @@ class Toolbox:
 
     async def holds(self, name: Name, literal: exp.Expr, comparison: type[exp.Expr] = exp.EQ) -> bool | None:
         """Whether a row that this caller sees matches, by the engine's comparison; None if it cannot be looked up."""
-        query = _select(name, self.dialect)
-        return await self._finds(query.where(comparison(this=query.selects[0].copy(), expression=literal.copy())))
+        query = select_column(name, self.dialect)
+        return await self.finds(query.where(comparison(this=query.selects[0].copy(), expression=literal.copy())))
 
     async def may_match(self, near: Name, far: Name) -> bool:
         """False only when two columns are seen to hold values, and none in common."""
-        query = _select(near, self.dialect)
-        shared = query.where(query.selects[0].isin(query=_select(far, self.dialect)))
+        query = select_column(near, self.dialect)
+        shared = query.where(query.selects[0].isin(query=select_column(far, self.dialect)))
         verdict = await self.verdict(shared.sql(self.dialect))
-        if verdict.filtered or verdict.masked or await self._finds(shared) is not False:
+        if verdict.filtered or verdict.masked or await self.finds(shared) is not False:
             return True
-        for side in (query, _select(far, self.dialect)):
-            if not await self._finds(side.where(side.selects[0].is_(exp.Null()).not_())):
+        for side in (query, select_column(far, self.dialect)):
+            if not await self.finds(side.where(side.selects[0].is_(exp.Null()).not_())):
                 return True
         return False
 
-    async def _finds(self, query: exp.Select) -> bool | None:
+    async def has_row(self, name: Name, condition: exp.Expr) -> bool | None:
+        """The same for a condition in which every column is `name`, however it is written there."""
+        query = select_column(name, self.dialect)
+        own = condition.transform(lambda node: query.selects[0].copy() if isinstance(node, exp.Column) else node)
+        return await self.finds(query.where(own))
+
+    async def finds(self, query: exp.Select) -> bool | None:
         """Whether it has a row; None when that cannot be looked up."""
+        rows = await self.rows(query)
+        return None if rows is None else bool(rows)
+
+    async def rows(self, query: exp.Select, limit: int = 1) -> Sequence[Sequence[object]] | None:
+        """Its first rows, as this caller sees them; None when they cannot be looked up."""
         try:
-            verdict = await self.verdict(query.limit(1).sql(self.dialect))
-            return bool((await self.probe(verdict, max_rows=1, seconds=_LOOKUP_SECONDS)).rows)
+            verdict = await self.verdict(as_written(query.limit(limit), self.dialect))
+            return (await self.probe(verdict, max_rows=limit, seconds=_LOOKUP_SECONDS)).rows
         except QueryError:
             return None
 
 
-def _select(name: Name, dialect: str) -> exp.Select:
+def as_written(node: exp.Expr, dialect: str) -> str:
+    """sqlglot would print an attribute such as `:country` as a driver's parameter."""
+    return node.transform(lambda part: exp.var(f":{part.name}") if isinstance(part, exp.Placeholder) else part).sql(
+        dialect
+    )
+
+
+def select_column(name: Name, dialect: str) -> exp.Select:
     read = exp.column(name.column, quoted=True) if name.column else exp.Count(this=exp.Star())
     return exp.select(read).from_(table_node(name.table, dialect))

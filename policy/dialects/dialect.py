@@ -163,6 +163,7 @@ class Dialect:
     needs_typed_moments: bool = False  # it compares no string with a date
     drops_utc_offsets: bool = False
     sends_bits_as_bytes: bool = False
+    sums_bigints_as_decimals: bool = False  # so that dividing such a sum keeps its fraction
     has_untyped_columns: bool = False
     has_time_types: bool = True  # elsewhere a time is text or a number, whatever its column declares
     instant_type: str = r"timestamptz|timestamp\b.*\bwith time zone"  # a pattern: those that heed the time zone

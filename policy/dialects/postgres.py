@@ -109,6 +109,7 @@ POSTGRES = Dialect(
     fields_are_calls=True,
     outer_order_sees_tables=True,
     key_dependence="own table",
+    sums_bigints_as_decimals=True,
     labels="last name",
     keeps_repeated_labels=True,
     result_kinds=dict.fromkeys(("&", "|", "<<", ">>"), ValueKind.UNKNOWN),  # they also take ranges and networks

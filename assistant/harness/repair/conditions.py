@@ -14,13 +14,14 @@ from assistant.harness.context import PromptContext, QuestionState
 from assistant.harness.dates import reads_clock
 from assistant.harness.prompting.cues import needs_today
 from assistant.harness.repair.phrasing import is_english
-from assistant.harness.repair.scopes import conjuncts, scopes
+from assistant.harness.repair.scopes import scopes
 from assistant.harness.repair.spelling import plain
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import Corpus, corpus_of
 from assistant.harness.retrieval.phrases import OPERATIONS
 from assistant.harness.retrieval.search import SearchResult, search
 from assistant.harness.schema import Name, SchemaIndex
+from assistant.harness.toolbox import as_written
 
 _MOST_CONDITIONS = 12
 _SHARED_START = 4  # letters, as "Canadian" has of 'Canada'
@@ -28,6 +29,7 @@ _LONGEST_CODE = 4
 _MISSPELLING = 80
 _DATE = re.compile(r"(?:19|20)\d\d(?:$|[-/%])")
 _PERIOD = re.compile(r"\d{4}|\d[-/.]\d|\d0'?s\b|centur|decade|\b(?:before|after|until|new)\b", re.IGNORECASE)
+_CAPITALS = re.compile(r"\b[A-Z]{2,5}\b")  # "US" is no "us"
 _FLAG = re.compile(r"[01tfyn]|true|false|yes|no", re.IGNORECASE)
 _BOUND = re.compile(
     r"\d|n't\b|\b(?:no|not|never|none|without|any|over|under|above|below|than|least|most|only|once|twice|out"
@@ -49,7 +51,11 @@ class Condition:
 
     @property
     def is_period(self) -> bool:
-        return reads_clock(self.node.sql()) or any(map(_DATE.match, self.values))
+        """Not `price > 2000`."""
+        sql = self.node.sql()
+        dates = [literal for literal in self.node.find_all(exp.Literal) if _DATE.match(literal.name)]
+        is_year = "year" in sql.lower()
+        return reads_clock(sql) or any(is_year or (date.is_string and not self.name.is_number) for date in dates)
 
     @property
     def is_flag(self) -> bool:
@@ -61,7 +67,7 @@ class Condition:
 
 
 async def unasked_conditions(state: QuestionState, context: PromptContext, tree: exp.Expr) -> list[exp.Expr]:
-    conditions = list(_conditions(tree, state.tools.schema))[:_MOST_CONDITIONS]
+    conditions = list(conditions_in(tree, state.tools.schema))[:_MOST_CONDITIONS]
     wording = _Wording(state, context, tree)
     suspects = [condition for condition in conditions if not wording.spells(condition)]
     if not suspects:
@@ -70,20 +76,18 @@ async def unasked_conditions(state: QuestionState, context: PromptContext, tree:
 
 
 def describe_unasked(conditions: list[exp.Expr], dialect: str) -> str:
-    listed = " or ".join(dict.fromkeys(f"`{condition.sql(dialect)}`" for condition in conditions))
+    listed = " or ".join(dict.fromkeys(f"`{as_written(condition, dialect)}`" for condition in conditions))
     which = "that condition" if len(conditions) == 1 else "those conditions"
     return f"The question does not ask for {listed}: remove {which}."
 
 
-def _conditions(tree: exp.Expr, schema: SchemaIndex) -> Iterator[Condition]:
+def conditions_in(tree: exp.Expr, schema: SchemaIndex) -> Iterator[Condition]:
     for scope in scopes(tree, schema):
-        where = scope.select.args.get("where")
-        for clause in [where and where.this, *(join.args.get("on") for join in scope.joins)]:
-            for part in conjuncts(clause):
-                names = {scope.name_of(column) for column in part.find_all(exp.Column)}
-                has_constant = part.find(exp.Literal, exp.Boolean) or reads_clock(part.sql())
-                if has_constant and len(names) == 1 and (name := names.pop()) and not part.find(exp.Query):
-                    yield Condition(part, name)
+        for part in scope.conditions:
+            names = {scope.name_of(column) for column in part.find_all(exp.Column)}
+            has_constant = part.find(exp.Literal, exp.Boolean) or reads_clock(part.sql())
+            if has_constant and len(names) == 1 and (name := names.pop()) and not part.find(exp.Query):
+                yield Condition(part, name)
 
 
 @dataclass
@@ -142,7 +146,9 @@ class _Wording:
     def _spare(self) -> set[str]:
         """The question's words that are no name, no operation, and no value of the draft."""
         used = words(" ".join(literal.name for literal in self.tree.find_all(exp.Literal)))
-        return set(words(self.state.question.said)) - OPERATIONS - self._corpus.name_stems - set(used)
+        said = self.state.question.said
+        operations = OPERATIONS - set(words(" ".join(_CAPITALS.findall(said))))
+        return set(words(said)) - operations - self._corpus.name_stems - set(used)
 
     @cached_property
     def _is_understood(self) -> bool:
@@ -163,6 +169,8 @@ class _Wording:
 
     def _has_value(self, value: str) -> bool:
         if any(map(self._has_word, words(plain(value)))):
+            return True
+        if "".join(word[0] for word in value.upper().split()) in _CAPITALS.findall(self._told.replace(".", "")):
             return True
         code = re.sub(r"[\W_]", "", plain(value))
         return code.isalpha() and (self._abbreviates(code, value) or code in self._run_on)

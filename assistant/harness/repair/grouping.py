@@ -8,16 +8,32 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from assistant.harness.repair.scopes import conjuncts
+from assistant.harness.repair.scopes import SelectScope, conjuncts
+from assistant.harness.toolbox import Toolbox
 from policy import Catalog
 
+_MOST_PROBES = 12
 _AGGREGATES = {"total", "json_group_array", "json_group_object", "jsonb_group_array", "jsonb_group_object"}
 
 
-def bare_column(tree: exp.Expr, catalog: Catalog) -> str | None:
-    """The first such column. One beside a single min or max is taken from that row, and so is sound."""
+async def varying_column(tools: Toolbox, tree: exp.Expr) -> str | None:
+    """The first bare column that is not seen to have one value in each group, among the rows that the caller reads."""
+    for position, (select, column) in enumerate(dict.fromkeys(bare_columns(tree, tools.schema.catalog))):
+        if position == _MOST_PROBES or await tools.finds(_varies(tools, select, column)) is not False:
+            return f"{column.table}.{column.name}"
+    return None
+
+
+def _varies(tools: Toolbox, select: exp.Select, column: exp.Column) -> exp.Select:
+    values = exp.Count(this=exp.Distinct(expressions=[column.copy()])) + exp.Max(this=column.is_(exp.Null()))
+    rows = SelectScope(select, tools.schema).rows()
+    return rows.select(exp.Count(this=exp.Star())).group_by(*(key.copy() for key in _groups(select))).having(values > 1)
+
+
+def bare_columns(tree: exp.Expr, catalog: Catalog) -> Iterator[tuple[exp.Select, exp.Column]]:
+    """Those that no key fixes. One beside a single min or max is taken from that row, and so is sound."""
     if not any(isinstance(node, exp.Group) or _is_aggregate(node) for node in tree.walk()):
-        return None
+        return
     for scope in _qualified(tree, catalog):
         select = scope.expression
         if not isinstance(select, exp.Select) or not ((aggregates := _aggregates(select)) or _groups(select)):
@@ -28,9 +44,7 @@ def bare_column(tree: exp.Expr, catalog: Catalog) -> str | None:
         dependencies.propagate()
         shown = [] if isinstance(select.parent, exp.Exists) else select.selects
         for clause in [*shown, select.args.get("having"), select.args.get("group") and select.args.get("order")]:
-            if clause and (column := next(dependencies.varying(clause), None)):
-                return f"{column.table}.{column.name}"
-    return None
+            yield from ((select, column) for column in (dependencies.varying(clause) if clause else ()))
 
 
 def _qualified(tree: exp.Expr, catalog: Catalog) -> list[Scope]:

@@ -79,6 +79,53 @@ class SelectScope:
     def columns(self) -> list[exp.Column]:
         return [column for column in self.select.find_all(exp.Column) if column.parent_select is self.select]
 
+    @property
+    def conditions(self) -> list[exp.Expr]:
+        """The parts of WHERE and of each ON that must each hold."""
+        where = self.select.args.get("where")
+        clauses = [where and where.this, *(join.args.get("on") for join in self.joins)]
+        return [part for clause in clauses for part in conjuncts(clause)]
+
+    @property
+    def groups(self) -> list[exp.Expr]:
+        """What it groups by, with positions, aliases and ALL spelled out."""
+        group, outputs = self.select.args.get("group"), self.select.selects
+        if group is None:
+            return []
+        if group.args.get("all"):
+            return [output.unalias() for output in outputs if not output.find(exp.AggFunc)]
+        named = {fold(output.alias): output.unalias() for output in outputs if output.alias}
+        named |= {str(position): output.unalias() for position, output in enumerate(outputs, 1)}
+
+        def is_label(key: exp.Expr) -> bool:
+            return key.is_int or (isinstance(key, exp.Column) and not key.table and not self.holders(key))
+
+        return [named.get(fold(key.name), key) if is_label(key) else key for key in group.expressions]
+
+    def rows(self) -> exp.Select:
+        """A new query of the rows that it reads, before any grouping."""
+        select, query = self.select, exp.select("1")
+        for clause in ("from_", "where"):
+            query.set(clause, select.args.get(clause) and select.args[clause].copy())
+        query.set("joins", [join.copy() for join in self.joins])
+        return with_ctes(query, select)
+
+    def definition(self, column: exp.Column) -> "tuple[SelectScope, exp.Expr] | None":
+        """The output of a subquery or a CTE that `column` is."""
+        for node in self.nodes:
+            query = _cte_of(node) if isinstance(node, exp.Table) else node
+            is_plain = isinstance(query, exp.CTE | exp.Subquery) and not query.alias_column_names
+            if (
+                is_plain
+                and query
+                and isinstance(query.this, exp.Select)
+                and fold(column.table) in ("", fold(node.alias_or_name))
+            ):
+                for output in query.this.selects:
+                    if fold(output.alias_or_name) == fold(column.name):
+                        return SelectScope(query.this, self.schema), output
+        return None
+
     def holders(self, column: exp.Column) -> list[SelectSource]:
         """The sources that `column` could belong to, here or else further out."""
         if self.is_derived(column):
@@ -131,6 +178,20 @@ def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
         yield from conjuncts(condition.right)
     elif condition:
         yield condition
+
+
+def with_ctes(query: exp.Select, part: exp.Query) -> exp.Select:
+    """`query`, which is made from a `part` of a draft, with the CTEs that are in reach there."""
+    clauses = [node.args["with_"] for node in [*_ancestors(part), part] if node.args.get("with_")]
+    if clauses:
+        ctes = {fold(cte.alias): cte.copy() for clause in clauses for cte in clause.expressions}
+        query.set("with_", exp.With(expressions=list(ctes.values()), recursive=any(c.recursive for c in clauses)))
+    return query
+
+
+def _ancestors(node: exp.Expr) -> list[exp.Expr]:
+    """The outermost first."""
+    return [*_ancestors(node.parent), node.parent] if node.parent else []
 
 
 def _spelled(tables: tuple[Table, ...], name: str) -> list[Table]:

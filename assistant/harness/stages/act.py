@@ -68,7 +68,7 @@ async def _perform(state: QuestionState, loop: _ToolLoopState, call: ToolCall | 
     """The end of the loop, or what to tell the model."""
     match call:
         case ToolCall("test_sql", {"sql": str(sql)}):
-            tried = check_sqlite_strictly(state, await authorize(state, sql))
+            tried = await check_sqlite_strictly(state, await authorize(state, sql))
             loop.refusal = loop.refusal or tried.refusal
             return await _test(state, tried)
         case ToolCall("final_answer", {"withheld": str(label)}) if label:

@@ -7,8 +7,8 @@ from assistant.databases import QueryError, QueryTimeout
 from assistant.databases.errors import BAD_VALUE, MIXED_TYPES, NO_FUNCTION
 from assistant.harness.context import Draft, PromptContext, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
-from assistant.harness.repair.grouping import bare_column
-from assistant.harness.repair.missing_joins import missing_joins
+from assistant.harness.repair.grouping import varying_column
+from assistant.harness.repair.missing_joins import locate_tables, missing_joins
 from assistant.harness.repair.mistypes import describe_types
 from assistant.harness.repair.names import repair_names
 from assistant.harness.repair.quoting import missing_column
@@ -34,7 +34,7 @@ async def repair_by_rule(state: QuestionState, context: PromptContext, draft: Dr
             break
         state.note("verify", f"repaired by rule: {draft.error}")
         draft = await revise(state, draft, sql)
-    return _locate_columns(state, context, draft)
+    return _locate_columns(state, context, locate_tables(state, draft))
 
 
 def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:
@@ -56,7 +56,7 @@ def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) 
     return draft
 
 
-def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
+async def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
     """The errors that other engines give, and SQLite does not. So they do not depend on the harness's stages."""
     schema = state.tools.schema
     is_lenient = DIALECTS[state.tools.dialect].allows_ungrouped_columns
@@ -69,7 +69,7 @@ def check_sqlite_strictly(state: QuestionState, draft: Draft) -> Draft:
     if column := missing_column(tree, (name.column for name in read if name.column)):
         nearest = suggestion(column, {other for name in read for other in name.table.column_names})
         error = f"There is no column {column!r}.{nearest} Text goes in single quotes."
-    elif column := bare_column(tree, schema.catalog):
+    elif column := await varying_column(state.tools, tree):
         error = f"The column {column!r} is neither grouped nor aggregated. Add it to GROUP BY, or aggregate it."
     else:
         return draft

@@ -56,6 +56,7 @@ async def test_a_draft_without_it_wins_the_vote(club):
         ("How many events were canceled?", f"{EVENTS} WHERE status = 'Cancelled'"),
         ("How many events were called off?", f"{EVENTS} WHERE status = 'Cancelled'"),
         ("How many Canadian events are there?", f"{EVENTS} WHERE country = 'Canada'"),
+        ("How many events are in the US?", f"{EVENTS} WHERE country = 'United States'"),
         ("취소된 events 수는?", f"{EVENTS} WHERE status = 'Cancelled'"),
         ("Wie viele Events sind abgesagt?", f"{EVENTS} WHERE status = 'Cancelled'"),
         ("How many events were held last month?", f"{EVENTS} WHERE held_on >= '2026-02-01'"),
@@ -67,7 +68,8 @@ async def test_a_draft_without_it_wins_the_vote(club):
     ],
 )
 async def test_other_words_may_ask_for_it(club, question, sql):
-    assert (await club.ask(question, sql)).message == ""
+    result = await club.ask(question, sql)
+    assert (result.outcome, UNASKED in result.message) == ("answered", False)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +86,9 @@ async def test_notes_and_earlier_turns_may_ask_for_it(club, source):
     assert (await club.ask("How many events are there?", f"{EVENTS} WHERE status = 'Open'", **source)).message == ""
 
 
-async def test_a_value_that_the_prompt_lists_is_not_thereby_asked_for(club, tmp_path):
-    await club.profiled(tmp_path)
+async def test_a_value_that_the_prompt_lists_is_not_thereby_asked_for(club):
+    notes = Notes(descriptions={"events.status": "'Open' or 'Cancelled'"})
     sql = "SELECT status, count(*) FROM events WHERE status = 'Open' GROUP BY status"
-    result = await club.ask("How many events are in each status?", sql)
+    result = await club.ask("How many events are in each status?", sql, notes=notes)
     assert "'Open'" in club.prompt
     assert result.message.startswith(UNASKED)

@@ -8,7 +8,7 @@ import pytest
 import sqlglot
 
 from assistant.harness import Harness
-from assistant.harness.repair.grouping import bare_column
+from assistant.harness.repair.grouping import bare_columns
 from policy import Catalog
 
 DDL = """
@@ -75,7 +75,7 @@ SOUND = [
 def test_a_column_must_have_one_value_in_its_group(sql):
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.executescript(DDL).execute(sql, {"me": 1})
-    assert bool(bare_column(sqlglot.parse_one(sql, "sqlite"), CATALOG)) == (sql in BARE)
+    assert bool(list(bare_columns(sqlglot.parse_one(sql, "sqlite"), CATALOG))) == (sql in BARE)
 
 
 async def test_a_bare_column_is_repaired(company):
@@ -91,3 +91,22 @@ async def test_a_bare_column_is_no_answer_where_nothing_repairs_it(company, harn
         reply = f"<tool_call>{json.dumps({'name': 'final_answer', 'arguments': {'sql': reply}})}"
     result = await company.ask("How many in each city?", reply, harness=Harness.load(harness))
     assert (result.outcome, result.reason) == ("unanswerable", "no_working_query")
+
+
+@pytest.mark.parametrize(
+    ("sql", "outcome"),
+    [
+        ("SELECT city, count(*) FROM teams GROUP BY name", "answered"),
+        ("SELECT t.city, count(*) FROM teams AS t WHERE name = 'b'", "answered"),
+        ("SELECT name, count(*) FROM teams GROUP BY city", "unanswerable"),
+        ("SELECT city, coach FROM teams GROUP BY name", "unanswerable"),
+        ("SELECT city, count(*) FROM teams", "unanswerable"),
+    ],
+)
+async def test_a_bare_column_stands_where_the_rows_give_it_one_value(company_from, sql, outcome):
+    league = company_from(
+        "CREATE TABLE teams (name TEXT, city TEXT, coach TEXT);"
+        "INSERT INTO teams VALUES ('a', 'Oslo', 'Ada'), ('a', 'Oslo', NULL), ('b', 'Lima', 'Bo'), ('c', 'Lima', 'Cy');",
+        '{version: 1, roles: {staff: {tables: {teams: "*"}}}}',
+    )
+    assert (await league.ask("Which?", sql)).outcome == outcome

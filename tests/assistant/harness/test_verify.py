@@ -29,7 +29,7 @@ async def test_rules_repair_names_without_the_model(company, draft, rows):
         ("SELECT titel FROM employees", "Did you mean 'title'?"),
         ("SELECT title FROM employee", "Did you mean 'employees'?"),
         ("SELECT name FROM employees WHERE city = 'Lisbon'", "The schema has departments.city."),
-        ("SELECT departments.name FROM employees", "no table 'departments'"),
+        ("SELECT departments.name FROM employees", "departments is not in FROM"),
         ("SELECT e.city FROM employees e JOIN departments d ON d.id = e.dept_id", "The schema has departments.city."),
         ("SELECT name FROM employees e JOIN departments d ON d.id = e.dept_id", "ambiguous"),
         ("SELECT id FROM employees e LEFT JOIN departments d ON d.id = e.id", "ambiguous"),
