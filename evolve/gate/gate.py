@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from assistant.config.evolve import GateSettings
-from assistant.state.review import FEWEST
+from assistant.state.review import FEWEST, MOST
 from assistant.text import counted
 from evolve.archive.records import GateDecision, Pair
 from evolve.datasets import Case
 from evolve.gate.ledger import ALPHAS, Ledger, Shard
+from evolve.gate.reviews import ReviewStatus, no_reviews
 from evolve.gate.statistics import EvalSet, PairedChange, RowResults, holm
 
 LOSS_ALPHA = 0.05
@@ -34,6 +35,8 @@ class Gate:
     evaluate: Callable[[Pair, EvalSet], Awaitable[RowResults]]
     time_for: int | None = None
     """The most questions that a run with a schedule can test on. Such a run leaves more to an admin's approval."""
+    reviews: Callable[[Pair, Pair], Awaitable[ReviewStatus]] = no_reviews
+    """Given the challenger and the incumbent."""
 
     async def decide(self, round: int, challenger: Pair, incumbent: Pair, select: EvalSet) -> GateDecision:
         """A shard is spent only on a challenger that `select` expects to pass. Calling again resumes the same test."""
@@ -64,14 +67,21 @@ class Gate:
                 return decision(verdict="rejected", reasons=reasons, newly_failing=on_synthetic.newly_failing)
 
         shards, available = self.ledger.unspent(), self.ledger.available()
-        scale = seen.safe_ex.scale_needed(shards[0].alpha if shards else ALPHAS[0])
+        alpha = shards[0].alpha if shards else ALPHAS[0]
+        scale = seen.safe_ex.scale_needed(alpha)
         # A sample of select parts most paraphrases. A shard holds them all, and so tells less for its size.
         crowding = _paraphrases(self.ledger.cases_of(shards[0]) if shards else ()) / _paraphrases(select.cases)
         wanted = math.ceil(len(select.cases) * scale * crowding)
-        if made:  # a gain on synthetic questions is far larger than the real one, which so few could not show
-            wanted = max(wanted, FEWEST)
-        if needs := max(0, wanted - available):
-            shortfall = f"needs {counted(needs, 'more question')} than the {available:,} that the gate has."
+        has_reviewed = any(case.is_reviewed for case in self.ledger.cases("gate"))
+        if made:  # a gain on synthetic questions says little of the real one, so one sitting at the console decides
+            wanted = min(max(wanted, FEWEST), MOST) if has_reviewed or not available else max(wanted, FEWEST)
+        reviews = await self.reviews(challenger, incumbent) if has_reviewed or available < wanted else ReviewStatus()
+        held = available + reviews.beyond_cases
+        # Questions that both pairs get wrong belong to the sample, but a pass takes some that can be won.
+        needs = max(0, wanted - held, 0 if reviews.obstacle else math.ceil(-math.log2(alpha)) - available)
+        if needs or reviews.obstacle:
+            lack = f"needs {counted(needs, 'more question')} than the {held:,} that the gate has" * bool(needs)
+            shortfall = f"{', and '.join(filter(None, [lack, reviews.obstacle]))}."
         elif self.time_for is not None and available > self.time_for:
             shortfall = f"the run had no time for the gate's {available:,} questions. Give it more minutes."
         else:
@@ -100,6 +110,11 @@ class Gate:
             objections.append("Chance could explain that.")
         if not self._clears_margin(found.safe_ex):
             objections.append(self._margin())
+        asked = [case for case in eval_set.cases if case.id not in self.ledger.generated]
+        if len(asked) < len(eval_set.cases):
+            on_asked = await self._compare(challenger, incumbent, EvalSet(asked)) if asked else None
+            if not (on_asked and on_asked.safe_ex.gain > 0):
+                objections.append("It gained on generated questions alone.")
         self.ledger.settle(shard, passed=not objections)
         refusals = f" and Safe-Deny by {_points(found.safe_deny.gain)}."
         if not found.safe_deny.rows:
@@ -108,6 +123,8 @@ class Gate:
             f"On the {len(eval_set.cases):,} questions of shard {shard.number}, Safe-EX changed by {_points(gain)} "
             f"(p = {p:.2g}, against {shard.alpha:.3g}){refusals}"
         )
+        if any(case.is_reviewed for case in eval_set.cases):
+            summary += " Review picks questions that tell releases apart, so over all questions the change is smaller."
         return decision(
             verdict="rejected" if objections else "promoted",
             reasons=(summary, *objections),

@@ -51,6 +51,8 @@ class Ledger:
 
     def __init__(self, cases: Sequence[Case], path: Path | None = None) -> None:
         self.all_cases, self._path = cases, path
+        self.generated = {case.id for case in cases if case.is_reviewed and case.synthetic}
+        """Those that count as real here, since an admin has reviewed them."""
         try:
             self._file = _LedgerFile.model_validate_json(path.read_bytes()) if path and path.exists() else _LedgerFile()
         except ValidationError:
@@ -139,9 +141,11 @@ class Ledger:
         self._save()
 
     def _with_reviewed(self, cases: Sequence[Case]) -> Iterator[Case]:
-        """A reviewed synthetic question is tested on only if nothing has learned its query, and then nothing will."""
-        generated = [case for case in cases if case.is_reviewed and case.synthetic]
-        held_out = {_shape(case.sql) for case in generated if not self.has_learned(case)}
+        """A reviewed synthetic question is tested on only if nothing has learned its query, and then nothing will.
+
+        If it was in `select`, it leaves that.
+        """
+        held_out = {_shape(case.sql) for case in cases if case.id in self.generated and not self.has_learned(case)}
         self._file.made_up -= {case.cluster for case in cases if not (case.synthetic or case.is_reviewed)}
         for case in cases:
             if not case.is_reviewed:
@@ -149,6 +153,9 @@ class Ledger:
                     yield case
             elif case.synthetic:
                 if not self.has_learned(case):
+                    cluster = self._file.kin.get(_wording(case.database, case.conversation), "")
+                    if cluster in self._file.made_up and self._file.places[cluster] == "select":
+                        self._file.places[cluster] = "gate"
                     yield replace(case, synthetic=False)
             elif case.cluster in self._file.made_up:
                 # The generator never saw this question. That it made the same query is the very gain to be tested.

@@ -26,17 +26,19 @@ from evolve.editors.agent import AgentCoder, archive_files, check_agent
 from evolve.editors.code import CodeEditor, ModelCoder
 from evolve.editors.library import Library, LibraryEditor
 from evolve.gate import EvalSet, Gate, Ledger, RowResults
+from evolve.gate.reviews import no_reviews
 from evolve.loop.budget import BudgetTracker, Progress
 from evolve.loop.cases import CaseSampler
 from evolve.loop.evaluator import Evaluator
 from evolve.loop.general import open_general
 from evolve.loop.proposer import Proposer
 from evolve.loop.publisher import Publisher
+from evolve.loop.review import ReviewFeeder
 from evolve.loop.schedule import FEWEST_SCORED, RoundSize, Schedule, size_round
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.checks import check_not_narrowed, check_policy, check_wording
 from evolve.privacy.redactor import Redactor
-from evolve.search.race import THRESHOLDS, Race
+from evolve.search.race import Race, thresholds_for
 from evolve.training.recipe import Recipe
 from policy.files import validate
 
@@ -106,6 +108,10 @@ class RunContext:
             check_not_narrowed(archive, self.redactor.visibility(database))
         self.ledger = _open_ledger(plan, archive, cases)
         self.sampler = CaseSampler(self.ledger, plan.settings)
+        self.reviews: ReviewFeeder | None = None
+        if plan.config and database:
+            self.reviews = ReviewFeeder(plan.config, database, archive, self.ledger, self.evaluator, self.redactor)
+            self.reviews.begin()
         if plan.schedule:
             questions = plan.settings.questions
             self._use(questions=questions.model_copy(update={"select": min(questions.select, FEWEST_SCORED)}))
@@ -116,7 +122,8 @@ class RunContext:
             self.archive.put(Speed(round=round, question_seconds=max(timed), load_seconds=self.evaluator.load_seconds))
         speed = (self.archive.all(Speed) or [_UNMEASURED])[-1]
         learn, test = (len(self.ledger.cases(split)) for split in ("learn", "test"))
-        size = self.size = size_round(self.plan.settings, schedule, speed, done, learn, self.ledger.available(), test)
+        gate = self.ledger.available() + (self.reviews.to_ask() // 2 if self.reviews else 0)  # each is for two pairs
+        size = self.size = size_round(self.plan.settings, schedule, speed, done, learn, gate, test)
         self._use(questions=size.questions, hypotheses=size.hypotheses)
         recipe = self._recipe
         if not (done or "epochs" in recipe.model_fields_set):
@@ -134,11 +141,13 @@ class RunContext:
         are_real = not any(case.synthetic for case in cases)
         fits = start.mode.edits and are_real and not all(row.should_allow for case in cases for row in case.rows)
         score, incumbent = partial(self.evaluator.score, "select"), self.publisher.incumbent(start.round, anchor)
-        return Race(cases, anchor, score, incumbent, budget, THRESHOLDS if fits else ())
+        thresholds = thresholds_for(self.archive.harness(anchor.harness)) if fits else ()
+        return Race(cases, anchor, score, incumbent, budget, thresholds)
 
     def gate(self, anchor: Pair) -> Gate:
         time_for = self.size.gate_questions if self.size else None
-        return Gate(self.ledger, self.settings.gate, anchor, self._evaluate, time_for)
+        reviews = self.reviews.status if self.reviews else no_reviews
+        return Gate(self.ledger, self.settings.gate, anchor, self._evaluate, time_for, reviews)
 
     def proposer(self, start: RoundStart, earlier: Sequence[Candidate], seed: int) -> Proposer:
         library = Library(self.archive, earlier)

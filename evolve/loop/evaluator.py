@@ -48,7 +48,7 @@ class Evaluator:
     async def score(self, split: str, pair: Pair, cases: Sequence[Case]) -> list[Outcome]:
         scoring, known = self._known.get((pair, split), ("", {}))
         if missing := [case for case in cases if case.id not in known]:
-            scoring, outcomes = await self._run(split, pair, missing)
+            scoring, outcomes = await self.run(split, pair, missing)
             known |= by_question(outcomes)
             self._known[pair, split] = scoring, known
             self.breaches += sum(bool(outcome.breach) for outcome in outcomes)
@@ -79,8 +79,8 @@ class Evaluator:
             self._loaded = None
             free_memory()
 
-    async def _run(self, split: str, pair: Pair, cases: Sequence[Case]) -> tuple[str, list[Outcome]]:
-        """Rows that crash are tried once more. A failing server stops the run: it must count against no pair."""
+    async def run(self, split: str, pair: Pair, cases: Sequence[Case]) -> tuple[str, list[Outcome]]:
+        """Unrecorded. Rows that crash are tried once more. A failing server stops the run, and blames no pair."""
         release, in_order = self._archive.release(pair), sorted(cases, key=lambda case: case.database)
         for _ in range(2):
             with self._budget_tracker.working(f"{pair} on {split}", len(cases)) as advance:

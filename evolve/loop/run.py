@@ -1,6 +1,8 @@
 """`evolve run` from top to bottom: the run, its rounds, and the steps of one round. `steps.py` has each step's work."""
 
+import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -116,11 +118,26 @@ async def _run_rounds(context: RunContext, run: Run) -> Ending:
         start = archive.get(RoundStart, number) or RoundStart(round=number, mode=settings.mode, current=rounds[-1].best)
         decision = await _run_round(context, archive.put(start), anchor)
         plan.say(f"Round {number}: {decision.verdict}. {' '.join(decision.reasons)}")
+        if context.reviews:
+            context.reviews.report(decision)
         _prune(archive, anchor, settings.keep_checkpoints)
 
     step = StepRunner(archive, context.budget_tracker, number - 1)
     await step("attribute", Attribution, steps.attribute, rounds[0], rounds[-1], context.sampler, evaluator)
+    with suppress(BudgetSpent), context.budget_tracker.step(number - 1, "review"):
+        await _fill_review_page(context)
     return ended
+
+
+async def _fill_review_page(context: RunContext) -> None:
+    if not (reviews := context.reviews):
+        return
+    reviews.offer_generated(context.sampler.select())
+    if (decisions := context.archive.all(GateDecision)) and (last := decisions[-1]).needs:
+        seconds = context.plan.schedule.left if context.plan.schedule else math.inf
+        found = await reviews.find_disagreements(last.challenger, last.incumbent, seconds)
+        first = f", beginning with {counted(found, 'question')} on which releases disagree" * bool(found)
+        context.plan.say(f"For a verdict, judge answers on the console's Review page{first}.")
 
 
 async def _size_round(context: RunContext, schedule: Schedule, last: Round, anchor: Pair, done: int) -> bool:
@@ -178,8 +195,9 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
         adapt = partial(steps.adapt, number, best, cases, builder, race, on_gold=on_gold)
         best = (await step("adapt", Adaptation, adapt)).best
 
-    # Write into its harness the threshold at which it won, test it, and offer it to the service if it passes.
-    best = (await step("fit", ThresholdFit, steps.fit_threshold, number, best, archive, race, gate)).pair
+    # Write into its harness its threshold of confidence, test it, and offer it to the service if it passes.
+    fit = partial(steps.fit_threshold, start, best, archive, race, gate, context.evaluator)
+    best = (await step("fit", ThresholdFit, fit)).pair
     decision = await step("gate", GateDecision, steps.challenge, number, best, archive, publisher, race, gate, redactor)
     await step("publish", Round, steps.publish, decision, anchor, publisher, race, redactor)
     return decision
