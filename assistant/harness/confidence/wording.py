@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from sqlglot import exp, parse_one
+from sqlglot import exp
 
 from assistant.harness.confidence.model import Signal
-from assistant.harness.context import PromptContext, QuestionState
+from assistant.harness.context import Draft, PromptContext, QuestionState
+from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import spoken
 from assistant.harness.retrieval.phrases import phrases
@@ -57,7 +58,7 @@ _CUES: tuple[tuple[str, tuple[type[exp.Expr], ...]], ...] = (
         _EXTREME,
     ),
     (
-        r"\b(?:how many|number of|total|average)\b.*\b(?:each|per)\b|\w+별",
+        r"\b(?:how many|number of|total|average)\b.*\b(?:each|per)\b|(?:\b\w\w+|[월일연년주])별로?\b",
         (exp.Group, exp.Window, exp.Div, exp.Subquery),
     ),
     (r"\b(?:average|mean)\b|평균", (exp.Avg, exp.Div)),
@@ -97,7 +98,7 @@ class _WordMatcher:
     def __init__(self, state: QuestionState, context: PromptContext, verdict: Verdict) -> None:
         self._question, self._context, self._schema = state.question, context, state.tools.schema
         self._found = search(state.tools, state.question, "")
-        self._tree = parse_one(verdict.query, state.tools.dialect)
+        self._tree = parse(Draft(verdict.query, verdict), self._schema) or exp.Null()
         read = self._schema.read_by(verdict)
         self._read = {*read, *(Name(name.table) for name in read)}
         self._literals = [literal.name for literal in self._tree.find_all(exp.Literal)]

@@ -81,6 +81,7 @@ async def test_a_repair_and_an_empty_result_are_signals(company):
         ("Which orders total at least 500?", "SELECT id FROM orders WHERE total >= 500", {}),
         ("How many employees have each title?", "SELECT count(title) FROM employees", {"missed_cues"}),
         ("직원은 모두 몇 명인가요?", COUNT, {}),
+        ("특별 직원의 성별", COUNT, {}),
         ("부서별 직원 수", COUNT, {"missed_cues"}),
     ],
 )

@@ -72,7 +72,7 @@ def test_more_roles_add_no_evidence():
 
 def test_no_score_has_seen_its_own_label():
     """Each of ten signals is on for one question. Weights fitted to all would tell their labels."""
-    names = [name for name in DEFAULT_WEIGHTS if name not in ("bias", "agreement")][:10]
+    names = [name for name in DEFAULT_WEIGHTS if DEFAULT_WEIGHTS[name] < 0 and name != "bias"][:10]
     rows = [graded(n % 2, n, {name: -3 / DEFAULT_WEIGHTS[name]}) for n, name in enumerate(names)]
     fit = fit_confidence(rows, 0.5)
     scores = confidences(rows, fit.weights)
