@@ -19,6 +19,8 @@ class LinkSettings(_Parameters):
     schema_tokens: int = Field(default=6000, ge=50)
     value_tokens: int = Field(default=0, ge=0)
     recall: int = Field(default=3, ge=0, le=20)
+    descriptions: int = Field(default=0, ge=0, le=20)
+    periods: bool = False
 
 
 class DraftSettings(_Parameters):

@@ -8,6 +8,7 @@ from assistant.harness.context import PromptContext, QuestionState
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.values import ValueWriter
 from assistant.harness.retrieval.bm25 import words
+from assistant.harness.retrieval.glosses import description_glosses, period_glosses
 from assistant.harness.retrieval.recall import RecalledNotes
 from assistant.harness.retrieval.search import SearchResult, search
 from assistant.harness.retrieval.tables import by_priority, join_up
@@ -29,6 +30,8 @@ async def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
         return context
     usual = replace(context, tables=state.tools.schema.usual_tables)
     context = await asyncio.to_thread(_choose, state, usual, settings)
+    if settings.periods or settings.descriptions:
+        context = await asyncio.to_thread(_glossed, state, context, settings)
     notes = len(context.glossary + context.lessons + context.verified + context.examples)
     shown = [f"{len(context.tables):,} of {counted(len(everything), 'table')}", counted(notes, "note")]
     if context.values:
@@ -50,6 +53,16 @@ def _choose(state: QuestionState, context: PromptContext, settings: LinkSettings
     writer = ValueWriter(state.writer, profile, found, f"{question.text} {question.hint}")
     values = writer.lines(context.tables, settings.value_tokens * _BYTES_PER_TOKEN)
     return replace(context, values=values, cache_salt=profile.scope or None)
+
+
+def _glossed(state: QuestionState, context: PromptContext, settings: LinkSettings) -> PromptContext:
+    question, tools = state.question, state.tools
+    glosses = description_glosses(
+        question.text, context.tables, tools.schema, tools.clearance.conceals, settings.descriptions
+    )
+    if settings.periods:
+        glosses += period_glosses(question.text, question.now.date())
+    return replace(context, glossary=(*context.glossary, *glosses))
 
 
 def _cut(state: QuestionState, context: PromptContext, found: SearchResult, budget: int) -> PromptContext:
