@@ -8,6 +8,7 @@ from assistant.databases.errors import BAD_VALUE, MIXED_TYPES, NO_FUNCTION
 from assistant.harness.context import Draft, PromptContext, QuestionState, refusal_of, revise
 from assistant.harness.repair.edits import edited
 from assistant.harness.repair.grouping import varying_column
+from assistant.harness.repair.misplaced import explain_misplaced
 from assistant.harness.repair.missing_joins import locate_tables, missing_joins
 from assistant.harness.repair.mistypes import describe_types
 from assistant.harness.repair.names import repair_names
@@ -34,7 +35,7 @@ async def repair_by_rule(state: QuestionState, context: PromptContext, draft: Dr
             break
         state.note("verify", f"repaired by rule: {draft.error}")
         draft = await revise(state, draft, sql)
-    return _locate_columns(state, context, locate_tables(state, draft))
+    return explain_misplaced(state.tools, _locate_columns(state, context, locate_tables(state, draft)))
 
 
 def _locate_columns(state: QuestionState, context: PromptContext, draft: Draft) -> Draft:

@@ -30,12 +30,12 @@ async def test_rules_repair_names_without_the_model(company, draft, rows):
         ("SELECT title FROM employee", "Did you mean 'employees'?"),
         ("SELECT name FROM employees WHERE city = 'Lisbon'", "The schema has departments.city."),
         ("SELECT departments.name FROM employees", "departments is not in FROM"),
-        ("SELECT e.city FROM employees e JOIN departments d ON d.id = e.dept_id", "The schema has departments.city."),
+        ("SELECT e.city FROM employees e JOIN departments d ON d.id = e.dept_id", "Write d.city, not e.city."),
         ("SELECT name FROM employees e JOIN departments d ON d.id = e.dept_id", "ambiguous"),
         ("SELECT id FROM employees e LEFT JOIN departments d ON d.id = e.id", "ambiguous"),
         ("SELECT employees.name FROM employees a JOIN employees b ON a.id = b.dept_id", "no table 'employees'"),
-        ("SELECT title FROM employees e JOIN departments d ON d.dept_id = e.dept_id", "no column 'd.dept_id'"),
-        ("SELECT title FROM employees JOIN employees ON employees.id = employees.dept_id", "ambiguous"),
+        ("SELECT title FROM employees e JOIN departments d ON d.dept_id = e.dept_id", "ON e.dept_id = d.id"),
+        ("SELECT title FROM employees JOIN employees ON employees.id = employees.dept_id", "stands twice"),
     ],
 )
 async def test_no_name_or_join_is_guessed(company, draft, hint):
