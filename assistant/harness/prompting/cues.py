@@ -5,9 +5,9 @@ import re
 from assistant.harness.dates import is_relative
 
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|“[^”]*”)""")
-_MONTHS = "january|february|march|april|(?-i:May)|june|july|august|september|october|november|december"
+MONTHS = "january|february|march|april|(?-i:May)|june|july|august|september|october|november|december"
 _OPEN_TIME = re.compile(
-    rf"""\b(?: {_MONTHS} | q[1-4] | (?:mon|tues|wednes|thurs|fri|satur|sun)day
+    rf"""\b(?: {MONTHS} | q[1-4] | (?:mon|tues|wednes|thurs|fri|satur|sun)day
           | spring | summer | autumn | winter | christmas )\b (?!.*\d{{4}})
     | \b(?: since | ages? | aged | how\ old | tenure | expir\w+ | due | future | past | yet
           | (?:within|over|than) \ \w+ \ (?:day|week|month|year)s? )\b
@@ -15,7 +15,7 @@ _OPEN_TIME = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _PERIOD = re.compile(
-    rf"\b(?:{_MONTHS}|when|dates?|(?:day|week|month|quarter|year)(?:s|ly)?|daily)\b"
+    rf"\b(?:{MONTHS}|when|dates?|(?:day|week|month|quarter|year)(?:s|ly)?|daily)\b"
     r"|(?<!\d)(?:19|20)\d\d(?!\d)|\d[년월年月]|언제",
     re.IGNORECASE,
 )

@@ -27,7 +27,8 @@ _LONGEST_VALUE = 100
 _COLUMNS_PER_PHRASE = 3
 _RIVAL_SHARE = 0.55
 _MATCHES_PER_COLUMN = 4
-_SHORT_LIST = 6  # is shown whole beside a match
+_SURE = 0.7
+_SHORT_LIST = 6  # is shown whole beside a match that the question does not spell out
 _LONG_LIST = 20
 _MEAN_CHARACTERS = 15
 _LONGEST_CATEGORY = 40
@@ -53,6 +54,8 @@ class ValueWriter:
     def __init__(self, writer: SchemaWriter, profile: VisibleProfile, found: SearchResult, question: str) -> None:
         self._writer, self._profile, self._found = writer, profile, found
         self._asks_time, self._asks_number = speaks_of_time(question), bool(re.search(r"\d", question))
+        # A question that spells one value out mostly spells them all. If not, a finding lists the column's values.
+        self._guesses = max(question) >= "\u0370" or all(value.score < 1 for value in found.values)
         best = islice(found.scores.items(), _LIKELY_TABLES)
         self._likely = [table for table, score in best if score >= _LIKELY_SCORE]
         self._looked_up = [table for table in lookups(writer.schema, self._likely[:2]) if table not in self._likely]
@@ -76,6 +79,7 @@ class ValueWriter:
         scores = self._found.scores
         values: defaultdict[Name, list[str]] = defaultdict(list)
         priorities: dict[Name, float] = {}
+        guessed: set[Name] = set()
         rivals: defaultdict[frozenset[str], list[float]] = defaultdict(list)  # the score of each one's table
 
         def priority(found: FoundValue) -> float:
@@ -87,6 +91,8 @@ class ValueWriter:
                 continue
             if found.score < LIKELY and (rivals[found.asked] or name in values or not self._is_plausible(found)):
                 continue
+            if found.score < _SURE and scores[name.table] < _NAMED_SCORE and found.asked & set(words(found.value)):
+                continue  # a common word, in a table that nothing else points at
             if name not in values:
                 earlier, score = rivals[found.asked], scores[name.table]
                 if len(earlier) == _COLUMNS_PER_PHRASE or score < _RIVAL_SHARE * max(earlier, default=0):
@@ -94,10 +100,12 @@ class ValueWriter:
                 priorities[name] = priority(found) - len(earlier) / 5
                 earlier.append(score)
             values[name].append(found.value)
+            if found.score < 1:
+                guessed.add(name)
         for name, matches in values.items():
             column = self._profile.column(name.table, name.column or "")
             everything = listed_texts(column)
-            rest = everything if _is_short(everything, _SHORT_LIST) else []
+            rest = everything if name in guessed and _is_short(everything, _SHORT_LIST) else []
             yield _Line(priorities[name], name, self._listing(column, [*matches[:_MATCHES_PER_COLUMN], *rest]))
 
     def _is_plausible(self, found: FoundValue) -> bool:
@@ -109,12 +117,13 @@ class ValueWriter:
         is_spelled = not found.asked.isdisjoint(words(found.value))
         if found.name.table.is_view or not (is_one_of_few or (is_spelled and found.name.table in self._likely)):
             return False
-        return is_near and (not is_table or self._found.names(found.name))
+        return self._guesses and is_near and (not is_table or self._found.names(found.name))
 
     def _samples(self, shown: dict[TableKey, Table]) -> Iterator[_Line]:
         """Of the columns that the question names, or may concern, in the likely tables and those that they look up."""
         for rank, table in enumerate([*self._likely, *self._looked_up]):
             keys, score = self._writer.schema.key_columns(table), self._found.scores[table]
+            may_guess = self._guesses and not table.is_view
             for column in shown[table.key].columns if table.key in shown else ():
                 name, known = Name(table, column.name), self._profile.column(table, column.name)
                 # An enum's labels are in the schema.
@@ -125,27 +134,25 @@ class ValueWriter:
                 if known.json_keys or known.kind == "number" or _is_time(known):
                     if is_named or is_first:
                         yield _Line(score + is_named + 0.5, name, self._format(name, known, is_named))
-                elif is_named:
+                elif is_named and self._found.unexplained:
                     yield _Line(score + 1, name, self._texts(known))
-                elif not table.is_view and _is_categories(table, known) and (concern := self._found.concern(name)):
+                elif may_guess and _is_categories(table, known) and (concern := self._found.concern(name)):
                     yield _Line(score / 2 + 5 * concern, name, self._texts(known))
 
     def _format(self, name: Name, known: ColumnProfile, is_named: bool) -> str:
-        """The keys of JSON, or the range of times or numbers where the question may set a bound."""
+        """The keys of JSON, the form of a time, or the range of numbers. A model would filter by a range of times."""
         if keys := list(filter(_is_plain, known.json_keys)):
             return f"JSON with the keys {', '.join(map(self._literal, keys[:_MOST_KEYS]))}"
         if _is_time(known):
-            is_wanted = self._asks_time and (is_named or not _BOOKKEEPING.search(name.column or ""))
-        else:
-            is_wanted = is_named and self._asks_number
-        if not is_wanted:
-            return ""
-        if known.range is None or not known.complete:  # a sample's range would pass for the column's
+            # A query depends on how a time is written only where it is stored as text.
+            is_typed = known.kind == "time" and not name.is_text and self._writer.schema.catalog.rules.has_time_types
+            if is_typed or not self._asks_time or (not is_named and _BOOKKEEPING.search(name.column or "")):
+                return ""
             examples = map(str, (*listed_texts(known), *known.examples, *(known.range or ())))
-            return self._listing(known, list(filter(_is_plain, examples))[:1]) if _is_time(known) else ""
-        # Only where the time is stored as text does a query depend on how it is written.
-        is_typed = known.kind == "time" and not name.is_text and self._writer.schema.catalog.rules.has_time_types
-        return "from {} to {}".format(*(self._literal(str(end)[:10] if is_typed else end) for end in known.range))
+            return self._listing(None, list(filter(_is_plain, examples))[:1])
+        if not (is_named and self._asks_number and known.range and known.complete):
+            return ""  # a sample's range would pass for the column's
+        return "from {} to {}".format(*map(self._literal, known.range))
 
     def _texts(self, known: ColumnProfile) -> str:
         """A short list, or two examples of a code."""

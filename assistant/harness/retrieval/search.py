@@ -32,19 +32,27 @@ class SearchResult:
         """Whether the question names this column, by more than a table's name."""
         stems = set(words(name.column or ""))
         own = stems - self.corpus.table_stems or stems - set(words(name.table.name))
-        return bool(own & self.stems) or (bool(own) and bool((self._cosines(name) >= SAME_NAME).any()))
+        if own & self.stems or not own or self.near is None:
+            return bool(own & self.stems)
+        phrases = zip(self.near.phrases, self._cosines(name), strict=False)
+        return any(cosine >= SAME_NAME and not set(words(text)) & self.corpus.table_stems for text, cosine in phrases)
 
     def concern(self, name: Name) -> float:
         """Above 0 if a phrase that is no name and no found value relates to the column, as "women" does to `gender`."""
         if self.near is None:
-            return 0.01 if self.stems - self._explained else 0
+            return 0.01 if self.unexplained else 0
         cosines = np.maximum(
             self._cosines(name), self.near.values[1:, self.corpus.values_of.get(name, [])].max(axis=1, initial=0)
         )
         return float((cosines - self._thresholds).max(initial=0))
 
     @cached_property
-    def _explained(self) -> frozenset[str]:
+    def unexplained(self) -> frozenset[str]:
+        return self.stems - self.explained
+
+    @cached_property
+    def explained(self) -> frozenset[str]:
+        """The stems of the database's names, and of the values that the question spells out."""
         return self.corpus.name_stems.union(*(found.asked for found in self.values if found.score == 1))
 
     @cached_property
@@ -55,7 +63,7 @@ class SearchResult:
 
         def threshold(phrase: str, other: float) -> float:
             stems, is_latin = set(words(phrase)), max(phrase) < "\u0370"
-            if stems & self._explained or other >= SAME_NAME or (not is_latin and stems & translated):
+            if stems & self.explained or other >= SAME_NAME or (not is_latin and stems & translated):
                 return 1
             return _RELATED if is_latin else _RELATED_ACROSS_SCRIPTS
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from assistant.harness.prompting.cues import MONTHS
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import SAME_NAME, Corpus, Nearness, listed_texts
 from assistant.harness.retrieval.phrases import OPERATIONS
@@ -21,6 +22,7 @@ _LEAST_COSINE = 0.78
 _RIVAL_MARGIN = 0.03  # values this close to a phrase's nearest are kept beside it
 _RIVALS = 3
 _FEW = 20
+_DATED_MONTH = re.compile(rf"(?<=\d )(?:{MONTHS})\b|\b(?:{MONTHS})(?=,? \d)", re.IGNORECASE)
 _ABBREVIATION = re.compile(r"(?<![A-Za-z])[A-Z]{2,5}(?![A-Za-z]{2}|[a-rt-z])")
 # Words in quotes, with a capital inside a sentence, with a digit, or in a script that has no capitals.
 _STRESSED = re.compile(r"""(?<!\w)['"“‘][^'"”’]+|(?<=[^.?!\n] )[A-Z]\w*(?: [A-Z]\w*)*|\w*[^\W_a-zA-Zà-ÿа-я]\w*""")
@@ -37,7 +39,16 @@ class FoundValue:
 
 
 def look_up(corpus: Corpus, question: str) -> list[ValueMatch]:
-    return [match for match in corpus.profile.find_values(question, _SEARCHED) if match.table not in corpus.redundant]
+    matches = corpus.profile.find_values(question, _SEARCHED)
+    return [match for match in matches if match.table not in corpus.redundant and not _is_accident(match, question)]
+
+
+def _is_accident(match: ValueMatch, question: str) -> bool:
+    """As the name 'June' is in "June 2024", and 'Ina' in "in a"."""
+    value, asked = match.value, set(words(question))
+    if not (shared := asked.intersection(words(value))):
+        return value.isascii() and value.istitle() and len(value) < 4 and bool(words(value))
+    return shared <= set(words(" ".join(_DATED_MONTH.findall(question))))
 
 
 def proper_names(corpus: Corpus, matches: list[ValueMatch]) -> set[str]:
@@ -57,7 +68,14 @@ def find_values(corpus: Corpus, matches: list[ValueMatch], near: Nearness | None
     for found in sorted([*spelled, *_by_initials(corpus, question), *unexplained], key=lambda found: -found.score):
         best.setdefault((found.name, found.value), found)
     in_tables = {found.value for found in best.values() if not found.name.table.is_view}
-    return [found for found in best.values() if not (found.name.table.is_view and found.value in in_tables)]
+    covered = {
+        stem for found in best.values() if found.score == 1 and not found.name.table.is_view for stem in found.asked
+    }
+    return [
+        found
+        for found in best.values()
+        if not (found.name.table.is_view and (found.value in in_tables or found.asked <= covered))
+    ]
 
 
 def _by_words(corpus: Corpus, matches: list[ValueMatch], near: Nearness | None, question: str) -> Iterator[FoundValue]:

@@ -47,11 +47,11 @@ def lines(company):
 async def test_a_question_is_shown_how_its_values_are_stored(shop):
     for question, line in {
         "Clients in cote d'ivoire": "clients.country: 'Côte d''Ivoire', ...",
-        "How many gold clients?": "clients.tier: 'GOLD', 'BASIC'",
+        "How many gold clients?": "clients.tier: 'GOLD', ...",
         "What does Quill owe?": "clients.name: 'Quill & Vane Traders', ...",
         "Who is the CDO?": "clients.role: 'Chief Data Officer', 'Clerk'",
-        "Clients in each tier": "clients.tier: 'BASIC', 'GOLD'",
-        "Invoices of May 2024": "invoices.issued: from '2024-01-02' to '2025-02-04'",
+        "Clients in the upper tier": "clients.tier: 'BASIC', 'GOLD'",
+        "Invoices of May 2024": "invoices.issued: '2024-01-02', ...",
         "Clients with a fee over 30": "clients.fee: from 1 to 400",
         "Invoices whose code ends in a seven": "invoices.code: 'AB-0001', 'AB-0002', ...",
     }.items():
@@ -68,9 +68,24 @@ async def test_a_question_about_no_value_gets_none(shop):
     assert shop.model.requests[0].messages[-1].content == "How many invoices are there?"
 
 
+async def test_a_month_in_a_date_and_two_short_words_are_nobodys_name(company_from, tmp_path):
+    people = (
+        "CREATE TABLE people (name TEXT, age INTEGER); INSERT INTO people VALUES ('June', 1), ('Ina', 2), ('Bo', 3);"
+    )
+    people += "".join(f"INSERT INTO people VALUES ('Person {number}', 4);" for number in range(100, 130))
+    company = await company_from(people, "version: 1\nroles: {staff: {tables: {people: '*'}}}").profiled(tmp_path)
+    for question, is_shown in {
+        "People of June 2024": False,
+        "People in a hurry": False,
+        "How old is June?": True,
+    }.items():
+        await company.ask(question, "SELECT count(*) FROM people")
+        assert any("'June'" in line or "'Ina'" in line for line in lines(company)) == is_shown, question
+
+
 async def test_a_follow_up_keeps_the_values_of_earlier_turns(shop):
     await shop.ask("And their names?", COUNT, turns=(Turn("How many gold clients?", COUNT),))
-    assert "clients.tier: 'GOLD', 'BASIC'" in lines(shop)
+    assert "clients.tier: 'GOLD', ..." in lines(shop)
 
 
 async def test_values_follow_the_shared_prefix_and_keep_to_their_budget(shop):
