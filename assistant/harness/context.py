@@ -27,6 +27,8 @@ class QuestionState:
     usage: Usage = field(default_factory=Usage)
     was_cut_off: bool = False
     """Whether any reply of the model was."""
+    declines: list[str] = field(default_factory=list)
+    """The model's whole replies that held no query."""
 
     @cached_property
     def writer(self) -> SchemaWriter:
@@ -102,6 +104,8 @@ class Draft:
     """They are told to the model and the asker, and change no SQL."""
     remarks: tuple[str, ...] = ()
     """Changes that the asker should be told of."""
+    assumptions: tuple[str, ...] = ()
+    """What the model said of the reply that it began as."""
     repairs: int = 0
     """How many of its earlier forms had an error or a finding."""
 
@@ -135,7 +139,9 @@ async def authorize(state: QuestionState, sql: str, logprobs: tuple[float, ...] 
 async def revise(state: QuestionState, draft: Draft, sql: str) -> Draft:
     """The draft with other SQL. A refusal sticks, so no repair can swap a withheld column for a permitted one."""
     revised = await authorize(state, sql, draft.logprobs)
-    revised = replace(revised, repairs=draft.repairs + bool(draft.error or draft.findings))
+    revised = replace(
+        revised, assumptions=draft.assumptions, repairs=draft.repairs + bool(draft.error or draft.findings)
+    )
     return replace(revised, refusal=draft.refusal or revised.refusal)
 
 

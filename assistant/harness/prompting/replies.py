@@ -8,6 +8,7 @@ from typing import Any, Literal
 from assistant.harness.settings import ReplyFormat
 
 DECLINE = "UNANSWERABLE"
+ASK_BACK = "UNCLEAR"
 
 INSTRUCTIONS: dict[ReplyFormat, str] = {
     "bare": "Reply with the query and nothing else.",
@@ -36,7 +37,7 @@ _STATEMENT = re.compile(rf"""(?:'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?!{_SENTENCE
 _INLINE_CODE = re.compile(r"[^`]*`(?!\w)")
 _SET_OPERATOR = re.compile(r"\b(?i:union|except|intersect)(?i:\s+all|\s+distinct)?\Z")
 # Models decline and go on to show the nearest query, or obey both instructions at once and select the word.
-_DECLINED = re.compile(rf"\W*{DECLINE}\b")
+_DECLINED = re.compile(rf"\W*(?:{DECLINE}|{ASK_BACK})\b")
 _SELECTS_DECLINE = re.compile(rf"""(?i:SELECT)\s+['"]?{DECLINE}\b[^'"]*['"]?(\s+(?i:AS)\s+\S+)?\s*""")
 _WRITE = re.compile(r"(?:DELETE\s+FROM|INSERT\s+INTO|UPDATE\s+\S+\s+SET|CREATE\s+(?:TABLE|VIEW))\b")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
@@ -48,7 +49,7 @@ _TAGGED_ARGUMENT = re.compile(r"<parameter=(\w+)>\s*(.*?)\s*</parameter>", re.DO
 @dataclass(frozen=True)
 class ParsedReply:
     sql: str | None
-    """None when the model declined, or its reply holds no query."""
+    """None when the model declined or asked back, or its reply holds no query."""
     form: Literal["exact", "repaired", "malformed"]
 
 
@@ -88,6 +89,14 @@ def read_reply(text: str, reply_format: ReplyFormat) -> ParsedReply:
     if _SELECTS_DECLINE.fullmatch(sql.removesuffix(";")):
         return ParsedReply(None, "repaired")
     return ParsedReply(sql.removesuffix(";"), "exact" if used == reply_format else "repaired")
+
+
+def prose_of(text: str) -> str:
+    """What a reply says outside its thinking and its fenced blocks."""
+    text = _after_thinking(text)
+    for fence in reversed(list(_FENCE.finditer(_markup(text)))):
+        text = f"{text[: fence.start()]}\n{text[fence.end() :]}"
+    return text
 
 
 def read_tool_call(text: str) -> ToolCall | None:

@@ -1,8 +1,11 @@
 """Ask the model for the SQL that the question needs, without regard to the role."""
 
+from dataclasses import replace
+
 from assistant.harness.context import Draft, PromptContext, QuestionState, authorize
 from assistant.harness.prompting.conversation import conversation
 from assistant.harness.prompting.grammar import names_grammar
+from assistant.harness.prompting.remarks import assumptions_in
 from assistant.harness.prompting.replies import INSTRUCTIONS, read_reply
 from assistant.models.protocol import Completion, Request
 
@@ -27,10 +30,13 @@ def first_request(state: QuestionState, context: PromptContext) -> Request:
 async def write_drafts(state: QuestionState, request: Request) -> list[Draft | None]:
     """One authorized draft a completion; None where the model declined or wrote no query."""
     state.note("draft", f"{request.n} at temperature {request.temperature}")
-    drafts = []
+    drafts: list[Draft | None] = []
     for completion in await state.complete(request):
         sql = query_in(state, request, completion)
-        drafts.append(None if sql is None else await authorize(state, sql, completion.logprobs))
+        if sql is None:
+            state.declines.append(completion.text)
+        draft = None if sql is None else await authorize(state, sql, completion.logprobs)
+        drafts.append(draft and replace(draft, assumptions=assumptions_in(request.prefill + completion.text)))
     return drafts
 
 

@@ -11,6 +11,7 @@ from assistant.harness.context import Draft, QuestionState
 from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.settings import VoteSettings
+from assistant.harness.stages.decline import SEVERAL_READINGS, no_answer
 from assistant.harness.types import Answer
 from assistant.text import counted
 
@@ -33,7 +34,7 @@ def vote(state: QuestionState, drafts: Sequence[Draft | None]) -> Answer:
     blocked = [draft for draft in written if draft.refusal]
     readings = _readings(state, [draft for draft in written if draft.usable])
     if len(written) * 2 < len(drafts) or not (blocked or readings):
-        return _unanswerable(state, written)
+        return no_answer(state, written)
 
     share = _weight(blocked) / (_weight(blocked) + sum(map(_weight, readings)))
     state.note(
@@ -90,10 +91,11 @@ def _choice(state: QuestionState, readings: list[list[Draft]], drafts: Sequence[
         if _weight(group) >= _RIVAL_SHARE * _weight(readings[0]) and _is_ambiguous(state, best, group[0])
     ]
     if rivals:
-        message = "The question can be read in more than one way. Choose a reading, or ask more exactly."
-        return Answer("unclear", "several_readings", message, readings=(best.verdict.query, *rivals))
+        return Answer("unclear", "several_readings", SEVERAL_READINGS, readings=(best.verdict.query, *rivals))
     message = " ".join(dict.fromkeys([*best.remarks, *(finding.text for finding in best.findings)]))
-    answered = Answer("answered", message=message, verdict=best.verdict, fallback=best.verdict)
+    answered = Answer(
+        "answered", message=message, verdict=best.verdict, fallback=best.verdict, assumptions=best.assumptions
+    )
     return replace(answered, likelihood=best.likelihood, signals=draft_signals(best, drafts, state.tools.schema))
 
 
@@ -113,14 +115,3 @@ def _is_ambiguous(state: QuestionState, first: Draft, second: Draft) -> bool:
     differing = (" ".join(name.rpartition(".")[2] for name in names) for names in (ours - theirs, theirs - ours))
     named = [asked.intersection(words(names)) for names in differing]
     return shapes[0] == shapes[1] and bool(named[0]) and named[0] == named[1]
-
-
-def _unanswerable(state: QuestionState, written: list[Draft]) -> Answer:
-    failed = next((draft for draft in written if draft.error and not draft.refusal), None)
-    if failed is None and state.was_cut_off:
-        message = "The model's reply was cut off. Ask more simply, or have an admin raise `draft.max_tokens`."
-        return Answer("unanswerable", "no_query", message)
-    if failed is None:
-        message = "The model found no query for this question in this database. Ask about what its tables hold."
-        return Answer("unanswerable", "no_query", message)
-    return Answer("unanswerable", "no_working_query", f"No draft worked. Try other words. The error: {failed.error}")

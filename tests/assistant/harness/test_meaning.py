@@ -29,7 +29,10 @@ INSERT INTO trips VALUES
     (3, 2, NULL, NULL, 60, 'Oslo', 'バス', 'PAID');
 """
 POLICY = 'version: 1\nroles: {staff: {tables: {"*": "*"}}}'
-HARNESSES = {name: Harness.load(name) for name in ("default", "compact", "starter", "tool-loop")}
+HARNESSES = {
+    name: Harness.load(name).with_stages({"confidence": None})
+    for name in ("default", "compact", "starter", "tool-loop")
+}
 
 
 @pytest.fixture
