@@ -32,7 +32,7 @@ def question_of(record: AuditRecord, source: Literal["audit", "typed"]) -> Revie
         now=record.detail.get("now") or record.time.isoformat(),
         roles=tuple(record.roles),
         attributes=record.attributes,
-        answers=(ReviewAnswer(sql, (record.release,) if record.release else ()),),
+        answers=(ReviewAnswer(sql, (record.release,)),),
     )
 
 

@@ -119,7 +119,6 @@ class ReviewFeeder:
             found = {
                 question.id: replace(question, answers=_kept_answers(question, releases.keys()))
                 for question in questions
-                if set(question.roles) <= policy.roles.keys()
             }
             for release, pair in releases.items():
                 new = [question for question in found.values() if not _has_answer_of(release, question)]
@@ -166,8 +165,11 @@ class ReviewFeeder:
                 state.review.offer(question)
 
     def _unspent(self) -> list[ReviewQuestion]:
+        """As on the page, not those of a role that is gone."""
+        roles = self.redactor.visibility(self.database).guard.policy.roles.keys()
         with State(self.config.state) as state:
-            return [question for question in state.review.of(self.database) if question.gate != "spent"]
+            questions = state.review.of(self.database)
+        return [question for question in questions if question.gate != "spent" and set(question.roles) <= roles]
 
     def _is_late(self, question: ReviewQuestion) -> bool:
         built = self.evaluator.scorers["gate"].dataset.unusable_file.stat().st_mtime

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from assistant.errors import BadRequest, Conflict, RolesqlError
+from assistant.errors import BadRequest, RolesqlError
 from assistant.messages import Ask
 from assistant.server.console.page import MALFORMED_FORM, PageContext
 from assistant.server.http.requests import report_failure, while_connected
@@ -49,8 +49,8 @@ async def act(page: PageContext) -> Response:
             case _:
                 raise BadRequest(MALFORMED_FORM)
     except (RolesqlError, PolicyError) as error:
-        message = report_failure(error, page.request, page.caller).message
-        return await show(page, typed, message, 409 if isinstance(error, Conflict) else 400)
+        failure = report_failure(error, page.request, page.caller)
+        return await show(page, typed, failure.message, failure.http_status)
     return page.redirect("/review", question=question)
 
 

@@ -1,9 +1,9 @@
 """An admin judges answers one at a time, which makes questions for the gate."""
 
 from asyncio import to_thread
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from assistant.errors import BadRequest, Conflict, RolesqlError
+from assistant.errors import BadRequest, Conflict, Forbidden, RolesqlError
 from assistant.explanation import explain_query
 from assistant.identity import Caller
 from assistant.messages import Ask, Reply, Statement
@@ -115,14 +115,14 @@ class ReviewAdmin(AdminBase):
     async def add(self, ask: Ask) -> str:
         """Asks the admin's own question, as a trial, and gives its id in the queue."""
         async with self._audit_failure("review.add", ask.database or "") as name:
+            _, active_policy = await self._backend.serving(name)
+            # Evolution asks it again with these roles' data, which could then show in the SQL.
+            if not self._caller.may_act_as(ask.roles, ask.attributes, active_policy.guard.policy):
+                raise Forbidden("You can add questions only for roles and attributes that you hold. Choose those.")
             decision = (await self._service.trial(self._caller, ask, execute=False)).decision
             if decision.outcome == "denied":
                 raise BadRequest(f"It is refused, so there is no answer to judge. {decision.message}")
-            record = decision.record({})
-            # Without the data, the release may have answered otherwise than it does for a real caller.
-            question = question_of(
-                record if decision.context.caller.reads_data else replace(record, release=""), "typed"
-            )
+            question = question_of(decision.record({}), "typed")
             if not (await to_thread(self._state.review.offer, question) or (await self._queue(name)).find(question.id)):
                 raise Conflict("That question has been reviewed. Ask another.")
             return question.id
@@ -133,9 +133,8 @@ class ReviewAdmin(AdminBase):
         questions = await to_thread(lambda: review_questions(self._state, name, live.notes(), policy.roles))
 
         def may_see(question: ReviewQuestion) -> bool:
-            """What evolution wrote is in no audit record, and may quote values that only the asker's roles read."""
-            is_audited = not question.marks and question.source != "generated"
-            return is_audited or admin.may_act_as(question.roles, question.attributes, policy)
+            """A generated question is in no audit record, and may quote values that only its roles read."""
+            return question.source != "generated" or admin.may_act_as(question.roles, question.attributes, policy)
 
         waiting = [question for question in questions if question.unjudged and may_see(question)]
         own = [

@@ -93,18 +93,17 @@ async def test_an_admin_reviews_by_single_keys(site, served, page):
     assert SALARIES not in repr(site.model.requests[-1].messages)
 
 
-async def test_an_admin_without_the_askers_roles_sees_no_rows_and_no_unaudited_answer(site, served):
-    offer(site, "Who earns most?", "wrong", answers=[NAMES, "SELECT 'a stored value'"])
+async def test_an_admin_without_the_askers_roles_gets_no_rows_and_no_stored_value(site, served):
     offer(site, "Is it a stored value?", source="generated")
     await served.app.ask("What does each earn?", roles=["hr"])
-    html = (await served.http("admin").get("/review")).text
-    assert "What does each earn?" in html and "no rows were read" in html and "sees 2 more answers" in html
+    admin, boss, generated = served.http("admin"), served.http("boss"), {"question": stored(site).popitem()[1].id}
+    html = (await admin.get("/review", params=generated)).text
+    assert "What does each earn?" in html and "no rows were read" in html and "sees 1 generated question" in html
     assert "9100" not in html and "a stored value" not in html
-    assert "a stored value" in (await served.http("boss").get("/review")).text
-    assert [(tried.caller, tried.detail["execute"]) for tried in site.audit(action="try")] == [
-        ("key:boss", True),
-        ("key:admin", False),
-    ]
+    assert "a stored value" in (await boss.get("/review", params=generated)).text
+    tried = [(record.caller, record.detail["execute"]) for record in site.audit(action="try")]
+    assert tried == [("key:boss", True), ("key:admin", False)]
+    assert (await admin.post("/review", data={"do": "ask", "role": '"hr"', "text": "Who?"})).status_code == 403
 
 
 async def test_a_mark_is_saved_only_on_the_answer_that_was_shown(site, served):
