@@ -33,7 +33,7 @@ class Candidate:
     select: Select | None
     """None for a question that the database cannot answer."""
     around: tuple[str, str] = ("", "")
-    """The SQL before and after it, where it is a CTE."""
+    """The SQL before and after it, where it is a subquery or a CTE."""
     earlier: "Candidate | None" = None
 
 
@@ -49,6 +49,7 @@ class Composer:
     now: datetime = BENCHMARK_DATE
     quoted: list[tuple[str, str]] = field(default_factory=list)
     """Each value as the question says it, with a query that reads where it came from."""
+    _reached: dict[Entity, list[tuple[Route, float]]] = field(default_factory=dict)
 
     def begin(self) -> None:
         self.now, self.quoted = BENCHMARK_DATE, []
@@ -79,7 +80,9 @@ class Composer:
 
     def reach(self, root: Entity) -> list[tuple[Route, float]]:
         """The root itself and each route from it, with how likely a question is to take it."""
-        found = [(Route(root), 1.0)]
+        if found := self._reached.get(root):
+            return found
+        self._reached[root] = found = [(Route(root), 1.0)]
         for route in self.graph.routes(root):
             plain = self.graph.is_usual(route) or len(route.steps) == 1
             through_role = len(route.steps) > 1 and any(step.roles for step in route.steps)

@@ -68,8 +68,10 @@ def clause(composer: Composer, noun: str, conditions: Sequence[Condition]) -> tu
 
 
 def _place_in_phrase(condition: Condition) -> int:
-    is_period = condition.stands_alone and condition.about == "time"
-    return 3 if is_period else 2 if condition.party else 1 if condition.after.startswith(("with", "that", "who")) else 0
+    if condition.stands_alone and condition.about == "time":
+        return 3
+    is_nested = condition.via and not condition.predicate
+    return 2 if is_nested or condition.party else 1 if condition.after.startswith(("with", "that", "who")) else 0
 
 
 async def some(
@@ -118,10 +120,10 @@ async def one(composer: Composer, base: Route, avoid: Sequence[object] = (), equ
     return found if found.about == "time" else replace(found, again=draw)
 
 
-async def named_row(composer: Composer, route: Route) -> tuple[str, str]:
+async def named_row(composer: Composer, route: Route, by_id: bool = False) -> tuple[str, str]:
     """The condition that picks one row of the route's end, and what a question calls that row."""
     graph, noun = composer.graph, composer.word(route.nouns)
-    if named := graph.named(route):
+    if not by_id and (named := graph.named(route)):
         columns, values = named.end.label, await composer.value(named, *named.end.label)
         sql = " AND ".join(
             f"{column} = {composer.literal(value)}" for column, value in zip(graph.label(route), values, strict=True)
@@ -130,7 +132,9 @@ async def named_row(composer: Composer, route: Route) -> tuple[str, str]:
     if len(route.end.key) != 1 or not isinstance(number := (await composer.value(route, *route.end.key))[0], int):
         raise NoQuestion
     said = composer.quote(str(number), route, *route.end.key)
-    return f"{graph.key(route)[0]} = {number}", composer.say("<noun> {|||#}<number>", noun=noun, number=said)
+    return f"{graph.key(route)[0]} = {number}", composer.say(
+        "<noun> {|||#|id |number }<number>", noun=noun, number=said
+    )
 
 
 def owner_of(composer: Composer, route: Route, of_attribute: bool) -> tuple[Step | None, bool]:
@@ -176,6 +180,8 @@ def _spoken(composer: Composer, value: str) -> str:
 def _preposition(composer: Composer, step: Step, near: Entity) -> str:
     if step.far.is_place or head(step.nouns[0]) in english.CONTAINERS:
         return "in"
+    if step.roles and step.far is near:
+        return "under"
     if step.far.is_staff and near.event_date:
         return composer.say("{handled by|handled by|by|taken by}")
     if step.far.is_person:
@@ -202,7 +208,12 @@ async def _by_name(composer: Composer, base: Route, route: Route) -> Condition:
     say = partial(composer.say, v=value, noun=noun, p=_preposition(composer, step, route.parent.end))
     name = say("{<v>|<v>|<v>|the <noun> <v>|<noun> <v>}") if is_named else value
     found = Condition(
-        sql, say("<p> <name>", name=name), stands_alone=True, party=(entity, name), value=value, about=entity
+        sql,
+        say("<p> <name>", name=name),
+        stands_alone=True,
+        party=(entity, name),
+        value=value,
+        about=step if step.roles else entity,
     )
     action = route.parent.end.action if route.to_many else None
     if step.roles and entity.is_person and head(step.roles[0]) in ("manager", "supervisor"):
@@ -230,15 +241,18 @@ async def _by_name(composer: Composer, base: Route, route: Route) -> Condition:
     elif entity.is_place:
         found = _in_place(composer, found, route.parent.end if len(route.steps) == 1 else route.root)
     elif entity.is_lookup:
+        is_thing = head(step.nouns[0]) not in english.QUALITIES | english.CONTAINERS
         after, predicate = _of_lookup(step.nouns[0], route.root)
         found = replace(found, after=say(after), predicate=say(predicate), before=value * (value.count(" ") < 3))
-        found = replace(found, stands_alone=not after.startswith("with"), party=None)
+        found = replace(found, stands_alone=not after.startswith("with"), party=found.party if is_thing else None)
     elif route.to_many and entity.is_person:
         found = replace(found, after=f"with {name}", predicate=say("{have|include} <name>", name=name))
     elif route.to_many or found.after.startswith("in "):
         found = replace(found, after=f"in {name}", predicate=f"are in {name}")
     else:
-        found = replace(found, predicate=f"does {name} have")
+        date = route.root.event_date if entity.is_person and not entity.is_staff else None
+        verb = {"placed": "place", "made": "make"}.get(english.participle(date.words[0]) if date else "")
+        found = replace(found, predicate=f"did {name} {verb}" if verb else f"does {name} have")
     return _through(composer, route, found, of_attribute=False)
 
 
@@ -250,7 +264,7 @@ def _of_lookup(noun: str, subject: Entity) -> tuple[str, str]:
         verb = "{work in|work in|are in}" if subject.is_staff else "{are in|are in|belong to}"
         return "in {<v>|the <v> <noun>|the <noun> <v>}", f"{verb} {{<v>|the <v> <noun>}}"
     name = "{<v>|the <noun> <v>}"
-    return f"{{{{of|from|for}} {name}|with the <noun> <v>}}", f"{{{{belong to|are from}} {name}|have the <noun> <v>}}"
+    return f"{{of|from|for}} {name}", f"{{{{belong to|are from}} {name}|have the <noun> <v>}}"
 
 
 def _in_place(composer: Composer, condition: Condition, subject: Entity) -> Condition:
@@ -265,7 +279,12 @@ async def _by_attribute(
     composer: Composer, base: Route, route: Route, attribute: Attribute, equality: bool
 ) -> Condition:
     whole = base.then(*route.steps)
-    if attribute.profile.null_share and not equality and composer.chance(0.7 if attribute.kind == "text" else 0.2):
+    if (
+        attribute.column
+        and attribute.profile.null_share
+        and not equality
+        and composer.chance(0.7 if attribute.kind == "text" else 0.2)
+    ):
         found = _by_presence(composer, whole, attribute)
     elif attribute.kind == "date":
         found = await _by_date(composer, whole, attribute)

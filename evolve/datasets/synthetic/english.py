@@ -20,11 +20,12 @@ PEOPLE = STAFF | _set("customer client user member person student patient guest 
 PLACES = _set("country city state region territory district county province continent town location area")
 CONTAINERS = _set("category subcategory genre department division team group store branch warehouse college")
 QUALITIES = _set("type status language colour color level method gender class size format currency rating")
+SELLERS = _set("vendor supplier seller shipper carrier store shop branch warehouse method")
 JOBS = _set("job title position role occupation")
 
 _ABBREVIATIONS = {"qty": "quantity", "amt": "amount", "pct": "percentage", "dept": "department", "desc": "description"}
 _ABBREVIATIONS |= {"num": "number", "no": "number", "dob": "date of birth", "addr": "address", "cust": "customer"}
-_SUFFIX = re.compile(r"(?<=[a-z]{3})(qty|ytd|bool|guid)$")
+_SUFFIX = re.compile(r"(?<=[a-z]{3})(qty|ytd|bool|guid|(?<=end)date)$")
 _SHORT_WORDS = _set("id to of on at by in is up")
 _UNITS = _set("cm mm km kg lb lbs usd eur gbp cents ms sec seconds minutes days")
 _NEUTRAL = _UNITS | _set("unit list annual yearly monthly base file in")
@@ -156,9 +157,16 @@ def noun_of(table_words: str) -> str:
     return f"{words} {_UNCOUNTED.get(head(words), '')}".strip()
 
 
+@lru_cache(16)
+def nouns_in(catalog: Catalog) -> frozenset[str]:
+    return frozenset(noun_of(in_words(table.name, catalog)) for table in catalog.tables)
+
+
 def plural(noun: str) -> str:
-    is_english = noun.isascii() and " of " not in noun
-    return f"{noun}es" if noun.endswith("us") else inflection.pluralize(noun) if is_english else noun
+    first, of, rest = noun.partition(" of ")
+    if not first.isascii():
+        return noun
+    return (f"{first}es" if first.endswith(("us", "hero")) else inflection.pluralize(first)) + of + rest
 
 
 def head(words: str) -> str:

@@ -29,6 +29,13 @@ _CLASSIFYING = re.compile(r"\b(status|type|category|kind|level|tier|class|priori
 _FREE_TEXT = re.compile(
     r"\b(description|notes?|comments?|summary|address|email|phone|fax|url|username|middle|zip|postal)\b"
 )
+_BOUNDARY = re.compile(r"\b(start|end|due|last|from|to|expir\w+)\b")
+_COMPLETION = re.compile(r"(return|ship|deliver|end|clos|resol|complet)\w* date")
+_DAYS_BETWEEN = {
+    "sqlite": "JULIANDAY({1}) - JULIANDAY({0})",
+    "mysql": "DATEDIFF({1}, {0})",
+    "trino": "DATE_DIFF('day', {0}, {1})",
+}
 _FLAG_VALUES = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("1", "0"))
 _FIRST_NAMES, _LAST_NAMES = ("first name", "given name", "forename"), ("last name", "family name", "surname")
 
@@ -41,7 +48,7 @@ class Attribute:
     kind: Kind
     profile: ColumnProfile
     column: str = ""
-    """Empty for one that the glossary computes."""
+    """Empty for one that is computed."""
     scale: Scale | None = None
 
     @property
@@ -71,6 +78,7 @@ class Entity:
     filled_columns: frozenset[str] = frozenset()
     """Those in which the reader finds a value."""
     unique_columns: frozenset[str] = frozenset()
+    nullable_columns: frozenset[str] = frozenset()
     weight: float = 1.0
 
     def of_kind(self, *kinds: Kind) -> list[Attribute]:
@@ -102,7 +110,8 @@ class Entity:
         """The date that "in 2024" means, with no more said."""
         dates = self.of_kind("date")
         own = (date for date in dates if date.words[0].removesuffix(" date") in ("date", *self.nouns[0].split()))
-        return next(own, None) or (dates[0] if dates and not self.label and not self.is_person else None)
+        other = (date for date in dates if not (self.label or self.is_person or _BOUNDARY.search(date.words[0])))
+        return next(own, None) or next(other, None)
 
 
 async def read_entity(
@@ -113,12 +122,14 @@ async def read_entity(
     if not rows:
         return None
     schema = writer.schema
-    noun, spoken = _noun(table, writer), {name: in_words(name, schema.catalog) for name in columns}
+    noun = english.noun_of(in_words(table.name, schema.catalog))
+    spoken = {name: in_words(name, schema.catalog) for name in columns}
     keys = schema.key_columns(table)
     own_id = [name for name in columns if spoken[name] in ("id", f"{noun} id") and columns[name].unique]
     key = tuple(_owned(name, writer) for name in table.primary_key or own_id[:1])
     entity = Entity(table, writer.table_name(table), names_for(Name(table), noun, writer, notes), rows, key)
     entity.filled_columns = frozenset(name for name, column in columns.items() if column.kind != "empty")
+    entity.nullable_columns = frozenset(name for name, column in columns.items() if column.null_share)
     entity.unique_columns = frozenset(name for name, column in columns.items() if column.unique)
     texts = {spoken[name]: name for name, column in columns.items() if column.kind == "text"}
     if label := _label(noun, {words: name for words, name in texts.items() if not _BOOKKEEPING.search(words)}):
@@ -140,6 +151,7 @@ async def read_entity(
     for attribute in entity.attributes:
         attribute.words[1:] = [words for words in attribute.words[1:] if words not in attributes]
     _give_scales(entity)
+    _add_days_taken(entity, schema.catalog.dialect)
     return entity
 
 
@@ -148,14 +160,11 @@ def names_for(name: Name, words: str, writer: SchemaWriter, notes: Notes) -> lis
     label = writer.schema.label(name).casefold()
     terms = [term for term, meaning in notes.glossary.items() if meaning.strip().casefold() == label]
     described = english.synonym_in(writer.schema.describe(name)) if name.column else ""
-    taken = {_noun(table, writer) for table in writer.schema.catalog.tables}
+    described = described.removeprefix(f"{english.noun_of(in_words(name.table.name, writer.schema.catalog))} ")
+    taken = english.nouns_in(writer.schema.catalog)
     everyday = [synonym for synonym in english.SYNONYMS.get(words, ()) if synonym not in taken]
     others = (other for other in (*terms, described, *everyday) if other and not writer.conceals(other))
     return list(dict.fromkeys([words, *others]))
-
-
-def _noun(table: Table, writer: SchemaWriter) -> str:
-    return english.noun_of(in_words(table.name, writer.schema.catalog))
 
 
 def _owned(column: str, writer: SchemaWriter) -> str:
@@ -216,6 +225,17 @@ def _kind(words: str, column: ColumnProfile, rows: int) -> Kind | None:
         return "category"
     repeats = 1 < column.distinct <= 0.6 * min(rows * (1 - column.null_share), 2000)
     return "category" if repeats and not _FREE_TEXT.search(words) else "text"
+
+
+def _add_days_taken(entity: Entity, dialect: str) -> None:
+    dates = entity.of_kind("date")
+    start = entity.event_date or next((date for date in dates if date.words[0] == "start date"), None)
+    end = next((date for date in dates if date is not start and _COMPLETION.fullmatch(date.words[0])), None)
+    if start and end:
+        sql = _DAYS_BETWEEN.get(dialect, "CAST({1} AS DATE) - CAST({0} AS DATE)").format(start.sql, end.sql)
+        words = f"duration in days from {start.words[0].removesuffix(' date')} to {end.words[0]}"
+        nulls = ColumnProfile("number", null_share=end.profile.null_share)
+        entity.attributes.append(Attribute(sql, ["duration in days", words], "number", nulls))
 
 
 def _give_scales(entity: Entity) -> None:

@@ -4,13 +4,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from assistant.harness import Notes
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.schema import JoinKey, Name
-from evolve.datasets.synthetic.english import in_words
+from evolve.datasets.synthetic.english import SELLERS, head, in_words
 from evolve.datasets.synthetic.entities import OWNER, Entity, names_for
 
 _LONGEST_ROUTE = 4
@@ -29,6 +29,7 @@ class Step:
     to_many: bool = False
     extends: bool = False
     """Whether `far` holds more columns about the same thing."""
+    is_optional: bool = False
 
     @property
     def nouns(self) -> Sequence[str]:
@@ -59,6 +60,11 @@ class Route:
     @property
     def entities(self) -> set[Entity]:
         return {self.root, *(step.far for step in self.steps)}
+
+    @property
+    def leads_to_goods(self) -> bool:
+        """Whether its end may be what was sold, and not who sold or bought it, or where."""
+        return not any(far.is_person or far.is_place or head(far.nouns[0]) in SELLERS for far in self.entities)
 
     def then(self, *steps: Step) -> "Route":
         return Route(self.root, (*self.steps, *steps))
@@ -92,16 +98,18 @@ class Graph:
         for entity in entities:
             for key in writer.schema.foreign_keys(entity.table):
                 if (far := by_table.get(key.far.key)) and (step := self._step(entity, far, key)):
-                    self._steps[entity].append(step)
+                    is_optional = any(near in entity.nullable_columns for near, _ in key.pairs)
+                    self._steps[entity].append(replace(step, is_optional=is_optional))
                     children[far].append(entity)
         self.links = [
             entity
             for entity in entities
-            if len(self._steps[entity]) >= 2 and not (entity.attributes or entity.label or children[entity])
+            if len(writer.schema.foreign_keys(entity.table)) >= 2
+            and not (entity.attributes or entity.label or children[entity])
         ]
         self._bridges: defaultdict[Entity, list[tuple[Step, Step]]] = defaultdict(list)
         for link in self.links:
-            for back in self._steps[link]:
+            for back in self._steps[link] if len(writer.schema.foreign_keys(link.table)) == 2 else ():
                 into = Step(link, tuple((far, near) for near, far in back.pairs), to_many=True)
                 self._bridges[back.far] += [(into, out) for out in self._steps[link] if out is not back]
         for entity in entities:
@@ -205,6 +213,9 @@ class Graph:
         own_words = set(" ".join([far.nouns[0], *targets]).split())
         if extends or len(columns) > 1 or own_words.issuperset(role.split()):
             return Step(far, pairs, extends=extends)
+        if role in far.nouns[0]:  # a short form, as "cust" is
+            far.nouns += [role] * (far.nouns[0].endswith(role) and role not in far.nouns)
+            return Step(far, pairs)
         if far.is_person:
             role = " ".join(word for word in role.split() if word not in own_words)
         roles = names_for(Name(near.table, columns[0]), role, self._writer, self._notes)

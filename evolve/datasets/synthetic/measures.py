@@ -103,7 +103,8 @@ def _sales(composer: Composer, root: Entity) -> list[Measure]:
         (numbers[words] for words in _SALE_AMOUNTS if words in numbers), quantity and price and f"{price} * {quantity}"
     )
     found = [Measure(root, f"SUM({quantity})", composer.say("{number of units sold|quantity sold}"))] * bool(quantity)
-    if amount and not composer.definitions.defines("revenue"):
+    is_defined = any(metric.sql == f"SUM({amount})" and metric.where for metric in composer.definitions.metrics)
+    if amount and not (is_defined or composer.definitions.defines("revenue")):
         words = composer.say("{revenue|revenue|total revenue|sales total|total sales}")
         found.append(Measure(root, f"SUM({amount})", words, is_takings=True))
     return found
@@ -157,6 +158,8 @@ def dimension(
         return 0 if values < 2 else 0.15 if few and values > 120 else 1
 
     for route, weight in composer.reach(root):
+        if route.steps and route.steps[0] in avoid:
+            continue
         end = route.end
         is_nameable = graph.named(route) or (len(end.key) == 1 and head(end.nouns[0]) in english.CONTAINERS)
         if route.steps and not route.steps[-1].extends and end not in avoid and is_nameable:

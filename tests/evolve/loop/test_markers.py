@@ -41,7 +41,7 @@ async def test_markers_reach_no_release_training_row_or_report_and_no_other_role
             state.feedback.review(sent.id, "admin", accept=True)
             if "flu" not in question:
                 state.feedback.pass_wording(sent.id, "admin", [question])
-    dataset = await build_dataset(await collect(None, config, None, None, {}, 24, 0), sums.folder / "set")
+    dataset = await build_dataset(await collect(None, config, None, None, {}, 60, 0), sums.folder / "set")
     cases = list(dataset.cases())
     assert [case.question for case in cases if case.is_private] == ["Since Ada has flu, what is her salary?"]
     assert any(case.synthetic and MARKED.search(case.question) for case in cases)

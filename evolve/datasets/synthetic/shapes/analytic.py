@@ -1,4 +1,7 @@
-"""Shares, ranks within groups, running totals and comparisons: what takes a CASE, a window or a CTE."""
+"""Shares, ranks within groups, running totals and comparisons: what takes a CASE, a window or a CTE.
+
+A subquery serves wherever it can, since a harness that starts each reply with SELECT cannot learn a CTE.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -21,10 +24,10 @@ def _only(what: Measure, condition: Condition) -> str:
     return f"SUM(CASE WHEN {condition.sql} THEN {summed} ELSE 0 END)"
 
 
-def _as_columns(sqls: list[str], name: str) -> tuple[list[str], list[str]]:
-    """A CTE's outputs under names that cannot clash, and those names."""
-    names = [name] if len(sqls) == 1 else [f"{name}_first", f"{name}_last"]
-    return [f"{sql} AS {alias}" for sql, alias in zip(sqls, names, strict=True)], names
+def _numbered(outputs: list[str]) -> tuple[list[str], list[str]]:
+    """An inner query's outputs under the only aliases that a harness's grammar admits, and those aliases."""
+    names = [f"C{number}" for number in range(1, len(outputs) + 1)]
+    return [f"{sql} AS {name}" for sql, name in zip(outputs, names, strict=True)], names
 
 
 async def percentage(composer: Composer) -> Candidate:
@@ -87,9 +90,9 @@ async def top_within_groups(composer: Composer) -> Candidate:
         ranked, items = what.sql, list(inner.outputs)
         select = replace(what.select([]), group=[*outer.group, *inner.group])
         noun, best = inner.noun, superlative(composer, what, [], True)
-    (groups, group_names), (shown, names) = _as_columns(list(outer.outputs), "section"), _as_columns(items, "item")
-    window = f"RANK() OVER (PARTITION BY {', '.join(outer.group)} ORDER BY {ranked} DESC) AS place"
-    after = f") SELECT {', '.join([*group_names, *names])} FROM ranked WHERE place {'<=' if number else '='} {rank}"
+    window = f"RANK() OVER (PARTITION BY {', '.join(outer.group)} ORDER BY {ranked} DESC)"
+    outputs, (*shown, place) = _numbered([*outer.outputs, *items, window])
+    around = f"SELECT {', '.join(shown)} FROM (", f") AS T1 WHERE {place} {'<=' if number else '='} {rank}"
     wording = (
         "{{For|In} each <g>, which <n> <d> <has> <best>?"
         "|{Show|List|Find} the <n> <d> with <best> {in each|for each|per} <g>.}"
@@ -97,7 +100,7 @@ async def top_within_groups(composer: Composer) -> Candidate:
     question = composer.say(
         wording, g=outer.noun, n=number, d=plural(noun) if number else noun, best=best, has="have" if number else "has"
     )
-    return Candidate(question, replace(select, outputs=[*groups, *shown, window]), ("WITH ranked AS (", after))
+    return Candidate(question, replace(select, outputs=outputs), around)
 
 
 async def over_time(composer: Composer) -> Candidate:
@@ -128,14 +131,12 @@ async def average_of_groups(composer: Composer) -> Candidate:
         found = await beside(composer, what, [0.75, 0.25], by)
     select, phrase = what.select(found, by), measure_phrase(composer, what, found)
     if by.about != "time" and composer.chance(0.35):
-        shown, names = _as_columns(list(by.outputs), "item")
+        outputs, (*shown, total) = _numbered([*by.outputs, what.sql])
         question = composer.say(
             "Which <d> have {an above-average|a higher than average} <m>?", d=plural(by.noun), m=phrase
         )
-        after = f") SELECT {', '.join(names)} FROM totals WHERE total > (SELECT AVG(total) FROM totals)"
-        return Candidate(
-            question, replace(select, outputs=[*shown, f"{what.sql} AS total"]), ("WITH totals AS (", after)
-        )
+        after = f") SELECT {', '.join(shown)} FROM totals WHERE {total} > (SELECT AVG({total}) FROM totals)"
+        return Candidate(question, replace(select, outputs=outputs), ("WITH totals AS (", after))
     question = composer.say(
         f"{{{ASK} the average <m> per <d>|On average, what is the <m> per <d>?}}",
         m=phrase.removeprefix("total "),
@@ -143,9 +144,9 @@ async def average_of_groups(composer: Composer) -> Candidate:
     )
     if what.attribute:  # "the average cost per member" is also each member's average
         question = composer.say("On average, what is one <d>'s <m>?", m=phrase, d=by.noun)
-    group = composer.graph.key(by.route) if by.route else by.group
-    select = replace(select, outputs=[f"{what.sql} AS total"], group=group)
-    return Candidate(question, select, ("WITH totals AS (", ") SELECT AVG(total) FROM totals"))
+    group = composer.graph.key(by.route) if by.route and not by.route.steps[-1].is_optional else by.group
+    select = replace(select, outputs=[f"{what.sql} AS C1"], group=group)
+    return Candidate(question, select, ("SELECT AVG(C1) FROM (", ") AS T1"))
 
 
 async def comparison(composer: Composer) -> Candidate:

@@ -34,10 +34,10 @@ async def _after_total(composer: Composer) -> Candidate:
                 what.select([other]),
             )
         case "narrower":
-            question, added = await _narrower(composer, what, [condition.about])
+            question, added = await _narrower(composer, what, [condition.about, condition.via])
             select = what.select([condition, added])
         case "by":
-            by = dimension(composer, what.root, [*what.avoided, condition.about], few=True)
+            by = dimension(composer, what.root, [*what.avoided, condition.about, condition.via], few=True)
             question = composer.say("{Break that down by <d>.|And {by|per} <d>?|Split it by <d>.}", d=by.noun)
             select = what.select([condition], by)
         case _:
@@ -86,6 +86,6 @@ async def _after_list(composer: Composer) -> Candidate:
             question = composer.say("{Add their <f>.|{Also show|Include} the <f>.|With their <f> too.}", f=field.noun)
             select = replace(select, outputs=[*label, *field.outputs])
         case _:
-            question, added = await _narrower(composer, what, [condition.about])
+            question, added = await _narrower(composer, what, [condition.about, condition.via])
             select = replace(what.select([condition, added]), outputs=label)
     return Candidate(question, select, earlier=earlier)

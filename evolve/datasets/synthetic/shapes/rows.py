@@ -78,11 +78,15 @@ def _named_entity(composer: Composer, others: float) -> Entity:
 
 
 def _about(found: list[Condition]) -> list[object]:
-    return [condition.about for condition in found if condition.value]
+    return [getattr(condition.about, "far", condition.about) for condition in found if condition.value]
 
 
 async def look_up(composer: Composer) -> Candidate:
     entity = _named_entity(composer, 0.12)
+    if entity.label and composer.chance(0.08):
+        sql, name = await named_row(composer, Route(entity), by_id=True)
+        question = composer.say("{What is|Show|Give me} the <f> of <n>", f=entity.label_word, n=name)
+        return Candidate(question, Select(entity, naming(composer, entity), [sql]))
     sql, name = await named_row(composer, Route(entity))
     if composer.graph.named(Route(entity)) and composer.chance(0.3):
         name = composer.say("{the <noun> <n>|<noun> <n>}", noun=composer.word(entity.nouns), n=name)
@@ -95,6 +99,7 @@ async def look_up(composer: Composer) -> Candidate:
     )
     if field.route.to_many:
         nouns, wording = plural(nouns), "{{Which|What} <f> does <n> have?|{List|Show|What are} the <f> {of|for} <n>}"
+        wording = wording.replace("What are", "Who are") if field.route.end.is_person else wording
     elif count == 1 and composer.chance(0.6):
         wording = _without_its_name(field) or wording
     verb = english.participle(field.attribute.words[0]) if field.attribute else ""
@@ -249,7 +254,7 @@ def _to_parent(composer: Composer, *, links: bool) -> Route:
         (route, weight * (0.15 if route.end.is_lookup or route.end.is_place else 1))
         for route, weight in composer.reach(root)[1:]
         if graph.named(route) and graph.is_usual(route) and route.end is not root and not route.to_many
-        if not any(step.roles or step.extends for step in route.steps)
+        if not any((step.roles and route.steps[1:]) or step.extends for step in route.steps)
         and not (route.steps[1:] and (links or route.end.is_place))
     ]
     return composer.choose(routes, lambda option: option[1])[0]
@@ -260,37 +265,52 @@ def _is_buyer(entity: Entity) -> bool:
 
 
 def _is_bought(route: Route) -> bool:
-    return not any(entity.is_person or entity.is_place for entity in route.entities) and not route.end.is_lookup
+    return route.leads_to_goods and not route.end.is_lookup
 
 
 async def related(composer: Composer) -> Candidate:
     """What has at least one row of some kind: the customers who rented a film."""
     route = _to_parent(composer, links=False)
-    root, target, graph = route.root, route.end, composer.graph
+    root, graph = route.root, composer.graph
     beyond = [other.end for other in graph.routes(root) if other.steps[: len(route.steps)] == route.steps]
     condition = await conditions.one(composer, Route(root), beyond)
     have = composer.say("{have|had}") if root.event_date else "have"
-    predicate = f"{have} {rows_phrase(composer, composer.plural(root.nouns), [condition])}"
-    if root.action and condition.party and _is_buyer(target) and not condition.party[0].is_person:
-        predicate = f"{composer.say('{|have }')} {root.action[1]} {condition.party[1]}".strip()
-    elif root.action and _is_bought(route) and condition.party and _is_buyer(condition.party[0]):
-        predicate = composer.say(
-            "{did <who> <do>|were <done> by <who>}", who=condition.party[1], do=root.action[0], done=root.action[1]
-        )
-    elif root.action and _is_bought(route) and condition.about == "time" and condition.stands_alone:
-        predicate = f"were {root.action[1]} {condition.after}"
-    say = partial(composer.say, rows=composer.plural(target.nouns), predicate=predicate)
+    found = [
+        condition,
+        *await conditions.some(composer, Route(root), [0.8, 0.2], [*beyond, condition.about, condition.via]),
+    ]
+    predicate = f"{have} {rows_phrase(composer, composer.plural(root.nouns), found)}"
+    if not found[1:]:
+        predicate = _with_verb(composer, route, condition) or predicate
+    say = partial(composer.say, rows=composer.plural(route.nouns), predicate=predicate)
+    where = [condition.sql for condition in found]
     if composer.chance(0.4) and len(key := graph.key(route)) == 1:
         question = say("How many {||different |distinct }<rows> <predicate>?")
-        return Candidate(question, Select(root, [f"COUNT(DISTINCT {key[0]})"], [condition.sql]))
+        return Candidate(question, Select(root, [f"COUNT(DISTINCT {key[0]})"], where))
     question = say("{Which|Which|What} <rows> <predicate>?")
-    return Candidate(question, Select(root, graph.label(route), [condition.sql], distinct=True))
+    return Candidate(question, Select(root, graph.label(route), where, distinct=True))
+
+
+def _with_verb(composer: Composer, route: Route, condition: Condition) -> str:
+    """Says "rented Action films" for "have rentals of Action films". Empty where there is no such verb."""
+    if not (action := route.root.action):
+        return ""
+    party, name = condition.party or (None, "")
+    say = partial(composer.say, name=name, do=action[0], done=action[1])
+    if party and _is_buyer(route.end) and not party.is_person and head(party.nouns[0]) not in english.SELLERS:
+        return say("{|have }<done> <name>")
+    if party and _is_bought(route) and _is_buyer(party):
+        return say("{did <name> <do>|were <done> by <name>}")
+    is_period = condition.about == "time" and condition.stands_alone
+    return f"were {action[1]} {condition.after}" if is_period and _is_bought(route) else ""
 
 
 async def never(composer: Composer) -> Candidate:
     graph = composer.graph
     route = _to_parent(composer, links=bool(graph.links) and composer.chance(0.2))
     root, target = route.root, route.end
+    if route.steps[-1].roles:
+        raise NoQuestion
     pairs = route.steps[-1].pairs
     where = [f"{graph.column(route.parent, near)} = {graph.column(Route(target), far)}" for near, far in pairs]
     if root in graph.links:

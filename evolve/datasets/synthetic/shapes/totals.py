@@ -63,6 +63,10 @@ def total_question(composer: Composer, what: Measure, found: Sequence[Condition]
             f"|{{Number|Count}} of <rows>|{ASK} the {{total |}}number of <rows>}}"
         )
         return composer.say(wording, rows=rows_phrase(composer, noun, found))
+    if what.words.endswith(" sold") and all(condition.stands_alone for condition in found) and composer.chance(0.6):
+        rows = rows_phrase(composer, "units", [condition for condition in found if condition.about != "time"])
+        when = " ".join(condition.after for condition in found if condition.about == "time")
+        return composer.say("How many <rows> {did we sell|were sold} <when>?", rows=rows, when=when)
     if what.is_takings and all(condition.stands_alone for condition in found) and composer.chance(0.4):
         buyer = next(
             (c for c in found if c.party and english.head(c.party[0].nouns[0]) in ("customer", "client")), None
@@ -184,7 +188,7 @@ async def top_groups(composer: Composer) -> Candidate:
 
 def _everyday_rankings(what: Measure, by: Dimension, several: bool) -> list[str]:
     be, is_buyer = "are" if several else "is", by.is_person and english.STAFF.isdisjoint(by.noun.split())
-    is_item = by.route is not None and not any(entity.is_person or entity.is_place for entity in by.route.entities)
+    is_item = by.route is not None and by.route.leads_to_goods
     if what.is_takings and is_buyer:
         return [
             "Which <n> <d> {spent|paid} the most <when>?",
@@ -194,7 +198,7 @@ def _everyday_rankings(what: Measure, by: Dimension, several: bool) -> list[str]
         return ["Which <n> <d> {brought in|made|earned|generated} the most {money|revenue} <when>?"]
     if "sold" in what.words and is_item:
         return [f"What {be} the <n> best-selling <d> <when>?"]
-    if not what.words and what.root.action and is_item and english.head(by.noun) not in ("store", "shop", "branch"):
+    if not what.words and what.root.action and is_item:
         return [
             f"What {be} the <n> most {{popular|<done>}} <d> <when>?",
             f"Which <n> <d> {be} <done> most often <when>?",
@@ -271,7 +275,7 @@ async def having(composer: Composer) -> Candidate:
     if by.route and composer.chance(0.25):
         counted = replace(select, outputs=by.group[:1])
         return Candidate(
-            say("How many <d> have <amount>?", amount=amount), counted, ("SELECT COUNT(*) FROM (", ") AS matching")
+            say("How many <d> have <amount>?", amount=amount), counted, ("SELECT COUNT(*) FROM (", ") AS T1")
         )
     question = say(
         (
