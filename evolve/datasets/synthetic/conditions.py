@@ -108,7 +108,7 @@ async def one(composer: Composer, base: Route, avoid: Sequence[object] = (), equ
                 options.append((partial(_by_attribute, composer, base, route, attribute, equality), share))
     if not equality:
         if "time" not in avoid and (dated := times.event_date(composer, entity)):
-            share = max(2.0, 0.8 * sum(weight for _, weight in options))
+            share = max(2.5, 1.1 * sum(weight for _, weight in options))
             options.append((partial(_by_period, composer, base.then(*dated[0].steps), dated[1]), share))
         for owner, term, sql in composer.definitions.conditions:
             if owner is entity and term not in avoid:

@@ -20,6 +20,7 @@ _FUNCTIONS = {
 _NOT_ADDITIVE = re.compile(
     r"\b(rate|price|percent\w*|ratio|age|height|weight|score|rating|level|min|max|point|duration|discount|margin)\b"
 )
+_VAGUE = ("amount", "total", "value", "quantity", "duration in days")
 _SALE = re.compile(r"(sales? )?(payment|invoice|order|sale)( (line|item))?")
 _SALE_AMOUNTS = ("total due", "total amount", "total", "amount", "line total", "total price", "subtotal")
 
@@ -144,7 +145,7 @@ def superlative(composer: Composer, measure: Measure, conditions: Sequence[Condi
 def _is_telling(composer: Composer, attribute: Attribute) -> bool:
     """Whether its name alone says which table is meant."""
     names = [other.words[0] for entity in composer.graph.entities for other in entity.attributes]
-    return names.count(attribute.words[0]) == 1 and attribute.words[0] not in ("amount", "total", "value", "quantity")
+    return names.count(attribute.words[0]) == 1 and attribute.words[0] not in _VAGUE
 
 
 def dimension(

@@ -20,7 +20,7 @@ class GuardedReader:
         self.whole_readers = cache(self._whole_readers)
 
     async def rows(self, sql: str) -> list[Row]:
-        """Up to one more than MOST_ROWS. None if the query is refused, reads a mask or fails."""
+        """Up to one more than MOST_ROWS. No rows if the query is refused, reads a mask or fails."""
         verdict = self.clearance.check(sql)
         if verdict.sql is None or verdict.masked:
             return []

@@ -93,6 +93,11 @@ async def top_within_groups(composer: Composer) -> Candidate:
     window = f"RANK() OVER (PARTITION BY {', '.join(outer.group)} ORDER BY {ranked} DESC)"
     outputs, (*shown, place) = _numbered([*outer.outputs, *items, window])
     around = f"SELECT {', '.join(shown)} FROM (", f") AS T1 WHERE {place} {'<=' if number else '='} {rank}"
+    inner_sql, groups = graph.sql(replace(select, outputs=outputs)), ", ".join(shown[: len(outer.outputs)])
+    if await composer.reader.rows(
+        f"SELECT 1 FROM ({inner_sql}{around[1]} GROUP BY {groups} HAVING COUNT(*) > {rank} LIMIT 1"
+    ):
+        raise NoQuestion  # a tie would give more rows than were asked for
     wording = (
         "{{For|In} each <g>, which <n> <d> <has> <best>?"
         "|{Show|List|Find} the <n> <d> with <best> {in each|for each|per} <g>.}"
@@ -130,6 +135,8 @@ async def average_of_groups(composer: Composer) -> Candidate:
         by = dimension(composer, what.root, what.avoided, entities=10)
         found = await beside(composer, what, [0.75, 0.25], by)
     select, phrase = what.select(found, by), measure_phrase(composer, what, found)
+    if by.route and len(await composer.reader.remembered(composer.graph.sql(select))) < by.route.end.rows:
+        raise NoQuestion  # those with nothing would be missing from the average
     if by.about != "time" and composer.chance(0.35):
         outputs, (*shown, total) = _numbered([*by.outputs, what.sql])
         question = composer.say(

@@ -319,6 +319,8 @@ async def never(composer: Composer) -> Candidate:
     else:
         beyond = [other.end for other in graph.routes(root) if other.steps[:1] == route.steps[:1]]
         found, noun = await conditions.some(composer, Route(root), [0.65, 0.35], beyond), composer.plural(root.nouns)
+    if any(condition.via and not condition.party for condition in found):
+        raise NoQuestion  # it would seem to be about the rows that are listed
     inner = graph.sql(Select(root, ["1"], [*where, *(condition.sql for condition in found)]))
     say = partial(composer.say, rows=composer.plural(target.nouns), things=rows_phrase(composer, noun, found))
     predicate, after = (

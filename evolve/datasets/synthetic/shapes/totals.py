@@ -55,7 +55,7 @@ def total_question(composer: Composer, what: Measure, found: Sequence[Condition]
             return f"How many {'people' if is_everybody else subject} {predicate}?"
         be = (
             "{were there|did we have}"
-            if any(condition.about == "time" for condition in found)
+            if any(condition.about == "time" and condition.stands_alone for condition in found)
             else "{are there|are there|do we have}"
         )
         wording = (
