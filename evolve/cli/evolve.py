@@ -136,8 +136,8 @@ def _exit_status(run: "Coroutine[None, None, RunResult]", archive: "Archive", as
         signal.signal(signal.SIGTERM, before)
     _show(archive, as_json, run=asdict(result))
     _say(result.message)
-    if result.release:
-        _say(f"Release {result.release} came of it. See `rolesql release list` and `rolesql evolve report`.")
+    offered = f"release {result.release}, which `rolesql release list` shows" if result.release else "no release"
+    _say(f"It has offered {offered}. `rolesql evolve report` says why.")
     if result.breaches:
         _say(f"{counted(result.breaches, 'row')} breached the policy. See `outcomes` in `rolesql evolve query`.")
         return BREACH

@@ -191,9 +191,8 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
         inherited = await step("inherit", Inheritance, inherit, start, harnesses, archive, builder, race)
     best = (await step("select", Selection, steps.select, start, inherited, anchor, archive, publisher, race)).pair
     if mode.trains and (not size or size.trains or archive.get(Cost, f"{number}-adapt")):
-        cases, on_gold = sampler.learn(number, settings.questions.adapt), bool(size and size.on_gold)
-        adapt = partial(steps.adapt, number, best, cases, builder, race, on_gold=on_gold)
-        best = (await step("adapt", Adaptation, adapt)).best
+        cases = sampler.learn(number, settings.questions.adapt)
+        best = (await step("adapt", Adaptation, steps.adapt, number, best, cases, builder, race, size)).best
 
     # Write into its harness its threshold of confidence, test it, and offer it to the service if it passes.
     fit = partial(steps.fit_threshold, start, best, archive, race, gate, context.evaluator)

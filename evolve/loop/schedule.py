@@ -61,7 +61,7 @@ def size_round(
     select = min(most.select, max(FEWEST_SCORED, int(_SELECT_SHARE * schedule.seconds / question)))
     diagnose, tested = min(most.diagnose, max(16, select // 2)), min(most.test, select)
     gate = gate if 2 * gate * question <= _GATE_SHARE * left else 0
-    closing = question * (select + 2 * gate + 2 * min(test, tested)) + 5 * speed.load_seconds
+    closing = question * (select + 2 * gate + 2 * min(test, tested)) + 3 * speed.load_seconds
     questions = most.model_copy(update={"select": select, "diagnose": diagnose, "test": tested})
 
     def cost(hypotheses: int) -> float:

@@ -32,6 +32,7 @@ from evolve.loop.context import Plan
 from evolve.loop.evaluator import Evaluator
 from evolve.loop.proposer import Proposer
 from evolve.loop.publisher import Publisher
+from evolve.loop.schedule import RoundSize
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.redactor import Redactor
 from evolve.report.comparison import compare
@@ -132,14 +133,17 @@ async def select(
 
 
 async def adapt(
-    round: int, selected: Pair, cases: list[Case], builder: CheckpointBuilder, race: Race, *, on_gold: bool
+    round: int, selected: Pair, cases: list[Case], builder: CheckpointBuilder, race: Race, size: RoundSize | None
 ) -> Adaptation:
+    """In a round that only trains, an error stops the run. Its rows and saves then stay for the next run."""
     try:
-        adapted = await builder.trained(selected, cases, on_gold=on_gold)
+        adapted = await builder.trained(selected, cases, on_gold=bool(size and size.on_gold))
         return Adaptation(round=round, pair=adapted, best=await race.winner(selected, [adapted]))
     except Unavailable:
         raise
     except RolesqlError as error:
+        if size and size.only_trains:
+            raise
         builder.say(f"warning: round {round} could not adapt the weights. {error}")
         return Adaptation(round=round, error=str(error), best=selected)
 

@@ -72,6 +72,12 @@ def fit_to_device(config: Any, recipe: Recipe, largest: Callable[[Recipe], PassS
     return recipe
 
 
+def fit_to_free_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> Recipe:
+    """The recipe, made to recompute if other programs leave too little. That changes no result."""
+    is_short = _needed(config, recipe, largest, arguments) > _memory(arguments.device)[0]
+    return recipe.overridden(recompute=True) if is_short and arguments.world_size == 1 else recipe
+
+
 def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> None:
     device = arguments.device
     need, free = _needed(config, recipe, largest, arguments), min(_memory(device)[0], _cap(recipe, device))

@@ -33,7 +33,7 @@ from evolve.digest import digest
 from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffled_batches
 from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch import check_machines, launch
-from evolve.training.memory import PassSize, check_memory, fit_to_device
+from evolve.training.memory import PassSize, check_memory, fit_to_device, fit_to_free_memory
 from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
@@ -86,16 +86,18 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
     rows, held_out_rows = _encoded(data.rows, template, limit), _encoded(job.held_out, template, limit)
     origin = _origin(data, len(rows))
     recipe = fit_to_device(config, recipe, partial(_largest_pass, rows, packs), arguments)
+    passes = recipe.passes or arguments.world_size
+    batches = schedule(rows, recipe, passes, by_prefix=packs)
+    run = digest(origin.digest, start.id, recipe.model_dump(), passes)
+    recipe = fit_to_free_memory(config, recipe, _largest(batches, packs), arguments)
     if recipe != job.recipe:
         arguments = arguments_for(recipe, staging)
-    passes = arguments.gradient_accumulation_steps * arguments.world_size
-    batches = schedule(rows, recipe, passes, by_prefix=packs)
     check_memory(config, recipe, _largest(batches, packs), arguments)
 
     is_main = arguments.process_index == 0
     with working_on(out) if is_main else nullcontext():
         resume = last_save(staging)
-        _check_same_run(staging, digest(origin.digest, start.id, recipe.model_dump(), passes), resume, is_main)
+        _check_same_run(staging, run, resume, is_main)
         set_seed(recipe.seed)
         saved = resume if recipe.method == "full" else None
         model = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from assistant.errors import Unavailable
+from assistant.errors import SetupError, Unavailable
 from assistant.models import ModelSettings
 from assistant.state import State
 from evolve.archive.records import Candidate, Cost, GateDecision
@@ -99,12 +99,12 @@ def test_templates_alone_end_in_trained_weights_too(sums, settings):
 def test_a_training_that_was_stopped_goes_on_within_the_next_budget(sums, monkeypatch):
     def stopped(builder, data, start, out, recipe):
         begun.append((out, builder.minutes_left()))
-        raise Unavailable("A machine was lost.")
+        raise SetupError("Too little memory is free.")
 
     begun = []
     monkeypatch.setattr(CheckpointBuilder, "_train", stopped)
     sums.configure(role="boss", editor=False)
-    assert [invoke("evolve", "run", "--minutes", minutes).exit_code for minutes in (480, 20)] == [4, 4]
+    assert [invoke("evolve", "run", "--minutes", minutes).exit_code for minutes in (480, 20)] == [2, 2]
     assert begun[0][0] == begun[1][0] and begun[0][1] > 300 and 10 < begun[1][1] < 20
 
 

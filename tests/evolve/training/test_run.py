@@ -208,7 +208,7 @@ def test_runs_that_cannot_work_are_refused(data, llama_dir, tmp_path, monkeypatc
     with pytest.raises(SetupError, match="held-out loss is nan"):  # no step's loss shows what the last step did
         train(data, start, out, QUICK.overridden(rate=1e30, epochs=0.1), held_out=data.rows[:1])
     monkeypatch.setattr(memory, "_memory", lambda device: (1000, 2**40))
-    with pytest.raises(SetupError, match=r"needs about .* GiB.*recompute.*qlora"):
+    with pytest.raises(SetupError, match=r"needs about .* GiB.*batch.*qlora"):
         train(data, start, out, QUICK)
     assert not out.exists()
 
@@ -233,6 +233,14 @@ def test_the_default_recipe_is_fitted_to_one_card_for_a_9b_model(monkeypatch, lo
     recipe = memory.fit_to_device(config, Recipe(), largest, card)
     assert (recipe.recompute, recipe.batch, recipe.passes) == fitted
     memory.check_memory(config, recipe, largest(recipe), card)
+
+
+@pytest.mark.parametrize(("free_gib", "recomputes"), [(79, False), (24, True)])
+def test_a_run_recomputes_where_other_programs_hold_the_memory(monkeypatch, free_gib, recomputes):
+    monkeypatch.setattr(memory, "_memory", lambda device: (free_gib * 2**30, 80 * 2**30))
+    card = SimpleNamespace(device=torch.device("cuda"), world_size=1, bf16=True)
+    recipe = memory.fit_to_free_memory(Qwen3_5TextConfig(), Recipe(), memory.PassSize(1600, 400, 200), card)
+    assert recipe == Recipe(recompute=recomputes)
 
 
 def test_a_run_that_is_fitted_to_a_small_device_trains_and_records_how(data, llama_dir, tmp_path, monkeypatch):
