@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from assistant.config.fields import Arguments, Command, ConfigPath, Section
 from assistant.config.model import ModelSettings
@@ -97,6 +97,17 @@ class EvolveSettings(Section):
 
     gate: GateSettings = GateSettings()
     publish: Literal["on_approval", "at_once"] = "on_approval"
+
+    @field_validator("editor", mode="before")
+    @classmethod
+    def _a_model_unless_off(cls, value: Any, info: ValidationInfo) -> Any:
+        """Checked apart, since an error within a union would name pydantic's own types."""
+        return value if value is None or value is False else ModelSettings.model_validate(value, context=info.context)
+
+    @field_validator("languages", mode="before")
+    @classmethod
+    def _one_or_a_list(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _editors_can_work(self) -> Self:

@@ -21,6 +21,7 @@ def test_the_archive_lies_beside_the_configuration_wherever_a_command_is_run(tmp
     [
         ("{patiense: 1}", "Did you mean 'patience'"),
         ("{mode: fast}", "harness-only"),
+        ("{editor: {nme: x}}", r"'evolve\.editor\.nme'. Did you mean 'name'"),
         ("{minutes: 0}", "greater than 0"),
         ("{free_gpu: systemctl stop rolesql}", "both `free_gpu` and `restore_gpu`"),
     ],
