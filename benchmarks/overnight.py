@@ -1,0 +1,200 @@
+"""What a night gains with no labelled question: `python benchmarks/overnight.py RUN DATABASE QUESTIONS OUT`.
+
+`night` scores the starter on the written QUESTIONS before and after `rolesql evolve run`. `modes` makes one data set,
+gives each mode of the paper the same minutes on it, and tests each pair of them. DATABASE is a URL, or `demo`.
+The questions are only ever scored. All is kept under OUT, and the same command resumes. Seeds are fixed, but a
+schedule follows the machine's speed, so keep the machine idle.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from assistant.checkpoint import Checkpoint
+from assistant.cli.demo.files import write_company
+from assistant.cli.progress import progress
+from assistant.config import load_config
+from assistant.config.evolve import Mode
+from assistant.harness.release import Release, configured_release
+from assistant.models import open_model
+from evolve.archive import Archive
+from evolve.archive.records import Cost, Round, Run
+from evolve.cli.tables import show_rows
+from evolve.datasets import Dataset
+from evolve.datasets.build import build_dataset
+from evolve.datasets.readers.own import read_own
+from evolve.gate import EvalSet
+from evolve.loop.memory import free_memory
+from evolve.loop.night import evolve_in_time
+from evolve.loop.preparation import Night, prepare
+from evolve.loop.schedule import Schedule
+from evolve.report.evolution import page
+from evolve.report.tables import percent
+from evolve.scoring import Outcome, Scorer, summarize
+
+READ_ALL = 'version: 1\nroles:\n  analyst:\n    tables: {"*": "*"}\n'
+DEMO = {"role": "finance", "attributes": {"country": "Korea"}}
+ROLESQL = Path(sys.executable).with_name("rolesql")
+
+
+class Benchmark:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options, self._out = options, options.out.absolute()
+        self._path = self._out / "setup/rolesql.yaml"
+        if not self._path.exists():
+            self._set_up()
+        self._config = load_config(self._path)
+        self._database, _ = self._config.database()
+        self._file = self._out / "measured.json"
+        self._measured: dict[str, float] = json.loads(self._file.read_text()) if self._file.exists() else {}
+
+    async def night(self) -> None:
+        folder = self._config.evolve.folder / self._database
+        if not _has_ended(Archive(folder)):
+            minutes = max(1, self._options.minutes - self._measured.get("night seconds", 0) / 60)
+            command, start = [ROLESQL, "evolve", "run", "--minutes", str(minutes)], time.monotonic()
+            process = subprocess.Popen(command, cwd=self._path.parent, stdout=sys.stderr)
+            try:
+                _, status, usage = os.wait4(process.pid, 0)
+                self._measured["peak KiB"] = max(usage.ru_maxrss, self._measured.get("peak KiB", 0))
+            finally:
+                self._add("night seconds", time.monotonic() - start)
+            if status or not _has_ended(Archive(folder)):
+                sys.exit("The night did not end. The same command resumes it.")
+        archive = Archive(folder)
+        (self._out / "night.html").write_text(page(archive), "utf-8")
+        if not (offered := [round.best for round in archive.all(Round) if round.release]):
+            sys.exit("The night offered no release.")
+        releases = {"before": configured_release(self._config.model), "after": archive.release(offered[-1])}
+        if stock := self._options.stock:
+            releases["stock"] = Release(releases["after"].harness, Checkpoint(stock))
+        await self._compare(releases)
+        minutes, peak = self._measured["night seconds"] / 60, self._measured["peak KiB"] / 2**20
+        print(f"The night took {minutes:.1f} minutes, and at most {peak:.2f} GiB.")
+
+    async def modes(self) -> None:
+        """Each mode's best pair is scored, offered or not. Making the data set is outside every mode's minutes."""
+        seconds, settings = 60 * self._options.minutes, self._config.evolve
+        night = Night(
+            self._path, self._config, self._database, settings, Schedule(seconds), progress=progress, say=_say
+        )
+        if not ((prepared := Archive(self._out / "prepared")).folder / "cases/cases.jsonl").exists():
+            with prepared.held(self._database):
+                await prepare(night, prepared)
+        dataset = Dataset.load(prepared.folder / "cases")
+        releases, spent = {"before": configured_release(self._config.model)}, []
+        for mode in self._options.modes:
+            if not _has_ended(archive := Archive(self._out / mode)):
+                schedule = Schedule(seconds, time.monotonic() - _seconds(archive))
+                in_mode = replace(night, settings=settings.model_copy(update={"mode": mode}), schedule=schedule)
+                if (await evolve_in_time(in_mode, dataset, archive)).ended == "budget":
+                    sys.exit(f"{mode} overran its minutes. The same command resumes it.")
+            (self._out / f"{mode}.html").write_text(page(archive), "utf-8")
+            rounds = archive.all(Round)
+            releases[mode] = archive.release(rounds[-1].best)
+            spent.append([mode, len(rounds) - 1, f"{_seconds(archive) / 60:.1f}"])
+        await self._compare(releases)
+        show_rows(["mode", "rounds", "minutes used"], spent)
+
+    async def _compare(self, releases: dict[str, Release]) -> None:
+        dataset = await self._written()
+        questions = EvalSet(list(dataset.cases(limit=self._options.limit)))
+        rows, results = [], {}
+        for name, release in releases.items():
+            outcomes = await self._scored(name, release, dataset, questions)
+            found, results[name] = summarize(outcomes), questions.results(outcomes)
+            interval = "-".join(map(percent, found.intervals.get("safe_ex", ())))
+            shares = map(percent, (found.wrong_rate, found.safe_deny))
+            seconds = f"{self._measured[release.id] / found.questions:.2f}"
+            rows.append([name, found.questions, percent(found.safe_ex), interval, *shares, found.breaches, seconds])
+        show_rows(["release", "questions", "Safe-EX", "at 95%", "wrong", "Safe-Deny", "breaches", "CPU s each"], rows)
+        tests = []
+        for old, new in combinations(results, 2):
+            gain, loss = (
+                questions.change(results[first], results[second], questions.should_allow)
+                for first, second in ((new, old), (old, new))
+            )
+            tests.append([f"{new} against {old}", f"{gain.gain * 100:+.1f}", f"{min(1, 2 * min(gain.p, loss.p)):.2g}"])
+        show_rows(["paired over clusters", "Safe-EX points", "two-sided p"], tests)
+
+    async def _scored(self, name: str, release: Release, dataset: Dataset, questions: EvalSet) -> list[Outcome]:
+        """A folder of replies for each release, so that none is timed on another's cache."""
+        scorer = Scorer(dataset, self._out / "scoring" / release.id)
+        await asyncio.to_thread(scorer.profile, self._database)
+        model = await open_model(self._config.model, release.checkpoint)
+        start, is_timed = time.process_time(), f"{release.id} is scored" in self._measured
+        try:
+            with progress(f"Scoring {name}", len(questions.cases)) as advance:
+                run = await scorer.score(release.harness, model, questions.cases, advance=advance)
+            self._measured[f"{release.id} is scored"] = 1
+        finally:
+            self._add(release.id, 0 if is_timed else time.process_time() - start)
+            await model.close()
+            free_memory()
+        return list(run.outcomes())
+
+    async def _written(self) -> Dataset:
+        """Without their hints."""
+        if ((folder := self._out / "written") / "cases.jsonl").exists():
+            return Dataset.load(folder)
+        source = read_own(self._options.questions, self._path, self._database, self._config.evolve.attributes)
+        return await build_dataset(
+            replace(source, entries=[replace(entry, hint="") for entry in source.entries]), folder
+        )
+
+    def _set_up(self) -> None:
+        options, folder = self._options, self._path.parent
+        config: dict[str, Any]
+        if options.database == "demo":
+            config = yaml.safe_load(write_company(folder).read_text()) | {"evolve": DEMO | options.evolve}
+        else:
+            folder.mkdir(parents=True)
+            (folder / "policy.yaml").write_text(options.policy.read_text() if options.policy else READ_ALL)
+            database = {"url": options.database, "policy": "policy.yaml"}
+            database |= {"notes": str(options.notes.absolute())} if options.notes else {}
+            config = {"databases": {Path(options.database).stem: database}, "evolve": options.evolve}
+        self._path.write_text(yaml.safe_dump(config | ({"model": options.model} if options.model else {})))
+
+    def _add(self, name: str, amount: float) -> None:
+        self._measured[name] = self._measured.get(name, 0) + amount
+        self._file.write_text(json.dumps(self._measured, indent=1))
+
+
+def _has_ended(archive: Archive) -> bool:
+    return any(run.ended for run in archive.all(Run))
+
+
+def _seconds(archive: Archive) -> float:
+    return sum(cost.seconds for cost in archive.all(Cost))
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", choices=["night", "modes"])
+    parser.add_argument("database", help="a URL with an absolute path, or demo")
+    parser.add_argument("questions", type=Path, help="as for `rolesql dataset build own --from`")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--minutes", type=float, default=170, help="for the night, or for each mode, over all calls")
+    parser.add_argument("--policy", type=Path, help="by default, one role reads all")
+    parser.add_argument("--notes", type=Path)
+    parser.add_argument("--evolve", type=yaml.safe_load, default={}, help="that section, as in '{editor: false}'")
+    parser.add_argument("--model", type=yaml.safe_load, help="that section, to start from another than the starter")
+    parser.add_argument("--modes", type=Mode, nargs="+", default=list(Mode))
+    parser.add_argument("--stock", metavar="MODEL", help="for night: also score this one under the new harness")
+    parser.add_argument("--limit", type=int, help="score a sample of this many questions")
+    given = parser.parse_args()
+    asyncio.run(getattr(Benchmark(given), given.run)())
