@@ -40,3 +40,27 @@ async def test_the_grammar_admits_real_names_only_and_withheld_ones_too(company_
         "SELECT 1 FROM name",
     ]:
         assert not admits(grammar, write_reply(sql, reply_format)), sql
+
+
+async def test_a_table_with_keys_is_joined_along_them(company):
+    await company.ask("Which?", "SELECT 1", stages={"draft": {"grammar": True}})
+    grammar, start = company.model.requests[0].grammar, "SELECT COUNT(*) FROM employees JOIN departments"
+    assert admits(grammar, f"{start} ON employees.dept_id = departments.id")
+    assert admits(grammar, f"{start} ON departments.id = employees.dept_id AND departments.city = 'Seoul'")
+    assert admits(grammar, f"{start} AS T1 ON T1.name = employees.name")
+    assert not admits(grammar, f"{start} ON employees.id = departments.id")
+    assert "layoffs" not in grammar
+
+
+async def test_the_grammar_has_the_dialects_own_date_functions(company):
+    await company.ask("Which?", "SELECT 1", stages={"draft": {"grammar": True}})
+    grammar = company.model.requests[0].grammar
+    assert admits(grammar, "SELECT STRFTIME('%Y', orders.order_date) AS C1 FROM orders ORDER BY C1")
+    assert not admits(grammar, "SELECT EXTRACT(YEAR FROM orders.order_date) FROM orders")
+
+
+@pytest.mark.parametrize("prefill", ["", "SELECT"])
+async def test_a_model_may_decline_unless_its_reply_was_begun(company, prefill):
+    await company.ask("Which?", "SELECT 1", stages={"draft": {"grammar": True, "prefill": prefill}})
+    for reply in "UNANSWERABLE", "UNANSWERABLE: no birthdays":
+        assert admits(company.model.requests[0].grammar, reply) == (not prefill)
