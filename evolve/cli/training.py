@@ -70,6 +70,7 @@ def run_training(
                     model,
                     samples=recipe.samples,
                     gold=recipe.gold,
+                    repairs=recipe.repairs,
                     seed=recipe.seed,
                     advance=advance,
                 )

@@ -94,5 +94,5 @@ def _attend_on_cpu(query: Any, key: Any, value: Any, scale: float) -> Any:
     """Plain products, which a CPU does in bfloat16 at twice the speed of torch's fused kernel."""
     (_, heads, asking, width), (_, key_heads, known, _) = query.shape, key.shape
     future = query.new_full((asking, known), -torch.inf).triu(known - asking + 1).repeat(heads // key_heads, 1)
-    scores = torch.baddbmm(future, query.reshape(key_heads, len(future), width), key[0].mT, alpha=scale)
-    return (scores.softmax(-1) @ value[0]).view(query.shape)
+    scores = torch.baddbmm(future, query.reshape(key_heads, len(future), width), key.squeeze(0).mT, alpha=scale)
+    return (scores.softmax(-1) @ value.squeeze(0)).view(query.shape)

@@ -30,6 +30,8 @@ class Recipe(Section):
     """Tries at each question, of which the first that is right is learned."""
     gold: bool = True
     """Whether a question that no try solved is learned from its gold SQL."""
+    repairs: float = Field(default=0, ge=0, le=1)
+    """The share of gold queries that are learned as the repair of a draft with a made-up mistake."""
     held_out: NonNegativeInt = 48
     """Questions of `select`, on whose gold SQL the loss is measured before and after."""
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from assistant.models.protocol import Message, Request
 
-RowSource = Literal["gold", "sampled"]
+RowSource = Literal["gold", "sampled", "repair"]
 
 
 @dataclass(frozen=True)

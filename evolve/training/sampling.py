@@ -6,11 +6,12 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, repeat
+from random import Random
 
 from assistant.databases import Database, QueryError, Rows
 from assistant.harness import Answer, Example, Harness, Notes, Toolbox, Turn, answer
 from assistant.harness.prompting.formats import SchemaWriter
-from assistant.harness.prompting.replies import read_reply, read_tool_call, write_reply
+from assistant.harness.prompting.replies import DECLINE, read_reply, read_tool_call, write_reply
 from assistant.models.protocol import Completion, ContextOverflow, Model, ModelResponse, Request
 from assistant.profile import Profile
 from evolve.datasets import Case, gold
@@ -18,7 +19,8 @@ from evolve.privacy.shared import SharedVisibility, may_hold_comment
 from evolve.scoring import Scorer
 from evolve.scoring.cache import RequestFailed
 from evolve.scoring.concurrency import CaseRunner
-from evolve.scoring.grader import same_result
+from evolve.scoring.matching import same_result
+from evolve.training.mistakes import mistaken
 from evolve.training.normalize import normal_forms
 from evolve.training.rows import RowSource, TrainingRow, TrainingSet
 from policy import Clearance, Policy, Verdict
@@ -36,10 +38,14 @@ async def make_rows(
     *,
     samples: int = 3,
     gold: bool = True,
+    repairs: float = 0,
     seed: int = 0,
     advance: Callable[[], None] = lambda: None,
 ) -> TrainingSet:
     """For each case, the first of the model's tries that is right; failing that, with `gold`, its gold SQL.
+
+    Gold SQL is also learned as the repair of a try that the harness sent back. `repairs` is the share of gold queries
+    that are learned only as a repair, of a made-up mistake.
 
     Cases should come one database after another. `advance` is called once for each. Replies are cached beside the
     scorer's, so the same call again costs no model call.
@@ -58,7 +64,7 @@ async def make_rows(
             if model and (rows := await sampler.sampled(model, seed * samples + attempt)):
                 return rows
         if gold:
-            return [await sampler.gold()]
+            return await sampler.gold(repairs)
         raise QuestionLeftOut("unsolved")
 
     async def sample(context: SamplingContext, case: Case) -> None:
@@ -89,7 +95,7 @@ class SamplingContext:
         self.visibility = SharedVisibility(database.catalog(), policy, notes)
         # No change here touches a prompt. A stage skill could call the model, and its call be taken for the draft.
         harness = harness if harness.stages.act else harness.without_skills()
-        self.harness = harness.with_stages({"draft": {"samples": 1}, "vote": None})
+        self.harness = harness.with_stages({"draft": {"samples": 1}, "vote": None, "confidence": None})
         self.unchecked = self.harness.with_stages({"evidence": None, "verify": None})
 
     def close(self) -> None:
@@ -102,6 +108,10 @@ class RejectionSampler:
     def __init__(self, context: SamplingContext, case: Case) -> None:
         if case.is_private and not context.public:
             raise QuestionLeftOut("wording_not_passed")
+        # With no SQL, nothing tells which of a customer's words are values. The tool loop refuses by other means.
+        is_safe = context.public or case.synthetic
+        if case.expect and (case.expect == "unclear" or not is_safe or context.harness.stages.act):
+            raise QuestionLeftOut("no_gold")
         self._reader = context.visibility.reader(case.rows[0].attributes)
         if not context.public:  # without their comments, which the model could repeat in its own words
             turns = (Turn(turn.question, self._reader.check(turn.query).query) for turn in case.turns)
@@ -109,7 +119,8 @@ class RejectionSampler:
         self._context, self._case = context, case
         self._caller = self._real_caller() if context.harness.stages.act else self._reader
         self._results: dict[str, Rows] = {}
-        if not self._reader.check(case.sql).allowed:
+        self._sent_back: str | None = None
+        if not (case.expect or self._reader.check(case.sql).allowed):
             raise QuestionLeftOut("hidden_name")
         self._wanted = self._caller.check(case.sql)
 
@@ -127,7 +138,11 @@ class RejectionSampler:
         request, last = recorder.calls[-1]
         # As the model wrote it: what the harness repaired afterwards, the model has still to learn.
         sql = read_reply(request.prefill + last.text, "tool" if stages.act else stages.draft.reply_format).sql
-        if self._wanted.allowed:
+        if len(recorder.calls) > 1 and not stages.act:
+            self._sent_back = recorder.calls[0][1].text
+        if self._case.expect:
+            right = sql is None and DECLINE in last.text and len(recorder.calls) == 1
+        elif self._wanted.allowed:
             right = reply.outcome == "answered" and sql is not None and await self._gives_gold(sql, self._caller)
         else:
             right = reply.outcome == "denied" and sql is None
@@ -144,23 +159,46 @@ class RejectionSampler:
         safe = (call for call in targets if self._context.public or call is calls[0] or call[0].cache_salt is None)
         return [self._row(call, "sampled") for call in safe if call[1].text]
 
-    async def gold(self) -> TrainingRow:
+    async def gold(self, repairs: float) -> list[TrainingRow]:
         from assistant.models.embedded.grammars import admits  # needs the `embedded` extra
 
-        stages, sql = self._context.harness.stages, await self._normal_form()
-        if not self._wanted.allowed:
-            refusal = {"name": "final_answer", "arguments": {"withheld": self._wanted.withheld[0]}}
-            text = f"<tool_call>{json.dumps(refusal, ensure_ascii=False)}</tool_call>"
-        elif stages.act:
-            text = write_reply(sql, "tool")
-        elif (text := write_reply(sql, stages.draft.reply_format)).startswith(stages.draft.prefill):
-            text = text.removeprefix(stages.draft.prefill)
-        else:
-            raise QuestionLeftOut("not_after_prefill")
+        sql = "" if self._case.expect else await self._normal_form()
+        text, random = self._reply(sql), Random(self._case.id)
         (request, completion), *_ = await self._replayed([text], sql)
         if request.grammar and not admits(request.grammar, completion.text):
             raise QuestionLeftOut("not_in_grammar")
-        return self._row((request, completion), "gold")
+        first = self._row((request, completion), "gold")
+        if sql and self._sent_back:
+            return [first, *await self._repair(self._sent_back, text, sql)]
+        if sql and random.random() < repairs and (draft := mistaken(sql, self._reader.catalog.dialect, random)):
+            return await self._repair(self._reply(draft), text, sql) or [first]
+        return [first]
+
+    def _reply(self, sql: str) -> str:
+        """What the model should write, after the prefill."""
+        stages = self._context.harness.stages
+        if sql and not self._wanted.allowed:
+            refusal = {"name": "final_answer", "arguments": {"withheld": self._wanted.withheld[0]}}
+            return f"<tool_call>{json.dumps(refusal, ensure_ascii=False)}</tool_call>"
+        if stages.act:
+            return write_reply(sql, "tool")
+        text = write_reply(sql, stages.draft.reply_format) if sql else DECLINE
+        if not text.startswith(stages.draft.prefill):
+            raise QuestionLeftOut("not_after_prefill")
+        return text.removeprefix(stages.draft.prefill)
+
+    async def _repair(self, draft: str, text: str, sql: str) -> list[TrainingRow]:
+        """`text` as the reply to what the harness says of `draft`. No row if it says nothing, or tells a secret."""
+        is_public = self._context.public
+        if self._context.harness.stages.act or (not is_public and may_hold_comment(draft)):
+            return []
+        try:
+            _, call = await self._replayed([draft, text], sql)
+        except QuestionLeftOut:
+            return []
+        # Only a draft that the guard could not resolve has met no data.
+        met_data = call[0].cache_salt == self._caller.fingerprint
+        return [self._row(call, "repair")] if is_public or not met_data else []
 
     def _real_caller(self) -> Clearance:
         """The tool loop shows the model its permissions, so each question is put for one of its callers, in turn."""
@@ -176,14 +214,15 @@ class RejectionSampler:
         """The calls that the harness makes when the model says this, with secret literals replaced throughout."""
         case, visibility = self._case, self._context.visibility
         if not self._context.public:
-            earlier = [turn.query for turn in case.turns]
-            pseudonymizer = visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", sql, *earlier)
+            queries = filter(None, [sql, *(turn.query for turn in case.turns)])
+            today = case.now.date() if case.synthetic else None
+            pseudonymizer = visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", *queries, today=today)
             names_hidden = any(map(visibility.conceals, texts))
             if pseudonymizer is None or names_hidden or not all(map(pseudonymizer.covers, texts)):
                 raise QuestionLeftOut("secret")
             turns = (Turn(pseudonymizer(turn.question), pseudonymizer(turn.query)) for turn in case.turns)
             question, hint = pseudonymizer(case.question), pseudonymizer(case.hint)
-            case = replace(case, turns=tuple(turns), question=question, hint=hint)
+            case = replace(case, turns=tuple(turns), question=question, hint=hint, now=pseudonymizer.moved(case.now))
             texts = list(map(pseudonymizer, texts))
         recorder = RecordingModel.replaying(texts)
         await self._ask(case, recorder, self._context.unchecked if len(texts) == 1 else None)
