@@ -28,7 +28,7 @@ from assistant.config.evolve import Mode
 from assistant.harness.release import Release, configured_release
 from assistant.models import open_model
 from evolve.archive import Archive
-from evolve.archive.records import Cost, Round, Run
+from evolve.archive.records import Adaptation, Cost, Round, Run
 from evolve.cli.tables import show_rows
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
@@ -74,7 +74,8 @@ class Benchmark:
         archive = Archive(folder)
         (self._out / "night.html").write_text(page(archive), "utf-8")
         if not (offered := [round.best for round in archive.all(Round) if round.release]):
-            sys.exit("The night offered no release.")
+            offered = [record.pair for record in archive.all(Adaptation) if record.pair] or [archive.all(Round)[0].best]
+            print("The night offered NO release. `after` is the last that it trained, if any.")
         releases = {"before": configured_release(self._config.model), "after": archive.release(offered[-1])}
         if stock := self._options.stock:
             releases["stock"] = Release(releases["after"].harness, Checkpoint(stock))
