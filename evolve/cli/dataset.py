@@ -25,11 +25,14 @@ class Layout(StrEnum):
     bird = "bird"
     rbac = "rbac"
     own = "own"
+    starter = "starter"
 
 
 @app.command()
 def build(
-    layout: Annotated[Layout, typer.Argument(help="A benchmark, or your own questions and SQL.")],
+    layout: Annotated[
+        Layout, typer.Argument(help="A benchmark, your own questions and SQL, or the starter's training set.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the data set.")],
     path: Annotated[
         Path | None,
@@ -39,7 +42,11 @@ def build(
     splits: Annotated[Path | None, typer.Option(metavar="FILE", help="Fixed splits, as lists of databases.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For roles, splits and samples.")] = 0,
     databases: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A benchmark's SQLite files, if they are kept elsewhere.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="A benchmark's SQLite files, if they are kept elsewhere. For starter: where to write some.",
+        ),
     ] = None,
     synthetic: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="For own: make up N cases. 400 without --from, else 0.")
@@ -57,6 +64,7 @@ def build(
 
     from evolve.cli.tables import show_dataset
     from evolve.datasets.build import build_dataset
+    from evolve.datasets.mixture import read_mixture
     from evolve.datasets.readers import collected, own, public
     from evolve.datasets.roles import read_roles
     from evolve.datasets.splits import read_splits
@@ -77,8 +85,11 @@ def build(
             raise BadRequest("--attribute, --database, --role and --synthetic are for `own`. Leave them out.")
         if path is None:
             raise BadRequest(f"Name the files of {layout} with --from.")
-        read = {Layout.spider: public.read_spider, Layout.bird: public.read_bird, Layout.rbac: public.read_rbac}[layout]
-        source = read(path, databases)
+        read = {Layout.spider: public.read_spider, Layout.bird: public.read_bird, Layout.rbac: public.read_rbac}
+        if layout in read:
+            source = read[layout](path, databases)
+        else:
+            source = asyncio.run(read_mixture(path, databases or out.with_name(f"{out.name}-databases"), seed))
     fixed_roles = read_roles(roles) if roles else None
     fixed_splits = read_splits(splits) if splits else None
     with progress("Checking gold SQL", len(source.entries)) as advance:

@@ -150,7 +150,7 @@ async def _gold_error(
     if verdict.sql is None:
         return "gold_invalid", verdict.message
     try:
-        sql = entry.sql if origin.file else verdict.sql
+        sql = entry.sql if origin.file and not entry.attributes else verdict.sql
         result = await database.run(sql, max_rows=gold.MAX_ROWS, seconds=gold.SECONDS)
     except QueryError as error:
         return "gold_fails", str(error)

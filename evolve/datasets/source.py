@@ -66,5 +66,5 @@ class DatasetSource:
     warnings: tuple[str, ...] = ()
 
 
-def sqlite_url(file: Path) -> str:
-    return f"sqlite:///{quote(file.as_posix(), safe='/:')}"
+def file_url(file: Path) -> str:
+    return f"{'duckdb' if file.suffix == '.duckdb' else 'sqlite'}:///{quote(file.as_posix(), safe='/:')}"

@@ -30,7 +30,7 @@ from assistant.state import State
 from assistant.state.corrections import Corrections
 from evolve.datasets import Case, Dataset
 from evolve.datasets.enforced import enforced_policy
-from evolve.datasets.source import sqlite_url
+from evolve.datasets.source import file_url
 from evolve.digest import digest
 from evolve.scoring.cache import CachedModel, OutageDetector, ReplyStore
 from evolve.scoring.concurrency import CaseRunner
@@ -148,7 +148,7 @@ class Scorer:
         if entry.file is None or not entry.file.is_file():
             raise SetupError(f"{entry.file} has gone. Put it back, or build {folder} again.")
         notes = folder / entry.notes if entry.notes else None
-        return DatabaseSettings(url=sqlite_url(entry.file), policy=folder / entry.policy, notes=notes)
+        return DatabaseSettings(url=file_url(entry.file), policy=folder / entry.policy, notes=notes)
 
     def open(self, name: str) -> tuple[Database, Policy, Notes]:
         """One of the data set's databases, for the caller to close."""

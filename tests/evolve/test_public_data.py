@@ -12,7 +12,7 @@ import pytest
 from assistant.databases import open_database
 from assistant.harness import Harness
 from evolve.datasets import Dataset
-from evolve.datasets.source import sqlite_url
+from evolve.datasets.source import file_url
 from evolve.scoring.breaches import BreachCounter
 from evolve.scoring.matching import same_result
 from evolve.scoring.rights import rights_of
@@ -56,7 +56,7 @@ def test_gold_agrees_with_sqlite_and_is_right_when_replayed(data_dir, tmp_path, 
 def _compare_with_sqlite(dataset, entry, cases):
     """The guard's SQL returns what the gold text returns, and each label is the one that SQLite's reads give."""
     policy = Policy.from_yaml((dataset.folder / entry.policy).read_text("utf-8"))
-    with open_database(sqlite_url(entry.file)) as database:
+    with open_database(file_url(entry.file)) as database:
         catalog = database.catalog()
     guard = Guard(catalog, policy)
     rights = {role: rights_of(policy, catalog, [role], ()) for role in policy.roles}

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from assistant.errors import SetupError
 from evolve.datasets.records import SourceRecord, read_records
 from evolve.datasets.roles import Grants, Roles
-from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion, sqlite_url
+from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion, file_url
 from policy.errors import PolicyError
 from policy.files import clean, read_text
 
@@ -90,7 +90,7 @@ def _find_databases(entries: Iterable[SourceQuestion], folders: Sequence[Path]) 
     if not found:
         places = " or ".join(map(str, folders))
         raise SetupError(f"none of the questions' databases is in {places}, as NAME/NAME.sqlite. Give --databases DIR.")
-    return {name: SourceDatabase(sqlite_url(files[name]), files[name]) for name in sorted(found)}
+    return {name: SourceDatabase(file_url(files[name]), files[name]) for name in sorted(found)}
 
 
 def _notes(folder: Path) -> str | None:
