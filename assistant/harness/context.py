@@ -33,7 +33,9 @@ class QuestionState:
     @cached_property
     def writer(self) -> SchemaWriter:
         draft = self.harness.stages.draft
-        return SchemaWriter(self.tools.schema, draft.schema_format, draft.lower_case, self.tools.clearance.conceals)
+        return SchemaWriter(
+            self.tools.schema, draft.schema_format, draft.lower_case, self.tools.clearance.conceals, draft.list_keys
+        )
 
     def note(self, stage: str, detail: str) -> None:
         self.trace.append(Step(stage, detail))
@@ -72,7 +74,15 @@ class PromptContext:
 
 
 FindingKind = Literal[
-    "unasked_condition", "absent_value", "off_key_join", "repeated_rows", "integer_division", "not_in_nulls", "cut_day"
+    "unasked_condition",
+    "absent_value",
+    "off_key_join",
+    "repeated_rows",
+    "integer_division",
+    "not_in_nulls",
+    "cut_day",
+    "whole_row",
+    "meaningless_operand",
 ]
 
 

@@ -1,7 +1,7 @@
 """`harness.yaml`: which stages run, and their parameters. Authorization is not among them: it always runs."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
@@ -27,9 +27,11 @@ class DraftSettings(_Parameters):
     schema_format: SchemaFormat = "ddl"
     reply_format: ReplyFormat = "fenced"
     lower_case: bool = False
+    list_keys: bool = False
     today: bool | Literal["auto"] = True
     attributes: bool | Literal["auto"] = True
     prefill: str = ""
+    stop: Annotated[str, Field(min_length=1)] | None = None
     grammar: bool = False
     samples: int = Field(default=1, ge=1, le=32)
     temperature: float = Field(default=0.8, gt=0, le=2)

@@ -1,7 +1,7 @@
 """Ways to show tables to a model."""
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from threading import Lock
@@ -18,6 +18,7 @@ from policy.sql.table_nodes import short_name
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LONGEST_DESCRIPTION = 240
 _MOST_LABELS = 40
+KEYS_HEADING = "\nKeys to join on:"
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,31 @@ class SchemaWriter:
     format: SchemaFormat
     lower_case: bool
     conceals: Callable[[str], bool]
+    lists_keys: bool = False
 
     @cached_property
     def brief(self) -> "SchemaWriter":
         """One that leaves out every description."""
         return replace(self, conceals=_everything)
 
-    def tables(self, tables: Iterable[Table], brief: Container[Table] = ()) -> str:
-        return "\n".join((self.brief if table in brief else self).table(table) for table in tables)
+    def tables(self, tables: Sequence[Table], brief: Container[Table] = ()) -> str:
+        lines = [(self.brief if table in brief else self).table(table) for table in tables]
+        shown = {table.key for table in tables}
+        keys = [line for table in tables for key, line in self.key_lines(table).items() if key.far.key in shown]
+        return "\n".join([*lines, *([KEYS_HEADING, *keys] if keys else [])])
+
+    @cached(LRUCache(8192), lock=Lock())
+    def key_lines(self, table: Table) -> dict[JoinKey, str]:
+        """Each foreign key as a condition. A small model copies one more surely than it composes one."""
+
+        def qualified(owner: Table, column: str) -> str:
+            return f"{self.identifier(owner.name)}.{self.identifier(column)}"
+
+        return {
+            key: " AND ".join(f"{qualified(table, near)} = {qualified(key.far, far)}" for near, far in key.pairs)
+            for key in self.schema.foreign_keys(table)
+            if self.lists_keys and key.far.key != table.key  # a table joins itself only under an alias
+        }
 
     @cached(LRUCache(8192), lock=Lock())  # choosing among tables weighs a hundred of them at each question
     def table(self, table: Table) -> str:

@@ -42,7 +42,9 @@ def locate_tables(state: QuestionState, draft: Draft) -> Draft:
                     f"{tools.schema.label(Name(name.table))} is not in FROM.",
                     *[f"Add {joins}."] * bool(joins),
                 ]
-    return replace(draft, error=" ".join(dict.fromkeys(sentences))) if sentences else draft
+    known = {fold(table.name) for table in tools.schema.catalog.tables}
+    absent = [f"There is no table {name!r}." for name in sorted(missed - known)]
+    return replace(draft, error=" ".join(dict.fromkeys([*absent, *sentences]))) if sentences else draft
 
 
 def _unjoined(scope: SelectScope, missed: Container[str]) -> Iterator[Name]:

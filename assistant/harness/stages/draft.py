@@ -20,6 +20,7 @@ def first_request(state: QuestionState, context: PromptContext) -> Request:
         conversation(state, context, settings.reply_format, "system", format=INSTRUCTIONS[settings.reply_format]),
         prefill=settings.prefill,
         max_tokens=settings.max_tokens,
+        stop=(settings.stop,) if settings.stop else (),
         grammar=grammar,
         logprobs=True,
         cache_salt=tools.clearance.fingerprint if state.question.turns else context.cache_salt,

@@ -15,6 +15,7 @@ from assistant.harness.repair.literals import check_literals
 from assistant.harness.repair.mentions import unread_mentions
 from assistant.harness.repair.misplaced import whole_rows
 from assistant.harness.repair.nulls import not_in_nulls
+from assistant.harness.repair.operands import meaningless_operands
 from assistant.harness.repair.repeats import repeated_rows
 from assistant.harness.repair.scopes import parse
 
@@ -53,6 +54,7 @@ async def _silent_errors(state: QuestionState, draft: Draft, tree: exp.Expr, una
     tools = state.tools
     draft = _doubted(draft, "integer_division", list(integer_divisions(tree, tools.schema)))
     draft = _doubted(draft, "whole_row", list(whole_rows(tree, tools.schema)))
+    draft = _doubted(draft, "meaningless_operand", list(meaningless_operands(tree, tools.schema, state.question.said)))
     draft = _doubted(draft, "not_in_nulls", await not_in_nulls(tools, tree))
     if cut := await cut_days(tools, tree):
         return _doubted(draft, "cut_day", cut)

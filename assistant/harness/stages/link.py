@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from assistant.harness.context import PromptContext, QuestionState
-from assistant.harness.prompting.formats import SchemaWriter
+from assistant.harness.prompting.formats import KEYS_HEADING, SchemaWriter
 from assistant.harness.prompting.values import ValueWriter
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.glosses import description_glosses, period_glosses
@@ -43,7 +43,7 @@ async def link(state: QuestionState, recalled: RecalledNotes) -> PromptContext:
 def _choose(state: QuestionState, context: PromptContext, settings: LinkSettings) -> PromptContext:
     """The whole schema where it fits, since every question then shares one cached prefix."""
     profile, question = state.tools.profile, state.question
-    left = budget = settings.schema_tokens * _BYTES_PER_TOKEN
+    left = budget = settings.schema_tokens * _BYTES_PER_TOKEN - len(KEYS_HEADING) * state.writer.lists_keys
     fits = all((left := left - _size(state.writer, table)) >= 0 for table in context.tables)
     if fits and not (settings.value_tokens and profile.scope):
         return context
@@ -122,4 +122,4 @@ def _narrowed(state: QuestionState, found: SearchResult, table: Table, limit: in
 
 
 def _size(writer: SchemaWriter, table: Table) -> int:
-    return len(writer.table(table).encode()) + 1
+    return sum(len(line.encode()) + 1 for line in (writer.table(table), *writer.key_lines(table).values()))

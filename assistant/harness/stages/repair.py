@@ -14,7 +14,7 @@ _REWRITTEN = "The model was told so, and changed its query."
 async def repair_with_model(state: QuestionState, request: Request, current: Draft, examine: Examine) -> Draft:
     """Errors go back to the model, and so do the findings of the first draft that runs, which it may keep."""
     settings = state.harness.stages.verify
-    questioned: Draft | None = None
+    first, questioned = current, None
     for _ in range(settings.repairs if settings else 0):
         if current.refusal or not (current.error or (current.findings and questioned is None)):
             break
@@ -27,10 +27,10 @@ async def repair_with_model(state: QuestionState, request: Request, current: Dra
         if (sql := query_in(state, request, completion)) is None or sql == current.sql:
             break
         current = await examine(await revise(state, current, sql))
+    if current.error and not current.refusal:  # the first error is the nearest to the question
+        return questioned or first
     if questioned is None or current.refusal:
         return current
-    if current.error:
-        return questioned
     settled = [finding.text for finding in questioned.findings if finding not in current.findings]
     return replace(current, remarks=(*settled, _REWRITTEN, *current.remarks)) if settled else current
 

@@ -100,7 +100,7 @@ def _choice(state: QuestionState, readings: list[list[Draft]], drafts: Sequence[
 
 
 def _is_ambiguous(state: QuestionState, first: Draft, second: Draft) -> bool:
-    """Whether two sound drafts are the same query on different columns, which the question names equally well.
+    """Whether two sound drafts are the same query on different columns, of which the question favours none.
 
     Drafts that differ in any other way show the model's doubt, not the question's.
     """
@@ -114,4 +114,4 @@ def _is_ambiguous(state: QuestionState, first: Draft, second: Draft) -> bool:
     ours, theirs = set(first.verdict.reads), set(second.verdict.reads)
     differing = (" ".join(name.rpartition(".")[2] for name in names) for names in (ours - theirs, theirs - ours))
     named = [asked.intersection(words(names)) for names in differing]
-    return shapes[0] == shapes[1] and bool(named[0]) and named[0] == named[1]
+    return shapes[0] == shapes[1] and bool(ours - theirs and theirs - ours) and named[0] == named[1]

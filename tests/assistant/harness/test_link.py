@@ -28,7 +28,7 @@ async def test_a_schema_larger_than_the_context_is_cut_to_what_matters(company_f
     await company.ask("How many zebras were sighted?", sql, stages={"link": {"schema_tokens": 500}})
     assert "CREATE TABLE zebra_sightings" in company.prompt
     assert "CREATE TABLE ledger_417" in company.prompt
-    assert len(company.prompt) < 500 * 4
+    assert len(shown_schema(company)) <= 500 * 3
 
 
 async def test_a_table_wider_than_the_budget_keeps_the_columns_that_are_asked_for(company_from):
@@ -36,7 +36,7 @@ async def test_a_table_wider_than_the_budget_keeps_the_columns_that_are_asked_fo
     company = company_from(f"CREATE TABLE wide (id INTEGER PRIMARY KEY, {columns}, rainfall INT);", EVERYTHING)
     await company.ask("Total rainfall?", "SELECT sum(rainfall) FROM wide", stages={"link": {"schema_tokens": 300}})
     assert "rainfall INT" in company.prompt
-    assert len(company.prompt) < 300 * 5
+    assert len(shown_schema(company)) <= 300 * 3
 
 
 async def test_the_first_request_does_not_depend_on_the_role(company):
@@ -129,6 +129,10 @@ async def test_a_verified_question_is_known_in_decomposed_hangul(company):
     assert await company.rows(result) == [(3,)]
 
 
+def shown_schema(company):
+    return company.model.requests[0].messages[0].content.partition("The database:\n")[2]
+
+
 def shown_tables(company):
     return re.findall(r"CREATE [A-Z]+ (\w+)", company.prompt)
 
@@ -146,7 +150,7 @@ INSERT INTO kind VALUES (1, 'Helmets'), (2, 'Gloves');
 
 async def test_a_value_and_part_of_a_name_find_tables_and_the_path_between_them(company_from, tmp_path):
     company = await company_from(WAREHOUSE, EVERYTHING).profiled(tmp_path)
-    await company.ask("Quantity of goods that are helmets", "SELECT 1", stages={"link": {"schema_tokens": 110}})
+    await company.ask("Quantity of goods that are helmets", "SELECT 1", stages={"link": {"schema_tokens": 135}})
     assert shown_tables(company) == ["goodsinventory", "item", "kind", "model"]
     assert company.model.requests[0].cache_salt
     assert not company.model.requests[0].shares_system
@@ -157,7 +161,7 @@ async def test_the_budget_is_filled_with_anything_but_copies_and_aliases_that_no
     stages = {"link": {"schema_tokens": 500}}
     await company.ask("Quantity of goods", "SELECT 1", stages=stages)
     assert {"goodsinventory", "goodsinventory_old", "inventory"} & {*shown_tables(company)} == {"goodsinventory"}
-    assert 1400 < len(company.model.requests[0].messages[0].content.partition("\n\n")[2]) <= 1500
+    assert 1400 < len(shown_schema(company)) <= 1500
     await company.ask("Quantity in goodsinventory_old", "SELECT 1", stages=stages)
     assert "goodsinventory_old" in shown_tables(company)
 

@@ -37,3 +37,14 @@ async def test_text_adds_no_marker_to_any_request(company_from, harness, replies
     own = await markers_sent("plain")
     assert any(own) == (harness == "tool-loop")
     assert await markers_sent(FORGED) == own
+
+
+async def test_default_lists_the_keys_that_the_caller_may_know_and_stops_after_the_query(company):
+    answered = await company.ask(
+        "How many orders?", "```sql\nSELECT count(*) FROM orders", stages={"draft": {"reply_format": "fenced"}}
+    )
+    assert await company.rows(answered) == [(2,)]
+    (request,) = company.model.requests
+    keys = request.messages[0].content.partition("Keys to join on:\n")[2].splitlines()
+    assert keys == ["employees.dept_id = departments.id", "orders.employee_id = employees.id"]
+    assert request.stop == (";\n```",)

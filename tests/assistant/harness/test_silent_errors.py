@@ -235,3 +235,19 @@ async def test_rows_and_columns_out_of_sight_raise_nothing(shop):
         },
         "clerk",
     )
+
+
+@on("sqlite")
+async def test_a_sum_of_identifiers_and_a_comparison_with_itself_are_told(shop):
+    itself = "SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders WHERE orders.due = orders.due)"
+    await expect(
+        shop,
+        {
+            "SELECT avg(customer_id) FROM orders": (
+                "customer_id is an identifier, so AVG means nothing. Count rows instead."
+            ),
+            ("What is the mean customer id?", "SELECT avg(customer_id) FROM orders"): "",
+            "SELECT avg(total) FROM orders": "",
+            itself: "orders.due is compared with itself. Give the two tables different aliases.",
+        },
+    )

@@ -46,6 +46,7 @@ async def test_readings_that_truly_differ_are_offered(company):
     result = await company.ask("What is the latest date?", replies, stages={"draft": {"samples": 4}})
     assert (result.outcome, result.verdict) == ("unclear", None)
     assert [reading.lower() for reading in result.readings] == [ordered.lower(), shipped.lower()]
+    assert (await company.ask("When was the last?", replies, stages={"draft": {"samples": 4}})).outcome == "unclear"
     result = await company.ask("What is the latest ship date?", replies, stages={"draft": {"samples": 4}})
     assert await company.rows(result) == [("2026-02-12",)]
 

@@ -4,9 +4,12 @@ stages:
   link:
     schema_tokens: 5500
     value_tokens: 300
+    periods: true
   draft:
     schema_format: ddl
+    list_keys: true
     reply_format: fenced
+    stop: ";\n```"
     today: auto
     attributes: auto
     samples: 4

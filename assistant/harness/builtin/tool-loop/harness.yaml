@@ -4,6 +4,8 @@ stages:
   link: {}
   draft:
     schema_format: compact
+    today: auto
+    attributes: auto
     max_tokens: 256
   act: {}
   confidence: {}
