@@ -66,7 +66,7 @@ class VoteSettings(_Parameters):
 
 
 class ConfidenceSettings(_Parameters):
-    unsure_below: float = Field(default=0.5, ge=0, le=1)
+    unsure_below: float = Field(default=0.6, ge=0, le=1)
     weights: dict[Signal, FiniteFloat] | None = None
     """None stands for the default weights."""
     fitted_for: str | None = None

@@ -25,22 +25,23 @@ Signal = Literal[
 Signals = Mapping[Signal, float]
 """A signal that is left out is 0, and so is a weight. All but `bias` and `agreement` speak against an answer."""
 
+# Fitted to SmolLM3-3B's answers to `datasets/pagila`, starting from weights that were set by judgement.
 DEFAULT_WEIGHTS: Signals = {
-    "bias": 3.0,
-    "agreement": 1.0,
+    "bias": 3.8,
+    "agreement": 1.1,
     "dissent": -1.8,
-    "surprise": -0.5,
+    "surprise": -0.7,
     "mean_surprise": -1.0,
     "peak_surprise": -0.2,
     "no_likelihood": -0.8,
-    "findings": -1.0,
+    "findings": -1.1,
     "doubts": -0.7,
-    "repairs": -0.6,
-    "empty": -1.0,
-    "size": -0.5,
-    "unused_words": -0.5,
-    "unknown_words": -0.8,
-    "unused_values": -1.0,
+    "repairs": -0.3,
+    "empty": -1.1,
+    "size": -0.1,
+    "unused_words": -0.7,
+    "unknown_words": -0.6,
+    "unused_values": -1.2,
     "missed_cues": -0.8,
 }
 
