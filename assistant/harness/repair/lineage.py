@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import sqlglot
 from sqlglot import exp
@@ -13,8 +14,11 @@ from assistant.harness.retrieval.bm25 import words
 from assistant.harness.schema import Name
 from assistant.harness.toolbox import Toolbox
 from policy import Table, Verdict
+from policy.catalog import fold
 
 _LABELS = (exp.DPipe, exp.Concat, exp.ConcatWs)
+
+_Node = TypeVar("_Node", bound=exp.Expr)
 
 
 @dataclass(frozen=True)
@@ -58,18 +62,17 @@ class _ViewQuery:
     tools: Toolbox
     scope: SelectScope
     reads: list[Name]
-    outputs: list[exp.Expr]
-    """Those that the draft uses."""
+    outputs: dict[str, exp.Expr]
+    """Those that the draft uses, by the view's names for them."""
 
     @property
     def is_plain(self) -> bool:
         """The model cannot know a filter or a constant. For `price * 0.6 AS cost` it would show the price."""
-        select, conditions = self.scope.select, self.scope.conditions
-        literals = (node.name for output in self.outputs for node in output.find_all(exp.Literal) if not shapes(node))
+        select = self.scope.select
+        literals = (node.name for node in self._in_outputs(exp.Literal) if not shapes(node))
         return (
             not any(select.args.get(clause) for clause in ("having", "qualify", "limit"))
-            and all(isinstance(condition, exp.EQ) for condition in conditions)
-            and all(isinstance(side.unnest(), exp.Column) for part in conditions for side in part.iter_expressions())
+            and all(map(self._is_join, self.scope.conditions))
             and all(text in TELL_NOTHING or not any(map(str.isalnum, text)) for text in literals)
         )
 
@@ -82,32 +85,61 @@ class _ViewQuery:
         """It may still look up withheld columns for its other outputs, or to label a group that has a readable key."""
         can_read, asked = self.tools.can_read, set(words(question))
         withheld = [name for name in self.reads if not can_read(name)]
-        grouped = () if self._has_readable_key else self.scope.groups
+        grouped = () if self._readable_keys else self.scope.groups
         needed = [*self._shown, *(column for key in grouped for column in key.find_all(exp.Column))]
-        joined = (column for part in self.scope.conditions for column in part.find_all(exp.Column))
         return (
-            all((name := self.scope.name_of(column)) and can_read(name) for column in needed)
-            and all(
-                (name := self.scope.name_of(column)) and (can_read(name) or self._is_key(name)) for column in joined
-            )
+            all(map(self._is_readable, needed))
+            and all(name and (can_read(name) or self._is_key(name)) for name in self._joined_on)
             and all(can_read(Name(name.table)) or self._is_looked_up(name.table) for name in withheld)
             and not any(asked.intersection(words(name.column or "")) for name in withheld if not self._is_key(name))
+            and asked.isdisjoint(self._withheld_labels)
         )
 
     @cached_property
+    def _withheld_labels(self) -> set[str]:
+        """The words of labels that no key stands for. A store's key stands for `store`, and not for its `manager`."""
+        keyed = {stem for name in self._readable_keys for stem in words(f"{name.table.name} {name.column}")}
+        labels = (
+            label
+            for label, output in self.outputs.items()
+            if not all(map(self._is_readable, output.find_all(exp.Column)))
+        )
+        return {stem for label in labels if keyed.isdisjoint(words(label)) for stem in words(label)}
+
+    @cached_property
+    def _joined_on(self) -> list[Name | None]:
+        scope = self.scope
+        shared = {fold(name.name) for join in scope.joins for name in join.args.get("using") or ()}
+        compared = (scope.name_of(column) for part in scope.conditions for column in part.find_all(exp.Column))
+        return [*compared, *(name for name in self.reads if fold(name.column or "") in shared)]
+
+    @cached_property
     def _shown(self) -> list[exp.Column]:
-        columns = [column for output in self.outputs for column in output.find_all(exp.Column)]
-        is_labelled = self._has_readable_key and any(output.find(exp.AggFunc) for output in self.outputs)
+        is_labelled = bool(self._readable_keys and self._in_outputs(exp.AggFunc))
         return [
             column
-            for column in columns
+            for column in self._in_outputs(exp.Column)
             if not (is_labelled and column.find_ancestor(*_LABELS)) or column.find_ancestor(exp.AggFunc)
         ]
 
     @cached_property
-    def _has_readable_key(self) -> bool:
+    def _readable_keys(self) -> list[Name]:
+        """Among what it groups by."""
         names = (self.scope.name_of(key) for key in self.scope.groups if isinstance(key, exp.Column))
-        return any(name and self._is_key(name) and self.tools.can_read(name) for name in names)
+        return [name for name in names if name and self._is_key(name) and self.tools.can_read(name)]
+
+    def _in_outputs(self, kind: type[_Node]) -> list[_Node]:
+        return [node for output in self.outputs.values() for node in output.find_all(kind)]
+
+    def _is_join(self, condition: exp.Expr) -> bool:
+        """Not `paid = billed` within one table, which is a filter."""
+        sides = [side.unnest() for side in condition.iter_expressions()] if isinstance(condition, exp.EQ) else []
+        holders = [self.scope.holders(side) for side in sides if isinstance(side, exp.Column)]
+        return len(holders) == 2 and len({source.alias for sources in holders for source in sources}) == 2
+
+    def _is_readable(self, column: exp.Column) -> bool:
+        name = self.scope.name_of(column)
+        return name is not None and self.tools.can_read(name)
 
     def _is_key(self, name: Name) -> bool:
         return name.column in self.tools.schema.key_columns(name.table)
@@ -128,13 +160,12 @@ def _read_view(tools: Toolbox, view: Table, columns: set[str]) -> _ViewQuery | N
         (scope,) = scopes(_without_brackets(sqlglot.parse_one(verdict.query, tools.dialect)), tools.schema)
     except Exception:  # sqlglot reads less than the guard does, and raises more than its own errors
         return None
-    outputs: list[exp.Expr]
-    if scope.select.is_star and len(scope.select.selects) == 1:
-        outputs = [exp.column(name) for name in columns]
-    elif not scope.select.is_star and len(scope.select.selects) == len(whole.columns):
-        outputs = [
-            output for output, name in zip(scope.select.selects, whole.column_names, strict=True) if name in columns
-        ]
+    outputs: dict[str, exp.Expr]
+    selects = scope.select.selects
+    if scope.select.is_star and len(selects) == 1 and not selects[0].find(exp.Alias):  # as `* REPLACE (...)` has
+        outputs = {name: exp.column(name) for name in columns}
+    elif not scope.select.is_star and len(selects) == len(whole.columns):
+        outputs = {name: output for name, output in zip(whole.column_names, selects, strict=True) if name in columns}
     else:
         return None
     is_whole = len(scope.sources) == len(scope.nodes)

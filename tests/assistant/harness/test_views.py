@@ -20,6 +20,10 @@ CREATE VIEW sales AS SELECT s.city || ', ' || s.rent AS store, s.rent, sum(p.amo
     FROM stores s JOIN payments p ON p.store_id = s.id GROUP BY s.id, s.city, s.rent;
 CREATE VIEW revenue AS SELECT s.city || ', ' || s.id AS store, sum(p.amount) AS total
     FROM stores s JOIN payments p ON p.store_id = s.id GROUP BY s.id, s.city;
+CREATE VIEW leases AS SELECT s.id, s.city || ', ' || s.rent AS lease, sum(p.amount) AS total
+    FROM stores s JOIN payments p ON p.store_id = s.id GROUP BY s.id, s.city, s.rent;
+CREATE VIEW waived AS SELECT amount FROM payments WHERE amount = fee;
+CREATE VIEW twins AS SELECT a.city FROM stores a JOIN stores b USING (rent);
 CREATE VIEW sites AS SELECT id, city, rent FROM stores;
 CREATE VIEW receipts AS SELECT * FROM payments;
 CREATE VIEW partly AS SELECT id, amount FROM payments;
@@ -65,6 +69,19 @@ async def test_a_key_may_stand_for_a_label_unless_the_question_names_its_withhel
 
 
 @on("sqlite", "postgres")
+async def test_a_key_does_not_stand_for_a_label_of_something_else_that_the_question_names(chain):
+    for question, outcome in ("Revenue by store?", "answered"), ("What is the lease of the best store?", "denied"):
+        assert (await chain.ask(question, ["SELECT lease, total FROM leases", SAME])).outcome == outcome
+
+
+@on("duckdb")
+async def test_a_star_that_replaces_a_column_is_not_that_column(instance):  # noqa: F811
+    instance.execute(f"{SCHEMA}; CREATE VIEW halved AS SELECT * REPLACE (amount * 0.5 AS amount) FROM payments")
+    chain = Company(instance.database, Guard(instance.database.catalog(), Policy.from_yaml(POLICY)))
+    assert (await chain.ask("Which?", ["SELECT sum(amount) FROM halved", SAME])).outcome == "denied"
+
+
+@on("sqlite", "postgres")
 async def test_anything_else_is_denied(chain):
     for drafts in (
         [VIEW, OTHER],
@@ -88,6 +105,8 @@ async def test_a_view_that_holds_more_than_the_tables_give_is_never_replaced(cha
         "SELECT amount FROM partly",
         "SELECT cost FROM costs",
         "SELECT amount FROM large",
+        "SELECT amount FROM waived",
+        "SELECT city FROM twins",
         "SELECT amount FROM closing",
         "SELECT total, rent FROM revenue, stores",
     ):
