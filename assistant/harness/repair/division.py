@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -47,13 +48,32 @@ def _is_meant(node: exp.Div, tree: exp.Expr) -> bool:
     return is_band or is_position or (product is not None and node.right in (product.left, product.right))
 
 
-def _are_whole(scope: SelectScope, *nodes: exp.Expr, steps: int = 0, is_summed: bool = False) -> bool:
-    return all(_is_whole(scope, node, steps, is_summed) for node in nodes)
+@dataclass(frozen=True)
+class _Operand:
+    scope: SelectScope
+    node: exp.Expr
+    steps: int = 0
+    is_summed: bool = False
+    """Whether a sum of it must be whole too."""
 
 
-def _is_whole(scope: SelectScope, node: exp.Expr, steps: int, is_summed: bool) -> bool:
-    """False where it is not known. `is_summed` asks whether a sum of it is whole too."""
-    may_be_wide = not (is_summed and scope.schema.catalog.rules.sums_bigints_as_decimals)
+def _are_whole(scope: SelectScope, *nodes: exp.Expr) -> bool:
+    """False where it is not known. An output is looked at once, however often later steps use it."""
+    pending, seen = [_Operand(scope, node) for node in nodes], set()
+    while pending:
+        operand = pending.pop()
+        if (key := (id(operand.node), operand.steps, operand.is_summed)) not in seen:
+            seen.add(key)
+            if (parts := _whole_if(operand)) is False:
+                return False
+            pending += [] if parts is True else parts
+    return True
+
+
+def _whole_if(operand: _Operand) -> bool | list[_Operand]:
+    """Whether it is whole, or the operands that must all be."""
+    scope, node = operand.scope, operand.node
+    may_be_wide = not (operand.is_summed and scope.schema.catalog.rules.sums_bigints_as_decimals)
     match node:
         case exp.Literal() | exp.Null():
             return isinstance(node, exp.Null) or node.is_int
@@ -62,26 +82,26 @@ def _is_whole(scope: SelectScope, node: exp.Expr, steps: int, is_summed: bool) -
         case exp.Predicate() | exp.Length():
             return True
         case exp.Sum():
-            return may_be_wide and _is_whole(scope, node.this, steps, is_summed=True)
+            return may_be_wide and [replace(operand, node=node.this, is_summed=True)]
         case exp.Cast():
             return _is_whole_type(node.to.sql(), may_be_wide)
         case exp.Add() | exp.Sub() | exp.Mul() | exp.Coalesce():
-            parts = list(node.iter_expressions())
+            parts: list[exp.Expr | None] = list(node.iter_expressions())
         case exp.Case():
-            parts = [*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default") or exp.Null()]
+            parts = [*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default")]
         case exp.If():
-            parts = [node.args["true"], node.args.get("false") or exp.Null()]
+            parts = [node.args["true"], node.args.get("false")]
         case exp.Subquery(this=exp.Select(selects=[output]) as select):
-            return _is_whole(SelectScope(select, scope.schema), output, steps, is_summed)
+            return [replace(operand, scope=SelectScope(select, scope.schema), node=output)]
         case exp.Column():
             if name := scope.name_of(node):
                 column = name.table.column(name.column or "")
                 return column is not None and _is_whole_type(column.stored_type, may_be_wide)
-            found = scope.definition(node) if steps < _MOST_STEPS else None
-            return found is not None and _is_whole(*found, steps + 1, is_summed)
+            found = scope.definition(node) if operand.steps < _MOST_STEPS else None
+            return found is not None and [_Operand(*found, operand.steps + 1, operand.is_summed)]
         case _:
-            return isinstance(node, _KEEPS_TYPE) and _is_whole(scope, node.this, steps, is_summed)
-    return _are_whole(scope, *parts, steps=steps, is_summed=is_summed)
+            return isinstance(node, _KEEPS_TYPE) and [replace(operand, node=node.this)]
+    return [replace(operand, node=part) for part in parts if part]
 
 
 def _is_whole_type(name: str, may_be_wide: bool) -> bool:

@@ -103,9 +103,9 @@ def _comparisons(column: exp.Column) -> Iterator[_Comparison]:
             yield _Comparison(column, literal, exp.ArrayContains(this=operand.copy(), expression=literal.copy()))
     elif isinstance(parent, exp.Predicate):
         for other in parent.iter_expressions():
-            literal = other.this if isinstance(other, exp.Lower | exp.Upper) else other
-            if isinstance(literal, exp.Literal) and ((test := _test(operand, other)) or operand is column):
-                yield _Comparison(column, literal, test if literal.is_string else None)
+            value = other.this if isinstance(other, exp.Lower | exp.Upper) else other
+            if isinstance(value, exp.Literal) and ((test := _test(operand, other)) or operand is column):
+                yield _Comparison(column, value, test if value.is_string else None)
 
 
 def _test(operand: exp.Expr, other: exp.Expr) -> exp.Expr | None:

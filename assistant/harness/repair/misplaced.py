@@ -1,7 +1,7 @@
 """Spell out the fix for a name that stands in the wrong place. The nearest name in spelling would only mislead."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sqlglot import exp
@@ -64,7 +64,8 @@ def _fixes(tools: Toolbox, scope: SelectScope) -> Iterator[tuple[exp.Column, str
 def _rejoined(tools: Toolbox, scope: SelectScope, join: exp.Join, aliases: set[str]) -> str:
     """The joins along keys in place of one on a column that is not there. Empty unless the keys leave no choice."""
     sources, schema = scope.sources, tools.schema
-    position = next((place for place, source in enumerate(sources) if source.node is join.this), 0)
+    if not (position := next((place for place, source in enumerate(sources) if source.node is join.this), 0)):
+        return ""
     target, earlier = sources[position], {source.table: source for source in sources[:position]}
     starts = [source.table for source in sources[:position] if source.alias in aliases] or list(earlier)
     path = schema.path(starts, target.table) or []
@@ -88,7 +89,7 @@ def _rejoined(tools: Toolbox, scope: SelectScope, join: exp.Join, aliases: set[s
 
 def _partner(column: exp.Column) -> exp.Column | None:
     """The column that it is equated with."""
-    sides = column.parent.iter_expressions() if isinstance(column.parent, exp.EQ) else ()
+    sides: Iterable[exp.Expr] = column.parent.iter_expressions() if isinstance(column.parent, exp.EQ) else ()
     return next((side for side in sides if side is not column and isinstance(side, exp.Column)), None)
 
 

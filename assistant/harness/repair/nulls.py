@@ -32,4 +32,5 @@ def _excluded(node: exp.Expr) -> exp.Query | None:
             pass
         case _:
             return None
-    return query.unnest() if isinstance(query, exp.Query) else None
+    inner = query and query.unnest()
+    return inner if isinstance(inner, exp.Query) else None

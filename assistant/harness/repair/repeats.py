@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sqlglot import exp
@@ -14,15 +14,15 @@ from policy import Table
 from policy.catalog import fold
 
 _MOST_PROBES = 4
+_MOST_JOINS = 16  # the search along keys is cubic, and holds up the event loop
 _ROW = "rolesql_row"
 _TOTAL = re.compile("total|amount|balance|revenue|sales", re.IGNORECASE)
 _COUNTED = re.compile(r"\b(?:how many|number of|count of|count the) ((?:\w+ ){0,2}?\w+s)\b", re.IGNORECASE)
 
 
 async def repeated_rows(tools: Toolbox, tree: exp.Expr, question: str) -> list[str]:
-    suspects = [
-        suspect for scope in scopes(tree, tools.schema) if scope.joins for suspect in _Joined(scope).suspects(question)
-    ]
+    joining = (_Joined(scope) for scope in scopes(tree, tools.schema) if 0 < len(scope.joins) <= _MOST_JOINS)
+    suspects = [suspect for joined in joining for suspect in joined.suspects(question)]
     found = []
     distinct = {(id(suspect.joined), suspect.alias): suspect for suspect in suspects}
     for suspect in list(distinct.values())[:_MOST_PROBES]:
@@ -37,6 +37,7 @@ class _Joined:
     """What one SELECT joins. Its tables and subqueries are known by their aliases."""
 
     scope: SelectScope
+    _fixed: dict[str, set[str]] = field(default_factory=dict)
 
     @cached_property
     def nodes(self) -> dict[str, exp.Expr]:
@@ -74,18 +75,17 @@ class _Joined:
 
     def fixed_by(self, alias: str) -> set[str]:
         """The aliases that have at most one row for each row of this one, within a group."""
-        fixed, size = {alias}, 0
-
-        def is_given(value: exp.Expr) -> bool:
-            return value in self.scope.groups or self._owners(value) <= fixed
-
+        if alias in self._fixed:
+            return self._fixed[alias]
+        fixed, size, groups = {alias}, 0, self.scope.groups
         while size < len(fixed):
             size = len(fixed)
-            given = [*self.scope.groups, *(near for near, far in self.equalities if is_given(far))]
+            equal = (near for near, far in self.equalities if far in groups or self._owners(far) <= fixed)
+            given = [(self.owner(column), column.name) for column in (*groups, *equal)]
             for other, table in self.tables.items():
-                if table.is_unique(table.spelled(column.name for column in given if self.owner(column) == other)):
+                if table.is_unique(table.spelled(name for owner, name in given if owner == other)):
                     fixed.add(other)
-        return fixed
+        return self._fixed.setdefault(alias, fixed)
 
     @cached_property
     def equalities(self) -> list[tuple[exp.Expr, exp.Expr]]:

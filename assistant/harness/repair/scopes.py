@@ -15,11 +15,15 @@ from policy.sql.table_nodes import short_name, written_schema
 
 
 def parse(draft: Draft, schema: SchemaIndex) -> exp.Expr | None:
-    """The draft's tree. Only what the guard could read is parsed, so its limits hold here too."""
+    """The draft's tree, if it can be printed again. Only what the guard could read is parsed, so its limits hold."""
+    if not draft.verdict.query:
+        return None
     try:
-        return sqlglot.parse_one(draft.verdict.query, schema.catalog.dialect) if draft.verdict.query else None
+        tree = sqlglot.parse_one(draft.verdict.query, schema.catalog.dialect)
+        tree.sql(schema.catalog.dialect, unsupported_level=sqlglot.ErrorLevel.IGNORE)
     except Exception:  # on a call with odd arguments, sqlglot raises more than its own errors
         return None
+    return tree
 
 
 @dataclass(frozen=True)
