@@ -76,7 +76,7 @@ def _predicate(parts: Sequence[exp.Expr], values: Values) -> str | None:
     if not all(_binds_tightly(part, values) for part in parts):
         return None
     if isinstance(test, Membership) and not rest and test.expressions:
-        verb = _membership(test, values)
+        verb = _membership(left, test, values)
     elif operator in _TESTS and not rest:
         verb = _TESTS[operator]
     elif operator in _COMPARISONS and len(rest) == 1:
@@ -104,15 +104,16 @@ def _binds_tightly(node: exp.Expr, values: Values) -> bool:
     return operator is not None and operator.precedence >= precedence.OTHER
 
 
-def _membership(test: exp.Expr, values: Values) -> str | None:
+def _membership(left: exp.Expr, test: exp.Expr, values: Values) -> str | None:
     is_negated, members = test.args.get("negate"), test.expressions
     if len(members) == 1 and isinstance(members[0], exp.Query | exp.Placeholder):
         return f"{'is not' if is_negated else 'is'} among {values.operand(members[0])}"
     if any(word(unwrap(member)) == "NULL" or isinstance(unwrap(member), exp.Query) for member in members):
         return None
+    told = listed((_bound(left, member, values) for member in members), "or")
     if len(members) == 1:
-        return f"{'is not' if is_negated else 'is'} {values.operand(members[0])}"
-    return f"is {'none' if is_negated else 'one'} of ({listed(map(values.operand, members), 'or')})"
+        return f"{'is not' if is_negated else 'is'} {told}"
+    return f"is {'none' if is_negated else 'one'} of ({told})"
 
 
 def _comparison(left: exp.Expr, operator: str, right: exp.Expr, values: Values) -> str | None:

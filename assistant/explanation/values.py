@@ -117,7 +117,10 @@ class Values:
                 return f"the date of {self.operand(node.this)}"
         return Composite(f"{self.operand(node.this)} as {functions.CASTS.get(to, f'`{to}`')}")
 
-    def _case(self, node: exp.Expr) -> str:
+    def _case(self, node: exp.Expr) -> str | None:
+        if node.this and node.this.find(exp.Case):  # it is told once for each branch, so nesting would multiply it
+            return None
+
         def test(branch: exp.Expr) -> exp.Expr:
             if node.this is None:
                 return unwrap(branch.this)

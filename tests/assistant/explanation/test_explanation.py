@@ -53,6 +53,18 @@ def test_aliases_that_repeat_each_other_do_not_multiply_the_words():
     assert len(explain_query(f"SELECT id AS a0, {outputs} FROM orders", clearance("duckdb").catalog)) < 5000
 
 
+def test_nested_cases_do_not_multiply_the_words():
+    value = "id"
+    for _ in range(8):
+        value = f"CASE {value} WHEN 1 THEN 2 WHEN 2 THEN 3 WHEN 3 THEN 1 END"
+    assert len(explained(f"SELECT {value} FROM orders")) < 5000
+
+
+def test_a_day_in_a_list_of_timestamps_is_its_start():
+    told = explained("SELECT id FROM orders WHERE paid_at IN ('2025-01-02', '2025-01-03 08:00')")
+    assert told.endswith("paid at is one of (the start of '2025-01-02' or '2025-01-03 08:00').")
+
+
 def test_no_constant_is_left_out_and_different_queries_read_differently(caplog):
     rng = random.Random(0)
 
