@@ -117,7 +117,7 @@ class Toolbox:
         return False
 
     async def has_row(self, name: Name, condition: exp.Expr) -> bool | None:
-        """The same for a condition in which every column is `name`, however it is written there."""
+        """As `holds`, for a condition in which every column is `name`, however it is written there."""
         query = select_column(name, self.dialect)
         own = condition.transform(lambda node: query.selects[0].copy() if isinstance(node, exp.Column) else node)
         return await self.finds(query.where(own))

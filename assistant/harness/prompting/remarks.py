@@ -1,6 +1,7 @@
 """What a model says beside a query, or in place of one: an assumption, what is missing, or a question back."""
 
 import re
+from itertools import filterfalse
 
 from assistant.harness.prompting.replies import ASK_BACK, DECLINE, prose_of
 
@@ -8,6 +9,7 @@ _ASSUMPTION = re.compile(r"^\W*ASSUMED\W+(.+)|((?:^|(?<=[.!] ))(?:I|We)(?: \w+|[
 _MISSING = re.compile(rf"{DECLINE}\W*?:\W*(\w.*)")
 _OPTIONS = re.compile(rf"{ASK_BACK}\W*?:(.*)", re.DOTALL)
 _QUESTION = re.compile(r"[^\W\d_][^.!?？\n]*[?？]")
+_COURTESY = re.compile(r"\b(?:anything else|(?:help|assist) you|I (?:help|assist))\b", re.IGNORECASE)
 
 
 def assumptions_in(reply: str) -> tuple[str, ...]:
@@ -36,4 +38,4 @@ def options_in(reply: str) -> tuple[str, ...]:
     prose = prose_of(reply)
     if marked := _OPTIONS.search(prose):
         return tuple(filter(None, (option.strip(" -*") for option in re.split(r"[|\n]", marked[1]))))
-    return () if DECLINE in prose else tuple(_QUESTION.findall(prose))
+    return () if DECLINE in prose else tuple(filterfalse(_COURTESY.search, _QUESTION.findall(prose)))

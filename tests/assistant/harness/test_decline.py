@@ -37,6 +37,11 @@ async def test_a_model_that_asks_back_gives_options(company, reply, options):
     assert (asked.outcome, asked.reason, asked.options, asked.verdict) == ("unclear", "several_readings", options, None)
 
 
+async def test_an_offer_of_more_help_is_no_option(company):
+    declined = await company.ask("Will it rain?", "I have no weather data. Is there anything else I can help you with?")
+    assert (declined.outcome, declined.options) == ("unanswerable", ())
+
+
 async def test_a_decline_says_what_is_missing(company):
     declined = await company.ask("Who is tallest?", "UNANSWERABLE: the height of an employee.")
     assert (declined.outcome, declined.reason) == ("unanswerable", "not_in_database")
