@@ -35,6 +35,8 @@ _CONVERSIONS[FIELD_TYPE.BIT] = int.from_bytes
 # The guard prints for the plain syntax: under ANSI_QUOTES or NO_BACKSLASH_ESCAPES its SQL would mean something else.
 # Without ONLY_FULL_GROUP_BY, a column beside an aggregate would come from any row.
 _PIN = "SET SESSION sql_mode = 'ONLY_FULL_GROUP_BY', sql_auto_is_null = 0, sql_select_limit = 18446744073709551615"
+# MariaDB would give 'ADA' the answer that a subquery gave for 'ada', even in a row filter that tells them apart.
+_NO_SUBQUERY_CACHE = "optimizer_switch = 'subquery_cache=off'"
 # The defaults are too small for ordinary questions: 1,024 bytes in MySQL's GROUP_CONCAT, and 1,000 steps of recursion.
 _CONCAT_BYTES = 16 << 20
 _RECURSIONS = 100_000
@@ -173,7 +175,7 @@ def _pin(connection: Connection, seconds: float) -> None:
     seconds = min(seconds, _MAX_TIMEOUT_SECONDS) + SERVER_GRACE_SECONDS
     connection._read_timeout = seconds + CONNECT_SECONDS  # PyMySQL has no public way to change it
     if "MariaDB" in connection.get_server_info():
-        limits = f"max_statement_time = {seconds:f}, max_recursive_iterations = {_RECURSIONS}"
+        limits = f"max_statement_time = {seconds:f}, max_recursive_iterations = {_RECURSIONS}, {_NO_SUBQUERY_CACHE}"
     else:  # recursion came with MySQL 8
         limits = f"max_execution_time = {int(seconds * 1000)} /*!80003 , cte_max_recursion_depth = {_RECURSIONS} */"
     cursor = connection.cursor()

@@ -247,6 +247,16 @@ async def test_mysql_defaults_cannot_change_what_sql_means(instance):
 
 
 @on("mysql")
+async def test_mariadb_runs_a_subquery_again_for_a_text_in_another_case(instance):
+    instance.execute(
+        "CREATE TABLE t (id INTEGER, owner VARCHAR(9)); INSERT INTO t VALUES (1, 'ada'), (2, 'ADA');"
+        "CREATE TABLE users (name VARCHAR(9) COLLATE utf8mb4_bin); INSERT INTO users VALUES ('ada'), ('bo')"
+    )
+    sql = "SELECT id FROM t WHERE id = 0 OR EXISTS (SELECT 1 FROM users WHERE name = owner)"
+    assert await instance.rows(sql) == [(1,)]
+
+
+@on("mysql")
 async def test_mysql_never_returns_a_result_that_it_cut_short(instance):
     count = "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {}) SELECT COUNT(*) FROM r"
     concat = "SELECT LENGTH(GROUP_CONCAT(REPEAT('a', 999))) FROM seq_1_to_{}"
