@@ -9,13 +9,14 @@ from itertools import chain, repeat
 from random import Random
 
 from assistant.databases import Database, QueryError, Rows
-from assistant.harness import Answer, Example, Harness, Notes, Toolbox, Turn, answer
+from assistant.harness import Answer, Example, Harness, Notes, Turn, answer
 from assistant.harness.prompting.formats import SchemaWriter
 from assistant.harness.prompting.replies import DECLINE, read_reply, read_tool_call, write_reply
 from assistant.models.protocol import Completion, ContextOverflow, Model, ModelResponse, Request
 from assistant.profile import Profile
 from evolve.datasets import Case, gold
 from evolve.privacy.shared import SharedVisibility, may_hold_comment
+from evolve.privacy.values import ColumnValue, ToolboxWithValues, compared_values
 from evolve.scoring import Scorer
 from evolve.scoring.cache import RequestFailed
 from evolve.scoring.concurrency import CaseRunner
@@ -28,6 +29,7 @@ from policy import Clearance, Policy, Verdict
 ModelCall = tuple[Request, Completion]
 
 _IN_FLIGHT = 240  # more than in scoring, since a try is one sample
+_WITH_VALUES = 0.75  # of the rows: a caller whose rows are filtered is shown no value, and must be answered too
 
 
 async def make_rows(
@@ -213,8 +215,9 @@ class RejectionSampler:
     async def _replayed(self, texts: list[str], sql: str) -> list[ModelCall]:
         """The calls that the harness makes when the model says this, with secret literals replaced throughout."""
         case, visibility = self._case, self._context.visibility
+        values: list[ColumnValue] = []
         if not self._context.public:
-            queries = filter(None, [sql, *(turn.query for turn in case.turns)])
+            queries = list(filter(None, [sql, *(turn.query for turn in case.turns)]))
             today = case.now.date() if case.synthetic else None
             pseudonymizer = visibility.pseudonymizer(f"{case.hint}\n{case.conversation}", *queries, today=today)
             names_hidden = any(map(visibility.conceals, texts))
@@ -224,15 +227,28 @@ class RejectionSampler:
             question, hint = pseudonymizer(case.question), pseudonymizer(case.hint)
             case = replace(case, turns=tuple(turns), question=question, hint=hint, now=pseudonymizer.moved(case.now))
             texts = list(map(pseudonymizer, texts))
+            values = self._unprofiled_values(map(pseudonymizer, queries))
         recorder = RecordingModel.replaying(texts)
-        await self._ask(case, recorder, self._context.unchecked if len(texts) == 1 else None)
+        await self._ask(case, recorder, self._context.unchecked if len(texts) == 1 else None, values)
         if len(recorder.calls) < len(texts):
             raise QuestionLeftOut("secret")  # with invented values, the conversation takes another course
         return recorder.calls[: len(texts)]
 
-    async def _ask(self, case: Case, recorder: "RecordingModel", harness: Harness | None = None) -> Answer:
+    def _unprofiled_values(self, shared_queries: Iterable[str]) -> list[ColumnValue]:
+        """Those in columns that some role cannot read. The row's own SQL holds them, so showing them tells no more."""
+        visibility = self._context.visibility
+        if Random(f"values {self._case.id}").random() >= _WITH_VALUES:
+            return []
+        values = (
+            pair for sql in shared_queries for pair in compared_values(self._reader.check(sql), visibility.schema)
+        )
+        return [(name, value) for name, value in values if not visibility.is_open(name)]
+
+    async def _ask(
+        self, case: Case, recorder: "RecordingModel", harness: Harness | None = None, values: Sequence[ColumnValue] = ()
+    ) -> Answer:
         context = self._context
-        tools = Toolbox(
+        tools = ToolboxWithValues(
             recorder,
             self._caller,
             context.database,
@@ -240,6 +256,7 @@ class RejectionSampler:
             case.database,
             self._excludes,
             stored_profile=context.profile,
+            extra_values=values,
         )
         return await answer(harness or context.harness, case.asked, tools)
 
