@@ -53,7 +53,8 @@ class Gate:
             return decision(verdict="no challenge", reasons=(summary, self._margin()))
         if seen.vetoes:
             # A few synthetic questions should not keep back a release that nothing else could ever test.
-            approvable = is_scheduled and not (seen.is_unsafe or self.ledger.available()) and made == len(select.cases)
+            is_untestable = 2 * made > len(select.cases) and self.ledger.available() < FEWEST
+            approvable = is_scheduled and is_untestable and not seen.is_unsafe
             reasons = (summary, *seen.vetoes)
             return decision(
                 verdict="no challenge", reasons=reasons, approvable=approvable, newly_failing=seen.newly_failing

@@ -35,8 +35,9 @@ class Evaluator:
     ) -> None:
         self._archive, self._budget_tracker, self._open_model = archive, budget_tracker, open_model
         self._settings = config.model if config else ModelSettings()
+        folder = archive.folder / "scoring"
         # A folder to a split, so that what an editor may read lies apart from what it may not.
-        self.scorers = {split: Scorer(dataset, archive.folder / "scoring" / split, config) for split in SPLITS}
+        self.scorers = {split: Scorer(dataset, folder / split, config, folder / "profiles") for split in SPLITS}
         self.is_public = dataset.manifest.public
         self.breaches = 0
         self.question_seconds: dict[str, float] = {}

@@ -23,6 +23,7 @@ MINUTES = 300
 """The budget where none is set."""
 
 _CPU_GIB = 6  # for training, so that the whole run stays in 8 GB
+_REPAIRS = 0.1  # thousands of first drafts alone would undo what the model knows of repairing one
 _OVERRUN, _OVERRUN_MINUTES = 0.25, 10
 
 
@@ -56,7 +57,7 @@ async def evolve_in_time(night: Night, dataset: Dataset, archive: Archive) -> Ru
 
 def _training(night: Night, start: Checkpoint) -> dict[str, object]:
     """A model as small as the starter learns little at the default rate, which is for large ones."""
-    defaults: dict[str, object] = {"cpu_gib": _CPU_GIB}
+    defaults: dict[str, object] = {"cpu_gib": _CPU_GIB, "repairs": _REPAIRS}
     if start.base == starter.BASE and night.settings.training.get("method") != "full":
         defaults["rate"] = Recipe.load("starter").rate
     return defaults | night.settings.training

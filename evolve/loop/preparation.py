@@ -37,11 +37,11 @@ from evolve.rewording import Reworder, WordingStore, reword, untried, with_wordi
 from evolve.rewording.proposals import NoteProposer
 from policy import Policy
 
-_QUERIES_A_MINUTE, _FEWEST_QUERIES, _MOST_QUERIES = 15, 150, 4000
+_QUERIES_A_MINUTE, _FEWEST_QUERIES, _MOST_QUERIES = 30, 150, 3000
 _COMPOSING_SHARE, _LEAST_COMPOSING_SECONDS = 0.04, 30
-_REWORDING_SHARE = 0.2
-_LEAST_REWORDING_SECONDS = 300  # in less, a model that was not asked for would do little but load
-_DESCRIBING_SHARE = 0.2  # of the rewording's time
+_REWORDING_SHARE = 0.3
+_LEAST_REWORDING_SECONDS = 900  # less is not worth the download of a model that was not asked for
+_DESCRIBING_SHARE = 0.1  # of the rewording's time
 _SELECT_ONE_IN = 10
 _SIDE_BY_SIDE, _BATCH = 20, 40  # which keeps a 3B model on a CPU within 8 GB
 _FRESH = timedelta(hours=1)

@@ -39,6 +39,11 @@ class Publisher:
             return promoted[-1].challenger
         return served
 
+    def is_waiting_promotion(self, pair: Pair) -> bool:
+        """Whether it has passed the gate, and waits for approval."""
+        passed = (decision.challenger for decision in self.archive.all(GateDecision) if decision.verdict == "promoted")
+        return pair in passed and self._waits(pair)
+
     def publish(self, decision: GateDecision, anchor: Pair) -> str:
         """The id of the release that was offered, if one was. Doing this again changes nothing.
 

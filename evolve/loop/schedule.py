@@ -14,7 +14,7 @@ FEWEST_SCORED = 24
 """Questions of `select`. The first scoring has this many, and measures the speed."""
 
 _SELECT_SHARE = 0.015  # of the whole budget, for one pair on all of `select`
-_LATER_SHARE = 0.2  # of what is left when the first round begins
+_LATER_SHARE = 0.2  # the most that is kept back for one, of what is left when the first round begins
 _GATE_SHARE = 0.4
 _LEAST_TRAINING_SHARE = 0.3
 _SAMPLING_SHARE = 0.3  # of a later round's training
@@ -74,7 +74,7 @@ def size_round(
     fewest = min(_FEWEST_HYPOTHESES, settings.hypotheses)
     least = cost(fewest) + _LEAST_TRAINING_SECONDS * (not mode.edits)
     if mode.trains and not done:
-        later = _LATER_SHARE * left if mode.edits and settings.rounds > 1 and least <= _LATER_SHARE * left else 0
+        later = _MARGIN * least if mode.edits and settings.rounds > 1 and _MARGIN * least <= _LATER_SHARE * left else 0
         return RoundSize(
             questions.model_copy(update={"adapt": learn}),
             hypotheses=0,

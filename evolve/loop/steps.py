@@ -193,7 +193,10 @@ async def challenge(
         return GateDecision(round=round, challenger=best, incumbent=incumbent, verdict="no challenge", reasons=reasons)
 
     decision = await gate.decide(round, best, incumbent, EvalSet(race.cases, "select"))
-    if best.checkpoint != incumbent.checkpoint and all(case.synthetic for case in race.cases):
+    if gate.time_for is not None and publisher.is_waiting_promotion(incumbent):
+        decision = decision.model_copy(update={"approvable": False})  # an admin should approve the one that was tested
+    is_refitted = (fit := archive.get(ThresholdFit, round)) is not None and fit.unsure_below is not None
+    if best.checkpoint != incumbent.checkpoint and not is_refitted and any(case.synthetic for case in race.cases):
         decision = decision.model_copy(update={"reasons": (*decision.reasons, _NOT_REFITTED)})
     failing = set(decision.newly_failing[:_FAILING_SHOWN])
     shared = {case.id: redactor.shareable(case) for case in gate.ledger.all_cases if case.id in failing}

@@ -93,6 +93,7 @@ class CheckpointBuilder:
                 model=None if on_gold or not recipe.samples else await self.evaluator.model(release.checkpoint),
                 samples=recipe.samples,
                 gold=on_gold or recipe.gold,
+                repairs=recipe.repairs,
                 seed=recipe.seed,
                 advance=advance,
             )

@@ -68,11 +68,17 @@ class ScoringRun:
 
 
 class Scorer:
-    """`folder` keeps runs and replies. `config` finds a customer's databases; by default, the one used to build."""
+    """`folder` keeps runs and replies, and `profiles` unless scorers share those.
 
-    def __init__(self, dataset: Dataset, folder: Path | None = None, config: Config | None = None) -> None:
+    `config` finds a customer's databases; by default, the one used to build.
+    """
+
+    def __init__(
+        self, dataset: Dataset, folder: Path | None = None, config: Config | None = None, profiles: Path | None = None
+    ) -> None:
         self.dataset = dataset
         self.folder = folder or dataset.folder / "runs"
+        self._profile_folder = profiles or self.folder / "profiles"
         self.model_settings = config.model if config else ModelSettings()
         built_with = dataset.manifest.config
         self._config = (config or load_config(built_with)) if built_with else None
@@ -163,7 +169,7 @@ class Scorer:
         With `every_role` it holds only what every role reads, and so what may enter a release.
         """
         settings = self.settings(name)
-        path = self.folder / "profiles" / f"{quote(name, safe='')}{'@shared' * every_role}.sqlite"
+        path = self._profile_folder / f"{quote(name, safe='')}{'@shared' * every_role}.sqlite"
         source = digest([_state(settings), code_version()])
         if (profile := self._profiles.get(path)) is None or profile.facts.source != source:
             with self._writing():

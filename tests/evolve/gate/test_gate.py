@@ -195,3 +195,16 @@ async def test_the_reasons_say_what_their_questions_cannot_show():
     world = World(0, cases)
     assert "90 of 100 questions are synthetic" in (await world.decide(world.candidate(changed=0))).reasons[0]
     assert "say nothing of Safe-Deny" in (await world.decide(world.candidate(0.3, changed=0))).reasons[0]
+
+
+@pytest.mark.parametrize(("waiting", "breaches", "approvable"), [(2, 0, True), (2, 1, False), (80, 0, False)])
+async def test_a_veto_of_synthetic_questions_keeps_back_only_what_is_unsafe_or_can_be_tested(
+    waiting, breaches, approvable
+):
+    select = [case(n, "select", synthetic=n > 0) for n in range(40)]
+    world = World(1, select + [case(n, "gate") for n in range(40, 40 + waiting)])
+    world.gate = replace(world.gate, time_for=100)
+    challenger = world.flattered(world.candidate())
+    world.truth[challenger][0], world.breaches[challenger] = False, breaches
+    decision = await world.decide(challenger)
+    assert (decision.verdict, decision.approvable) == ("no challenge", approvable)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,8 @@ from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.public import read_spider
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
-from evolve.loop import night, preparation
+from evolve.loop import evolve, night, preparation, weights
+from evolve.loop.schedule import Schedule
 from evolve.loop.weights import CheckpointBuilder
 from policy import Policy
 from tests.evolve.loop.sums import pair
@@ -78,6 +80,7 @@ def test_with_no_labelled_question_a_night_rewords_trains_and_offers_an_untested
         assert offer.pending and "is untested by the gate" in offer.comment and "fitted to earlier" in offer.comment
         assert state.releases.load(offer.release).checkpoint.adapter and not state.releases.chosen()
     assert sums.archive.get(GateDecision, 1).needs >= 60
+    assert [folder.parent.name for folder in sums.archive.folder.glob("scoring/*/profiles")] == ["general"]
 
     sums.models.clear()
     rolesql("evolve", "run", "--rounds", 0)
@@ -106,6 +109,29 @@ def test_a_training_that_was_stopped_goes_on_within_the_next_budget(sums, monkey
     sums.configure(role="boss", editor=False)
     assert [invoke("evolve", "run", "--minutes", minutes).exit_code for minutes in (480, 20)] == [2, 2]
     assert begun[0][0] == begun[1][0] and begun[0][1] > 300 and 10 < begun[1][1] < 20
+
+
+def test_a_night_also_teaches_repairs(sums, monkeypatch):
+    async def make_rows(*arguments, repairs, **options):
+        raise SetupError(f"{repairs} of the rows")
+
+    monkeypatch.setattr(weights, "make_rows", make_rows)
+    sums.configure(role="boss", editor=False)
+    assert "0.1 of the rows" in invoke("evolve", "run").stderr
+
+
+async def test_no_untested_pair_is_offered_over_a_promoted_one_that_waits(sums):
+    await sums.build(mode="model-only", rounds=1)
+    promoted = await sums.run()
+    honest = sums.draft
+
+    def draft(request, checkpoint):
+        sql = honest(request, checkpoint)
+        return sql if checkpoint.id in earlier else sql.replace("stáff", "staff")
+
+    earlier, sums.draft = {model.identity for model in sums.models}, draft
+    later = await evolve(replace(sums.plan(), schedule=Schedule(3600)), sums.archive)
+    assert promoted.promoted and sums.archive.get(GateDecision, 2).verdict == "inconclusive" and not later.release
 
 
 def test_what_cannot_work_is_refused_before_any_work(sums):

@@ -15,7 +15,7 @@ def sized(minutes, spent, speed=CPU, done=0, gate=0, mode=Mode.full):
     return size, size.training_minutes(schedule)
 
 
-@pytest.mark.parametrize(("minutes", "spent"), [(20, 3), (60, 17), (170, 45), (480, 120)])
+@pytest.mark.parametrize(("minutes", "spent"), [(20, 3), (60, 20), (170, 53), (480, 146)])
 def test_whatever_the_budget_training_on_gold_gets_over_half_and_leaves_time_to_score(minutes, spent):
     size, training = sized(minutes, spent)
     assert (size.hypotheses, size.on_gold, size.questions.adapt) == (0, True, 3000)
