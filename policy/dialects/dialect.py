@@ -186,6 +186,9 @@ class Dialect:
     limit_fence: str = "LIMIT {}"  # the same, where it also passes only so many rows
     # It tests a filter on each row before it computes anything from that row, and it joins by index.
     filters_as_it_scans: bool = False
+    delays_calls: bool = False  # except a filter with a call that may not be deterministic, which waits for the joins
+    swaps_equal_texts: bool = False  # given a = b it may test a filter on b in place of a, though by another collation
+    loses_nested_conditions: bool = False  # it may skip a filter's IN (SELECT ...) inside the caller's IN or EXISTS
     casts_compared_cells: bool = True  # to a wider number's or time's type, which may fail and quote the cell
     weak_operators: frozenset[str] = frozenset()  # they bind more weakly than AND here, and not in PostgreSQL
     fence_join: str = ""  # follows the table inside the fence

@@ -132,19 +132,28 @@ _EITHER = Dialect(
     optimizer_fence="LIMIT 18446744073709551615",
     unindexed_member="COALESCE({})",
     filters_as_it_scans=True,
+    delays_calls=True,
+    swaps_equal_texts=True,
+    loses_nested_conditions=True,
     casts_compared_cells=False,
     weak_operators=frozenset({"||", "XOR"}),
     last4="CONCAT({stars}, RIGHT({cell}, 4))",
     text_type="CHAR",
     length_function="CHAR_LENGTH",
 )
-_MYSQL = replace(_EITHER, functions=_MYSQL_FUNCTIONS, ctes_see="earlier", checks_merged_subqueries=True)
+_MYSQL = replace(
+    _EITHER,
+    functions=_MYSQL_FUNCTIONS,
+    ctes_see="earlier",
+    checks_merged_subqueries=True,
+    loses_nested_conditions=False,
+)
 
 MYSQL = replace(
     _EITHER,
     flavors={
         "mysql": replace(_MYSQL, ctes_heed_case=True),
         "mysql with lower_case_table_names": _MYSQL,
-        "mariadb": replace(_EITHER, functions=_MARIADB_FUNCTIONS, unindexed_member="{}"),
+        "mariadb": replace(_EITHER, functions=_MARIADB_FUNCTIONS, unindexed_member="{}", swaps_equal_texts=False),
     },
 )

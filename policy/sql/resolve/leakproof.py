@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from policy.catalog import Column
+from policy.sql.resolve import tables
 from policy.sql.resolve.scope import FromSource, SourceColumn
 from policy.sql.syntax.nodes import Call, Conversion, DottedName, Membership, Operation, Prefix, TypeName, Word, unwrap
 
@@ -68,6 +70,7 @@ class LeakproofConditions:
     def __init__(self, r: "Resolver", sources: Iterable[FromSource]) -> None:
         self._r = r
         self._owners = {column: source for source in sources for column in source.fields if column.used}
+        self._row_filter = cache(partial(tables.row_filter, r))
 
     def stored(self, target: object) -> StoredColumn | None:
         """For a name, or for what one stands for."""
@@ -117,8 +120,14 @@ class LeakproofConditions:
     def columns_compared(self, left: StoredColumn | None, word: str, right: StoredColumn | None) -> Condition | None:
         if not (left and right and self._exact_type(left.column) == self._exact_type(right.column)):
             return None
+        if self._r.dialect.swaps_equal_texts and any(map(self._is_filtered_text, (left, right))):
+            return None
         sources = frozenset({left.source, right.source})
         return Condition(f"{left.sql} {word} {right.sql}", sources, equates=(left, right) if word == "=" else None)
+
+    def _is_filtered_text(self, stored: StoredColumn) -> bool:
+        """Whether its table's filter reads it. That may tell apart two texts that are equal, as 'ada' and 'ADA' are."""
+        return self._family(stored.column) in ("text", "enum") and stored.sql in self._row_filter(stored.source)
 
     def _combination(self, word: str, operands: list[exp.Expr]) -> Condition | None:
         parts = [part for operand in operands if (part := self.condition(operand))]

@@ -90,7 +90,9 @@ def _push_limit(
         column = leakproof.stored(by_sql.get(outputs[position - 1].sql) if 0 < position <= len(outputs) else item.this)
         if column is None:
             return
-        order.append(r.fill(item, EXPRESSIONS[exp.Ordered], this=column.sql))
+        # Trino would read `city.id` as a field of the output `city`.
+        key = r.dialect.quote(column.column.name) if r.dialect.sorts_by_outputs_first else column.sql
+        order.append(r.fill(item, EXPRESSIONS[exp.Ordered], this=key))
     if None not in counts:
         limit = r.dialect.limit_fence.format(sum(filter(None, counts)))
         source.fence.ending = f"ORDER BY {', '.join(order)} {limit}" if order else limit

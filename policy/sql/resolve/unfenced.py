@@ -5,6 +5,7 @@ from the rows that are left, on an engine that filters a table as it scans it. E
 that a form that nobody foresaw keeps the fence.
 """
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ _STRUCTURE: dict[type[exp.Expr], tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 _JOIN_WORDS = frozenset({"", "NATURAL", "LEFT", "RIGHT", "FULL", "INNER", "OUTER", "CROSS"})
 _LONG_LIST = 1000  # MariaDB turns such an IN list into a subquery
+_CALL = re.compile(r"[\w`]\(")  # keywords are printed with a space before their parentheses
 _PASSING_ON = (
     *(DottedName, exp.Identifier, Stars, exp.Star, exp.Alias, Word),
     *(exp.Distinct, exp.Group, exp.Order, exp.Ordered),
@@ -79,6 +81,9 @@ def needs_no_fence(r: "Resolver", top: exp.Select) -> bool:
         return False
     leakproof = _StatementConditions(r, sources)
     inner = [node for node, _ in r.selects if node is not top]
+    is_joined = any(map(_may_run_as_join, filters))
+    if r.dialect.loses_nested_conditions and is_joined and inner:
+        return False
     if not (all(all(_conditions(leakproof, *select)) for select in r.selects) and all(_passes_on(r, n) for n in inner)):
         return False
     # An engine may move a subquery, or a HAVING that needs no aggregate, among the conditions.
@@ -87,11 +92,11 @@ def needs_no_fence(r: "Resolver", top: exp.Select) -> bool:
         return False
     if having and not all(map(_is_aggregated, _names(having))):
         return False
-    # A filter may run as a join, after the engine has sorted the table by the caller's expression.
-    is_joined = any(map(_may_run_as_join, filters))
-    if is_joined and not all(_stands_alone(name) for part in _outputs(top) for name in _names(part)):
+    # A filter may run among the joins, after the engine has sorted the table by the caller's expression.
+    is_late = is_joined or (r.dialect.delays_calls and any(map(_CALL.search, filters)))
+    if is_late and not all(_stands_alone(name) for part in _outputs(top) for name in _names(part)):
         return False
-    early = [*inner, top] if is_joined else inner
+    early = [*inner, top] if is_late else inner
     return not early or _reads_plain_cells(leakproof, sources, any(map(_sorts, early)))
 
 

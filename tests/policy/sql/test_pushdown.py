@@ -235,6 +235,47 @@ def test_a_long_list_in_a_filter_runs_before_the_callers_sort(engine):
     assert engine.run(verdict.sql).rows == ("(1,)", "(2,)", "(3,)")
 
 
+@pytest.mark.parametrize("engine", ["mysql", "mysql8"], indirect=True)
+@pytest.mark.parametrize("rows", ["sees(own)", "own + (SYSDATE() < '2000-01-01') = 1"])
+def test_a_filter_that_is_not_deterministic_runs_before_the_callers_sort(engine, rows):
+    engine.execute("CREATE FUNCTION sees(own INT) RETURNS INT READS SQL DATA RETURN own = 1")
+    verdict = small_guard(engine, rows).check(
+        "SELECT id FROM t LEFT JOIN t b USING (id) ORDER BY exp(-1000 * t.n), 1", ["r"]
+    )
+    assert engine.run(verdict.sql).rows == ("(1,)", "(2,)", "(3,)")
+
+
+@pytest.mark.parametrize("engine", ["mysql", "mysql8"], indirect=True)
+def test_a_join_on_text_does_not_widen_a_filter_that_heeds_case(engine):
+    ddl = "; ".join(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, name VARCHAR(9))" for table in "tu")
+    engine.execute(f"{ddl}; INSERT INTO t VALUES (1, 'ada'), (2, 'ADA'); INSERT INTO u SELECT * FROM t")
+    tables = """{u: '*', t: {columns: '*', rows: "name IN ('ada' COLLATE utf8mb4_bin, 'bo')"}}"""
+    guard = engine.guard(f"{{version: 1, roles: {{r: {{tables: {tables}}}}}}}", ddl)
+    for join in ("USING (name)", "ON NOT t.name <> u.name", "ON t.name = u.name AND t.id + 0 > 0"):
+        for key in (1, 2):
+            verdict = guard.check(f"SELECT t.id FROM u JOIN t {join} WHERE u.id = {key}", ["r"])
+            assert engine.run(verdict.sql).rows == ("(1,)",), verdict.sql
+
+
+@pytest.mark.parametrize("engine", ["mysql"], indirect=True)
+def test_a_filters_subquery_holds_inside_the_callers(engine):
+    ddl = """CREATE TABLE t (id INTEGER PRIMARY KEY, name VARCHAR(9), k INTEGER);
+    CREATE TABLE u (id INTEGER PRIMARY KEY, k INTEGER); CREATE TABLE users (name VARCHAR(9) COLLATE utf8mb4_bin)"""
+    engine.execute(f"{ddl}; INSERT INTO users VALUES ('ada'), ('bo'), ('cy')")
+    engine.execute("INSERT INTO t VALUES (1, 'ada', 1), (2, 'eve', 2), (3, 'eve', 3)")
+    engine.execute(f"INSERT INTO u VALUES {', '.join(f'({n}, {n})' for n in range(60))}")
+    tables = "{u: '*', t: {columns: '*', rows: name IN (SELECT name FROM users)}}"
+    guard = engine.guard(f"{{version: 1, roles: {{r: {{tables: {tables}}}}}}}", ddl)
+    for condition in ("k IN (SELECT k FROM t)", "EXISTS (SELECT 1 FROM t WHERE t.k = u.k)"):
+        assert engine.run(guard.check(f"SELECT id FROM u WHERE {condition}", ["r"]).sql).rows == ("(1,)",)
+
+
+def test_trinos_order_inside_a_fence_does_not_name_a_table_that_an_output_could_hide():
+    catalog = Catalog.from_ddl("CREATE TABLE city (id INTEGER, city VARCHAR)", "trino")
+    guard = Guard(catalog, Policy.from_yaml("{version: 1, roles: {r: {tables: {city: {columns: '*', rows: id > 0}}}}}"))
+    assert 'ORDER BY "id" LIMIT 5)' in guard.check("SELECT city FROM city ORDER BY id LIMIT 5", ["r"]).sql
+
+
 @pytest.mark.parametrize("engine", ["postgres"], indirect=True)
 def test_a_whole_row_sorts_as_a_row_and_arrives_as_text(engine):
     guard = small_guard(engine, "own = 1")
