@@ -18,6 +18,7 @@ from assistant.state.store import Store
 PRUNE_BATCH = 5000
 
 _table = tables.audit
+_INSERT = insert(_table)  # built once, so that no commit works out its cache key again
 
 OUTCOMES = (
     *("answered", "allowed", "denied", "forbidden", "invalid", "unclear", "unanswerable", "cancelled"),
@@ -54,7 +55,7 @@ def write_records(connection: Connection, *records: AuditRecord) -> None:
     rows = [vars(record).copy() for record in records]
     for row in rows:
         del row["id"]
-    connection.execute(insert(_table), rows)
+    connection.execute(_INSERT, rows)
 
 
 class AuditLog:
