@@ -3,6 +3,7 @@
 import re
 
 import sqlglot
+from sqlglot import exp
 
 from assistant.harness.literals import DATE, LITERALS, says, words_in
 
@@ -11,6 +12,7 @@ _NUMBER = re.compile(r"(?<![A-Za-z\d])\d+(?:\.\d+)?")
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _SQL = re.compile(r"\bSELECT\b|\bGROUP BY\b|```")
 _SHORTEST, _LONGEST = 6, 300
+_TOTALS = exp.Count, exp.Sum, exp.Avg
 
 
 def lines_of(reply: str) -> list[str]:
@@ -27,6 +29,15 @@ def may_mean_the_same(wording: str, question: str, sql: str, dialect: str) -> bo
     values = [text for text in texts if _is_value(text) and says(question, text)]
     is_new = words_in(wording) != words_in(question)
     return is_new and _numbers(question) <= _numbers(wording) and all(says(wording, value) for value in values)
+
+
+def aggregates_alike(gold: str, sql: str, dialect: str) -> bool:
+    """Whether it counts, sums and averages as `gold` does: the month of most orders is often that of most sales too.
+
+    A sum of a CASE may be a count, and a greatest value may be the first of a sorted list, so those are not compared.
+    """
+    wanted = (node for node in sqlglot.parse_one(gold, dialect).find_all(*_TOTALS) if not node.find(exp.Case))
+    return set(map(type, wanted)) <= set(map(type, sqlglot.parse_one(sql, dialect).find_all(*_TOTALS)))
 
 
 def _is_value(text: str) -> bool:

@@ -29,6 +29,7 @@ Question: Which 4 pilot names have the highest count of voyages?
 
 _WRITE_SQL = """\
 Write one {dialect} query that answers the question. Reply with the query in one ```sql block.
+Put all the given tables after FROM, with commas. They are joined for you, so write no join condition.
 
 {schema}
 

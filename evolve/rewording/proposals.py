@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from assistant.harness import Toolbox
 from assistant.harness.literals import words_in
+from assistant.harness.retrieval.bm25 import words
 from assistant.harness.schema import Name
 from assistant.models import Message, Request
 from assistant.state.proposals import NoteProposal
@@ -16,6 +17,8 @@ _MOST = 10  # of each kind in a night, since a person has to read them
 _SAMPLES, _LONGEST_SAMPLE, _MOST_COLUMNS = 5, 40, 30
 _FEWEST_USES, _SHORTEST_TERM = 4, 4
 _NEARLY_ALWAYS, _SELDOM = 0.9, 0.25
+_SAYS_NOTHING = """column field table database record row entry value hold holds contain store stored represent indicate
+specify list include including example such like each every associated specific individual respective given"""
 
 _DESCRIBE = """\
 You document a database. Say what the column holds in one short sentence, as in "The port that the voyage ends at." \
@@ -75,6 +78,8 @@ class NoteProposer:
         (reply,) = (await tools.model.complete(Request(messages, max_tokens=48, stop=("\n",)))).completions
         text = reply.text.strip().strip('"')
         if not (reply.finished and text and text.isprintable()) or self._visibility.conceals(text):
+            return None
+        if not set(words(text)).difference(words(" ".join([label, *shown, _SAYS_NOTHING]))):
             return None
         reason = f"It has no description, and {self._uses[name]:,} composed queries read it. A model wrote this one."
         return NoteProposal(kind="description", subject=label, text=text, reason=reason)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from sqlglot import exp
+
 from assistant.databases import Database, QueryError, Rows
 from assistant.harness import Notes
 from assistant.harness.literals import says, words_in
@@ -18,14 +20,16 @@ from evolve.datasets import gold
 from evolve.datasets.source import SourceQuestion
 from evolve.privacy.shared import SharedVisibility
 from evolve.privacy.substitute import Pseudonymizer
-from evolve.rewording.checks import lines_of, may_mean_the_same
+from evolve.privacy.values import ColumnValue, compared_values
+from evolve.rewording.checks import aggregates_alike, lines_of, may_mean_the_same
+from evolve.rewording.joins import with_joins_of, without_joins
 from evolve.rewording.prompts import WAYS, rewording_request, sql_question, sql_request
 from evolve.rewording.store import WordingStore
 from evolve.scoring.matching import contains_result
 from policy import Clearance, Table
 
 _EXAMPLES, _EXAMPLE_POOL = 6, 60
-_SCHEMA_BYTES = 4000  # a larger schema would slow every token, so each request then has just its own tables
+_SCHEMA_BYTES = 5000  # a larger schema would slow every token, so each request then has just its own tables
 _MOST_TERMS, _NEARLY = 2, 0.75
 _SECONDS = 5
 
@@ -37,6 +41,7 @@ class _SharedQuery:
     question: str
     sql: str
     tables: tuple[Table, ...]
+    values: Sequence[ColumnValue]
     pseudonymizer: Pseudonymizer
 
 
@@ -54,7 +59,7 @@ class Reworder:
     ) -> None:
         self._database, self._reader, self._visibility, self._seed = database, reader, visibility, seed
         self._dialect = visibility.catalog.dialect
-        self._writer = SchemaWriter(visibility.schema, "compact", False, visibility.conceals)
+        self._writer = SchemaWriter(visibility.schema, "compact", False, visibility.conceals, lists_keys=True)
         self._glossary = [entry for entry in notes.glossary.items() if not visibility.conceals(" ".join(entry))]
         self.entries = list({(entry.question, entry.sql): entry for entry in entries if _is_plain(entry)}.values())
         self.counts: Counter[str] = Counter()
@@ -90,20 +95,31 @@ class Reworder:
         background = [f"{term}: {meaning}" for term, meaning in self._glossary if says(wording, term)]
         background += [f"Today is {shared.pseudonymizer.moved(entry.now):%A %Y-%m-%d}."] * needs_today(shared.question)
         examples = [
-            f"{self._asked(example.question, example)}\n```sql\n{example.sql}\n```"
+            f"{self._asked(example.question, example)}\n```sql\n{without_joins(example.sql, self._dialect)}\n```"
             for example in self._examples
             if example.sql != shared.sql
         ]
-        schema = self._schema or self._writer.tables(shared.tables)
-        asked = self._asked(wording, shared, background)
-        request = sql_request(self._dialect, schema, examples if self._schema else (), asked, shared.sql)
+        own_schema = [] if self._schema else [self._writer.tables(shared.tables)]
+        asked = self._asked(wording, shared, [*own_schema, *background])
+        request = sql_request(self._dialect, self._schema, examples, asked, shared.sql)
         (reply,) = (await model.complete(request)).completions
-        sql = shared.pseudonymizer.restore(reply.text.strip().removesuffix(";"), f"{entry.question}\n{entry.sql}")
-        found = await self._result(sql) if reply.finished else None
-        return found is not None and contains_result(expected.rows, found.rows, ordered=False)
+        sql = with_joins_of(shared.sql, reply.text.strip().removesuffix(";"), self._dialect)
+        sql = shared.pseudonymizer.restore(sql, f"{entry.question}\n{entry.sql}")
+        if not (reply.finished and (found := await self._result(sql))):
+            return False
+        has_result = contains_result(expected.rows, found.rows, ordered=False)
+        return has_result and aggregates_alike(entry.sql, self._reader.check(sql).query, self._dialect)
 
     def _asked(self, question: str, shared: _SharedQuery, background: Sequence[str] = ()) -> str:
-        return sql_question(question, list(map(self._writer.table_name, shared.tables)), background)
+        """As a served prompt would, it says how the values are stored, and in which column."""
+        writer = self._writer
+        values = [
+            f"{writer.table_name(name.table)}.{writer.identifier(name.column or '')} has "
+            f"{exp.Literal.string(value).sql(self._dialect)}."
+            for name, value in shared.values
+            if says(question, value)
+        ]
+        return sql_question(question, list(map(writer.table_name, shared.tables)), [*background, *values])
 
     def _shared(self, entry: SourceQuestion) -> _SharedQuery | None:
         verdict = self._visibility.reader(entry.attributes).check(entry.sql)
@@ -113,7 +129,9 @@ class Reworder:
         if pseudonymizer.restore(question, entry.question) != entry.question:
             return None  # an invented number is also one of the question's own
         tables = dict.fromkeys(name.table for name in self._visibility.schema.read_by(verdict))
-        return _SharedQuery(question, sql, tuple(tables), pseudonymizer)
+        values = compared_values(verdict, self._visibility.schema)
+        shared_values = [(name, pseudonymizer(value)) for name, value in values]
+        return _SharedQuery(question, sql, tuple(tables), shared_values, pseudonymizer)
 
     def _terms_for(self, shared: _SharedQuery, language: str) -> list[str]:
         """The glossary's entries whose meanings the query most nearly spells out."""

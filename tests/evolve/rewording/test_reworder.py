@@ -101,3 +101,54 @@ async def test_notes_are_proposed_once_and_from_nothing_withheld(shop):
     wordings = {old.sql: ["show " + old.question.replace("salary", "wage")] for old in sums}
     assert [(note.subject, note.text) for note in proposer.terms(wordings, ())] == [("wage", "See staff.salary.")]
     assert not proposer.terms(wordings, ["Wage"])
+
+
+async def test_a_round_trip_is_given_the_joins_and_values_and_is_not_passed_by_luck(shop):
+    pairs = "FROM staff AS T1 JOIN staff AS T2 ON T1.team_id = T2.team_id"
+    asked = entry(
+        "Which country has most colleagues of Ada?",
+        f"SELECT T2.country {pairs} WHERE T1.name = 'Ada' GROUP BY 1 ORDER BY COUNT(*) DESC, 1 LIMIT 1",
+    )
+
+    def script(request):
+        text = request.messages[-1].content
+        if request.prefill == "1.":
+            name = re.search(r"of (\w+)\?", text)[1]
+            return f" Where are most of {name}'s mates?\n2. Where are {name}'s mates paid most?"
+        total = "SUM(T2.salary)" if "paid" in text else "COUNT(*)"
+        return asked.sql.replace("COUNT(*)", total).replace("'Ada'", re.search(r"staff.name has ('\w+')", text)[1])
+
+    wordings = await Reworder(*shop, NOTES, [asked]).wordings(ScriptedModel(script), asked, "English")
+    assert wordings == ["Where are most of Ada's mates?"]
+
+
+@pytest.mark.parametrize("large", [False, True])
+async def test_the_model_need_not_write_a_join(shop, monkeypatch, large):
+    monkeypatch.setattr("evolve.rewording.reworder._SCHEMA_BYTES", 0 if large else 5000)
+    database = shop[0]
+    visibility = SharedVisibility(database.catalog(), Policy.from_yaml(POLICY.replace("hidden: [teams]\n", "")))
+    joined = "FROM staff JOIN teams ON staff.team_id = teams.id"
+    entries = [
+        entry("What is the count of staff by team name?", f"SELECT teams.name, COUNT(*) {joined} GROUP BY 1"),
+        entry("List staff and teams.", f"SELECT staff.name, teams.name {joined}", 1),
+    ]
+    replies = {"1.": " How big is each team?", "```sql\n": "SELECT teams.name, COUNT(*) FROM staff, teams GROUP BY 1"}
+    model = ScriptedModel(lambda request: replies[request.prefill])
+    reworder = Reworder(database, visibility.guard.clearance(["boss"]), visibility, Notes(), entries)
+    assert await reworder.wordings(model, entries[0], "English") == ["How big is each team?"]
+    system, user = (message.content for message in model.requests[-1].messages)
+    assert "teams.name FROM staff, teams\n" in system and ("teams(id" in user) == large
+
+
+@pytest.mark.parametrize(
+    ("text", "is_proposed"),
+    [
+        ('The column "salary" holds the salaries of each of the staff in the database.', False),
+        ("What a member of staff is paid in a year.", True),
+    ],
+)
+async def test_a_description_must_say_more_than_the_name(shop, text, is_proposed):
+    database, reader, visibility = shop
+    proposer = NoteProposer(visibility, [entry("Pay?", "SELECT salary FROM staff")], ())
+    proposed = await proposer.descriptions(Toolbox(ScriptedModel(lambda request: text), reader, database, NOTES))
+    assert bool(proposed) == is_proposed
