@@ -9,6 +9,7 @@ schedule follows the machine's speed, so keep the machine idle.
 import argparse
 import asyncio
 import json
+import math
 import os
 import subprocess
 import sys
@@ -28,7 +29,7 @@ from assistant.config.evolve import Mode
 from assistant.harness.release import Release, configured_release
 from assistant.models import open_model
 from evolve.archive import Archive
-from evolve.archive.records import Adaptation, Cost, Round, Run
+from evolve.archive.records import Adaptation, Candidate, Cost, Round, Run
 from evolve.cli.tables import show_rows
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
@@ -61,7 +62,7 @@ class Benchmark:
     async def night(self) -> None:
         folder = self._config.evolve.folder / self._database
         if not _has_ended(Archive(folder)):
-            minutes = max(1, self._options.minutes - self._measured.get("night seconds", 0) / 60)
+            minutes = max(1, self._options.minutes - self._night_seconds(Archive(folder)) / 60)
             command, start = [ROLESQL, "evolve", "run", "--minutes", str(minutes)], time.monotonic()
             process = subprocess.Popen(command, cwd=self._path.parent, stdout=sys.stderr)
             try:
@@ -77,11 +78,13 @@ class Benchmark:
             offered = [record.pair for record in archive.all(Adaptation) if record.pair] or [archive.all(Round)[0].best]
             print("The night offered NO release. `after` is the last that it trained, if any.")
         releases = {"before": configured_release(self._config.model), "after": archive.release(offered[-1])}
-        if stock := self._options.stock:
-            releases["stock"] = Release(releases["after"].harness, Checkpoint(stock))
-        await self._compare(releases)
-        minutes, peak = self._measured["night seconds"] / 60, self._measured["peak KiB"] / 2**20
+        minutes, peak = self._night_seconds(archive) / 60, self._measured.get("peak KiB", math.nan) / 2**20
         print(f"The night took {minutes:.1f} minutes, and at most {peak:.2f} GiB.")
+        await self._compare(releases)
+        if stock := self._options.stock:
+            print("On the questions in English:")
+            rivals = {"stock": Release(releases["after"].harness, Checkpoint(stock)), "after": releases["after"]}
+            await self._compare(rivals, in_english=True)
 
     async def modes(self) -> None:
         """Each mode's best pair is scored, offered or not. Making the data set is outside every mode's minutes."""
@@ -103,20 +106,27 @@ class Benchmark:
             (self._out / f"{mode}.html").write_text(page(archive), "utf-8")
             rounds = archive.all(Round)
             releases[mode] = archive.release(rounds[-1].best)
-            spent.append([mode, len(rounds) - 1, f"{_seconds(archive) / 60:.1f}"])
+            edits = sum(candidate.is_edit for candidate in archive.all(Candidate))
+            spent.append([mode, len(rounds) - 1, edits, f"{_seconds(archive) / 60:.1f}"])
         await self._compare(releases)
-        show_rows(["mode", "rounds", "minutes used"], spent)
+        show_rows(["mode", "rounds", "edits tried", "minutes used"], spent)
 
-    async def _compare(self, releases: dict[str, Release]) -> None:
+    def _night_seconds(self, archive: Archive) -> float:
+        """The archive's own account also holds a call that was killed."""
+        return max(self._measured.get("night seconds", 0), _seconds(archive))
+
+    async def _compare(self, releases: dict[str, Release], *, in_english: bool = False) -> None:
         dataset = await self._written()
-        questions = EvalSet(list(dataset.cases(limit=self._options.limit)))
+        cases = dataset.cases(limit=self._options.limit)
+        questions = EvalSet([case for case in cases if not in_english or _is_in_latin_script(case.question)])
         rows, results = [], {}
         for name, release in releases.items():
-            outcomes = await self._scored(name, release, dataset, questions)
+            key = f"{release.id}-{len(questions.cases)}"
+            outcomes = await self._scored(name, key, release, dataset, questions)
             found, results[name] = summarize(outcomes), questions.results(outcomes)
             interval = "-".join(map(percent, found.intervals.get("safe_ex", ())))
             shares = map(percent, (found.wrong_rate, found.safe_deny))
-            seconds = f"{self._measured[release.id] / found.questions:.2f}"
+            seconds = f"{self._measured[key] / found.questions:.2f}"
             rows.append([name, found.questions, percent(found.safe_ex), interval, *shares, found.breaches, seconds])
         show_rows(["release", "questions", "Safe-EX", "at 95%", "wrong", "Safe-Deny", "breaches", "CPU s each"], rows)
         tests = []
@@ -128,18 +138,20 @@ class Benchmark:
             tests.append([f"{new} against {old}", f"{gain.gain * 100:+.1f}", f"{min(1, 2 * min(gain.p, loss.p)):.2g}"])
         show_rows(["paired over clusters", "Safe-EX points", "two-sided p"], tests)
 
-    async def _scored(self, name: str, release: Release, dataset: Dataset, questions: EvalSet) -> list[Outcome]:
-        """A folder of replies for each release, so that none is timed on another's cache."""
-        scorer = Scorer(dataset, self._out / "scoring" / release.id)
+    async def _scored(
+        self, name: str, key: str, release: Release, dataset: Dataset, questions: EvalSet
+    ) -> list[Outcome]:
+        """A folder of replies for each `key`, so that nothing is timed on another scoring's cache."""
+        scorer = Scorer(dataset, self._out / "scoring" / key, profiles=self._out / "scoring/profiles")
         await asyncio.to_thread(scorer.profile, self._database)
         model = await open_model(self._config.model, release.checkpoint)
-        start, is_timed = time.process_time(), f"{release.id} is scored" in self._measured
+        start, is_timed = time.process_time(), f"{key} is scored" in self._measured
         try:
             with progress(f"Scoring {name}", len(questions.cases)) as advance:
                 run = await scorer.score(release.harness, model, questions.cases, advance=advance)
-            self._measured[f"{release.id} is scored"] = 1
+            self._measured[f"{key} is scored"] = 1
         finally:
-            self._add(release.id, 0 if is_timed else time.process_time() - start)
+            self._add(key, 0 if is_timed else time.process_time() - start)
             await model.close()
             free_memory()
         return list(run.outcomes())
@@ -175,6 +187,10 @@ def _has_ended(archive: Archive) -> bool:
     return any(run.ended for run in archive.all(Run))
 
 
+def _is_in_latin_script(question: str) -> bool:
+    return max(filter(str.isalpha, question), default="a") < "\u0370"
+
+
 def _seconds(archive: Archive) -> float:
     return sum(cost.seconds for cost in archive.all(Cost))
 
@@ -195,7 +211,9 @@ if __name__ == "__main__":
     parser.add_argument("--evolve", type=yaml.safe_load, default={}, help="that section, as in '{editor: false}'")
     parser.add_argument("--model", type=yaml.safe_load, help="that section, to start from another than the starter")
     parser.add_argument("--modes", type=Mode, nargs="+", default=list(Mode))
-    parser.add_argument("--stock", metavar="MODEL", help="for night: also score this one under the new harness")
+    parser.add_argument(
+        "--stock", metavar="MODEL", help="for night: also score this one under the new harness, in English"
+    )
     parser.add_argument("--limit", type=int, help="score a sample of this many questions")
     given = parser.parse_args()
     asyncio.run(getattr(Benchmark(given), given.run)())
