@@ -19,7 +19,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from assistant.checkpoint import Checkpoint
 from assistant.cli.demo.files import write_company
@@ -63,7 +63,7 @@ class Benchmark:
         folder = self._config.evolve.folder / self._database
         if not _has_ended(Archive(folder)):
             minutes = max(1, self._options.minutes - self._night_seconds(Archive(folder)) / 60)
-            command, start = [ROLESQL, "evolve", "run", "--minutes", str(minutes)], time.monotonic()
+            command, start = [str(ROLESQL), "evolve", "run", "--minutes", str(minutes)], time.monotonic()
             process = subprocess.Popen(command, cwd=self._path.parent, stdout=sys.stderr)
             try:
                 _, status, usage = os.wait4(process.pid, 0)

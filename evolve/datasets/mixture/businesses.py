@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from assistant.harness import Turn
 from evolve.datasets.mixture.parts import Part, read_all_policy

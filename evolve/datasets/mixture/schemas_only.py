@@ -9,6 +9,7 @@ from random import Random
 import sqlglot
 from sqlglot import exp
 
+from evolve.datasets.dataset import Expected
 from evolve.datasets.mixture.parts import Part, read_all_policy, read_packed
 from evolve.datasets.mixture.stand_ins import make_stand_in
 from evolve.datasets.records import SourceRecord
@@ -72,7 +73,7 @@ def _gives_literals(said: str, record: SourceRecord) -> bool:
 
 def _entry(record: SourceRecord, database: str, hint: str = "") -> SourceQuestion:
     sql = record.text("sql") and _portable(record.text("sql"))
-    expect = None if sql else "unanswerable"
+    expect: Expected | None = None if sql else "unanswerable"
     return SourceQuestion(record, database, record.text("question"), sql, hint, split="learn", expect=expect)
 
 

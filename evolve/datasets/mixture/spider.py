@@ -56,7 +56,7 @@ def _entry(record: SourceRecord) -> SourceQuestion:
     """Only a dialogue's second question has a turn, since a longer one makes a long row."""
     history = record.parsed("history") or []
     turns = tuple(Turn(turn["question"], _tidied(turn["sql"])) for turn in history) if len(history) == 1 else ()
-    return SourceQuestion(record, *map(record.text, ("db_id", "question", "sql")), turns=turns)
+    return SourceQuestion(record, record.text("db_id"), record.text("question"), record.text("sql"), turns=turns)
 
 
 def _is_plain_follow_up(entry: SourceQuestion) -> bool:

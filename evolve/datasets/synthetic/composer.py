@@ -74,7 +74,7 @@ class Composer:
 
     def entity(self, fitness: Callable[[Entity], float] = lambda entity: 1) -> Entity:
         def weight(entity: Entity) -> float:
-            return entity.weight**1.3 * fitness(entity) * (entity not in self.graph.links)
+            return float(entity.weight**1.3) * fitness(entity) * (entity not in self.graph.links)
 
         return self.choose(self.graph.entities, weight)
 

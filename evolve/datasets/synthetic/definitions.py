@@ -64,11 +64,11 @@ class DefinitionReader:
             if not self._writer.conceals(sql) and (scope := self._scope(sql)):
                 used += self._sources(scope) * (len(scope.sources) > 1)
                 for output in scope.select.selects:
-                    name = in_words(output.alias, self._writer.schema.catalog) if output.alias else "total"
+                    alias = in_words(output.alias, self._writer.schema.catalog) if output.alias else "total"
                     if isinstance(output.unalias(), exp.Sum) and not (
-                        _PLAIN_ALIAS.fullmatch(name) or self._found.defines(name)
+                        _PLAIN_ALIAS.fullmatch(alias) or self._found.defines(alias)
                     ):
-                        self._add_metric([name], output.unalias(), scope)
+                        self._add_metric([alias], output.unalias(), scope)
         for entity in self._graph.entities:
             has_metric = any(metric.root is entity for metric in self._found.metrics)
             entity.weight *= (1 + min(used.count(entity), 3) / 6) * (1.5 if has_metric else 1)
