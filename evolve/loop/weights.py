@@ -99,6 +99,9 @@ class CheckpointBuilder:
             )
         if not data.rows:
             raise SetupError(f"None of {len(cases):,} questions gave a row to train on: {dict(data.left_out)}.")
+        if data.left_out:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in data.left_out.items())
+            self.say(f"Of {len(cases):,} questions, these gave no row: {reasons}. See docs/training.md, Rows.")
         return replace(data, rows=data.rows + await self._general_rows(release, len(data.rows), recipe.seed))
 
     async def _general_rows(self, release: Release, own_rows: int, seed: int) -> tuple[TrainingRow, ...]:

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 
 def without_joins(sql: str, dialect: str) -> str:
@@ -22,7 +21,7 @@ def with_joins_of(gold: str, sql: str, dialect: str) -> str:
     """Wherever `sql` reads the same tables together as `gold`, it joins them as `gold` does."""
     selects = sqlglot.parse_one(gold, dialect).find_all(exp.Select)
     joined = {_names(select): select for select in selects if _has_plain_joins(select)}
-    with suppress(SqlglotError):
+    with suppress(Exception):  # sqlglot raises more than its own errors on what a model writes
         tree = sqlglot.parse_one(sql, dialect)
         for select in list(tree.find_all(exp.Select)):
             if known := joined.get(_names(select)):

@@ -111,13 +111,15 @@ def test_a_training_that_was_stopped_goes_on_within_the_next_budget(sums, monkey
     assert begun[0][0] == begun[1][0] and begun[0][1] > 300 and 10 < begun[1][1] < 20
 
 
-def test_a_night_also_teaches_repairs(sums, monkeypatch):
+def test_a_night_also_teaches_repairs_and_says_what_it_cannot_learn(sums, monkeypatch):
     async def make_rows(*arguments, repairs, **options):
-        raise SetupError(f"{repairs} of the rows")
+        assert repairs == 0.1
+        return replace(await real(*arguments, **options), left_out={"secret": 3})
 
+    real = weights.make_rows
     monkeypatch.setattr(weights, "make_rows", make_rows)
-    sums.configure(role="boss", editor=False)
-    assert "0.1 of the rows" in invoke("evolve", "run").stderr
+    sums.configure(role="boss", editor=False, rounds=1)
+    assert "gave no row: 3 secret." in invoke("evolve", "run").stderr
 
 
 async def test_no_untested_pair_is_offered_over_a_promoted_one_that_waits(sums):

@@ -18,7 +18,7 @@ def test_the_same_tables_get_the_gold_querys_joins(sql):
 
 
 @pytest.mark.parametrize(
-    "sql", ["SELECT COUNT(*) FROM ports", "SELECT 1 FROM ports CROSS JOIN pilots", "SELECT FROM (", ""]
+    "sql", ["SELECT COUNT(*) FROM ports", "SELECT 1 FROM ports CROSS JOIN pilots", "SELECT FROM (", "", "(" * 999]
 )
 def test_other_queries_stay_as_they_are(sql):
     assert with_joins_of(GOLD, sql, "sqlite") == sql
