@@ -82,7 +82,8 @@ def _wrong_answers(fitted: ConfidenceFit) -> list[str]:
     if fitted.questions < fitted.questions_needed:
         lines.append(
             f"Too few questions: {fitted.questions:,} got a query. A budget of {budget} needs at least "
-            f"{fitted.questions_needed:,} that are answered rightly. Add questions, or give --split all."
+            f"{fitted.questions_needed:,} that are answered rightly. "
+            "Add questions, or give --split all, after which `test` is no longer held out."
         )
     elif not (fitted.chosen and fitted.chosen.wrong_rate):
         lines.append(

@@ -18,5 +18,9 @@ def test_a_slow_question_shows_that_it_is_under_way(tmp_path, monkeypatch):
     monkeypatch.setattr("assistant.models.embedded.open_embedded", opened)
     monkeypatch.setattr("assistant.cli.ask._QUIET_SECONDS", 0.01)
     result = invoke("ask", "Who works here?", "--role", "staff", "--config", site.path)
-    assert (result.exit_code, result.stdout) == (0, f"{NAMES}\n")
+    assert (result.exit_code, [line for line in result.stdout.splitlines() if not line.startswith("-- ")]) == (
+        0,
+        [NAMES],
+    )
+    assert "Still working" not in result.stdout
     assert "Still working after 0.01 s." in result.stderr

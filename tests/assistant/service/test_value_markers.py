@@ -37,7 +37,7 @@ CREATE TABLE layoffs (cause TEXT);
 CREATE TABLE drugs (brand TEXT);
 INSERT INTO wards VALUES (1, 'Maternity'), (2, 'Surgery');
 INSERT INTO patients (id, ward) VALUES (1, 1), (2, 2);
-INSERT INTO visits VALUES (1, 'Checkup', '2026-01-01', 10);
+INSERT INTO visits VALUES (1, 'Checkup', '2040-01-01', 10);
 """
 MARKED = """
 UPDATE patients SET diagnosis = 'Influenza Qz1', alias = 'Falcon Qz2', risk = 'Severe Qz3';
