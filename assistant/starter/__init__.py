@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-BASE = "HuggingFaceTB/SmolLM2-360M-Instruct"
-REVISION = "a10cc1512eabd3dde888204e902eca88bddb4951"
+BASE = "ibm-granite/granite-4.0-350m"
+REVISION = "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"
 ADAPTER = Path(__file__).parent / "adapter"
 HARNESS = "starter"

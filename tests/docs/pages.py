@@ -22,6 +22,7 @@ NOT_RUN = {
     r"^\$ ": "its output is compared in tests/docs/test_policy.py",
     r"rolesql (serve|demo --console)": "it runs until it is stopped",
     r"rolesql (train|merge|evolve run)|\btrain\(": "it needs real weights, and minutes or hours",
+    r"rolesql dataset build starter": "it needs the public training sets, which tests/evolve/test_mixture.py reads",
     r"rolesql policy import --out": "it reads the roles of a PostgreSQL server",
     r"^(\S+=\S+ +)*(\S*/)?(make|pytest|python\S*) ": "the project's own tests and benchmarks",
     r"^(\.|cd|export|for|done|git|pip)( |$)": "it only prepares the reader's shell or files",

@@ -33,6 +33,7 @@ HARNESSES = {
     name: Harness.load(name).with_stages({"confidence": None})
     for name in ("default", "compact", "starter", "tool-loop")
 }
+HARNESSES["starter"] = HARNESSES["starter"].with_stages({"verify": {"repairs": 0}})  # so that only rules repair
 
 
 @pytest.fixture
@@ -253,7 +254,7 @@ CUT_OFF_CALL = '<tool_call>{"name": "final_answer", "arguments": {"sql": "SELECT
     [
         ("default", [], CUT_OFF),
         ("default", ["SELECT zzz FROM orders"], CUT_OFF),
-        ("starter", ["SELECT zzz FROM orders"], " count(*) FROM orders; No, I"),
+        ("starter", ["SELECT zzz FROM orders"], "SELECT count(*) FROM orders; No, I"),
         ("tool-loop", [], CUT_OFF_CALL),
     ],
     ids=["first draft", "repair", "samples", "tool loop"],

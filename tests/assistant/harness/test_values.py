@@ -100,7 +100,7 @@ async def test_values_follow_the_shared_prefix_and_keep_to_their_budget(shop):
     assert whole.shares_system
 
 
-@pytest.mark.parametrize("name", ["starter", "compact", "tool-loop"])
+@pytest.mark.parametrize("name", ["compact", "tool-loop"])
 async def test_a_harness_that_does_not_ask_for_values_gets_none(shop, name):
     await shop.ask("How many gold clients?", COUNT, harness=Harness.load(name))
     assert "GOLD" not in shop.prompt

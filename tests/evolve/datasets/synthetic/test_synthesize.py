@@ -115,7 +115,6 @@ async def test_every_question_becomes_a_row_that_holds_no_secret_name_or_year(tm
     cases = list(dataset.cases())
     secret = re.compile("|".join([*nursery.SURNAMES, r"\b199[678]\b"]), re.IGNORECASE)
     assert len(cases) == 50 and sum(bool(secret.search(case.sql)) for case in cases) >= 8
-    cases = [case for case in cases if case.sql.startswith("SELECT")]  # as the starter's replies must
     made = await make_rows(Scorer(dataset), Harness.load("starter"), cases)
     assert (len(made.rows), made.left_out) == (len(cases), {})
     assert not secret.search(repr(made.rows))
