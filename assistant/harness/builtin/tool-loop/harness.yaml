@@ -4,8 +4,6 @@ stages:
   link: {}
   draft:
     schema_format: compact
-    today: auto
-    attributes: auto
     max_tokens: 256
   act: {}
   confidence: {}
