@@ -29,8 +29,8 @@ class _Figures:
 # On one core of a 2.6 GHz Xeon with VNNI, and on the demo's questions. docs/results.md has the runs.
 _FIGURES = {
     LARGE.name: _Figures(19, memory_gb=None, load_seconds=None, question_seconds=None, percent_right=None),
-    CAPABLE.name: _Figures(6.2, memory_gb=4, load_seconds=40, question_seconds=20, percent_right=67),
-    STARTER.name: _Figures(0.7, memory_gb=None, load_seconds=None, question_seconds=4, percent_right=27),
+    CAPABLE.name: _Figures(6.2, memory_gb=4, load_seconds=40, question_seconds=45, percent_right=67),
+    STARTER.name: _Figures(0.7, memory_gb=None, load_seconds=None, question_seconds=5, percent_right=60),
 }
 
 # 16-bit weights, and room for their cache.
