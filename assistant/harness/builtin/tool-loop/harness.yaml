@@ -6,4 +6,3 @@ stages:
     schema_format: compact
     max_tokens: 256
   act: {}
-  confidence: {}
