@@ -1,4 +1,4 @@
-"""Times `rolesql profile`: python -m benchmarks.profile [URL ...]
+"""Times `rolesql profile`: python -m benchmarks.profiling [URL ...]
 
 With no URL, on a table of one million rows and on one of ten million, on each engine, and then on 70 tables.
 With URLs, on those databases.
