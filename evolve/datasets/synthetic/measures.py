@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evolve.datasets.synthetic import english, times
 from evolve.datasets.synthetic.composer import Composer
-from evolve.datasets.synthetic.conditions import Condition, owner_of, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, owner_of, rows_phrase
 from evolve.datasets.synthetic.english import head
 from evolve.datasets.synthetic.entities import Attribute, Entity
 from evolve.datasets.synthetic.graph import Route, Select

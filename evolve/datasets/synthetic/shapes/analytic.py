@@ -8,7 +8,7 @@ from functools import partial
 
 from evolve.datasets.synthetic import conditions
 from evolve.datasets.synthetic.composer import Candidate, Composer, NoQuestion
-from evolve.datasets.synthetic.conditions import Condition, clause, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, rows_phrase
 from evolve.datasets.synthetic.english import plural
 from evolve.datasets.synthetic.graph import Route, Select
 from evolve.datasets.synthetic.measures import Measure, dimension, measure, measure_phrase, superlative

@@ -5,7 +5,8 @@ from functools import partial
 
 from evolve.datasets.synthetic import conditions, english
 from evolve.datasets.synthetic.composer import Candidate, Composer, NoQuestion
-from evolve.datasets.synthetic.conditions import Condition, clause, named_row, rows_phrase
+from evolve.datasets.synthetic.conditions.names import named_row
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, rows_phrase
 from evolve.datasets.synthetic.english import head, plural
 from evolve.datasets.synthetic.entities import Attribute, Entity
 from evolve.datasets.synthetic.graph import Route, Select

@@ -6,7 +6,7 @@ from functools import partial
 
 from evolve.datasets.synthetic import conditions, english, times
 from evolve.datasets.synthetic.composer import Candidate, Composer
-from evolve.datasets.synthetic.conditions import Condition, clause, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, rows_phrase
 from evolve.datasets.synthetic.english import plural
 from evolve.datasets.synthetic.entities import Entity
 from evolve.datasets.synthetic.graph import Route
