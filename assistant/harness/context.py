@@ -10,6 +10,7 @@ from assistant.databases import Rows
 from assistant.harness.definition import Harness
 from assistant.harness.notes import Example
 from assistant.harness.prompting.formats import SchemaWriter
+from assistant.harness.retrieval.search import SearchResult, search
 from assistant.harness.schema import Name
 from assistant.harness.toolbox import Toolbox
 from assistant.harness.types import Question, Step, Usage
@@ -29,6 +30,7 @@ class QuestionState:
     """Whether any reply of the model was."""
     declines: list[str] = field(default_factory=list)
     """The model's whole replies that held no query."""
+    _found: SearchResult | None = field(default=None, init=False)
 
     @cached_property
     def writer(self) -> SchemaWriter:
@@ -36,6 +38,12 @@ class QuestionState:
         return SchemaWriter(
             self.tools.schema, draft.schema_format, draft.lower_case, self.tools.clearance.conceals, draft.list_keys
         )
+
+    def search(self, context: "PromptContext") -> SearchResult:
+        """Of the schema and the profile, for the question and the meanings of its terms. The first call blocks."""
+        if self._found is None:
+            self._found = search(self.tools, self.question, " ".join(meaning for _, meaning in context.glossary))
+        return self._found
 
     def note(self, stage: str, detail: str) -> None:
         self.trace.append(Step(stage, detail))

@@ -13,7 +13,6 @@ from assistant.harness.repair.scopes import parse
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import spoken
 from assistant.harness.retrieval.phrases import phrases
-from assistant.harness.retrieval.search import search
 from assistant.harness.retrieval.values import LIKELY
 from assistant.harness.schema import Name, names_in
 from policy import Verdict
@@ -97,7 +96,7 @@ def unaccounted(state: QuestionState, context: PromptContext, verdict: Verdict) 
 class _WordMatcher:
     def __init__(self, state: QuestionState, context: PromptContext, verdict: Verdict) -> None:
         self._question, self._context, self._schema = state.question, context, state.tools.schema
-        self._found = search(state.tools, state.question, "")
+        self._found = state.search(context)
         self._tree = parse(Draft(verdict.query, verdict), self._schema) or exp.Null()
         read = self._schema.read_by(verdict)
         self._read = {*read, *(Name(name.table) for name in read)}

@@ -19,7 +19,7 @@ from assistant.harness.repair.spelling import plain
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.corpus import Corpus, corpus_of
 from assistant.harness.retrieval.phrases import OPERATIONS
-from assistant.harness.retrieval.search import SearchResult, search
+from assistant.harness.retrieval.search import SearchResult
 from assistant.harness.schema import Name, SchemaIndex
 from assistant.harness.toolbox import as_written
 
@@ -158,9 +158,9 @@ class _Wording:
         has_name = not self._corpus.name_stems.isdisjoint(words(text))
         return is_latin and has_name and (is_english(text) or not self._spare)
 
-    @cached_property
+    @property
     def _found(self) -> SearchResult:
-        return search(self.state.tools, self.state.question, " ".join(text for _, text in self.context.glossary))
+        return self.state.search(self.context)
 
     def _names_column(self, name: Name) -> bool:
         """By more than a table's name: "events" do not name `event_status`."""

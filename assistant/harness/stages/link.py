@@ -10,7 +10,7 @@ from assistant.harness.prompting.values import ValueWriter
 from assistant.harness.retrieval.bm25 import words
 from assistant.harness.retrieval.glosses import description_glosses, period_glosses
 from assistant.harness.retrieval.recall import RecalledNotes
-from assistant.harness.retrieval.search import SearchResult, search
+from assistant.harness.retrieval.search import SearchResult
 from assistant.harness.retrieval.tables import by_priority, join_up
 from assistant.harness.schema import Name
 from assistant.harness.settings import LinkSettings
@@ -47,7 +47,7 @@ def _choose(state: QuestionState, context: PromptContext, settings: LinkSettings
     fits = all((left := left - _size(state.writer, table)) >= 0 for table in context.tables)
     if fits and not (settings.value_tokens and profile.scope):
         return context
-    found = search(state.tools, question, " ".join(meaning for _, meaning in context.glossary))
+    found = state.search(context)
     if not fits:
         context = _cut(state, context, found, budget)
     writer = ValueWriter(state.writer, profile, found, f"{question.text} {question.hint}")
