@@ -7,6 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from assistant.harness.context import Draft
+from assistant.harness.repair.missing_joins import join_clauses
 from assistant.harness.repair.scopes import SelectScope, SelectSource, parse, scopes
 from assistant.harness.schema import Name, SchemaIndex
 from assistant.harness.toolbox import Toolbox
@@ -73,18 +74,13 @@ def _rejoined(tools: Toolbox, scope: SelectScope, join: exp.Join, aliases: set[s
     if not path or any(key.far == source.table for key in path[first:-1] for source in sources):
         return ""
     near = next((source for source in sources if source.alias in aliases and source.table == path[first].near), None)
-    near, clauses = near or earlier[path[first].near], []
-    for key in path[first:]:
-        names = [Name(table, name) for pair in key.pairs for table, name in zip((key.near, key.far), pair, strict=True)]
-        if sum(other.far == key.far for other in schema.keys(key.near)) > 1 or not all(map(tools.can_read, names)):
-            return ""
-        far = target if key is path[-1] else SelectSource(scope.table_node(key.far), key.far, tools.dialect)
-        condition = " AND ".join(f"{_sql(near, left)} = {_sql(far, right)}" for left, right in key.pairs)
-        clauses.append(f"{join.side} JOIN {far.node.sql(tools.dialect)} ON {condition}".strip())
-        near = far
-    ends = f"{schema.label(Name(path[0].near))} and {schema.label(Name(target.table))}"
+    near = near or earlier[path[first].near]
+    ends = {near.table: near, target.table: target}
+    if not (clauses := join_clauses(scope, path[first:], ends, tools.can_read, join.side)):
+        return ""
+    tables = f"{schema.label(Name(path[0].near))} and {schema.label(Name(target.table))}"
     cause = "have no key in common" if len(path) > 1 else "are not joined by those columns"
-    return f"{ends} {cause}. Replace that join with: {' '.join(clauses)}."
+    return f"{tables} {cause}. Replace that join with: {clauses}."
 
 
 def _partner(column: exp.Column) -> exp.Column | None:

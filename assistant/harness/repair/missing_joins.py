@@ -1,6 +1,6 @@
 """Telling the model which join its draft lacks. Told only where a column is, a small model repeats its query."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
@@ -20,7 +20,7 @@ def missing_joins(tree: exp.Expr, schema: SchemaIndex, name: Name, can_read: Cal
     sources = {source.table: source for source in scope.sources}
     if name.table in sources or len(sources) < len(scope.sources):
         return ""
-    return _joins_to(name.table, scope, sources, can_read)
+    return join_clauses(scope, schema.path(sources, name.table) or (), sources, can_read)
 
 
 def locate_tables(state: QuestionState, draft: Draft) -> Draft:
@@ -37,7 +37,8 @@ def locate_tables(state: QuestionState, draft: Draft) -> Draft:
             if not tools.can_read(name):
                 return replace(draft, refusal=draft.refusal or refusal_of(state, name))
             if name.table not in sources:
-                joins = _joins_to(name.table, scope, sources, tools.can_read) if is_plain else ""
+                path = tools.schema.path(sources, name.table) if is_plain else None
+                joins = join_clauses(scope, path or (), sources, tools.can_read)
                 sentences += [
                     f"{tools.schema.label(Name(name.table))} is not in FROM.",
                     *[f"Add {joins}."] * bool(joins),
@@ -55,20 +56,24 @@ def _unjoined(scope: SelectScope, missed: Container[str]) -> Iterator[Name]:
                 yield from (Name(tables[0], found.name) for found in tables[0].columns_like(column.name))
 
 
-def _joins_to(
-    table: Table, scope: SelectScope, sources: dict[Table, SelectSource], can_read: Callable[[Name], bool]
+def join_clauses(
+    scope: SelectScope,
+    path: Sequence[JoinKey],
+    sources: dict[Table, SelectSource],
+    can_read: Callable[[Name], bool],
+    side: str = "",
 ) -> str:
-    """`sources` gains the tables that they bring in."""
-    clauses, joined = [], dict(sources)
-    for key in scope.schema.path(sources, table) or ():
+    """Along `path`, under the aliases in `sources`, which gains the other tables. Empty if the keys leave a choice."""
+    for key in path:
         parallel = sum(other.far == key.far for other in scope.schema.keys(key.near))
         if parallel > 1 or not all(map(can_read, _columns(key))):
             return ""
-        near = joined[key.near]
-        far = joined[key.far] = SelectSource(scope.table_node(key.far), key.far, near.dialect)
+    clauses = []
+    for key in path:
+        near = sources[key.near]
+        far = sources.setdefault(key.far, SelectSource(scope.table_node(key.far), key.far, near.dialect))
         condition = exp.and_(*(near.column(left).eq(far.column(right)) for left, right in key.pairs))
-        clauses.append(f"JOIN {far.node.sql(near.dialect)} ON {condition.sql(near.dialect)}")
-    sources.update(joined)
+        clauses.append(f"{side} JOIN {far.node.sql(near.dialect)} ON {condition.sql(near.dialect)}".strip())
     return " ".join(clauses)
 
 
