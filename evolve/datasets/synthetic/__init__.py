@@ -25,6 +25,7 @@ from evolve.training.normalize import normal_forms
 from policy import Clearance, Guard, Table
 
 _MOST_TABLES = 200
+_NAME = re.compile(r"[A-Z][^\d'\"]*")
 _TRIES = 150
 """A shape that fails so often in a row has nothing more to give."""
 
@@ -165,8 +166,12 @@ def _normal(sql: str, writer: SchemaWriter) -> str:
 
 
 def _tidied(composer: Composer, text: str) -> str:
-    """With the capital and the end mark that most people type, and some do not."""
+    """With the capital and the end mark that most people type, and the quotation marks that some do."""
     text = re.sub(r" (?=[?.]$)", "", text)
+    if composer.chance(0.2):
+        mark = composer.choose("\"'")
+        if names := sorted((said for said, _ in composer.quoted if _NAME.fullmatch(said)), key=len, reverse=True):
+            text = re.sub(rf"(?<= )({'|'.join(map(re.escape, names))})(?=[ ,.?]|$)", rf"{mark}\1{mark}", text)
     if re.match(r"(Wh|How|On average|For each .*, wh)", text) and not text.endswith(("?", ".")):
         text += "?"
     if re.match(r"(List|Show|Give|Find|Tell) ", text) and ". " not in text and composer.chance(0.12):

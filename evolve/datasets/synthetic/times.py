@@ -22,7 +22,7 @@ _KINDS = {
     "year": 8,
     "month": 6,
     "quarter": 2,
-    "day": 1,
+    "day": 2,
     "since": 1,
     "before": 1.5,
     "after": 1.5,
@@ -86,7 +86,8 @@ def _named(composer: Composer, kind: str, day: date) -> tuple[str, str]:
         case "quarter":
             return within, f"Q{(day.month + 2) // 3} {composer.say('{||of}')} {day.year}".replace("  ", " ")
         case "day":
-            return "on", composer.choose([str(day), f"{name} {day.day}, {day.year}", f"{day.day} {name} {day.year}"])
+            spelled = f"{name} {day.day}, {day.year}", f"{day.day} {name} {day.year}"
+            return "on", composer.choose([*spelled, str(day), f"{day.year}/{day.month}/{day.day}"])
         case "years":
             return "", f"from {day.year - composer.random.randint(1, 3)} to {day.year}"
     return kind, str(day.year) if composer.chance(0.7) else month

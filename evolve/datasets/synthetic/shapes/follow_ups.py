@@ -82,7 +82,7 @@ async def _after_list(composer: Composer) -> Candidate:
         case "count":
             question, select = composer.say("How many {is that|are there}?"), what.select([condition])
         case "more":
-            [field] = fields(composer, what.root, 1, [condition.about])
+            [field] = fields(composer, Route(what.root), 1, [condition.about])
             question = composer.say("{Add their <f>.|{Also show|Include} the <f>.|With their <f> too.}", f=field.noun)
             select = replace(select, outputs=[*label, *field.outputs])
         case _:

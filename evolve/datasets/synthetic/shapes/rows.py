@@ -5,8 +5,9 @@ from functools import partial
 
 from evolve.datasets.synthetic import conditions, english
 from evolve.datasets.synthetic.composer import Candidate, Composer, NoQuestion
+from evolve.datasets.synthetic.conditions.attributes import by_value
 from evolve.datasets.synthetic.conditions.names import named_row
-from evolve.datasets.synthetic.conditions.phrases import Condition, clause, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, relative_pronoun, rows_phrase
 from evolve.datasets.synthetic.english import head, plural
 from evolve.datasets.synthetic.entities import Attribute, Entity
 from evolve.datasets.synthetic.graph import Route, Select
@@ -25,11 +26,13 @@ class Field:
     attribute: Attribute | None
 
 
-def fields(composer: Composer, root: Entity, count: int, avoid: list[object], *, many: bool = False) -> list[Field]:
-    """With `many`, also what a link table leads to."""
-    graph = composer.graph
+def fields(composer: Composer, base: Route, count: int, avoid: list[object], *, many: bool = False) -> list[Field]:
+    """Of the end of `base`. With `many`, also what a link table leads to."""
+    graph, root = composer.graph, base.end
     options: list[tuple[Route, Attribute | None, float]] = []
     for route, weight in composer.reach(root):
+        if (base.entities - {root}) & route.entities:
+            continue
         is_own = all(step.extends or step.far.is_place for step in route.steps)
         if route.steps and not route.steps[-1].extends and graph.named(route) and (many or not route.to_many):
             passed = [step.far for step in route.steps[:-1] if not step.to_many]
@@ -53,7 +56,8 @@ def fields(composer: Composer, root: Entity, count: int, avoid: list[object], *,
         route, chosen, _ = composer.choose(
             [option for option in options if (option[1] or option[0].end) not in taken], lambda option: option[2]
         )
-        outputs = [graph.column(route, chosen.sql)] if chosen else graph.label(route)
+        whole = base.then(*route.steps)
+        outputs = [graph.column(whole, chosen.sql)] if chosen else graph.label(whole)
         noun = field_noun(composer, route, chosen)
         found.append(Field(outputs, f"{noun} flag" if chosen and chosen.kind == "flag" else noun, route, chosen))
     return found
@@ -74,6 +78,14 @@ def naming(composer: Composer, entity: Entity) -> list[str]:
     return columns
 
 
+def _name_field(composer: Composer, route: Route) -> tuple[str, list[str]]:
+    """What a question calls the name of the route's end, and its columns. Of a person it may want just a part."""
+    if len(label := composer.graph.label(route)) != 2:
+        return route.end.label_word, label
+    whole = [("name", label)] * 2 + [("full name", label), ("first and last name", label)]
+    return composer.choose([*whole, ("first name", label[:1]), ("last name", label[1:]), ("last name", label[1:])])
+
+
 def _named_entity(composer: Composer, others: float) -> Entity:
     return composer.entity(lambda entity: 1 if composer.graph.named(Route(entity)) else others)
 
@@ -88,11 +100,13 @@ async def look_up(composer: Composer) -> Candidate:
         sql, name = await named_row(composer, Route(entity), by_id=True)
         question = composer.say("{What is|Show|Give me} the <f> of <n>", f=entity.label_word, n=name)
         return Candidate(question, Select(entity, naming(composer, entity), [sql]))
+    if (codes := [text for text in entity.of_kind("text") if text.profile.unique]) and composer.chance(0.2):
+        return await _look_up_by_code(composer, entity, composer.choose(codes))
     sql, name = await named_row(composer, Route(entity))
     if composer.graph.named(Route(entity)) and composer.chance(0.3):
         name = composer.say("{the <noun> <n>|<noun> <n>}", noun=composer.word(entity.nouns), n=name)
     count = composer.choose([1, 1, 1, 1, 2, 2, 3])
-    shown = fields(composer, entity, count, [], many=count == 1)
+    shown = fields(composer, Route(entity), count, [], many=count == 1)
     nouns, field = listed([field.noun for field in shown]), shown[0]
     wording = (
         "{What <is> the <f> of <n>?|What <is> <n>'s <f>?|{Show|Give me|Tell me|Find|Look up} {the <f> {of|for} <n>"
@@ -106,6 +120,18 @@ async def look_up(composer: Composer) -> Candidate:
     verb = english.participle(field.attribute.words[0]) if field.attribute else ""
     slots = {"f": nouns, "n": name, "is": "is" if count == 1 else "are", "verb": english.INTRANSITIVE.get(verb, verb)}
     return Candidate(composer.say(wording, **slots), Select(entity, outputs_of(shown), [sql]))
+
+
+async def _look_up_by_code(composer: Composer, entity: Entity, code: Attribute) -> Candidate:
+    """By an email address, a phone number or the like."""
+    found = await by_value(composer, Route(entity), code, equality=True)
+    [field] = fields(composer, Route(entity), 1, [code])
+    noun, outputs = field.noun, field.outputs
+    if entity.label and composer.chance(0.3):
+        noun, outputs = _name_field(composer, Route(entity))
+    row = rows_phrase(composer, composer.word(entity.nouns), [found])
+    question = composer.say("{What is|What is|Find|Give me} the <f> of the <row>", f=noun, row=row)
+    return Candidate(question, Select(entity, outputs, [found.sql]))
 
 
 def _without_its_name(field: Field) -> str:
@@ -124,18 +150,23 @@ def _without_its_name(field: Field) -> str:
 
 async def list_rows(composer: Composer) -> Candidate:
     entity = _named_entity(composer, 0.2)
-    found = await conditions.some(composer, Route(entity), [0.1, 0.65, 0.25])
+    found = await conditions.some(composer, Route(entity), [0.05, 0.5, 0.37, 0.08])
     noun, where = composer.plural(entity.nouns), [condition.sql for condition in found]
     label = composer.graph.label(Route(entity))
-    say = partial(composer.say, rows=rows_phrase(composer, noun, found), names=plural(entity.label_word))
-    if label and composer.chance(0.6):
+    name, name_columns = _name_field(composer, Route(entity))
+    say = partial(composer.say, rows=rows_phrase(composer, noun, found), name=name)
+    if label and composer.chance(0.15):
+        question = say(f"{SHOW} the {{<name>|<names>}} of {{all |the |}}<rows>.", names=plural(name))
+        return Candidate(question, Select(entity, name_columns, where))
+    if label and composer.chance(0.45):
         subject, predicate = clause(composer, noun, found)
         wording = (
-            f"{{{SHOW} {{all|the|all the|}} <rows>.|{SHOW} the <names> of {{all |the |}}<rows>.|<rows>"
-            f"|{'Who' if entity.is_person else 'What'} are the <rows>?}}"
+            f"{{{SHOW} {{all|the|all the|}} <rows>.|<rows>|{'Who' if entity.is_person else 'What'} are the <rows>?}}"
         )
         if predicate and composer.chance(0.55):
             wording = "{Which|Which|What} <subject> <predicate>?"
+            if subject != noun and not predicate.startswith(("did", "does", "were there")) and composer.chance(0.4):
+                wording = "{Among|Of} {the |}<subject>, which {ones |}<predicate>?"
             if (
                 subject == noun
                 and entity.is_staff
@@ -148,14 +179,17 @@ async def list_rows(composer: Composer) -> Candidate:
             question = say(f"{SHOW} the <rows> {{in alphabetical order|alphabetically|sorted by name}}.")
             select = replace(select, order=label[0])
         return Candidate(question, select)
-    shown = fields(composer, entity, composer.choose([1, 1, 2] if label else [1, 2, 2, 3]), _about(found))
+    shown = fields(composer, Route(entity), composer.choose([1, 1, 2] if label else [1, 2, 2, 3]), _about(found))
     nouns = listed([field.noun for field in shown])
-    if label and composer.chance(0.65):
-        wording = (
-            f"{{{SHOW} {{the |all |}}<rows>{{ with|, with| and| along with}} their <f>"
-            f"|{SHOW} the <name>{' and' if len(shown) == 1 else ','} <f> of {{all |the |}}<rows>}}"
-        )
+    if label and composer.chance(0.25):
+        wording = f"{SHOW} {{the |all |}}<rows>{{ with|, with| and| along with}} their <f>"
         select = Select(entity, [*label, *outputs_of(shown)], where)
+    elif label and composer.chance(0.45):
+        wording = (
+            f"{{{SHOW} the <name>{' and' if len(shown) == 1 else ','} <f> of {{all |the |}}<rows>"
+            f"|{SHOW} the <name> of {{all |the |}}<rows>{{, and add|. Also show|, with}} their <f>}}"
+        )
+        select = Select(entity, [*name_columns, *outputs_of(shown)], where)
     else:
         wording = f"{{{SHOW} the <f> of {{all |the |}}<rows>|<f> of <rows>}}"
         select = Select(entity, outputs_of(shown), where)
@@ -164,7 +198,7 @@ async def list_rows(composer: Composer) -> Candidate:
         ends = ("oldest", "newest") if attribute.kind == "date" else ("lowest", "highest")
         wording += f", {{{ends[descending]} <last> first|{{sorted|ordered}} by <last>{' descending' * descending}}}"
         select = replace(select, order=shown[-1].outputs[0], descending=descending)
-    return Candidate(say(f"{wording}.", f=nouns, name=entity.label_word, last=shown[-1].noun), select)
+    return Candidate(say(f"{wording}.", f=nouns, last=shown[-1].noun), select)
 
 
 async def top_rows(composer: Composer) -> Candidate:
@@ -192,7 +226,7 @@ async def top_rows(composer: Composer) -> Candidate:
     where = [condition.sql for condition in found] + [f"{column} IS NOT NULL"] * bool(attribute.profile.null_share)
     is_named, be = bool(composer.graph.named(Route(entity))), "are" if count else "is"
     if composer.chance(0.15 if is_named else 0.75):
-        shown = fields(composer, entity, composer.choose([1, 1, 2]), _about(found))
+        shown = fields(composer, Route(entity), composer.choose([1, 1, 2]), _about(found))
         wording = f"{{What {be}|Show|Give me}} the <f> of the <best>"
         question, outputs = say(wording, f=listed([field.noun for field in shown]), best=best), outputs_of(shown)
     elif composer.chance(0.25):
@@ -283,12 +317,22 @@ async def related(composer: Composer) -> Candidate:
     predicate = f"{have} {rows_phrase(composer, composer.plural(root.nouns), found)}"
     if not found[1:]:
         predicate = _with_verb(composer, route, condition) or predicate
-    say = partial(composer.say, rows=composer.plural(route.nouns), predicate=predicate)
-    where = [condition.sql for condition in found]
-    if composer.chance(0.4) and len(key := graph.key(route)) == 1:
-        question = say("How many {||different |distinct }<rows> <predicate>?")
-        return Candidate(question, Select(root, [f"COUNT(DISTINCT {key[0]})"], where))
-    question = say("{Which|Which|What} <rows> <predicate>?")
+    own = await conditions.some(composer, route, [0.7, 0.3], ["time", *(other.about for other in found)])
+    say = partial(composer.say, rows=rows_phrase(composer, composer.plural(route.nouns), own), predicate=predicate)
+    where = [condition.sql for condition in (*own, *found)]
+    if composer.chance(0.3) and len(key := graph.key(route)) == 1:
+        wording = "{Among|Of} the <rows>, how many" if own else "How many {||different |distinct }<rows>"
+        return Candidate(say(f"{wording} <predicate>?"), Select(root, [f"COUNT(DISTINCT {key[0]})"], where))
+    if not (own or predicate.startswith("did")) and composer.chance(0.6):
+        (name, columns), [field] = _name_field(composer, route), fields(composer, route, 1, [])
+        question = say(
+            f"{SHOW} the <name> and <f> of <rows> <that> <predicate>.",
+            name=name,
+            f=field.noun,
+            that=relative_pronoun(route.end),
+        )
+        return Candidate(question, Select(root, [*columns, *field.outputs], where, distinct=True))
+    question = say("{Among|Of} the <rows>, which <predicate>?" if own else "{Which|Which|What} <rows> <predicate>?")
     return Candidate(question, Select(root, graph.label(route), where, distinct=True))
 
 

@@ -51,6 +51,8 @@ def total_question(composer: Composer, what: Measure, found: Sequence[Condition]
     if not what.words:
         subject, predicate = clause(composer, noun, found)
         if predicate and composer.chance(0.6):
+            if subject != noun and not predicate.startswith(("did", "does", "were there")) and composer.chance(0.35):
+                return composer.say("{Among|Of} {the |}<rows>, how many {of them |}<p>?", rows=subject, p=predicate)
             is_everybody = subject == noun and predicate.startswith("work") and composer.chance(0.5)
             return f"How many {'people' if is_everybody else subject} {predicate}?"
         be = (
@@ -101,13 +103,13 @@ def grouped_question(composer: Composer, what: Measure, found: Sequence[Conditio
 
 async def count(composer: Composer) -> Candidate:
     what = Measure(composer.entity(), "COUNT(*)", "")
-    found = await beside(composer, what, [0.08, 0.62, 0.28, 0.02])
+    found = await beside(composer, what, [0.05, 0.5, 0.38, 0.07])
     return Candidate(total_question(composer, what, found), what.select(found))
 
 
 async def total(composer: Composer) -> Candidate:
     what = measure(composer, counts=0, extremes=0.5)
-    found = await beside(composer, what, [0.15, 0.62, 0.23])
+    found = await beside(composer, what, [0.1, 0.55, 0.35])
     if what.attribute and what.sql.startswith(("MIN", "MAX")) and composer.chance(0.3):
         both = replace(
             what, words=composer.say("{lowest and highest|minimum and maximum} <a>", a=what.attribute.words[0])

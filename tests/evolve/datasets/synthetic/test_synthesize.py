@@ -82,6 +82,13 @@ def test_the_notes_terms_mean_what_the_notes_say(questions):
     assert all("orders.status" in asked.sql for asked in questions if re.search("(FROM|JOIN) orders", asked.sql))
 
 
+def test_a_part_of_a_name_is_shown_alone_and_marks_of_quotation_stay_out_of_the_sql(questions):
+    for asked in matching(questions, r"^\D* the last names? (of|and) "):
+        assert re.match(r"SELECT (DISTINCT )?customers.last_name\b", asked.sql), asked
+    for asked in matching(questions, '"'):
+        assert '"' not in asked.sql and set(re.findall('"(.*?)"', asked.question)) <= set(asked.values), asked
+
+
 def test_a_relative_period_is_counted_from_the_day_of_its_case(questions):
     for asked in matching([asked for asked in questions if asked.sql], "(last|this) year"):
         year = asked.now.year - ("last year" in asked.question)
@@ -103,7 +110,7 @@ async def test_periods_and_windows_run_on_each_engine(engine, request, tmp_path)
         server = request.getfixturevalue(engine)
         url = server.create_database()
         server.execute(nursery.script(), url.rpartition("/")[2].partition("?")[0])
-    shapes = {asked.shape for asked in await nursery.composed(url, tmp_path, 36)}
+    shapes = {asked.shape for asked in await nursery.composed(url, tmp_path, 40)}
     assert shapes >= {"by_period", "over_time", "top_within_groups", "share_by_group", "never", "percentage"}
 
 
