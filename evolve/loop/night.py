@@ -17,12 +17,13 @@ from evolve.loop.general import open_general
 from evolve.loop.preparation import Night, prepare
 from evolve.loop.publisher import Publisher
 from evolve.loop.run import RunResult, evolve
-from evolve.training.recipe import Recipe
 
 MINUTES = 300
 """The budget where none is set."""
 
-_CPU_GIB = 6  # for training, so that the whole run stays in 8 GB
+_CPU_GIB = 5  # for training, so that the whole run stays in 8 GB
+# So small a model needs a high rate, and then forgets how people ask unless it is averaged with its parent.
+_FOR_STARTER = {"rate": 5e-4, "keep": 0.5}
 _REPAIRS = 0.1  # thousands of first drafts alone would undo what the model knows of repairing one
 _OVERRUN, _OVERRUN_MINUTES = 0.25, 10
 
@@ -56,10 +57,9 @@ async def evolve_in_time(night: Night, dataset: Dataset, archive: Archive) -> Ru
 
 
 def _training(night: Night, start: Checkpoint) -> dict[str, object]:
-    """A model as small as the starter learns little at the default rate, which is for large ones."""
     defaults: dict[str, object] = {"cpu_gib": _CPU_GIB, "repairs": _REPAIRS}
     if start.base == starter.BASE and night.settings.training.get("method") != "full":
-        defaults["rate"] = Recipe.load("starter").rate
+        defaults |= _FOR_STARTER
     return defaults | night.settings.training
 
 

@@ -37,7 +37,7 @@ from evolve.rewording import Reworder, WordingStore, reword, untried, with_wordi
 from evolve.rewording.proposals import NoteProposer
 from policy import Policy
 
-_QUERIES_A_MINUTE, _FEWEST_QUERIES, _MOST_QUERIES = 30, 150, 3000
+_QUERIES_A_MINUTE, _FEWEST_QUERIES, _MOST_QUERIES = 80, 150, 12_000
 _COMPOSING_SHARE, _LEAST_COMPOSING_SECONDS = 0.04, 30
 _REWORDING_SHARE = 0.3
 _LEAST_REWORDING_SECONDS = 900  # less is not worth the download of a model that was not asked for

@@ -6,6 +6,7 @@ from functools import partial
 
 from assistant.errors import RolesqlError, Unavailable
 from assistant.harness.release import configured_release
+from assistant.harness.settings import ConfidenceSettings
 from assistant.models import ModelSettings
 from evolve.archive import Archive, Pair
 from evolve.archive.records import (
@@ -44,6 +45,7 @@ from evolve.search.strategy import INITIAL_STRATEGY, revised
 
 _BEST_CHILDREN = 2
 _FAILING_SHOWN = 30
+_UNFITTED = ConfidenceSettings().unsure_below  # training makes a model surer of its wrong answers too
 _NOT_REFITTED = (
     "Its confidence was fitted to earlier weights, and synthetic questions cannot fit it again. "
     "Run `rolesql calibrate` once there are real ones."
@@ -162,6 +164,7 @@ async def fit_threshold(
     if gate.has_tested_in(round):
         return fit(pair=winner)
     settings, unsure_below = harness.stages.confidence, score.unsure_below
+    is_unfitted = winner.checkpoint != start.current.checkpoint and any(case.synthetic for case in race.cases)
     if settings and settings.wrong_budget and winner != start.current:
         real = {case.id for case in race.cases if not case.synthetic}
         rows = [row for row in await race.outcomes(winner, len(race.cases)) if row.question_id in real]
@@ -172,6 +175,8 @@ async def fit_threshold(
             harness = harness.with_stages({"confidence": {"fitted_for": None}}).with_stages({})
     elif unsure_below is not None:
         harness = with_threshold(harness, unsure_below)
+    elif settings and settings.fitted_for and settings.unsure_below < _UNFITTED and is_unfitted:
+        harness = with_threshold(harness, _UNFITTED)
     pair = Pair(harness=archive.add_harness(harness), checkpoint=winner.checkpoint)
     return fit(pair=pair, unsure_below=unsure_below, gain=score.gain_by_threshold)
 

@@ -41,6 +41,8 @@ class Recipe(Section):
     epochs: float = Field(default=1, gt=0, le=1000)
     minutes: _Positive | None = None
     """The rate reaches zero, and the run ends, at this much training or at `epochs`, whichever comes first."""
+    keep: float = Field(default=0, ge=0, lt=1)
+    """The share of the starting adapter in a weighted average with the trained one, which then forgets less."""
     batch: PositiveInt = 8
     """Rows in one pass through the model."""
     passes: PositiveInt | None = None
@@ -91,6 +93,8 @@ class Recipe(Section):
             raise ValueError("with `samples: 0` and `gold: false` there is nothing to learn from")
         if self.shard and self.method == "qlora":
             raise ValueError("`shard` is for methods lora and full")
+        if self.keep and self.method == "full":
+            raise ValueError("`keep` is for methods lora and qlora")
         if self.dtype == "int8" and self.method != "lora":
             raise ValueError("`dtype: int8` is for method lora")
         if len(self.machines) > 1 and not self.meet_at:

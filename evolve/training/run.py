@@ -34,7 +34,7 @@ from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffl
 from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch import check_machines, launch
 from evolve.training.memory import PassSize, check_memory, fit_to_device, fit_to_free_memory
-from evolve.training.model import finish_adapter, finish_model, read_config, trainable
+from evolve.training.model import copy_adapter, finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow, TrainingSet
@@ -101,6 +101,7 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
         set_seed(recipe.seed)
         saved = resume if recipe.method == "full" else None
         model = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)
+        initial = copy_adapter(model) if recipe.keep else {}  # before a resumed run loads its save
         if packs:
             enable_packing(model)
         callback = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step, job.minutes_left)
@@ -133,7 +134,7 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
             if recipe.method == "full":
                 finish_model(weights, template)
             else:
-                finish_adapter(weights, model, base)
+                finish_adapter(weights, model, base, initial, recipe.keep)
             seen = sum(map(len, batches[: trainer.state.global_step * passes]))
             lineage = Lineage(
                 made_by="train",

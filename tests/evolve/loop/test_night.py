@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from assistant.errors import SetupError, Unavailable
+from assistant.harness import Harness
 from assistant.models import ModelSettings
 from assistant.state import State
 from evolve.archive.records import Candidate, Cost, GateDecision
@@ -97,6 +98,21 @@ def test_templates_alone_end_in_trained_weights_too(sums, settings):
     sums.configure(rounds=1, **settings)
     assert rolesql("evolve", "run", "--role", "boss")["run"]["release"]
     assert bool(sums.archive.get(Cost, "0-reword")) == (not settings) and len(sums.trainings) == 1
+
+
+@pytest.mark.parametrize(
+    ("stage", "threshold"),
+    [({"unsure_below": 0.2, "fitted_for": "earlier"}, 0.6), ({"unsure_below": 0.2}, 0.2)],
+    ids=["fitted", "chosen"],
+)
+def test_a_low_threshold_that_was_fitted_to_earlier_weights_is_not_kept(sums, stage, threshold):
+    sums.configure(role="boss", editor=False, rounds=1)
+    Harness.load(sums.folder / "bare").with_stages({"confidence": stage | {"weights": {"bias": 2}}}).save(
+        sums.folder / "bare"
+    )
+    offered = rolesql("evolve", "run")["run"]["release"]
+    with State(sums.config.state) as state:
+        assert state.releases.load(offered).harness.stages.confidence.unsure_below == threshold
 
 
 def test_a_training_that_was_stopped_goes_on_within_the_next_budget(sums, monkeypatch):

@@ -135,6 +135,25 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_no_other_run_may(dat
     assert read_lineage(tmp_path / "cut").progress.losses == read_lineage(tmp_path / "whole").progress.losses
 
 
+@pytest.mark.parametrize("base", ["llama_dir", "hybrid_dir"])
+def test_keep_averages_with_the_starting_adapter_also_after_a_resumption(data, base, tmp_path, request):
+    def interrupt(step):
+        raise TimeoutError
+
+    recipe = QUICK.overridden(epochs=1)
+    start = train(data, Checkpoint(str(request.getfixturevalue(base))), tmp_path / "start", recipe)
+    train(data, start, tmp_path / "trained", recipe)
+    with pytest.raises(TimeoutError):
+        train(data, start, tmp_path / "kept", recipe.overridden(keep=0.25), on_step=interrupt)
+    train(data, start, tmp_path / "kept", recipe.overridden(keep=0.25))
+    before, after, kept = (weights(tmp_path / name) for name in ("start", "trained", "kept"))
+    expected = {name: 0.25 * before[name] + 0.75 * after[name] for name in before}
+    torch.testing.assert_close(kept, expected, atol=1e-3, rtol=0.01)
+    assert max((kept[name] - after[name]).abs().max() for name in kept) > 0.003
+    with pytest.raises(BadRequest, match="`keep` is for"):
+        recipe.overridden(keep=0.5, method="full")
+
+
 def test_a_time_budget_ends_the_run_and_brings_the_rate_to_zero(data, llama_dir, tmp_path):
     train(data, Checkpoint(str(llama_dir)), tmp_path / "out", QUICK.overridden(epochs=1000, minutes=1e-9))
     assert read_lineage(tmp_path / "out").progress.steps == 1
