@@ -39,7 +39,9 @@ class EmbeddedModel:
         checkpoint.adapter_files()  # a wrong path should not wait for a download
         folder = download(checkpoint.base, checkpoint.revision)
         print(f"Loading {checkpoint.base}{' with its adapter' if checkpoint.adapter else ''} ...", file=sys.stderr)
-        network, dtype = load_network(folder, checkpoint, settings)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
+        # Each thread that computes keeps OpenMP workers, and once they outnumber the cores all sleep between steps.
+        network, dtype = self._thread.submit(load_network, folder, checkpoint, settings).result()
         # A snapshot's folder is named for its commit, which tells two states of one hub name apart.
         commit = "" if folder == Path(checkpoint.base) else folder.name[:12]
         self.identity = f"embedded/{checkpoint.id}/{commit}/{str(dtype).removeprefix('torch.')}"
@@ -49,7 +51,6 @@ class EmbeddedModel:
         self._batch: Batch | None = batch
         self._batch_size = settings.batch_size or batch.default_size
         self._waiting: deque[tuple[Request, Future[ModelResponse]]] = deque()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
 
     async def complete(self, request: Request) -> ModelResponse:
         if self._batch is None:
