@@ -59,7 +59,8 @@ def _last_days(today: date, count: str) -> Period:
 # Each reader takes today's date, then the pattern's groups.
 _DAYS: dict[str, Callable[..., Period]] = {
     f"({'|'.join(_NAMED)})": lambda today, name: _days(today + _NAMED[name] * _DAY),
-    rf"{_YEAR}[-/.](\d\d?)[-/.](\d\d?)": lambda _, *parts: _day(*parts),
+    rf"{_YEAR}-(\d\d)-(\d\d)": lambda _, *parts: _day(*parts),
+    rf"(?<!/){_YEAR}/(\d\d?)/(\d\d?)(?!/)": lambda _, *parts: _day(*parts),  # not in a number such as INV/2024/03/12
     rf"{_YEAR}년 ?(\d\d?)월 ?(\d\d?)일": lambda _, *parts: _day(*parts),
     f"{_NTH} {_MONTH},? {_YEAR}": lambda _, day, month, year: _day(year, month, day),
     f"{_MONTH} {_NTH},? {_YEAR}": lambda _, month, day, year: _day(year, month, day),

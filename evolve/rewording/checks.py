@@ -48,5 +48,5 @@ def _is_value(text: str) -> bool:
 
 def _numbers(text: str) -> set[float]:
     """Of a date, the year alone, since its month may become a word."""
-    plain = DATE.sub(lambda date: date[0][:4], _THOUSANDS_COMMA.sub("", text))
+    plain = re.sub(rf"{DATE.pattern}|\d{{4}}/\d\d?/\d\d?", lambda date: date[0][:4], _THOUSANDS_COMMA.sub("", text))
     return set(map(float, _NUMBER.findall(plain)))

@@ -18,6 +18,8 @@ from assistant.harness.retrieval.glosses import period_glosses
         ("Totals between 1900 and 2000, in 2024", []),
         ("Order INV-2024-03-01-B, for Todays Paper", []),
         ("On 2025-02-30", []),
+        ("Paid on 2025/9/4", [("2025-09-04", "2025-09-05")]),
+        ("Order INV/2024/03/12 or 2024/03/12/7, of version 2023.1.4", []),
     ],
 )
 def test_a_period_is_given_its_bounds(question, bounds):

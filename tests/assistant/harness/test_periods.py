@@ -8,7 +8,7 @@ from assistant.harness.periods import PERIOD, read_period
 SATURDAY = date(2026, 1, 3)
 PHRASES = {
     "2026-01-02": ["yesterday", "on 2 January 2026", "Jan 2nd, 2026", "2026-01-02", "어제", "2026년 1월 2일에"],
-    "2025-09-04": ["on 2025/9/4", "2025.09.04", "2025-9-4"],
+    "2025-09-04": ["on 2025/9/4", "2025/09/04"],
     "2025-12-01 to 2025-12-31": ["last month", "in December 2025", "for Dec 2025", "지난달", "2025년 12월"],
     "2025-10-01 to 2025-12-31": ["last quarter", "in Q4 2025", "2025-Q4", "2025년 4분기"],
     "2025-01-01 to 2025-12-31": ["last year", "in 2025", "during 2025", "작년", "2025년의"],
@@ -25,6 +25,7 @@ PHRASES = {
         "past year",
         "last 3 months",
         "01/02/2025",
+        "2023.1.4",
         "FY2025",
         "over 2000",
     ],

@@ -26,5 +26,10 @@ def test_a_wording_is_new_and_keeps_every_value_and_number(wording, may):
     assert may_mean_the_same(wording, QUESTION, SQL, "postgres") == may
 
 
+def test_a_day_with_slashes_may_be_spelled_out():
+    sql = "SELECT port FROM voyages WHERE day >= '2019-09-04' AND day < '2019-09-05'"
+    assert may_mean_the_same("harbours used on September 4, 2019", "Ports of voyages on 2019/9/4", sql, "postgres")
+
+
 def test_a_reply_is_read_without_marks_headings_and_repeats():
     assert lines_of("Here they are:\n1. Who?\n\n2) 3.5 or more\n- Who?") == ["Who?", "3.5 or more"]
