@@ -164,7 +164,6 @@ async def fit_threshold(
     if gate.has_tested_in(round):
         return fit(pair=winner)
     settings, unsure_below = harness.stages.confidence, score.unsure_below
-    is_unfitted = winner.checkpoint != start.current.checkpoint and any(case.synthetic for case in race.cases)
     if settings and settings.wrong_budget and winner != start.current:
         real = {case.id for case in race.cases if not case.synthetic}
         rows = [row for row in await race.outcomes(winner, len(race.cases)) if row.question_id in real]
@@ -175,7 +174,9 @@ async def fit_threshold(
             harness = harness.with_stages({"confidence": {"fitted_for": None}}).with_stages({})
     elif unsure_below is not None:
         harness = with_threshold(harness, unsure_below)
-    elif settings and settings.fitted_for and settings.unsure_below < _UNFITTED and is_unfitted:
+    was_fitted = settings and (settings.fitted_for or settings.wrong_budget) and settings.unsure_below < _UNFITTED
+    has_new_weights = winner.checkpoint != start.current.checkpoint
+    if was_fitted and has_new_weights and unsure_below is None and any(case.synthetic for case in race.cases):
         harness = with_threshold(harness, _UNFITTED)
     pair = Pair(harness=archive.add_harness(harness), checkpoint=winner.checkpoint)
     return fit(pair=pair, unsure_below=unsure_below, gain=score.gain_by_threshold)

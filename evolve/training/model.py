@@ -3,7 +3,6 @@
 import ctypes
 import json
 import platform
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -81,21 +80,11 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
-def copy_adapter(model: Any) -> dict[str, Any]:
-    """Its tensors, under the names that they are saved by."""
-    from peft import get_peft_model_state_dict
-
-    return {name: tensor.to("cpu", copy=True) for name, tensor in get_peft_model_state_dict(model).items()}
-
-
-def finish_adapter(weights: Path, model: Any, base: Checkpoint, initial: Mapping[str, Any], keep: float) -> None:
-    """Rewrite what the trainer saved: in bfloat16, and naming its base as the user does, not by a cache's path.
-
-    `keep` is the weight of the `initial` tensors in an average with the trained ones (WiSE-FT: Wortsman et al., 2022).
-    """
-    tensors = load_file(weights / ADAPTER_WEIGHTS)
-    tensors |= {name: tensors[name].float().lerp(tensor.float(), keep) for name, tensor in initial.items()}
-    tensors = {name: tensor.to(torch.bfloat16, copy=True) for name, tensor in tensors.items()}
+def finish_adapter(weights: Path, model: Any, base: Checkpoint) -> None:
+    """Rewrite what the trainer saved: in bfloat16, and naming its base as the user does, not by a cache's path."""
+    tensors = {
+        name: tensor.to(torch.bfloat16, copy=True) for name, tensor in load_file(weights / ADAPTER_WEIGHTS).items()
+    }
     for file in weights.iterdir():
         file.unlink()
     save_file(tensors, weights / ADAPTER_WEIGHTS, {"format": "pt"})

@@ -93,8 +93,8 @@ class Recipe(Section):
             raise ValueError("with `samples: 0` and `gold: false` there is nothing to learn from")
         if self.shard and self.method == "qlora":
             raise ValueError("`shard` is for methods lora and full")
-        if self.keep and self.method == "full":
-            raise ValueError("`keep` is for methods lora and qlora")
+        if self.keep and (self.method == "full" or self.shard):
+            raise ValueError("`keep` is for methods lora and qlora, without `shard`")
         if self.dtype == "int8" and self.method != "lora":
             raise ValueError("`dtype: int8` is for method lora")
         if len(self.machines) > 1 and not self.meet_at:

@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from transformers import set_seed
 from assistant.checkpoint import Checkpoint
 from assistant.errors import SetupError
 from assistant.models.download import download
-from assistant.models.embedded.template import Template
+from assistant.models.embedded.template import Template, Tokens
 from evolve.checkpoints.lineage import (
     Lineage,
     TrainingData,
@@ -34,7 +34,7 @@ from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffl
 from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch import check_machines, launch
 from evolve.training.memory import PassSize, check_memory, fit_to_device, fit_to_free_memory
-from evolve.training.model import copy_adapter, finish_adapter, finish_model, read_config, trainable
+from evolve.training.model import finish_adapter, finish_model, read_config, trainable
 from evolve.training.packing import can_pack, enable_packing, packed
 from evolve.training.recipe import Recipe
 from evolve.training.rows import TrainingRow, TrainingSet
@@ -101,7 +101,8 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
         set_seed(recipe.seed)
         saved = resume if recipe.method == "full" else None
         model = trainable(Path(saved or folder), Checkpoint(saved) if saved else start, recipe, arguments)
-        initial = copy_adapter(model) if recipe.keep else {}  # before a resumed run loads its save
+        averaged = [weight for weight in model.parameters() if weight.requires_grad] if recipe.keep else []
+        initial = [weight.detach().cpu().clone() for weight in averaged]  # before a resumed run loads its save
         if packs:
             enable_packing(model)
         callback = ScheduleCallback(len(batches) // passes, recipe.minutes, on_step, job.minutes_left)
@@ -120,6 +121,8 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
             raise SetupError("Memory ran out in training. Set `recompute: true`, or lower `batch`.") from None
         if callback.interruption:
             raise callback.interruption
+        for weight, before in zip(averaged, initial, strict=True):  # WiSE-FT: Wortsman et al., 2022
+            weight.data.lerp_(before.to(weight.device), recipe.keep)
         if held_out_rows:
             trainer.evaluate()
         weights = staging / "weights"
@@ -134,7 +137,7 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
             if recipe.method == "full":
                 finish_model(weights, template)
             else:
-                finish_adapter(weights, model, base, initial, recipe.keep)
+                finish_adapter(weights, model, base)
             seen = sum(map(len, batches[: trainer.state.global_step * passes]))
             lineage = Lineage(
                 made_by="train",
@@ -152,7 +155,10 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
 
 
 def _encoded(rows: Sequence[TrainingRow], template: Template, limit: int) -> list[EncodedRow]:
-    return [encoded for row in rows if len(encoded := encode(row, template)) <= limit]
+    """Equal prefixes are held once: ten thousand copies of a schema would take gigabytes."""
+    prefixes: dict[Tokens, Tokens] = {}
+    fitting = (encoded for row in rows if len(encoded := encode(row, template)) <= limit)
+    return [replace(row, prefix=prefixes.setdefault(row.prefix, row.prefix)) for row in fitting]
 
 
 def _collate(packs: bool, batches: list[list[EncodedRow]]) -> Any:

@@ -102,8 +102,12 @@ def test_templates_alone_end_in_trained_weights_too(sums, settings):
 
 @pytest.mark.parametrize(
     ("stage", "threshold"),
-    [({"unsure_below": 0.2, "fitted_for": "earlier"}, 0.6), ({"unsure_below": 0.2}, 0.2)],
-    ids=["fitted", "chosen"],
+    [
+        ({"unsure_below": 0.2, "fitted_for": "earlier"}, 0.6),
+        ({"unsure_below": 0.2, "wrong_budget": 0.1}, 0.6),
+        ({"unsure_below": 0.2}, 0.2),
+    ],
+    ids=["fitted", "calibrated", "chosen"],
 )
 def test_a_low_threshold_that_was_fitted_to_earlier_weights_is_not_kept(sums, stage, threshold):
     sums.configure(role="boss", editor=False, rounds=1)

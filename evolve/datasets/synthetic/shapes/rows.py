@@ -324,14 +324,14 @@ async def related(composer: Composer) -> Candidate:
         wording = "{Among|Of} the <rows>, how many" if own else "How many {||different |distinct }<rows>"
         return Candidate(say(f"{wording} <predicate>?"), Select(root, [f"COUNT(DISTINCT {key[0]})"], where))
     if not (own or predicate.startswith("did")) and composer.chance(0.6):
-        (name, columns), [field] = _name_field(composer, route), fields(composer, route, 1, [])
+        [field] = fields(composer, route, 1, [])  # beside the whole name, or DISTINCT would merge namesakes
         question = say(
             f"{SHOW} the <name> and <f> of <rows> <that> <predicate>.",
-            name=name,
+            name=route.end.label_word,
             f=field.noun,
             that=relative_pronoun(route.end),
         )
-        return Candidate(question, Select(root, [*columns, *field.outputs], where, distinct=True))
+        return Candidate(question, Select(root, [*graph.label(route), *field.outputs], where, distinct=True))
     question = say("{Among|Of} the <rows>, which <predicate>?" if own else "{Which|Which|What} <rows> <predicate>?")
     return Candidate(question, Select(root, graph.label(route), where, distinct=True))
 
