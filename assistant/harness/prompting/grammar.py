@@ -64,8 +64,10 @@ def names_grammar(
     # Spider's queries put text in double quotes, which only SQLite and MySQL take.
     double_quotes = DIALECTS[writer.schema.catalog.dialect].double_quotes != "name" and settings.reply_format != "tool"
     rules = {
-        "root": "reply" if settings.prefill else f'reply | "{DECLINE}" (": " [^\\n]+)?',
+        "root": "reply" if settings.prefill else f'reply | with | "{DECLINE}" (": " [^\\n]+)?',
         "reply": f"{start} gap (opener gap? | word gap)* word? {end}".strip(),
+        "with": f'{json.dumps(f"{opening}WITH ")} alias " AS (SELECT" gap (opener gap? | in-with gap)* in-with? {end}',
+        "in-with": 'word | "FROM " alias',
         "gap": f"([ ,()*=<>!+/%|-] | {one_of(chr(10))})+",
         "opener": f'function "(" | "FROM (" | "JOIN ("{extract}',
         "word": 'keyword | source | "AS " (alias " ON"? | type) | qualified | column | number | text',

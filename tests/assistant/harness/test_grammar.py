@@ -31,6 +31,7 @@ async def test_the_grammar_admits_real_names_only_and_withheld_ones_too(company_
     for sql in [
         "SELECT name FROM staff WHERE salary > (SELECT AVG(T1.salary) FROM staff AS T1) AND name <> 'O''Hara'",
         'SELECT "부서", COUNT(*)\nFROM "Survey Results" GROUP BY "부서" ORDER BY 2 DESC LIMIT 1',
+        "WITH T9 AS (SELECT salary AS C1 FROM staff) SELECT C1 FROM T9 WHERE C1 > (SELECT AVG(C1) FROM T9)",
     ]:
         assert admits(grammar, write_reply(sql, reply_format)), sql
     for sql in [
@@ -38,6 +39,7 @@ async def test_the_grammar_admits_real_names_only_and_withheld_ones_too(company_
         "SELECT name FROM people",
         "SELECT staff.score FROM staff",
         "SELECT 1 FROM name",
+        "SELECT 1 FROM T1",
     ]:
         assert not admits(grammar, write_reply(sql, reply_format)), sql
 

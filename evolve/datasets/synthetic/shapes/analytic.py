@@ -142,8 +142,8 @@ async def average_of_groups(composer: Composer) -> Candidate:
         question = composer.say(
             "Which <d> have {an above-average|a higher than average} <m>?", d=plural(by.noun), m=phrase
         )
-        after = f") SELECT {', '.join(shown)} FROM totals WHERE {total} > (SELECT AVG({total}) FROM totals)"
-        return Candidate(question, replace(select, outputs=outputs), ("WITH totals AS (", after))
+        after = f") SELECT {', '.join(shown)} FROM T9 WHERE {total} > (SELECT AVG({total}) FROM T9)"
+        return Candidate(question, replace(select, outputs=outputs), ("WITH T9 AS (", after))
     question = composer.say(
         f"{{{ASK} the average <m> per <d>|On average, what is the <m> per <d>?}}",
         m=phrase.removeprefix("total "),

@@ -10,6 +10,7 @@ from assistant.harness import Harness
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.collected import collect
 from evolve.datasets.synthetic.shapes import SHAPES
+from evolve.datasets.synthetic.shapes.rows import list_rows
 from evolve.scoring import Scorer
 from evolve.training.sampling import make_rows
 from tests.evolve.datasets.synthetic import nursery
@@ -82,9 +83,14 @@ def test_the_notes_terms_mean_what_the_notes_say(questions):
     assert all("orders.status" in asked.sql for asked in questions if re.search("(FROM|JOIN) orders", asked.sql))
 
 
-def test_a_part_of_a_name_is_shown_alone_and_marks_of_quotation_stay_out_of_the_sql(questions):
-    for asked in matching(questions, r"^\D* the last names? (of|and) "):
-        assert re.match(r"SELECT (DISTINCT )?customers.last_name\b", asked.sql), asked
+async def test_a_part_of_a_name_is_shown_alone(questions, folder, monkeypatch):
+    monkeypatch.setattr("evolve.datasets.synthetic.SHAPES", {list_rows: 1})
+    listed = await nursery.composed(f"sqlite:///{folder}/nursery.sqlite", folder, 150)
+    for asked in matching(listed, r"^(\w+ ){1,4}the last names?(,| of| and) "):
+        assert asked.sql.startswith("SELECT customers.last_name"), asked
+
+
+def test_quotation_marks_stay_out_of_the_sql(questions):
     for asked in matching(questions, '"'):
         assert '"' not in asked.sql and set(re.findall('"(.*?)"', asked.question)) <= set(asked.values), asked
 
