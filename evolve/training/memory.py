@@ -78,11 +78,12 @@ def fit_to_free_memory(config: Any, recipe: Recipe, largest: PassSize, arguments
     return recipe.overridden(recompute=True) if is_short and arguments.world_size == 1 else recipe
 
 
-def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> None:
+def check_memory(config: Any, recipe: Recipe, largest: PassSize, arguments: Any) -> float:
+    """Returns the bytes that the run needs."""
     device = arguments.device
     need, free = _needed(config, recipe, largest, arguments), min(_memory(device)[0], _cap(recipe, device))
     if need <= free:
-        return
+        return need
     ways = {
         "set `recompute: true`": largest.tokens and not recipe.recompute,
         "lower `batch` and raise `passes`": largest.tokens and recipe.batch > 1,

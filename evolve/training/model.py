@@ -1,8 +1,6 @@
 """From a checkpoint to a model that can be trained, and back."""
 
-import ctypes
 import json
-import platform
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +17,6 @@ from assistant.models.embedded.weights import load_adapter, load_base
 from evolve.training.frozen import round_frozen_matrices
 from evolve.training.recipe import Recipe
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
 
 def read_config(start: Checkpoint) -> Any:
     try:
@@ -33,7 +29,6 @@ def trainable(folder: Path, start: Checkpoint, recipe: Recipe, arguments: Any) -
     """Whatever is trained is kept in float32, since bfloat16 would round small updates away."""
     import peft  # only once hub kernels are forbidden
 
-    _keep_freed_memory()
     dtype = torch.bfloat16 if arguments.bf16 and recipe.method != "full" else torch.float32
     options: dict[str, Any] = {}
     if recipe.method == "qlora":
@@ -71,13 +66,6 @@ def _rounds_frozen(recipe: Recipe, arguments: Any) -> bool:
         raise SetupError("`dtype: int8` is for an x86 CPU. Remove it from the recipe.")
     gains = recipe.method == "lora" and is_x86(arguments.device) and torch.cpu._is_vnni_supported()
     return recipe.dtype == "int8" if recipe.dtype else bool(gains and not arguments.bf16)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel at once, and each step would then fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
-            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
 def finish_adapter(weights: Path, model: Any, base: Checkpoint) -> None:

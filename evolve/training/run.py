@@ -31,6 +31,7 @@ from evolve.checkpoints.lineage import (
 )
 from evolve.digest import digest
 from evolve.training.batches import EncodedRow, encode, padded, schedule, shuffled_batches
+from evolve.training.heap import HeapCallback
 from evolve.training.job import TrainingJob, TrainingStep
 from evolve.training.launch import check_machines, launch
 from evolve.training.memory import PassSize, check_memory, fit_to_device, fit_to_free_memory
@@ -92,7 +93,7 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
     recipe = fit_to_free_memory(config, recipe, _largest(batches, packs), arguments)
     if recipe != job.recipe:
         arguments = arguments_for(recipe, staging)
-    check_memory(config, recipe, _largest(batches, packs), arguments)
+    needed = check_memory(config, recipe, _largest(batches, packs), arguments)
 
     is_main = arguments.process_index == 0
     with working_on(out) if is_main else nullcontext():
@@ -115,6 +116,7 @@ def fit(job: TrainingJob, on_step: Callable[[TrainingStep], None]) -> None:
             eval_dataset=shuffled_batches(held_out_rows, recipe.batch, Random(0), by_prefix=packs),
             data_collator=partial(_collate, packs),
         )
+        trainer.add_callback(HeapCallback(needed))
         try:
             trainer.train(resume_from_checkpoint=resume)
         except torch.OutOfMemoryError:
