@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
@@ -16,11 +17,15 @@ from policy.sql.table_nodes import short_name, written_schema
 
 def parse(draft: Draft, schema: SchemaIndex) -> exp.Expr | None:
     """The draft's tree, if it can be printed again. Only what the guard could read is parsed, so its limits hold."""
-    if not draft.verdict.query:
-        return None
+    tree = _parsed(draft.verdict.query, schema.catalog.dialect) if draft.verdict.query else None
+    return tree and tree.copy()
+
+
+@lru_cache(32)  # several stages read each draft
+def _parsed(query: str, dialect: str) -> exp.Expr | None:
     try:
-        tree = sqlglot.parse_one(draft.verdict.query, schema.catalog.dialect)
-        tree.sql(schema.catalog.dialect, unsupported_level=sqlglot.ErrorLevel.IGNORE)
+        tree = sqlglot.parse_one(query, dialect)
+        tree.sql(dialect, unsupported_level=sqlglot.ErrorLevel.IGNORE)
     except Exception:  # on a call with odd arguments, sqlglot raises more than its own errors
         return None
     return tree
