@@ -16,9 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from assistant.checkpoint import Checkpoint
-from assistant.cli.demo.files import write_company
 from assistant.cli.progress import progress
-from assistant.config import load_config
 from assistant.config.evolve import EvolveSettings, Mode, Questions
 from assistant.harness import Harness
 from assistant.harness.release import Release
@@ -28,9 +26,6 @@ from evolve.archive.records import Cost, Round, Run
 from evolve.checkpoints.lineage import load_checkpoint
 from evolve.cli.tables import show_rows, show_status
 from evolve.datasets import Case, Dataset
-from evolve.datasets.build import build_dataset
-from evolve.datasets.readers.collected import SYNTHETIC, collect
-from evolve.datasets.readers.own import read_own
 from evolve.loop import Plan, evolve
 from evolve.report.evolution import page
 from evolve.report.status import Status
@@ -50,7 +45,6 @@ OTHER_FORMATS = {
 SIZES = {"warm_start": 200, "diagnose": 40, "select": 216, "adapt": 700, "test": 200}
 SMALL = {"warm_start": 0, "diagnose": 16, "select": 81, "adapt": 120, "test": 1}
 ON_GOLD = {"samples": 0, "rate": 1.5e-4, "method": "full"}
-WRITTEN = Path(__file__).parents[1] / "datasets/demo/questions.jsonl"
 
 
 class Runs:
@@ -76,28 +70,6 @@ class Runs:
             f"{name}, adapted": Release(harness, load_checkpoint(adapted)),
         }
         await self._compare(dataset, self._cases(dataset, "select", 30), releases)
-
-    async def demo(self) -> None:
-        """The starter release evolves on synthetic cases alone, and is then scored on the written questions."""
-        path, attributes = self._out / "company/rolesql.yaml", {"country": "Korea"}
-        config = load_config(path if path.exists() else write_company(path.parent))
-        if not (self._out / "written/cases.jsonl").exists():
-            source = await collect(None, path, None, "finance", attributes, self._scaled(SYNTHETIC), 0)
-            synthetic = replace(source, entries=[entry for entry in source.entries if entry.synthetic])
-            await build_dataset(synthetic, self._out / "synthetic")
-            await build_dataset(read_own(WRITTEN, path, None, attributes), self._out / "written")
-        questions = self._questions({"diagnose": 30, "select": 48, "adapt": 200, "test": 1})
-        plan = Plan(Dataset.load(self._out / "synthetic"), config.evolve, config, progress=progress, say=_say)
-        plan = _changed(plan, rounds=1, questions=questions, training={"samples": 1})
-        archive = await self._evolved(replace(plan, open_model=_open))
-        written, old, new = Dataset.load(self._out / "written"), _best(archive, 0), _best(archive, -1)
-        releases = {
-            "starter": old,
-            "new harness": Release(new.harness, old.checkpoint),
-            "new weights": Release(old.harness, new.checkpoint),
-            "both": new,
-        }
-        await self._compare(written, self._cases(written, "all"), releases)
 
     async def starter(self) -> None:
         """Only the starter's harness evolves."""
@@ -164,7 +136,6 @@ RUNS: dict[str, Callable[[Runs], Awaitable[object]]] = {
     "warm-start": Runs.warm_start,
     "recorded": Runs.recorded,
     **{f"timr-{name}": partial(Runs.timr, name=name) for name in OTHER_FORMATS},
-    "demo": Runs.demo,
     "starter": Runs.starter,
 }
 
