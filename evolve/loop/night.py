@@ -58,9 +58,10 @@ async def evolve_in_time(night: Night, dataset: Dataset, archive: Archive) -> Ru
 
 def _training(night: Night, start: Checkpoint) -> dict[str, object]:
     defaults: dict[str, object] = {"cpu_gib": _CPU_GIB, "repairs": _REPAIRS}
-    if start.base == starter.BASE and night.settings.training.get("method") != "full":
+    given = night.settings.training
+    if start.base == starter.BASE and given.get("method") != "full" and not given.get("shard"):
         defaults |= _FOR_STARTER
-    return defaults | night.settings.training
+    return defaults | given
 
 
 def _is_too_large(night: Night, served: Checkpoint, archive: Archive) -> bool:

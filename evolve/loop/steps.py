@@ -170,7 +170,7 @@ async def fit_threshold(
         if (fitted := fit_confidence(rows, settings.wrong_budget)).chosen:
             model = await evaluator.model(archive.release(winner).checkpoint)
             harness, unsure_below = fitted.applied_to(harness, model.identity), fitted.chosen.unsure_below
-        else:  # its weights and threshold stay, and its replies no longer claim to be calibrated
+        else:  # its weights stay, and its replies no longer claim to be calibrated
             harness = harness.with_stages({"confidence": {"fitted_for": None}}).with_stages({})
     elif unsure_below is not None:
         harness = with_threshold(harness, unsure_below)
