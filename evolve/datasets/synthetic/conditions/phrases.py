@@ -56,6 +56,11 @@ def clause(composer: Composer, noun: str, conditions: Sequence[Condition]) -> tu
     return subject, last.predicate if last else ""
 
 
+def follows_any_subject(predicate: str) -> bool:
+    """Not one with a subject of its own, as "did Ada place" and "were there in 2024" have."""
+    return bool(predicate) and not predicate.startswith(("did", "does", "were there"))
+
+
 def _place_in_phrase(condition: Condition) -> int:
     if condition.stands_alone and condition.about == "time":
         return 3

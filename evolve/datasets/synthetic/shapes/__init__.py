@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from evolve.datasets.synthetic.composer import Candidate, Composer
-from evolve.datasets.synthetic.shapes import analytic, follow_ups, rows, totals, unanswerable
+from evolve.datasets.synthetic.shapes import analytic, follow_ups, relations, rows, totals, unanswerable
 
 Shape = Callable[[Composer], Awaitable[Candidate]]
 
@@ -12,8 +12,8 @@ SHAPES: dict[Shape, float] = {
     rows.list_rows: 11,
     rows.top_rows: 6,
     rows.distinct_values: 2,
-    rows.related: 5,
-    rows.never: 2.5,
+    relations.related: 5,
+    relations.never: 2.5,
     rows.compared_rows: 2,
     totals.count: 9,
     totals.total: 8,

@@ -8,7 +8,7 @@ from functools import partial
 
 from evolve.datasets.synthetic import conditions
 from evolve.datasets.synthetic.composer import Candidate, Composer, NoQuestion
-from evolve.datasets.synthetic.conditions.phrases import Condition, clause, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, follows_any_subject, rows_phrase
 from evolve.datasets.synthetic.english import plural
 from evolve.datasets.synthetic.graph import Route, Select
 from evolve.datasets.synthetic.measures import Measure, dimension, measure, measure_phrase, superlative
@@ -40,7 +40,7 @@ async def percentage(composer: Composer) -> Candidate:
         question = composer.say("What {percentage|percent} of the <m> {comes from|is from} <rows>?", m=whole, rows=rows)
     else:
         predicate = clause(composer, noun, [part])[1]
-        if not predicate or predicate.startswith(("did", "does", "were there")):
+        if not follows_any_subject(predicate):
             predicate = f"are {part.after}"
         wording = "{What {percentage|percent} of <rows> <p>?|Of {all |the |}<rows>, what percentage <p>?}"
         question = composer.say(wording, rows=rows_phrase(composer, noun, base), p=predicate)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from evolve.datasets.synthetic import conditions
 from evolve.datasets.synthetic.composer import Candidate, Composer, NoQuestion
 from evolve.datasets.synthetic.conditions.phrases import Condition, rows_phrase
+from evolve.datasets.synthetic.fields import SHOW, fields, naming
 from evolve.datasets.synthetic.graph import Route
 from evolve.datasets.synthetic.measures import Measure, dimension, measure
-from evolve.datasets.synthetic.shapes.rows import SHOW, fields, naming
 from evolve.datasets.synthetic.shapes.totals import beside, grouped_question, total_question
 
 

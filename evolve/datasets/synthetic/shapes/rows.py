@@ -1,89 +1,18 @@
 """Questions whose answer is some of a table's rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from evolve.datasets.synthetic import conditions, english
 from evolve.datasets.synthetic.composer import Candidate, Composer, NoQuestion
 from evolve.datasets.synthetic.conditions.attributes import by_value
 from evolve.datasets.synthetic.conditions.names import named_row
-from evolve.datasets.synthetic.conditions.phrases import Condition, clause, relative_pronoun, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, follows_any_subject, rows_phrase
 from evolve.datasets.synthetic.english import head, plural
 from evolve.datasets.synthetic.entities import Attribute, Entity
+from evolve.datasets.synthetic.fields import SHOW, Field, fields, listed, name_field, naming, outputs_of
 from evolve.datasets.synthetic.graph import Route, Select
-from evolve.datasets.synthetic.measures import dimension, field_noun
-
-SHOW = "{List|List|Show|Show me|Give me|Find|Get|I need}"
-
-
-@dataclass(frozen=True)
-class Field:
-    """Something to show about a row: a column, or the name of what the row leads to."""
-
-    outputs: list[str]
-    noun: str
-    route: Route
-    attribute: Attribute | None
-
-
-def fields(composer: Composer, base: Route, count: int, avoid: list[object], *, many: bool = False) -> list[Field]:
-    """Of the end of `base`. With `many`, also what a link table leads to."""
-    graph, root = composer.graph, base.end
-    options: list[tuple[Route, Attribute | None, float]] = []
-    for route, weight in composer.reach(root):
-        if (base.entities - {root}) & route.entities:
-            continue
-        is_own = all(step.extends or step.far.is_place for step in route.steps)
-        if route.steps and not route.steps[-1].extends and graph.named(route) and (many or not route.to_many):
-            passed = [step.far for step in route.steps[:-1] if not step.to_many]
-            is_direct = not any(
-                far.label or far.is_person or head(far.nouns[0]) in english.CONTAINERS for far in passed
-            )
-            options.append(
-                (
-                    route,
-                    None,
-                    weight * (1.5 if is_own or is_direct else 0.5 * bool(root.label and not route.end.is_person)),
-                )
-            )
-        for attribute in route.end.attributes if not route.to_many else ():
-            is_apt = not route.steps or not route.end.is_place or attribute.is_place or not route.end.label
-            share = (1 if is_own else 0.04 if len(route.steps) == 1 else 0) * (0.3 if attribute.kind == "flag" else 1)
-            options.append((route, attribute, weight * share * is_apt))
-    found: list[Field] = []
-    for _ in range(count):
-        taken = [*avoid, *(field.attribute or field.route.end for field in found)]
-        route, chosen, _ = composer.choose(
-            [option for option in options if (option[1] or option[0].end) not in taken], lambda option: option[2]
-        )
-        whole = base.then(*route.steps)
-        outputs = [graph.column(whole, chosen.sql)] if chosen else graph.label(whole)
-        noun = field_noun(composer, route, chosen)
-        found.append(Field(outputs, f"{noun} flag" if chosen and chosen.kind == "flag" else noun, route, chosen))
-    return found
-
-
-def listed(nouns: list[str]) -> str:
-    return f"{', '.join(nouns[:-1])} and {nouns[-1]}" if nouns[1:] else nouns[0]
-
-
-def outputs_of(shown: list[Field]) -> list[str]:
-    return [sql for field in shown for sql in field.outputs]
-
-
-def naming(composer: Composer, entity: Entity) -> list[str]:
-    """The columns that answer "which": its name, or else its key."""
-    if not (columns := composer.graph.label(Route(entity))) and len(columns := composer.graph.key(Route(entity))) != 1:
-        raise NoQuestion
-    return columns
-
-
-def _name_field(composer: Composer, route: Route) -> tuple[str, list[str]]:
-    """What a question calls the name of the route's end, and its columns. Of a person it may want just a part."""
-    if len(label := composer.graph.label(route)) != 2:
-        return route.end.label_word, label
-    whole = [("name", label)] * 2 + [("full name", label), ("first and last name", label)]
-    return composer.choose([*whole, ("first name", label[:1]), ("last name", label[1:]), ("last name", label[1:])])
+from evolve.datasets.synthetic.measures import dimension
 
 
 def _named_entity(composer: Composer, others: float) -> Entity:
@@ -128,7 +57,7 @@ async def _look_up_by_code(composer: Composer, entity: Entity, code: Attribute) 
     [field] = fields(composer, Route(entity), 1, [code])
     noun, outputs = field.noun, field.outputs
     if entity.label and composer.chance(0.3):
-        noun, outputs = _name_field(composer, Route(entity))
+        noun, outputs = name_field(composer, entity)
     row = rows_phrase(composer, composer.word(entity.nouns), [found])
     question = composer.say("{What is|What is|Find|Give me} the <f> of the <row>", f=noun, row=row)
     return Candidate(question, Select(entity, outputs, [found.sql]))
@@ -153,7 +82,7 @@ async def list_rows(composer: Composer) -> Candidate:
     found = await conditions.some(composer, Route(entity), [0.05, 0.5, 0.37, 0.08])
     noun, where = composer.plural(entity.nouns), [condition.sql for condition in found]
     label = composer.graph.label(Route(entity))
-    name, name_columns = _name_field(composer, Route(entity))
+    name, name_columns = name_field(composer, entity)
     say = partial(composer.say, rows=rows_phrase(composer, noun, found), name=name)
     if label and composer.chance(0.15):
         question = say(f"{SHOW} the {{<name>|<names>}} of {{all |the |}}<rows>.", names=plural(name))
@@ -165,7 +94,7 @@ async def list_rows(composer: Composer) -> Candidate:
         )
         if predicate and composer.chance(0.55):
             wording = "{Which|Which|What} <subject> <predicate>?"
-            if subject != noun and not predicate.startswith(("did", "does", "were there")) and composer.chance(0.4):
+            if subject != noun and follows_any_subject(predicate) and composer.chance(0.4):
                 wording = "{Among|Of} {the |}<subject>, which {ones |}<predicate>?"
             if (
                 subject == noun
@@ -279,109 +208,6 @@ async def distinct_values(composer: Composer) -> Candidate:
         f"|{{What|Which}} <a> {{do <rows> have|are there for <rows>}}?}}"
     )
     return Candidate(question, Select(entity, [column], where, distinct=True))
-
-
-def _to_parent(composer: Composer, *, links: bool) -> Route:
-    """From rows such as rentals to something with a name that they are of."""
-    graph = composer.graph
-    root = composer.choose(graph.links) if links else composer.entity(lambda entity: 0.4 if entity.label else 1)
-    routes = [
-        (route, weight * (0.15 if route.end.is_lookup or route.end.is_place else 1))
-        for route, weight in composer.reach(root)[1:]
-        if graph.named(route) and graph.is_usual(route) and route.end is not root and not route.to_many
-        if not any((step.roles and route.steps[1:]) or step.extends for step in route.steps)
-        and not (route.steps[1:] and (links or route.end.is_place))
-    ]
-    return composer.choose(routes, lambda option: option[1])[0]
-
-
-def _is_buyer(entity: Entity) -> bool:
-    return entity.is_person and not entity.is_staff
-
-
-def _is_bought(route: Route) -> bool:
-    return route.leads_to_goods and not route.end.is_lookup
-
-
-async def related(composer: Composer) -> Candidate:
-    """What has at least one row of some kind: the customers who rented a film."""
-    route = _to_parent(composer, links=False)
-    root, graph = route.root, composer.graph
-    beyond = [other.end for other in graph.routes(root) if other.steps[: len(route.steps)] == route.steps]
-    condition = await conditions.one(composer, Route(root), beyond)
-    have = composer.say("{have|had}") if root.event_date else "have"
-    found = [
-        condition,
-        *await conditions.some(composer, Route(root), [0.8, 0.2], [*beyond, condition.about, condition.via]),
-    ]
-    predicate = f"{have} {rows_phrase(composer, composer.plural(root.nouns), found)}"
-    if not found[1:]:
-        predicate = _with_verb(composer, route, condition) or predicate
-    own = await conditions.some(composer, route, [0.7, 0.3], ["time", *(other.about for other in found)])
-    say = partial(composer.say, rows=rows_phrase(composer, composer.plural(route.nouns), own), predicate=predicate)
-    where = [condition.sql for condition in (*own, *found)]
-    if composer.chance(0.3) and len(key := graph.key(route)) == 1:
-        wording = "{Among|Of} the <rows>, how many" if own else "How many {||different |distinct }<rows>"
-        return Candidate(say(f"{wording} <predicate>?"), Select(root, [f"COUNT(DISTINCT {key[0]})"], where))
-    if not (own or predicate.startswith("did")) and composer.chance(0.6):
-        [field] = fields(composer, route, 1, [])  # beside the whole name, or DISTINCT would merge namesakes
-        question = say(
-            f"{SHOW} the <name> and <f> of <rows> <that> <predicate>.",
-            name=route.end.label_word,
-            f=field.noun,
-            that=relative_pronoun(route.end),
-        )
-        return Candidate(question, Select(root, [*graph.label(route), *field.outputs], where, distinct=True))
-    question = say("{Among|Of} the <rows>, which <predicate>?" if own else "{Which|Which|What} <rows> <predicate>?")
-    return Candidate(question, Select(root, graph.label(route), where, distinct=True))
-
-
-def _with_verb(composer: Composer, route: Route, condition: Condition) -> str:
-    """Says "rented Action films" for "have rentals of Action films". Empty where there is no such verb."""
-    if not (action := route.root.action):
-        return ""
-    party, name = condition.party or (None, "")
-    say = partial(composer.say, name=name, do=action[0], done=action[1])
-    if party and _is_buyer(route.end) and not party.is_person and head(party.nouns[0]) not in english.SELLERS:
-        return say("{|have }<done> <name>")
-    if party and _is_bought(route) and _is_buyer(party):
-        return say("{did <name> <do>|were <done> by <name>}")
-    is_period = condition.about == "time" and condition.stands_alone
-    return f"were {action[1]} {condition.after}" if is_period and _is_bought(route) else ""
-
-
-async def never(composer: Composer) -> Candidate:
-    graph = composer.graph
-    route = _to_parent(composer, links=bool(graph.links) and composer.chance(0.2))
-    root, target = route.root, route.end
-    if route.steps[-1].roles:
-        raise NoQuestion
-    pairs = route.steps[-1].pairs
-    where = [f"{graph.column(route.parent, near)} = {graph.column(Route(target), far)}" for near, far in pairs]
-    if root in graph.links:
-        others = [other for other in graph.routes(root) if len(other.steps) == 1 and other != route]
-        found, noun = [], composer.plural(composer.choose(others).nouns)
-    else:
-        beyond = [other.end for other in graph.routes(root) if other.steps[:1] == route.steps[:1]]
-        found, noun = await conditions.some(composer, Route(root), [0.65, 0.35], beyond), composer.plural(root.nouns)
-    if any(condition.via and not condition.party for condition in found):
-        raise NoQuestion  # it would seem to be about the rows that are listed
-    inner = graph.sql(Select(root, ["1"], [*where, *(condition.sql for condition in found)]))
-    say = partial(composer.say, rows=composer.plural(target.nouns), things=rows_phrase(composer, noun, found))
-    predicate, after = (
-        say("{have no|don't have any|do not have any} <things>"),
-        say("{with no|without|without any} <things>"),
-    )
-    if root.action and not found and (_is_buyer(target) or _is_bought(route)) and composer.chance(0.7):
-        predicate = f"have never {root.action[1]} anything" if target.is_person else f"have never been {root.action[1]}"
-        after = f"that {predicate}"
-    absent = [f"NOT EXISTS ({inner})"]
-    if composer.chance(0.3):
-        return Candidate(say("How many <rows> <p>?", p=predicate), Select(target, ["COUNT(*)"], absent))
-    question = say(
-        f"{{Which <rows> <p>?|Which <rows> <p>?|{SHOW} <rows> <after>.|<rows> <after>}}", p=predicate, after=after
-    )
-    return Candidate(question, Select(target, naming(composer, target), absent))
 
 
 async def compared_rows(composer: Composer) -> Candidate:

@@ -6,7 +6,7 @@ from functools import partial
 
 from evolve.datasets.synthetic import conditions, english, times
 from evolve.datasets.synthetic.composer import Candidate, Composer
-from evolve.datasets.synthetic.conditions.phrases import Condition, clause, rows_phrase
+from evolve.datasets.synthetic.conditions.phrases import Condition, clause, follows_any_subject, rows_phrase
 from evolve.datasets.synthetic.english import plural
 from evolve.datasets.synthetic.entities import Entity
 from evolve.datasets.synthetic.graph import Route
@@ -51,7 +51,7 @@ def total_question(composer: Composer, what: Measure, found: Sequence[Condition]
     if not what.words:
         subject, predicate = clause(composer, noun, found)
         if predicate and composer.chance(0.6):
-            if subject != noun and not predicate.startswith(("did", "does", "were there")) and composer.chance(0.35):
+            if subject != noun and follows_any_subject(predicate) and composer.chance(0.35):
                 return composer.say("{Among|Of} {the |}<rows>, how many {of them |}<p>?", rows=subject, p=predicate)
             is_everybody = subject == noun and predicate.startswith("work") and composer.chance(0.5)
             return f"How many {'people' if is_everybody else subject} {predicate}?"
