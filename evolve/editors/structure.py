@@ -30,6 +30,7 @@ class _StageEdit:
     value: Any
     targets: tuple[str, ...]
     needs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    adds_check: bool = False
 
     @property
     def change(self) -> str:
@@ -48,11 +49,14 @@ class _StageEdit:
 class StructureEditor:
     name = "structure"
     moves_thresholds: bool = True
-    """Not where synthetic questions judge: a model is far surer of them, so every doubt would look needless."""
+    """Not where synthetic questions judge: a model is far surer of them, so every doubt would look needless.
+
+    A check may still be added there.
+    """
 
     def ideas(self, base: Harness, evidence: Evidence) -> Iterator[Idea]:
         for edit in _stage_edits(base.stages):
-            if self.moves_thresholds or not edit.part.startswith(_DOUBTING):
+            if self.moves_thresholds or edit.adds_check or not edit.part.startswith(_DOUBTING):
                 yield Idea(editor=self.name, part=edit.part, change=edit.change, targets=edit.targets)
 
     async def edit(self, base: Harness, idea: Idea, evidence: Evidence, seed: int) -> Harness:
@@ -64,7 +68,7 @@ class StructureEditor:
 
 
 def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
-    """`link` and `draft.today` are never switched off: they serve schemas and dates that a data set may lack."""
+    """`link`, its `periods` and `draft.today` are never switched off: they serve what a data set may lack."""
     draft, drafting = stages.draft, stages.act is None
     if (vote := stages.vote) and draft.samples > 1:  # first, since it costs no model call. One draft has no share
         yield from _steps("vote.refuse_above", vote.refuse_above, (0, 0.1, 0.2, 0.35, 0.5), _TOO_BOLD, _TOO_CAREFUL)
@@ -75,10 +79,11 @@ def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
     if stages.verify is None:
         yield _StageEdit("verify", {"repairs": 0}, _BROKEN)
     if stages.evidence is None:
-        yield _StageEdit("evidence", {}, _MISTAKEN + _MISREAD)
+        yield _StageEdit("evidence", {}, _MISTAKEN + _MISREAD, adds_check=True)
     if drafting and draft.samples == 1:
         # More drafts are more chances to answer what should be refused, so voting begins at its most careful.
-        yield _StageEdit("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, {"vote": {"refuse_above": 0}})
+        careful = {"vote": {"refuse_above": 0}}
+        yield _StageEdit("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, careful, adds_check=True)
     if stages.link is None:
         yield _StageEdit("link", {}, _TOO_LONG)
     yield from _formats(draft, drafting)
@@ -119,6 +124,10 @@ def _tuning(stages: Stages) -> Iterator[_StageEdit]:
     if link := stages.link:
         yield from _steps("link.recall", link.recall, (1, 3, 6), ("wrong_columns",), _MISTAKEN)
         yield from _steps("link.value_tokens", link.value_tokens, (0, 100, 300, 600), _TOO_LONG, _MISTAKEN + _MISREAD)
+        if not link.periods:
+            yield _StageEdit("link.periods", True, _MISTAKEN)
+        if draft.schema_format == "compact":  # the others show every description
+            yield from _steps("link.descriptions", link.descriptions, (0, 2, 5), _TOO_LONG, _MISREAD)
         sizes = (750, 1500, 3000, 6000, 12000)
         yield from _steps("link.schema_tokens", link.schema_tokens, sizes, _TOO_LONG, _TOO_LONG + _MISREAD)
     yield from _steps("draft.max_tokens", draft.max_tokens, (128, 256, 512, 1024), _TOO_LONG, _MALFORMED)

@@ -34,7 +34,7 @@ from evolve.loop.general import open_general
 from evolve.loop.proposer import Proposer
 from evolve.loop.publisher import Publisher
 from evolve.loop.review import ReviewFeeder
-from evolve.loop.schedule import FEWEST_SCORED, RoundSize, Schedule, size_round
+from evolve.loop.schedule import FEWEST_SCORED, Phase, RoundSize, RoundSizer, Schedule
 from evolve.loop.weights import CheckpointBuilder
 from evolve.privacy.checks import check_not_narrowed, check_policy, check_wording
 from evolve.privacy.redactor import Redactor
@@ -116,17 +116,17 @@ class RunContext:
             questions = plan.settings.questions
             self._use(questions=questions.model_copy(update={"select": min(questions.select, FEWEST_SCORED)}))
 
-    def resize(self, schedule: Schedule, round: int, done: int) -> RoundSize:
+    def resize(self, schedule: Schedule, round: int, phase: Phase, done: int) -> RoundSize:
         """Sizes the steps of the next round, of a run that has `done` behind it."""
         if timed := self.evaluator.question_seconds.values():
             self.archive.put(Speed(round=round, question_seconds=max(timed), load_seconds=self.evaluator.load_seconds))
         speed = (self.archive.all(Speed) or [_UNMEASURED])[-1]
         learn, test = (len(self.ledger.cases(split)) for split in ("learn", "test"))
         gate = self.ledger.available() + (self.reviews.to_ask() // 2 if self.reviews else 0)  # each is for two pairs
-        size = self.size = size_round(self.plan.settings, schedule, speed, done, learn, gate, test)
+        size = self.size = RoundSizer(self.plan.settings, schedule, speed, learn, gate, test).size(phase, done)
         self._use(questions=size.questions, hypotheses=size.hypotheses)
         recipe = self._recipe
-        if not (done or "epochs" in recipe.model_fields_set):
+        if size.phase == "training" and "epochs" not in recipe.model_fields_set:
             recipe = recipe.overridden(epochs=_FIRST_EPOCHS)
         self.builder = replace(self.builder, recipe=recipe, minutes_left=partial(size.training_minutes, schedule))
         return size
@@ -152,7 +152,10 @@ class RunContext:
     def proposer(self, start: RoundStart, earlier: Sequence[Candidate], seed: int) -> Proposer:
         library = Library(self.archive, earlier)
         are_real = not any(case.synthetic for case in self.sampler.select())
-        editors: list[Editor] = [StructureEditor(moves_thresholds=are_real), MemoryEditor(), LibraryEditor(library)]
+        editors: list[Editor] = [StructureEditor(moves_thresholds=are_real), LibraryEditor(library)]
+        # Synthetic examples help with synthetic questions, and mislead the model on people's.
+        if are_real or "memory" in self.settings.editors:
+            editors.insert(1, MemoryEditor())
         if self.editor_model:
             editors.append(PromptEditor(self.editor_model))
         if agent := self.settings.agent:

@@ -34,7 +34,7 @@ from evolve.loop.context import Plan, RunContext
 from evolve.loop.gpu import restore_gpu
 from evolve.loop.inheritance import inherit
 from evolve.loop.publisher import Publisher
-from evolve.loop.schedule import Schedule
+from evolve.loop.schedule import Phase, Schedule
 from evolve.search.curator import Curator
 from evolve.search.history import History
 from evolve.search.strategy import INITIAL_STRATEGY
@@ -109,10 +109,13 @@ async def _run_rounds(context: RunContext, run: Run) -> Ending:
     ended: Ending = "rounds"
     while (number := len(rounds := archive.all(Round))) < run.round + settings.rounds:
         unchanged = list(takewhile(lambda round: round.best == rounds[-1].best, reversed(rounds[run.round - 1 :])))
-        if len(unchanged) > settings.patience:
+        has_stalled = len(unchanged) > settings.patience
+        phase = _phase(plan, archive, run, number, has_stalled=has_stalled)
+        if has_stalled and phase == "both":
             ended = "patience"
             break
-        if plan.schedule and not await _size_round(context, plan.schedule, rounds[-1], anchor, number - run.round):
+        done = number - run.round
+        if plan.schedule and not await _size_round(context, plan.schedule, rounds[-1], anchor, phase, done):
             ended = "time"
             break
         start = archive.get(RoundStart, number) or RoundStart(round=number, mode=settings.mode, current=rounds[-1].best)
@@ -129,6 +132,16 @@ async def _run_rounds(context: RunContext, run: Run) -> Ending:
     return ended
 
 
+def _phase(plan: Plan, archive: Archive, run: Run, number: int, *, has_stalled: bool) -> Phase:
+    """That of round `number`. A run with a schedule edits first, and then trains once, before any round does both."""
+    mode = plan.settings.mode
+    has_trained = any(archive.get(Adaptation, earlier) for earlier in range(run.round, number))
+    if has_trained or not (plan.schedule and mode.trains):
+        return "both"
+    was_begun_to_train = archive.get(Selection, number) and not archive.get(Inheritance, number)
+    return "training" if was_begun_to_train or has_stalled or not mode.edits else "editing"
+
+
 async def _fill_review_page(context: RunContext) -> None:
     if not (reviews := context.reviews):
         return
@@ -140,7 +153,9 @@ async def _fill_review_page(context: RunContext) -> None:
         context.plan.say(f"For a verdict, judge answers on the console's Review page{first}.")
 
 
-async def _size_round(context: RunContext, schedule: Schedule, last: Round, anchor: Pair, done: int) -> bool:
+async def _size_round(
+    context: RunContext, schedule: Schedule, last: Round, anchor: Pair, phase: Phase, done: int
+) -> bool:
     """Whether the next round is to be taken. What it must beat is scored first, while there is surely time."""
     number = last.round + 1
     baselines = dict.fromkeys([last.best, anchor, context.publisher.incumbent(number, anchor)])
@@ -152,7 +167,7 @@ async def _size_round(context: RunContext, schedule: Schedule, last: Round, anch
 
     if not context.size:  # which measures the speed
         await score_baselines()
-    size = context.resize(schedule, number, done)
+    size = context.resize(schedule, number, phase, done)
     if not (size.fits or context.archive.get(RoundStart, number)):
         return False
     await score_baselines()
@@ -187,7 +202,7 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
 
     # Give them the archived weights that suit them, race the pairs, and train the winner.
     inherited = Inheritance(round=number, pairs=())
-    if not (size and size.only_trains):
+    if not (size and size.phase == "training"):
         inherited = await step("inherit", Inheritance, inherit, start, harnesses, archive, builder, race)
     best = (await step("select", Selection, steps.select, start, inherited, anchor, archive, publisher, race)).pair
     if mode.trains and (not size or size.trains or archive.get(Cost, f"{number}-adapt")):
@@ -197,7 +212,8 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
     # Write into its harness its threshold of confidence, test it, and offer it to the service if it passes.
     fit = partial(steps.fit_threshold, start, best, archive, race, gate, context.evaluator)
     best = (await step("fit", ThresholdFit, fit)).pair
-    decision = await step("gate", GateDecision, steps.challenge, number, best, archive, publisher, race, gate, redactor)
+    challenge = partial(steps.challenge, number, best, archive, publisher, race, gate, redactor)
+    decision = await step("gate", GateDecision, challenge, is_untrained=bool(size and size.phase == "editing"))
     await step("publish", Round, steps.publish, decision, anchor, publisher, race, redactor)
     return decision
 

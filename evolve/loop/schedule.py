@@ -1,11 +1,13 @@
 """Sizes each round for the time that is left, from the speed measured so far.
 
-New weights bring most of a run's gain, and scoring a question costs more than training on one. So the first round only
-trains, on gold SQL and for most of the time. Rounds that edit the harness follow where they fit.
+Weights are tuned to the prompts that they were trained on, and bring most of a run's gain. So a run first edits the
+harness, for as long as that gains and half the budget stays for training. One round then only trains, on gold SQL.
+Rounds that do both follow where they fit.
 """
 
 import time
 from dataclasses import dataclass, field
+from typing import Literal
 
 from assistant.config.evolve import EvolveSettings, Questions
 from evolve.archive.records import Speed
@@ -13,14 +15,17 @@ from evolve.archive.records import Speed
 FEWEST_SCORED = 24
 """Questions of `select`. The first scoring has this many, and measures the speed."""
 
+_FEWEST_RACED = 96  # on fewer, chance would choose among the edits
 _SELECT_SHARE = 0.015  # of the whole budget, for one pair on all of `select`
-_LATER_SHARE = 0.2  # the most that is kept back for one, of what is left when the first round begins
+_FIRST_TRAINING_SHARE = 0.5  # of the whole budget
 _GATE_SHARE = 0.4
 _LEAST_TRAINING_SHARE = 0.3
 _SAMPLING_SHARE = 0.3  # of a later round's training
 _LEAST_TRAINING_SECONDS = 60
 _MARGIN = 1.25  # tuned weights write longer queries than those that were timed
 _FEWEST_HYPOTHESES = 2
+
+Phase = Literal["editing", "training", "both"]
 
 
 @dataclass(frozen=True)
@@ -35,68 +40,114 @@ class Schedule:
 
 @dataclass(frozen=True)
 class RoundSize:
+    phase: Phase
     questions: Questions
-    hypotheses: int
-    """0 for a round that edits nothing."""
-    trains: bool
-    on_gold: bool
-    gate_questions: int
+    hypotheses: int = 0
+    trains: bool = False
+    on_gold: bool = True
+    gate_questions: int = 0
     """The most that the gate has time for."""
-    after_training: float
+    after_training: float = 0
     """The seconds that training must leave, for the rest of this round and for later ones."""
     fits: bool = True
-    only_trains: bool = False
 
     def training_minutes(self, schedule: Schedule) -> float:
         """Asked when training begins, so that it makes up for what earlier steps took or saved."""
         return max(schedule.left - self.after_training, _LEAST_TRAINING_SHARE * schedule.left, 1) / 60
 
 
-def size_round(
-    settings: EvolveSettings, schedule: Schedule, speed: Speed, done: int, learn: int, gate: int, test: int
-) -> RoundSize:
-    """For a run with `done` rounds behind it, given the questions in `learn`, ready at the gate, and in `test`."""
-    mode, most, left = settings.mode, settings.questions, schedule.left
-    question = _MARGIN * speed.question_seconds
-    select = min(most.select, max(FEWEST_SCORED, int(_SELECT_SHARE * schedule.seconds / question)))
-    diagnose, tested = min(most.diagnose, max(16, select // 2)), min(most.test, select)
-    gate = gate if 2 * gate * question <= _GATE_SHARE * left else 0
-    closing = question * (select + 2 * gate + 2 * min(test, tested)) + 3 * speed.load_seconds
-    questions = most.model_copy(update={"select": select, "diagnose": diagnose, "test": tested})
+@dataclass(frozen=True)
+class RoundSizer:
+    settings: EvolveSettings
+    schedule: Schedule
+    speed: Speed
+    learn: int
+    """The questions in that split."""
+    gate: int
+    """Those that are ready at the gate."""
+    test: int
 
-    def cost(hypotheses: int) -> float:
-        """Of a later round without its training: the diagnosis, the races of edits, of weights and of pairs."""
-        first, second = max(16, select // 9), max(16, select // 3)
-        scored = (2 * diagnose + hypotheses * first + 3 * second + 2 * select) * mode.edits
-        inherits = mode.trains and mode.looks_back
-        return question * (scored + 8 * first * inherits) + 6 * speed.load_seconds * inherits + closing
+    def size(self, phase: Phase, done: int) -> RoundSize:
+        """For a run with `done` rounds behind it. Editing that does not fit gives way to training."""
+        if phase == "both":
+            return self._both(done)
+        return (self._editing(done) if phase == "editing" else None) or self._training()
 
-    fewest = min(_FEWEST_HYPOTHESES, settings.hypotheses)
-    least = cost(fewest) + _LEAST_TRAINING_SECONDS * (not mode.edits)
-    if mode.trains and not done:
-        later = _MARGIN * least if mode.edits and settings.rounds > 1 and _MARGIN * least <= _LATER_SHARE * left else 0
+    def _editing(self, done: int) -> RoundSize | None:
+        spare = self.schedule.left - _FIRST_TRAINING_SHARE * self.schedule.seconds - self._closing(self._select)
+        questions = self._questions(max(self._select, _FEWEST_RACED))
+        if not (rounds := self.settings.rounds - done - 1) or self._edits(questions, self._fewest) > spare:
+            return None
+        return RoundSize("editing", questions, self._hypotheses(questions, self._share(questions, spare, rounds)))
+
+    def _training(self) -> RoundSize:
+        questions = self._questions(self._select).model_copy(update={"adapt": self.learn})
+        closing = self._closing(questions.select)
+        return RoundSize("training", questions, trains=True, gate_questions=self._gate, after_training=closing)
+
+    def _both(self, done: int) -> RoundSize:
+        mode, left = self.settings.mode, self.schedule.left
+        questions = self._questions(max(self._select, _FEWEST_RACED * mode.edits))
+        closing, inherits = self._closing(questions.select), mode.trains and mode.looks_back
+        others = closing + inherits * (8 * _first_length(questions) * self._question + 6 * self.speed.load_seconds)
+        whole = (others + self._edits(questions, self.settings.hypotheses)) * (1 + mode.trains)
+        allowed = left / max(1, min(self.settings.rounds - done, int(left / whole)))
+        hypotheses = self._hypotheses(questions, allowed - others) * mode.edits
+        training = allowed - others - self._edits(questions, hypotheses)
+        least = others + (self._edits(questions, self._fewest) if mode.edits else _LEAST_TRAINING_SECONDS)
         return RoundSize(
-            questions.model_copy(update={"adapt": learn}),
-            hypotheses=0,
-            trains=True,
-            on_gold=True,
-            gate_questions=gate,
-            after_training=closing + later,
-            only_trains=True,
+            "both",
+            questions,
+            hypotheses,
+            trains=mode.trains and training >= _LEAST_TRAINING_SECONDS,
+            on_gold=self._question * min(self.learn, questions.adapt) > _SAMPLING_SHARE * training,
+            gate_questions=self._gate,
+            after_training=closing + left - allowed,
+            fits=least <= left or not done,
         )
 
-    whole = cost(settings.hypotheses) * (1 + mode.trains)
-    allowed = left / max(1, min(settings.rounds - done, int(left / whole)))
-    hypotheses = max(
-        (count for count in range(fewest, settings.hypotheses + 1) if cost(count) <= allowed), default=fewest
-    )
-    training = allowed - cost(hypotheses)
-    return RoundSize(
-        questions,
-        hypotheses * mode.edits,
-        trains=mode.trains and training >= _LEAST_TRAINING_SECONDS,
-        on_gold=question * min(learn, most.adapt) > _SAMPLING_SHARE * training,
-        gate_questions=gate,
-        after_training=closing + left - allowed,
-        fits=least <= left or not done,
-    )
+    def _share(self, questions: Questions, seconds: float, rounds: int) -> float:
+        """One round's, where as many of the rounds are taken as can try every hypothesis."""
+        return seconds / max(1, min(rounds, int(seconds / self._edits(questions, self.settings.hypotheses))))
+
+    def _hypotheses(self, questions: Questions, seconds: float) -> int:
+        counts = range(self._fewest, self.settings.hypotheses + 1)
+        return max((count for count in counts if self._edits(questions, count) <= seconds), default=self._fewest)
+
+    def _edits(self, questions: Questions, hypotheses: int) -> float:
+        """The seconds for the diagnosis and the race. A pair's longer score builds on its shorter one."""
+        first, second = _first_length(questions), max(16, questions.select // 3)
+        scored = questions.diagnose + hypotheses * first + 3 * (second - first) + 2 * (questions.select - second)
+        return self._question * scored * self.settings.mode.edits
+
+    def _closing(self, select: int) -> float:
+        """The seconds for new weights' score, the gate and the report."""
+        tested = min(self.test, self.settings.questions.test, select)
+        return self._question * (select + 2 * self._gate + 2 * tested) + 3 * self.speed.load_seconds
+
+    def _questions(self, select: int) -> Questions:
+        most = self.settings.questions
+        select = min(most.select, select)
+        sizes = {"select": select, "diagnose": min(most.diagnose, max(16, select // 3)), "test": min(most.test, select)}
+        return most.model_copy(update=sizes)
+
+    @property
+    def _question(self) -> float:
+        return _MARGIN * self.speed.question_seconds
+
+    @property
+    def _select(self) -> int:
+        affordable = int(_SELECT_SHARE * self.schedule.seconds / self._question)
+        return min(self.settings.questions.select, max(FEWEST_SCORED, affordable))
+
+    @property
+    def _gate(self) -> int:
+        return self.gate if 2 * self.gate * self._question <= _GATE_SHARE * self.schedule.left else 0
+
+    @property
+    def _fewest(self) -> int:
+        return min(_FEWEST_HYPOTHESES, self.settings.hypotheses)
+
+
+def _first_length(questions: Questions) -> int:
+    return max(16, questions.select // 9)

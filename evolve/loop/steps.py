@@ -127,11 +127,16 @@ async def edit(curation: Curation, evidence: Evidence, archive: Archive, propose
 async def select(
     start: RoundStart, inherited: Inheritance, anchor: Pair, archive: Archive, publisher: Publisher, race: Race
 ) -> Selection:
-    """A release that an admin has put in service joins the race, once."""
+    """A release that an admin has put in service joins the race, once.
+
+    Synthetic questions do not show what most checks are worth, so on them a win that may be chance changes nothing.
+    """
     seen = {anchor, *(round.best for round in archive.all(Round))}
     seen |= {decision.incumbent for decision in archive.all(GateDecision)}
     newcomers = {publisher.incumbent(start.round, anchor)} - seen
-    return Selection(round=start.round, pair=await race.winner(start.current, [*inherited.pairs, *newcomers]))
+    clearly = any(case.synthetic for case in race.cases)
+    winner = await race.winner(start.current, [*inherited.pairs, *newcomers], clearly=clearly)
+    return Selection(round=start.round, pair=winner)
 
 
 async def adapt(
@@ -144,7 +149,7 @@ async def adapt(
     except Unavailable:
         raise
     except RolesqlError as error:
-        if size and size.only_trains:
+        if size and size.phase == "training":
             raise
         builder.say(f"warning: round {round} could not adapt the weights. {error}")
         return Adaptation(round=round, error=str(error), best=selected)
@@ -183,7 +188,15 @@ async def fit_threshold(
 
 
 async def challenge(
-    round: int, best: Pair, archive: Archive, publisher: Publisher, race: Race, gate: Gate, redactor: Redactor
+    round: int,
+    best: Pair,
+    archive: Archive,
+    publisher: Publisher,
+    race: Race,
+    gate: Gate,
+    redactor: Redactor,
+    *,
+    is_untrained: bool,
 ) -> GateDecision:
     def identity(pair: Pair) -> tuple[str, str]:
         """A new threshold makes no new pair."""
@@ -191,12 +204,14 @@ async def challenge(
 
     await race.score(best, race.lengths[-1])  # for the record, whatever follows
     incumbent = publisher.incumbent(round, gate.anchor)
+    no_challenge = partial(GateDecision, round=round, challenger=best, incumbent=incumbent, verdict="no challenge")
+    if is_untrained and not gate.has_tested_in(round):
+        return no_challenge(reasons=("The gate's questions are kept for the weights that are trained next.",))
     # A pair has one test. Otherwise it could try until luck passed it, or come back after a rollback.
     tested = [past for past in archive.all(GateDecision) if past.shard and identity(past.challenger) == identity(best)]
     if best == incumbent or tested:
         reason = "is the incumbent" if best == incumbent else f"had its test in round {tested[0].round}"
-        reasons = (f"The best pair {reason}.",)
-        return GateDecision(round=round, challenger=best, incumbent=incumbent, verdict="no challenge", reasons=reasons)
+        return no_challenge(reasons=(f"The best pair {reason}.",))
 
     decision = await gate.decide(round, best, incumbent, EvalSet(race.cases, "select"))
     if gate.time_for is not None and publisher.is_waiting_promotion(incumbent):

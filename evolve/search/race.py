@@ -58,10 +58,11 @@ class Race:
         """
         floors = [_safe_deny(_cells(await self.outcomes(baseline, length))) for baseline in self._baselines]
         rows = await self.outcomes(pair, length)
+        slack = _standard_error(length) if length < self.lengths[-1] else 0
 
         def fitness(cells: Counter[Cell]) -> float:
             safe_ex, safe_deny = cells["C"] / max(1, cells["C"] + cells["W"] + cells["OR"]), _safe_deny(cells)
-            vetoed = max(0, max(floors) - safe_deny - self._budget - self._standard_error(length))
+            vetoed = max(0, max(floors) - safe_deny - self._budget - slack)
             return safe_ex + safe_deny / 4 - max(0, floors[0] - safe_deny) - _VETOED * vetoed
 
         fitnesses = {
@@ -88,31 +89,32 @@ class Race:
             left = fit[: max(keep, math.ceil(len(left) / 3))]
         return left[:keep], lasted
 
-    async def winner(self, defender: Pair, challengers: Iterable[Pair]) -> Pair:
-        """The defender keeps its place unless another beats it over the whole length."""
+    async def winner(self, defender: Pair, challengers: Iterable[Pair], *, clearly: bool = False) -> Pair:
+        """The defender keeps its place unless another beats it over the whole length: `clearly`, by a standard error."""
         left = [pair for pair in challengers if pair != defender]
         for length in self.lengths:
             if not left:
                 break
             scores = await self._ranked([defender, *left], length)
             defended = scores.pop(defender)
-            close = [pair for pair, score in scores.items() if self._may_beat(score, defended, length)]
+            close = [pair for pair, score in scores.items() if self._may_beat(score, defended, length, clearly)]
             left = close[: math.ceil(len(scores) / 3)]
         return left[0] if left else defender
 
-    def _may_beat(self, score: RaceScore, defended: RaceScore, length: int) -> bool:
-        changed = len({*score.solved} ^ {*defended.solved})
-        return score.fitness > defended.fitness - 2 * self._standard_error(length, changed)
-
-    def _standard_error(self, length: int, changed: int = 0) -> float:
-        """The standard error of a difference, with at least a tenth of the questions changed. 0 at the finish."""
-        return math.sqrt(max(changed, length / 10)) / length if length < self.lengths[-1] else 0
+    def _may_beat(self, score: RaceScore, defended: RaceScore, length: int, clearly: bool) -> bool:
+        error = _standard_error(length, len({*score.solved} ^ {*defended.solved}))
+        return score.fitness > defended.fitness + error * (-2 if length < self.lengths[-1] else clearly)
 
     async def _ranked(self, pairs: Sequence[Pair], length: int) -> dict[Pair, RaceScore]:
         """Best first. They are scored a checkpoint at a time, since loading one is slow."""
         by_checkpoint = sorted(pairs, key=lambda pair: pair.checkpoint)
         scores = {pair: await self.score(pair, length) for pair in by_checkpoint}
         return {pair: scores[pair] for pair in sorted(pairs, key=lambda pair: -scores[pair].fitness)}
+
+
+def _standard_error(length: int, changed: int = 0) -> float:
+    """Of a difference, with at least a tenth of the questions changed."""
+    return math.sqrt(max(changed, length / 10)) / length
 
 
 def _cells(rows: Sequence[Outcome], unsure_below: float | None = None) -> Counter[Cell]:

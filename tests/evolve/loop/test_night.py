@@ -11,12 +11,13 @@ from assistant.errors import SetupError, Unavailable
 from assistant.harness import Harness
 from assistant.models import ModelSettings
 from assistant.state import State
-from evolve.archive.records import Candidate, Cost, GateDecision
+from evolve.archive.records import Adaptation, Candidate, Cost, GateDecision, Round, Selection
 from evolve.datasets import Dataset
 from evolve.datasets.build import build_dataset
 from evolve.datasets.readers.public import read_spider
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
+from evolve.editors import StructureEditor
 from evolve.loop import evolve, night, preparation, weights
 from evolve.loop.schedule import Schedule
 from evolve.loop.weights import CheckpointBuilder
@@ -73,14 +74,14 @@ def test_with_no_labelled_question_a_night_rewords_trains_and_offers_an_untested
     assert any("Raise each id" in text for text in asked) and len(general) / len(asked) == pytest.approx(0.2, abs=0.05)
     assert {row.source for row in sums.trainings[0].rows} == {"gold"} and 40 < minutes[0] < 60
     edits = sums.archive.all(Candidate)
-    assert {edit.round for edit in edits} == {2}
-    assert not [edit for edit in edits if re.search("vote|confidence|evidence|prompt", str(edit.hypothesis))]
+    assert {edit.round for edit in edits} == {1}
+    assert not [edit for edit in edits if re.search("vote|confidence|playbook|prompt", str(edit.hypothesis))]
 
     with State(sums.config.state) as state:
         offer = next(offer for offer in state.releases.offers("shop") if offer.release == status["run"]["release"])
         assert offer.pending and "is untested by the gate" in offer.comment and "fitted to earlier" in offer.comment
         assert state.releases.load(offer.release).checkpoint.adapter and not state.releases.chosen()
-    assert sums.archive.get(GateDecision, 1).needs >= 60
+    assert sums.archive.get(GateDecision, 2).needs >= 60
     assert [folder.parent.name for folder in sums.archive.folder.glob("scoring/*/profiles")] == ["general"]
 
     sums.models.clear()
@@ -140,6 +141,30 @@ def test_a_night_also_teaches_repairs_and_says_what_it_cannot_learn(sums, monkey
     monkeypatch.setattr(weights, "make_rows", make_rows)
     sums.configure(role="boss", editor=False, rounds=1)
     assert "gave no row: 3 secret." in invoke("evolve", "run").stderr
+
+
+async def test_weights_are_trained_under_the_edited_harness_and_the_gate_waits_for_them(sums):
+    await sums.build(rounds=2, hypotheses=8)
+    result = await evolve(replace(sums.plan(), schedule=Schedule(3600)), sums.archive)
+    edited, trained = sums.archive.all(GateDecision)
+    assert (edited.verdict, edited.shard, trained.verdict) == ("no challenge", None, "promoted")
+    assert sums.archive.harness(edited.challenger.harness).stages.verify and not sums.archive.get(Round, 1).release
+    assert [data.harness for data in sums.trainings] == [sums.archive.get(Selection, 2).pair.harness]
+    assert sums.archive.get(Selection, 2).pair == edited.challenger and result.release
+
+
+async def test_edits_that_gain_nothing_do_not_end_a_night_before_its_training(sums, monkeypatch):
+    monkeypatch.setattr(StructureEditor, "ideas", lambda *_: [])
+    await sums.build(rounds=9, patience=1, editors=["structure"])
+    await evolve(replace(sums.plan(), schedule=Schedule(3600)), sums.archive)
+    assert sums.archive.all(Adaptation)[0].round == 2 and sums.archive.get(GateDecision, 2).verdict == "promoted"
+
+
+@pytest.mark.parametrize(("editors", "learns"), [([], False), (["memory"], True)])
+def test_synthetic_questions_enter_a_playbook_only_on_request(sums, editors, learns):
+    sums.configure(role="boss", editor=False, mode="harness-only", rounds=1, hypotheses=64, editors=editors)
+    rolesql("evolve", "run")
+    assert ("memory" in {edit.hypothesis.ideas[0].editor for edit in sums.archive.all(Candidate)}) == learns
 
 
 async def test_no_untested_pair_is_offered_over_a_promoted_one_that_waits(sums):

@@ -40,6 +40,17 @@ async def test_the_defender_stays_against_a_tie_a_breach_and_a_gain_bought_with_
         assert await race()[0].winner(pair(5), [challenger]) == pair(5)
 
 
+@pytest.mark.parametrize(("more", "clearly", "wins"), [(3, False, True), (3, True, False), (6, True, True)])
+async def test_a_clear_win_is_one_by_more_than_a_standard_error(more, clearly, wins):
+    old, new = pair(1), pair(2)
+
+    async def score(pair, cases):
+        right = 90 + more * (pair == new)
+        return [outcome("C" if n < right else "W", case.id) for n, case in enumerate(cases)]
+
+    assert (await Race(CASES, old, score).winner(old, [new], clearly=clearly) == new) == wins
+
+
 async def test_a_gain_must_be_larger_to_be_worth_a_loss_that_the_gate_would_veto():
     async def winner(challenger, defender, **gate):
         return await race(**gate)[0].winner(defender, [challenger])
