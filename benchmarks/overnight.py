@@ -27,7 +27,7 @@ from assistant.cli.progress import progress
 from assistant.config import load_config
 from assistant.config.evolve import Mode
 from assistant.harness.release import Release, configured_release
-from assistant.models import open_model
+from assistant.models import ModelSettings, open_model
 from evolve.archive import Archive
 from evolve.archive.records import Adaptation, Candidate, Cost, Round, Run
 from evolve.cli.tables import show_rows
@@ -45,6 +45,11 @@ from evolve.scoring import Outcome, Scorer, summarize
 
 READ_ALL = 'version: 1\nroles:\n  analyst:\n    tables: {"*": "*"}\n'
 DEMO = {"role": "finance", "attributes": {"country": "Korea"}}
+BARE = {
+    "link": {"value_tokens": 0, "descriptions": 0, "periods": False},
+    "draft": {"samples": 1, "grammar": False},
+    **dict.fromkeys(["evidence", "verify", "vote", "confidence"]),
+}
 ROLESQL = Path(sys.executable).with_name("rolesql")
 
 
@@ -176,7 +181,12 @@ class Benchmark:
             database = {"url": options.database, "policy": "policy.yaml"}
             database |= {"notes": str(options.notes.absolute())} if options.notes else {}
             config = {"databases": {Path(options.database).stem: database}, "evolve": options.evolve}
-        self._path.write_text(yaml.safe_dump(config | ({"model": options.model} if options.model else {})))
+        model = options.model or {}
+        if options.bare:
+            harness = configured_release(ModelSettings.model_validate(model)).harness
+            harness.with_stages(BARE).with_stages({}).save(folder / "bare")
+            model |= {"harness": str(folder / "bare")}
+        self._path.write_text(yaml.safe_dump(config | ({"model": model} if model else {})))
 
     def _add(self, name: str, amount: float) -> None:
         self._measured[name] = self._measured.get(name, 0) + amount
@@ -210,6 +220,7 @@ if __name__ == "__main__":
     parser.add_argument("--notes", type=Path)
     parser.add_argument("--evolve", type=yaml.safe_load, default={}, help="that section, as in '{editor: false}'")
     parser.add_argument("--model", type=yaml.safe_load, help="that section, to start from another than the starter")
+    parser.add_argument("--bare", action="store_true", help="start from one draft, with no retrieval and no check")
     parser.add_argument("--modes", type=Mode, nargs="+", default=list(Mode))
     parser.add_argument(
         "--stock", metavar="MODEL", help="for night: also score this one under the new harness, in English"
