@@ -77,6 +77,8 @@ def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
     if drafting and not draft.grammar:
         yield _StageEdit("draft.grammar", True, _BROKEN + _MALFORMED)
     if stages.verify is None:
+        if drafting:  # at once, since the rules alone may gain nothing, and would then never lead here
+            yield _StageEdit("verify.repairs", 1, _BROKEN + _MISTAKEN)
         yield _StageEdit("verify", {"repairs": 0}, _BROKEN)
     if stages.evidence is None:
         yield _StageEdit("evidence", {}, _MISTAKEN + _MISREAD, adds_check=True)
@@ -84,8 +86,10 @@ def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
         # More drafts are more chances to answer what should be refused, so voting begins at its most careful.
         careful = {"vote": {"refuse_above": 0}}
         yield _StageEdit("draft.samples", 5, _BROKEN + _MISTAKEN + _TOO_BOLD, careful, adds_check=True)
-    if stages.link is None:
+    if (link := stages.link) is None:
         yield _StageEdit("link", {}, _TOO_LONG)
+    else:
+        yield from _steps("link.value_tokens", link.value_tokens, (0, 100, 300, 600), _TOO_LONG, _MISTAKEN + _MISREAD)
     yield from _formats(draft, drafting)
     yield from _tuning(stages)
     if stages.verify:
@@ -123,7 +127,6 @@ def _tuning(stages: Stages) -> Iterator[_StageEdit]:
         yield _StageEdit("evidence.joins", not evidence.joins, _MISTAKEN)
     if link := stages.link:
         yield from _steps("link.recall", link.recall, (1, 3, 6), ("wrong_columns",), _MISTAKEN)
-        yield from _steps("link.value_tokens", link.value_tokens, (0, 100, 300, 600), _TOO_LONG, _MISTAKEN + _MISREAD)
         if not link.periods:
             yield _StageEdit("link.periods", True, _MISTAKEN)
         if draft.schema_format == "compact":  # the others show every description

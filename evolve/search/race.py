@@ -90,7 +90,7 @@ class Race:
         return left[:keep], lasted
 
     async def winner(self, defender: Pair, challengers: Iterable[Pair], *, clearly: bool = False) -> Pair:
-        """The defender keeps its place unless another beats it over the whole length: `clearly`, by a standard error."""
+        """The defender stays unless another beats it over the whole length: `clearly`, by a standard error."""
         left = [pair for pair in challengers if pair != defender]
         for length in self.lengths:
             if not left:

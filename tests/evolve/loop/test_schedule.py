@@ -39,7 +39,7 @@ def test_a_spent_budget_still_trains_once_and_then_takes_no_other_round():
 
 
 def test_later_rounds_grow_with_the_time_and_the_speed():
-    short, long = sized("both", 170, 158, done=1)[0], sized("both", 480, 400, done=1)[0]
+    short, long = sized("both", 170, 152.8, done=1)[0], sized("both", 480, 400, done=1)[0]
     fast = sized("both", 170, 100, GPU, done=1)[0]
     assert short.fits and 2 <= short.hypotheses < long.hypotheses == fast.hypotheses == 8
     assert short.questions.select < long.questions.select < fast.questions.select == 600

@@ -71,7 +71,7 @@ async def test_the_kinds_of_failure_lead_the_choice(archive):
         rounds = [await Curator(history, [StructureEditor()], None, seed).curate(1) for seed in range(30)]
         return {part for part, _ in Counter(curation.hypotheses[0].ideas[0].part for curation in rounds).most_common(2)}
 
-    assert await favourites("query_fails") == {"draft.grammar", "verify"}
+    assert await favourites("query_fails") == {"draft.grammar", "verify.repairs"}
     assert await favourites("empty_result") == {"evidence", "draft.samples"}
 
 
@@ -97,7 +97,8 @@ async def test_the_editing_model_advises_the_curator(archive):
         ).curate(1)
 
     async def verifies(reply):
-        return sum([(await curated(reply, seed)).hypotheses[0].ideas[0].part == "verify" for seed in range(20)])
+        parts = [(await curated(reply, seed)).hypotheses[0].ideas[0].part for seed in range(20)]
+        return parts.count("verify.repairs")
 
     good, bad = "<advice>Names are misspelt. Try: 2</advice>", "<advice>Try: 999</advice>"
     assert await verifies(good) > await verifies(bad)
