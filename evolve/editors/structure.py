@@ -78,7 +78,7 @@ def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
         yield _StageEdit("draft.grammar", True, _BROKEN + _MALFORMED)
     if stages.verify is None:
         if drafting:  # at once, since the rules alone may gain nothing, and would then never lead here
-            yield _StageEdit("verify.repairs", 1, _BROKEN + _MISTAKEN)
+            yield _StageEdit("verify.repairs", 1, _BROKEN)
         yield _StageEdit("verify", {"repairs": 0}, _BROKEN)
     if stages.evidence is None:
         yield _StageEdit("evidence", {}, _MISTAKEN + _MISREAD, adds_check=True)
