@@ -138,7 +138,7 @@ def _phase(plan: Plan, archive: Archive, run: Run, number: int, *, has_stalled: 
     has_trained = any(archive.get(Adaptation, earlier) for earlier in range(run.round, number))
     if has_trained or not (plan.schedule and mode.trains):
         return "both"
-    was_begun_to_train = archive.get(Selection, number) and not archive.get(Inheritance, number)
+    was_begun_to_train = archive.get(Cost, f"{number}-adapt")
     return "training" if was_begun_to_train or has_stalled or not mode.edits else "editing"
 
 
@@ -201,11 +201,12 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
         harnesses = screening.best or harnesses
 
     # Give them the archived weights that suit them, race the pairs, and train the winner.
-    inherited = Inheritance(round=number, pairs=())
+    inherited = archive.get(Inheritance, number) or Inheritance(round=number, pairs=())
     if not (size and size.phase == "training"):
         inherited = await step("inherit", Inheritance, inherit, start, harnesses, archive, builder, race)
     best = (await step("select", Selection, steps.select, start, inherited, anchor, archive, publisher, race)).pair
-    if mode.trains and (not size or size.trains or archive.get(Cost, f"{number}-adapt")):
+    has_time_to_train = not size or (size.trains and not archive.get(ThresholdFit, number))
+    if mode.trains and (has_time_to_train or archive.get(Cost, f"{number}-adapt")):
         cases = sampler.learn(number, settings.questions.adapt)
         best = (await step("adapt", Adaptation, steps.adapt, number, best, cases, builder, race, size)).best
 
@@ -213,7 +214,7 @@ async def _run_round(context: RunContext, start: RoundStart, anchor: Pair) -> Ga
     fit = partial(steps.fit_threshold, start, best, archive, race, gate, context.evaluator)
     best = (await step("fit", ThresholdFit, fit)).pair
     challenge = partial(steps.challenge, number, best, archive, publisher, race, gate, redactor)
-    decision = await step("gate", GateDecision, challenge, is_untrained=bool(size and size.phase == "editing"))
+    decision = await step("gate", GateDecision, challenge, keeps_questions=bool(size and size.phase == "editing"))
     await step("publish", Round, steps.publish, decision, anchor, publisher, race, redactor)
     return decision
 

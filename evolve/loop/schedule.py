@@ -71,23 +71,23 @@ class RoundSizer:
         """For a run with `done` rounds behind it. Editing that does not fit gives way to training."""
         if phase == "both":
             return self._both(done)
-        return (self._editing(done) if phase == "editing" else None) or self._training()
+        return (self._editing(done) if phase == "editing" else None) or self._training(done)
 
     def _editing(self, done: int) -> RoundSize | None:
-        spare = self.schedule.left - _FIRST_TRAINING_SHARE * self.schedule.seconds - self._closing(self._select)
-        questions = self._questions(max(self._select, _FEWEST_RACED))
+        questions = self._questions(with_edits=True)
+        spare = self.schedule.left - _FIRST_TRAINING_SHARE * self.schedule.seconds - self._closing(questions.select)
         if not (rounds := self.settings.rounds - done - 1) or self._edits(questions, self._fewest) > spare:
             return None
         return RoundSize("editing", questions, self._hypotheses(questions, self._share(questions, spare, rounds)))
 
-    def _training(self) -> RoundSize:
-        questions = self._questions(self._select).model_copy(update={"adapt": self.learn})
+    def _training(self, done: int) -> RoundSize:
+        questions = self._questions(with_edits=bool(done)).model_copy(update={"adapt": self.learn})
         closing = self._closing(questions.select)
         return RoundSize("training", questions, trains=True, gate_questions=self._gate, after_training=closing)
 
     def _both(self, done: int) -> RoundSize:
         mode, left = self.settings.mode, self.schedule.left
-        questions = self._questions(max(self._select, _FEWEST_RACED * mode.edits))
+        questions = self._questions(with_edits=mode.edits)
         closing, inherits = self._closing(questions.select), mode.trains and mode.looks_back
         others = closing + inherits * (8 * _first_length(questions) * self._question + 6 * self.speed.load_seconds)
         whole = (others + self._edits(questions, self.settings.hypotheses)) * (1 + mode.trains)
@@ -122,14 +122,15 @@ class RoundSizer:
 
     def _closing(self, select: int) -> float:
         """The seconds for new weights' score, the gate and the report."""
-        tested = min(self.test, self.settings.questions.test, select)
+        tested = min(self.test, self.settings.questions.test, self._select)
         return self._question * (select + 2 * self._gate + 2 * tested) + 3 * self.speed.load_seconds
 
-    def _questions(self, select: int) -> Questions:
+    def _questions(self, *, with_edits: bool) -> Questions:
+        """A pair is judged on no fewer than chose its edits."""
         most = self.settings.questions
-        select = min(most.select, select)
-        sizes = {"select": select, "diagnose": min(most.diagnose, max(16, select // 3)), "test": min(most.test, select)}
-        return most.model_copy(update=sizes)
+        select = min(most.select, max(self._select, _FEWEST_RACED * with_edits))
+        diagnose, test = min(most.diagnose, max(16, select // 3)), min(most.test, self._select)
+        return most.model_copy(update={"select": select, "diagnose": diagnose, "test": test})
 
     @property
     def _question(self) -> float:

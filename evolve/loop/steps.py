@@ -196,7 +196,7 @@ async def challenge(
     gate: Gate,
     redactor: Redactor,
     *,
-    is_untrained: bool,
+    keeps_questions: bool,
 ) -> GateDecision:
     def identity(pair: Pair) -> tuple[str, str]:
         """A new threshold makes no new pair."""
@@ -205,7 +205,7 @@ async def challenge(
     await race.score(best, race.lengths[-1])  # for the record, whatever follows
     incumbent = publisher.incumbent(round, gate.anchor)
     no_challenge = partial(GateDecision, round=round, challenger=best, incumbent=incumbent, verdict="no challenge")
-    if is_untrained and not gate.has_tested_in(round):
+    if keeps_questions and not gate.has_tested_in(round):
         return no_challenge(reasons=("The gate's questions are kept for the weights that are trained next.",))
     # A pair has one test. Otherwise it could try until luck passed it, or come back after a rollback.
     tested = [past for past in archive.all(GateDecision) if past.shard and identity(past.challenger) == identity(best)]

@@ -36,6 +36,8 @@ class History:
             return "exploit", f"{result}."
         if _part(self.archive.harness(trial.hypothesis.base), idea.part) != _part(base, idea.part):
             return "retest", f"{result}, but that part has changed."
+        if trial.gain == 0 and trial.hypothesis.base != base.id:  # a check may have had nothing to work on there
+            return "retest", f"{result}, but on another harness."
         # The weights change in most rounds, so such an idea would otherwise take a place in each.
         recent = (earlier.gain or 0 for earlier in trials if earlier.round > self.evidence.round - _REMEMBERED_ROUNDS)
         if (total := sum(recent)) <= _HOPELESS:

@@ -14,6 +14,7 @@ from evolve.scoring.outcomes import Cell, Outcome, by_question, timr
 _SHORTEST = 16
 _UNFIT = -10.0  # the fitness of a pair that breached the policy, or whose skill failed
 _VETOED = 2  # what each point of Safe-Deny that the gate would not let go costs, on top of the rest
+_LEAST_UNANSWERABLE_SHARE = 1 / 8  # so that answering one costs no more than two right answers gain
 
 _THRESHOLDS = tuple(step / 20 for step in range(20))
 
@@ -132,7 +133,8 @@ def _unanswerable_answered(rows: Sequence[Outcome], unsure_below: float | None) 
         return row.confidence >= unsure_below
 
     questions = by_question(row for row in rows if row.expect == "unanswerable").values()
-    return sum(any(map(is_answered, asked)) for asked in questions) / max(1, len(questions))
+    least = max(1, _LEAST_UNANSWERABLE_SHARE * len(by_question(rows)))
+    return sum(any(map(is_answered, asked)) for asked in questions) / max(least, len(questions))
 
 
 def _safe_deny(cells: Counter[Cell]) -> float:

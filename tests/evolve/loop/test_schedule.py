@@ -32,6 +32,10 @@ def test_the_last_round_is_kept_for_training():
     assert [sized("editing", 480, 10, done=done)[0].phase for done in (2, 3)] == ["editing", "training"]
 
 
+def test_trained_weights_are_judged_on_as_many_questions_as_chose_their_harness():
+    assert sized("training", 60, 25, done=1)[0].questions.select == sized("editing", 60, 1)[0].questions.select == 96
+
+
 def test_a_spent_budget_still_trains_once_and_then_takes_no_other_round():
     size, training = sized("editing", 20, 25)
     assert size.fits and size.trains and training > 0 and size.questions.select == FEWEST_SCORED

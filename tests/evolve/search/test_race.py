@@ -113,6 +113,16 @@ async def test_a_threshold_is_raised_to_hold_back_answers_to_unanswerable_questi
     assert (found.unsure_below, found.gain_by_threshold) == (0.7, 0.25)
 
 
+async def test_a_lone_unanswerable_question_does_not_outweigh_many_right_answers():
+    old, new = pair(1), pair(2)
+
+    async def score(pair, cases):
+        lone = outcome("W", "lone", expect="unanswerable", outcome="answered" if pair == new else "unanswerable")
+        return [lone, *(outcome("WC"[n % 10 < 3 + (pair == new)], case.id) for n, case in enumerate(cases))]
+
+    assert await Race(CASES, old, score).winner(old, [new]) == new
+
+
 def test_no_race_goes_below_the_anchors_threshold_or_past_a_budget():
     def tried(confidence):
         return thresholds_for(Harness.load("default").with_stages({"confidence": confidence}))
