@@ -77,8 +77,6 @@ def _stage_edits(stages: Stages) -> Iterator[_StageEdit]:
     if drafting and not draft.grammar:
         yield _StageEdit("draft.grammar", True, _BROKEN + _MALFORMED)
     if stages.verify is None:
-        if drafting:  # at once, since the rules alone may gain nothing, and would then never lead here
-            yield _StageEdit("verify.repairs", 1, _BROKEN)
         yield _StageEdit("verify", {"repairs": 0}, _BROKEN)
     if stages.evidence is None:
         yield _StageEdit("evidence", {}, _MISTAKEN + _MISREAD, adds_check=True)

@@ -18,7 +18,8 @@ from evolve.datasets.readers.public import read_spider
 from evolve.datasets.records import SourceRecord
 from evolve.datasets.source import DatasetSource, SourceDatabase, SourceQuestion
 from evolve.editors import StructureEditor
-from evolve.loop import evolve, night, preparation, weights
+from evolve.loop import evolve, night, preparation, steps, weights
+from evolve.loop.budget import BudgetSpent
 from evolve.loop.schedule import Schedule
 from evolve.loop.weights import CheckpointBuilder
 from policy import Policy
@@ -151,6 +152,39 @@ async def test_weights_are_trained_under_the_edited_harness_and_the_gate_waits_f
     assert sums.archive.harness(edited.challenger.harness).stages.verify and not sums.archive.get(Round, 1).release
     assert [data.harness for data in sums.trainings] == [sums.archive.get(Selection, 2).pair.harness]
     assert sums.archive.get(Selection, 2).pair == edited.challenger and result.release
+
+
+async def stop(*arguments, **options):
+    raise BudgetSpent("Stopped.")
+
+
+async def test_a_round_that_began_with_edits_and_was_stopped_in_training_goes_on_training(sums, monkeypatch):
+    def train(builder, data, start, out, recipe):
+        begun.append((out, recipe.epochs))
+        if len(begun) == 1:
+            raise BudgetSpent("Stopped.")
+        return sums._train(data, start, out)
+
+    begun = []
+    monkeypatch.setattr(CheckpointBuilder, "_train", train)
+    await sums.build(hypotheses=8)
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "select", stop)
+        await evolve(replace(sums.plan(), schedule=Schedule(3600)), sums.archive)
+    await evolve(replace(sums.plan(rounds=1), schedule=Schedule(3600)), sums.archive)
+    await evolve(replace(sums.plan(rounds=2), schedule=Schedule(3600)), sums.archive)
+    decision = sums.archive.get(GateDecision, 1)
+    assert begun[0] == begun[1] and decision.verdict == "promoted"
+    assert sums.archive.harness(decision.challenger.harness).stages.verify
+
+
+async def test_a_round_whose_pair_is_settled_trains_no_weights_that_it_would_drop(sums, monkeypatch):
+    await sums.build(hypotheses=8)
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "challenge", stop)
+        await evolve(replace(sums.plan(), schedule=Schedule(3600)), sums.archive)
+    result = await evolve(replace(sums.plan(rounds=1), schedule=Schedule(3600)), sums.archive)
+    assert result.release and not sums.trainings
 
 
 async def test_edits_that_gain_nothing_do_not_end_a_night_before_its_training(sums, monkeypatch):

@@ -44,6 +44,8 @@ def test_old_results_are_judged_again_against_todays_pair_and_failures(archive):
     assert directive(loss) == directive(loss, base=BARE.with_stages({"verify": {}})) == "avoid"
     assert directive(tried("draft.grammar", -0.1, checkpoint="before")) == "retest"
     assert directive(loss, base=BARE.with_stages({"draft": {"schema_format": "outline"}})) == "retest"
+    no_change = tried("draft.grammar", 0)
+    assert (directive(no_change), directive(no_change, base=BARE.with_stages({"verify": {}}))) == ("avoid", "retest")
     assert directive(loss, kind="malformed") == directive(tried("draft.grammar", None)) == "retest"
 
 
@@ -71,7 +73,7 @@ async def test_the_kinds_of_failure_lead_the_choice(archive):
         rounds = [await Curator(history, [StructureEditor()], None, seed).curate(1) for seed in range(30)]
         return {part for part, _ in Counter(curation.hypotheses[0].ideas[0].part for curation in rounds).most_common(2)}
 
-    assert await favourites("query_fails") == {"draft.grammar", "verify.repairs"}
+    assert await favourites("query_fails") == {"draft.grammar", "verify"}
     assert await favourites("empty_result") == {"evidence", "draft.samples"}
 
 
@@ -98,7 +100,7 @@ async def test_the_editing_model_advises_the_curator(archive):
 
     async def verifies(reply):
         parts = [(await curated(reply, seed)).hypotheses[0].ideas[0].part for seed in range(20)]
-        return parts.count("verify.repairs")
+        return parts.count("verify")
 
     good, bad = "<advice>Names are misspelt. Try: 2</advice>", "<advice>Try: 999</advice>"
     assert await verifies(good) > await verifies(bad)

@@ -54,12 +54,6 @@ async def test_voting_begins_by_refusing_whenever_a_draft_is_blocked():
     assert made["draft.samples: 5"].stages.vote.refuse_above == 0
 
 
-async def test_repairs_are_one_edit_away_from_a_harness_without_verify():
-    made = await children(StructureEditor(), BARE, evidence())
-    assert made["verify.repairs: 1"].stages.verify.repairs == 1
-    assert "prompts/repair.txt" in made["verify.repairs: 1"].files
-
-
 async def test_where_synthetic_questions_judge_a_check_can_be_added_and_none_taken_away():
     editor = StructureEditor(moves_thresholds=False)
     assert {"evidence: on", "draft.samples: 5"} <= set(await children(editor, BARE, evidence()))
