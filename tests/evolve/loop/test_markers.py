@@ -73,7 +73,7 @@ async def test_markers_reach_no_release_training_row_or_report_and_no_other_role
     monkeypatch.setattr(grader, "answer", watched)
     sums.draft, sums.editor = blurts, parrots
     monkeypatch.setattr(StructureEditor, "ideas", lambda *_: [])
-    await sums.run(rounds=1)
+    await sums.run(rounds=1, editors=("memory", "prompt"))
 
     archive = sums.archive
     children = {candidate.hypothesis.ideas[0].editor for candidate in archive.all(Candidate) if candidate.child}
